@@ -1,0 +1,192 @@
+"""Runs an unedited SGLang server on the CPU, on loopback, for the length of a `with` block."""
+
+import argparse
+import contextlib
+import importlib.metadata
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import psutil
+import requests
+
+Transport = Literal["pickle", "native", "compat", "off"]
+
+_HOST = "127.0.0.1"
+_CPU_ENV = {
+    "SGLANG_USE_CPU_ENGINE": "1",
+    "SGLANG_HOST_IP": _HOST,
+    "GLOO_SOCKET_IFNAME": "lo",
+    "OMP_NUM_THREADS": "1",
+    # On a few cores, a web worker's imports outlast uvicorn's health check.
+    "SGLANG_UVICORN_WORKER_HEALTHCHECK_TIMEOUT": "300",
+    # A CUDA build of PyTorch brings NCCL, which SGLang would use between CPU ranks if it loaded.
+    "SGLANG_NCCL_SO_PATH": os.devnull,
+    "PYTHONUNBUFFERED": "1",
+}
+_CPU_ARGS = (
+    "--device=cpu",
+    "--attention-backend=torch_native",
+    "--grammar-backend=none",
+    "--max-total-tokens=32768",
+    "--sleep-on-idle",
+)
+_READY_LINE = "The server is fired up and ready to roll"
+_REQUEST_TIMEOUT_S = 120
+
+
+class ServerError(RuntimeError):
+    """The server did not start, or refused a request."""
+
+
+@dataclass(frozen=True)
+class Server:
+    """A running server. Made by `serve`."""
+
+    url: str
+    process: subprocess.Popen[bytes]
+    http: requests.Session
+    log_path: Path
+    stats_dir: Path
+    """Where each process keeps its tokenwire counters."""
+    temp_dir: Path
+    """The server's own TMPDIR, which holds its ipc sockets."""
+
+    def request(
+        self, method: str, path: str, body: object = None, *, stream: bool = False
+    ) -> requests.Response:
+        return self.http.request(
+            method, self.url + path, json=body, stream=stream, timeout=_REQUEST_TIMEOUT_S
+        )
+
+    def post(self, path: str, body: object) -> Any:
+        """Return the JSON answer to a request that must succeed."""
+        response = self.request("POST", path, body)
+        if not response.ok:
+            raise ServerError(f"{path} answered {response.status_code}: {response.text}")
+        return response.json()
+
+    def processes(self) -> list[psutil.Process]:
+        """The launched process and its descendants, orphans included."""
+        members = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(OSError, psutil.Error):
+                ours = os.getsid(process.pid) == self.process.pid
+                if ours and process.status() != psutil.STATUS_ZOMBIE:
+                    members.append(process)
+        return members
+
+    def log(self) -> str:
+        return self.log_path.read_text(errors="replace")
+
+    def log_tail(self, lines: int = 40) -> str:
+        return "\n".join(line[:300] for line in self.log().splitlines()[-lines:])
+
+
+@contextlib.contextmanager
+def serve(
+    model: str | Path,
+    folder: Path,
+    *,
+    transport: Transport = "native",
+    args: Sequence[str] = (),
+    env: Mapping[str, str] | None = None,
+    timeout_s: float = 600,
+    on_wait: Callable[[Server], None] = lambda server: None,
+) -> Iterator[Server]:
+    """Start SGLang, wait until it answers, and stop all of its processes afterwards.
+
+    The log and the counters stay in `folder`. `on_wait` is called twice a second during start-up.
+    """
+    stats_dir = folder / "stats"
+    stats_dir.mkdir(parents=True)
+    log_path = folder / "server.log"
+    port = _free_port()
+    command = [sys.executable, "-m", "sglang.launch_server", f"--model-path={model}"]
+    command += [f"--host={_HOST}", f"--port={port}", *_CPU_ARGS, *args]
+
+    # Not under `folder`: the path of an ipc socket is limited to about 100 bytes.
+    with (
+        tempfile.TemporaryDirectory(prefix="sglang-") as temp_dir,
+        log_path.open("wb") as log,
+        requests.Session() as http,
+    ):
+        http.trust_env = False  # loopback must not go through a proxy
+        process = subprocess.Popen(
+            command,
+            env={
+                **os.environ,
+                **_CPU_ENV,
+                **_transport_env(transport),
+                "SGLANG_CPU_OMP_THREADS_BIND": _core_list(args),
+                "TOKENWIRE_STATS": str(stats_dir),
+                "TMPDIR": temp_dir,
+                **(env or {}),
+            },
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        url = f"http://{_HOST}:{port}"
+        server = Server(url, process, http, log_path, stats_dir, Path(temp_dir))
+        try:
+            _wait_until_ready(server, timeout_s, on_wait)
+            yield server
+        finally:
+            _stop(server)
+
+
+def _transport_env(transport: Transport) -> dict[str, str]:
+    if transport == "pickle":
+        return {"SGLANG_USE_PICKLE_IPC": "1"}
+    return {"SGLANG_USE_PICKLE_IPC": "0", "TOKENWIRE": transport}
+
+
+def _core_list(args: Sequence[str]) -> str:
+    """An entry for each rank, or SGLang wants a NUMA node for each. Only its kernels bind by it."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--tp-size", type=int, default=1)
+    parser.add_argument("--dp-size", type=int, default=1)
+    sizes, _ = parser.parse_known_args(args)
+    counts_replicas = not importlib.metadata.version("sglang").startswith("0.")
+    return "|".join(["0"] * sizes.tp_size * (sizes.dp_size if counts_replicas else 1))
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind((_HOST, 0))
+        return int(probe.getsockname()[1])
+
+
+def _wait_until_ready(server: Server, timeout_s: float, on_wait: Callable[[Server], None]) -> None:
+    deadline = time.monotonic() + timeout_s
+    while _READY_LINE not in server.log():
+        if (status := server.process.poll()) is not None:
+            raise _start_error(server, f"exited with status {status} during start-up")
+        if time.monotonic() > deadline:
+            raise _start_error(server, f"was not ready after {timeout_s:.0f} s")
+        on_wait(server)
+        time.sleep(0.5)
+
+
+def _start_error(server: Server, what: str) -> ServerError:
+    return ServerError(f"SGLang {what}. The end of {server.log_path}:\n{server.log_tail()}")
+
+
+def _stop(server: Server) -> None:
+    """Kill the server outright: SGLang's graceful exit takes seconds and saves nothing."""
+    while processes := server.processes():
+        for process in processes:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.send_signal(signal.SIGKILL)
+        time.sleep(0.05)
+    server.process.wait()
