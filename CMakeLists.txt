@@ -1,0 +1,34 @@
+cmake_minimum_required(VERSION 3.21)
+project(tokenwire VERSION 0.1.0 LANGUAGES C)
+
+option(TOKENWIRE_TESTS "Build the C tests, which need cmocka" OFF)
+option(TOKENWIRE_PYTHON "Build the Python extension" OFF)
+set(TOKENWIRE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_definitions(_GNU_SOURCE=1)
+add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wvla)
+
+if(TOKENWIRE_SANITIZE)
+  add_compile_options(-fsanitize=${TOKENWIRE_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${TOKENWIRE_SANITIZE})
+endif()
+
+# The layers that need nothing but the C library. The Python extension links these alone.
+file(GLOB core_sources CONFIGURE_DEPENDS src/wire/*.c src/pickle/*.c src/schema/*.c src/pool/*.c)
+add_library(tokenwire_core OBJECT ${core_sources})
+target_include_directories(tokenwire_core PUBLIC src)
+
+if(TOKENWIRE_PYTHON)
+  add_subdirectory(python)
+endif()
+
+if(TOKENWIRE_TESTS)
+  enable_testing()
+  add_subdirectory(tests/c)
+endif()

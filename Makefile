@@ -1,0 +1,71 @@
+# The commands of the README. CMake does the building.
+
+SGLANG ?= 1.0.1
+VENV ?= .venv
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+PY := $(VENV)/bin/python
+C_FILES = $(shell find $(wildcard src include python tests bench examples) -name '*.[ch]')
+
+# $(call build,PRESET,FOLDER)
+build = cmake --preset $(1) --log-level=WARNING && cmake --build $(2) -j $(JOBS) -- -s
+
+.PHONY: all venv packages run test test-full check test-c test-python lint format bench clean
+
+all: packages
+	$(call build,release,build)
+
+packages:
+	@sh dev/packages.sh
+
+venv: $(VENV)/tokenwire.stamp
+
+$(VENV)/sglang-$(SGLANG).stamp: dev/venv.sh $(wildcard dev/requirements/* dev/placeholder/*.*)
+	@sh dev/venv.sh $(VENV) $(SGLANG)
+	@rm -f $(VENV)/sglang-*.stamp && touch $@
+
+$(VENV)/tokenwire.stamp: $(VENV)/sglang-$(SGLANG).stamp pyproject.toml CMakeLists.txt \
+		$(shell find $(wildcard src include) python -type f -not -name '*.pyc')
+	@echo "[$(VENV)] building tokenwire"
+	@$(PY) -m pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation -e .
+	@touch $@
+
+run: venv
+	@$(PY) -m dev.demo $(if $(MODEL),--model '$(MODEL)')
+
+test: test-c test-python
+	$(PY) -m pytest tests/server -m 'not slow'
+
+test-full: test-c venv
+	$(PY) -m pytest tests
+	$(MAKE) test SGLANG=0.5.18 VENV=.venv-0.5.18
+
+check: lint test-c test-python
+
+test-c: packages venv
+	$(call build,debug,build/debug) && ctest --test-dir build/debug --output-on-failure
+	$(call build,asan,build/asan) && ctest --test-dir build/asan --output-on-failure
+
+test-python: all venv
+	$(PY) -m pytest tests --ignore tests/server -m 'not slow'
+
+lint: packages venv
+	clang-format --dry-run --Werror $(C_FILES)
+	$(call build,lint,build/lint)
+	echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P $(JOBS) clang-tidy -p build/lint --quiet
+	ruff check .
+	ruff format --check .
+	mypy
+
+format: venv
+	clang-format -i $(C_FILES)
+	ruff check --fix-only .
+	ruff format .
+
+bench: all venv
+	$(PY) -m bench
+
+clean:
+	rm -rf build

@@ -1,0 +1,22 @@
+#!/bin/sh
+# Installs the system packages that the C library, its tests and its benchmarks need.
+set -eu
+
+packages="build-essential cmake pkg-config libcmocka-dev"
+
+missing=
+for package in $packages; do
+    dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' ||
+        missing="$missing $package"
+done
+[ -n "$missing" ] || exit 0
+
+if ! command -v apt-get >/dev/null; then
+    echo "This is not Debian or Ubuntu, so these are assumed to be there: $packages" >&2
+    exit 0
+fi
+echo "Installing:$missing"
+sudo=$([ "$(id -u)" = 0 ] || echo sudo)
+$sudo apt-get update -qq
+# shellcheck disable=SC2086
+$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $missing >/dev/null

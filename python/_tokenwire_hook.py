@@ -1,0 +1,77 @@
+"""Turns tokenwire on in every process that imports SGLang's messages.
+
+tokenwire.pth runs this when Python starts. SGLang's own plugin entry point would not do: it
+misses detokenizers, routers and web workers, and it swallows errors.
+
+Every program in the environment pays for this file, so it imports nothing, and adds one
+dictionary lookup to each import.
+"""
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+SEAM = "sglang.srt.managers.io_struct"
+
+started = False
+_callbacks: "dict[str, Callable[[ModuleType], None]]" = {}
+
+
+class _Loader:
+    """Runs a callback as the last step of an import, so that its errors are the import's."""
+
+    def __init__(self, loader: "Any") -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> "Any":
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: "Any") -> None:
+        module.__loader__ = module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        _callbacks[module.__name__](module)
+
+
+class _Finder:
+    def find_spec(
+        self, name: str, path: "Sequence[str] | None", target: "ModuleType | None" = None
+    ) -> "ModuleSpec | None":
+        if name not in _callbacks:
+            return None
+        for finder in sys.meta_path:
+            spec = None if finder is self else finder.find_spec(name, path, target)
+            if spec is not None:
+                spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
+                return spec
+        return None
+
+
+_finder = _Finder()
+
+
+def after_import(name: str, callback: "Callable[[ModuleType], None]") -> None:
+    """Call `callback` with the module `name` whenever that is imported from now on."""
+    _callbacks[name] = callback
+    if _finder not in sys.meta_path:
+        sys.meta_path.insert(0, _finder)
+
+
+def _install(_: "ModuleType") -> None:
+    import os
+
+    if "SGLANG_USE_PICKLE_IPC" in os.environ:
+        import tokenwire.sglang
+
+        tokenwire.sglang.install()
+
+
+def start() -> None:
+    """Wait for SGLang. The environment is read only then, since a script may yet set it."""
+    global started
+    started = True
+    after_import(SEAM, _install)

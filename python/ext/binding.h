@@ -1,0 +1,62 @@
+/* A binding ties a Python class to the way in which its instances travel. */
+#ifndef TW_EXT_BINDING_H
+#define TW_EXT_BINDING_H
+
+#include "module.h"
+#include "schema/type.h"
+
+/* _core.pyi describes the members. Those that do not apply are NULL. */
+typedef struct binding {
+    PyObject_HEAD
+    PyTypeObject *cls;
+    PyObject *name;
+    tw_span wire_name; /* `name` as UTF-8 */
+    bool root;
+
+    /* A record: a Struct or a dataclass. */
+    const tw_type *record; /* set when the engine defines its type */
+    PyObject *fields, *defaults, *post_init;
+    Py_ssize_t *offsets; /* of the fields, if they are all slots */
+
+    /* An object, which an enum is too. */
+    PyObject *to_state, *from_state;
+
+    /* A tensor or an ndarray. */
+    PyObject *to_buffer, *from_buffer;
+    int buffer_kind;
+} binding;
+
+/* The binding of a record, an enum or a buffer type. */
+static inline binding *binding_of(const tw_type *type)
+{
+    return type->user;
+}
+
+TW_INLINE PyObject **field_slot(const binding *b, PyObject *record, size_t index)
+{
+    return (PyObject **)(void *)((char *)record + b->offsets[index]);
+}
+
+/* Returns a new reference. */
+TW_INLINE PyObject *get_field(const binding *b, PyObject *record, size_t index)
+{
+    if (TW_LIKELY(b->offsets && *field_slot(b, record, index)))
+        return Py_NewRef(*field_slot(b, record, index));
+    return PyObject_GetAttr(record, PyTuple_GET_ITEM(b->fields, index));
+}
+
+/* Sets a field of a new record, frozen or not. Steals `value`, and fails if that is NULL. */
+TW_INLINE bool init_field(const binding *b, PyObject *record, size_t index, PyObject *value)
+{
+    if (TW_UNLIKELY(!value))
+        return false;
+    if (TW_LIKELY(b->offsets)) {
+        Py_XSETREF(*field_slot(b, record, index), value);
+        return true;
+    }
+    int status = PyObject_GenericSetAttr(record, PyTuple_GET_ITEM(b->fields, index), value);
+    Py_DECREF(value);
+    return status == 0;
+}
+
+#endif

@@ -1,0 +1,412 @@
+#include "encoder.h"
+
+#include "check.h"
+
+#define ALLOWS(type, family) ((type)->plain & TW_BIT(family))
+
+/* Scalars are written in runs, with room reserved once for each. */
+enum {
+    RUN = 64,
+};
+
+/* An int of one digit, read in place as CPython's own fast paths do. */
+TW_INLINE bool is_compact_int(PyObject *value, int64_t *number)
+{
+    PyLongObject *integer = (PyLongObject *)value;
+#if PY_VERSION_HEX >= 0x030c0000
+    if (!PyUnstable_Long_IsCompact(integer))
+        return false;
+    *number = PyUnstable_Long_CompactValue(integer);
+#else
+    Py_ssize_t size = Py_SIZE(value);
+    if (size < -1 || size > 1)
+        return false;
+    *number = size == 0 ? 0 : size * (int64_t)integer->ob_digit[0];
+#endif
+    return true;
+}
+
+/* Packs None, a bool, a small int or a float, if `plain` has its family. Else returns NULL. */
+TW_INLINE uint8_t *pack_scalar(uint8_t *p, unsigned plain, PyObject *value)
+{
+    int64_t number;
+    if (value == Py_None)
+        return plain & TW_BIT(TW_NIL) ? tw_pack_byte(p, TW_MP_NIL) : NULL;
+    if (PyLong_CheckExact(value))
+        return plain & TW_BIT(TW_INT) && is_compact_int(value, &number) ? tw_pack_int(p, number)
+                                                                        : NULL;
+    if (PyBool_Check(value) && plain & TW_BIT(TW_BOOL))
+        return tw_pack_byte(p, value == Py_True ? TW_MP_TRUE : TW_MP_FALSE);
+    if (PyFloat_CheckExact(value) && plain & TW_BIT(TW_FLOAT))
+        return tw_pack_float(p, PyFloat_AS_DOUBLE(value));
+    return NULL;
+}
+
+TW_INLINE bool write_scalar(encoder *e, const tw_type *type, PyObject *value)
+{
+    uint8_t *end =
+        tw_reserve(&e->out, TW_MAX_HEAD) ? pack_scalar(e->out.pos, type->plain, value) : NULL;
+    if (end)
+        e->out.pos = end;
+    return end != NULL;
+}
+
+TW_INLINE bool is_ascii(PyObject *value)
+{
+    return PyUnicode_CheckExact(value) && PyUnicode_IS_COMPACT_ASCII(value);
+}
+
+TW_INLINE void write_ascii(encoder *e, PyObject *text)
+{
+    tw_write_str(&e->out, (tw_span){PyUnicode_DATA(text), (size_t)PyUnicode_GET_LENGTH(text)});
+}
+
+static bool changed_size(PyObject *container)
+{
+    return PyErr_Format(PyExc_RuntimeError, "a %s changed size while it was being encoded",
+                        Py_TYPE(container)->tp_name);
+}
+
+/* Writes the scalars from `index` on, and returns the index of the first other item. */
+TW_INLINE Py_ssize_t write_run(encoder *e, unsigned plain, PyObject *const *items, Py_ssize_t index,
+                               Py_ssize_t count)
+{
+    while (index < count && (size_t)(e->out.end - e->out.pos) >= (size_t)RUN * TW_MAX_HEAD) {
+        uint8_t *p = e->out.pos;
+        for (Py_ssize_t stop = count - index < RUN ? count : index + RUN; index < stop; index++) {
+            uint8_t *next = pack_scalar(p, plain, items[index]);
+            if (!next) {
+                e->out.pos = p;
+                return index;
+            }
+            p = next;
+        }
+        e->out.pos = p;
+    }
+    return index;
+}
+
+bool encode_items(encoder *e, const tw_type *item_type, PyObject *list_or_tuple)
+{
+    Py_ssize_t count = Py_SIZE(list_or_tuple);
+    step s;
+    if (!encoder_enter(e, &s, NULL, (size_t)count))
+        return false;
+    bool ok = true;
+    for (Py_ssize_t i = 0; ok; i++) {
+        PyObject **items = PySequence_Fast_ITEMS(list_or_tuple); /* a callback may move them */
+        i = write_run(e, item_type->plain, items, i, count);
+        if (i == count)
+            break;
+        if (is_ascii(items[i]) && ALLOWS(item_type, TW_STR)) {
+            write_ascii(e, items[i]);
+            continue;
+        }
+        s.index = i;
+        PyObject *item = Py_NewRef(items[i]);
+        ok = encode_value(e, item_type, item);
+        Py_DECREF(item);
+        if (ok && Py_SIZE(list_or_tuple) != count)
+            ok = changed_size(list_or_tuple);
+    }
+    walk_leave(&e->walk);
+    return ok;
+}
+
+bool encode_pairs(encoder *e, const tw_type *key_type, const tw_type *value_type, PyObject *dict)
+{
+    Py_ssize_t left = PyDict_GET_SIZE(dict), position = 0;
+    step s;
+    if (!encoder_enter(e, &s, NULL, 2 * (size_t)left))
+        return false;
+    bool ok = true;
+    for (PyObject *key, *value; ok && PyDict_Next(dict, &position, &key, &value) && left-- > 0;) {
+        s.key = Py_NewRef(key);
+        Py_INCREF(value);
+        ok = (!key_type || encode_value(e, key_type, key)) && encode_value(e, value_type, value);
+        Py_DECREF(key);
+        Py_DECREF(value);
+    }
+    walk_leave(&e->walk);
+    return ok && (left == 0 || changed_size(dict));
+}
+
+bool encode_fields(encoder *e, const tw_type *record, PyObject *value, bool with_names)
+{
+    const binding *b = binding_of(record);
+    step s;
+    if (!encoder_enter(e, &s, record, record->count))
+        return false;
+    bool ok = true;
+    for (size_t i = 0; ok && i < record->count; i++) {
+        const tw_member *member = &record->members[i];
+        if (with_names)
+            tw_write_str(&e->out, member->name);
+        PyObject *slot = b->offsets ? *field_slot(b, value, i) : NULL;
+        if (slot && write_scalar(e, member->type, slot))
+            continue;
+
+        s.index = (Py_ssize_t)i;
+        PyObject *field = get_field(b, value, i);
+        if (field) {
+            ok = encode_value(e, member->type, field);
+            Py_DECREF(field);
+        } else {
+            walk_fail_from_callback(&e->walk);
+            ok = encode_replacement(e, member->type, tw_writer_size(&e->out));
+        }
+    }
+    walk_leave(&e->walk);
+    return ok;
+}
+
+static bool encode_record(encoder *e, const tw_type *record, PyObject *value)
+{
+    bool tagged = record->tag.size > 0;
+    tw_write_length(&e->out, record->as_map ? TW_MAP : TW_ARRAY, record->count + tagged);
+    if (tagged && record->as_map)
+        tw_write_str(&e->out, record->tag_field);
+    if (tagged)
+        tw_write_str(&e->out, record->tag);
+    return encode_fields(e, record, value, record->as_map);
+}
+
+static bool encode_fixed_tuple(encoder *e, const tw_type *type, PyObject *tuple)
+{
+    step s;
+    if (!encoder_enter(e, &s, NULL, type->count))
+        return false;
+    tw_write_length(&e->out, TW_ARRAY, type->count);
+    bool ok = true;
+    for (s.index = 0; ok && (size_t)s.index < type->count; s.index++) {
+        PyObject *item = Py_NewRef(PyTuple_GET_ITEM(tuple, s.index));
+        ok = encode_value(e, type->members[s.index].type, item);
+        Py_DECREF(item);
+    }
+    walk_leave(&e->walk);
+    return ok;
+}
+
+static bool encode_sequence(encoder *e, const tw_type *item_type, PyObject *list_or_tuple)
+{
+    tw_write_length(&e->out, TW_ARRAY, (size_t)Py_SIZE(list_or_tuple));
+    return Py_SIZE(list_or_tuple) == 0 || encode_items(e, item_type, list_or_tuple);
+}
+
+static bool encode_set(encoder *e, const tw_type *item_type, PyObject *set)
+{
+    PyObject *items = PySequence_List(set);
+    bool ok = items && encode_sequence(e, item_type, items);
+    Py_XDECREF(items);
+    return ok;
+}
+
+static bool encode_dict(encoder *e, const tw_type *keys, const tw_type *values, PyObject *dict)
+{
+    tw_write_length(&e->out, TW_MAP, (size_t)PyDict_GET_SIZE(dict));
+    return encode_pairs(e, keys, values, dict);
+}
+
+/* From here on an int result is that of encode_buffer: 0 means that the value is of another type,
+ * and nothing was written. */
+
+static int outcome(bool ok)
+{
+    return ok ? 1 : -1;
+}
+
+static bool is_instance(const tw_type *type, PyObject *value)
+{
+    return Py_IS_TYPE(value, binding_of(type)->cls);
+}
+
+static int try_tagged(encoder *e, const tw_type *choices, PyObject *value)
+{
+    for (size_t i = 0; i < choices->count; i++) {
+        const tw_type *choice = choices->members[i].type;
+        if (choice->kind == TW_KIND_RECORD && !choice->as_map && is_instance(choice, value))
+            return outcome(encode_record(e, choice, value));
+    }
+    return 0;
+}
+
+/* `owner` is the type that owns arrays, or maps, where the value goes. */
+static int try_container(encoder *e, const tw_type *owner, PyObject *value)
+{
+    const engine_object *engine = e->walk.engine;
+    const tw_member *members = owner->members;
+    tw_dialect dialect = e->stock ? engine->dialect : TW_DIALECT_TUPLE;
+    switch (owner->kind) {
+    case TW_KIND_LIST:
+        return PyList_CheckExact(value) ? outcome(encode_sequence(e, members[0].type, value)) : 0;
+    case TW_KIND_TUPLE:
+        return PyTuple_CheckExact(value) ? outcome(encode_sequence(e, members[0].type, value)) : 0;
+    case TW_KIND_FIXED_TUPLE:
+        return PyTuple_CheckExact(value) && (size_t)Py_SIZE(value) == owner->count
+                   ? outcome(encode_fixed_tuple(e, owner, value))
+                   : 0;
+    case TW_KIND_SET:
+        return PySet_CheckExact(value) ? outcome(encode_set(e, members[0].type, value)) : 0;
+    case TW_KIND_FROZENSET:
+        return PyFrozenSet_CheckExact(value) ? outcome(encode_set(e, members[0].type, value)) : 0;
+    case TW_KIND_DICT:
+        return PyDict_CheckExact(value)
+                   ? outcome(encode_dict(e, members[0].type, members[1].type, value))
+                   : 0;
+    case TW_KIND_RECORD:
+        /* A stock map may leave fields out, by rules that are msgspec's to apply. */
+        return is_instance(owner, value) && !(e->stock && owner->as_map)
+                   ? outcome(encode_record(e, owner, value))
+                   : 0;
+    case TW_KIND_UNION:
+        return try_tagged(e, owner, value);
+    case TW_KIND_ARRAY:
+        return Py_IS_TYPE(value, engine->state->array_type)
+                   ? outcome(encode_array(e, dialect, value))
+                   : 0;
+    case TW_KIND_TENSOR:
+    case TW_KIND_NDARRAY:
+        return is_instance(owner, value) ? encode_buffer(e, dialect, binding_of(owner), value) : 0;
+    default: /* wrapped */
+        return e->stock && Py_IS_TYPE(value, engine->wrapper_class)
+                   ? outcome(encode_wrapper(e, value))
+                   : 0;
+    }
+}
+
+/* Writes an int of up to 64 bits, a str without surrogates, or bytes, if its family is allowed. */
+static int try_plain(encoder *e, unsigned families, PyObject *value)
+{
+    if (PyBytes_CheckExact(value) && families & TW_BIT(TW_BIN)) {
+        tw_write_bin(&e->out,
+                     (tw_span){(uint8_t *)PyBytes_AS_STRING(value), (size_t)Py_SIZE(value)});
+        return 1;
+    }
+    if (PyUnicode_CheckExact(value) && families & TW_BIT(TW_STR)) {
+        tw_span text;
+        if (span_of_str(value, &text)) {
+            tw_write_str(&e->out, text);
+            return 1;
+        }
+    } else if (PyLong_CheckExact(value) && families & TW_BIT(TW_INT)) {
+        int overflow;
+        long long number = PyLong_AsLongLongAndOverflow(value, &overflow);
+        if (!overflow) {
+            tw_write_int(&e->out, number);
+            return 1;
+        }
+        unsigned long long large = PyLong_AsUnsignedLongLong(value);
+        if (!PyErr_Occurred()) {
+            tw_write_uint(&e->out, large);
+            return 1;
+        }
+    } else {
+        return 0;
+    }
+    if (PyErr_ExceptionMatches(PyExc_MemoryError))
+        return -1;
+    PyErr_Clear();
+    return 0;
+}
+
+static int try_enum(encoder *e, const tw_type *type, tw_family family, PyObject *value)
+{
+    const tw_type *owner = type->owner[family];
+    if (!owner || owner->kind != TW_KIND_ENUM || !is_instance(owner, value))
+        return 0;
+    PyObject *inner = PyObject_CallOneArg(binding_of(owner)->to_state, value);
+    if (!inner)
+        return outcome(walk_fail_from_callback(&e->walk));
+    int result = try_plain(e, TW_BIT(family), inner);
+    Py_DECREF(inner);
+    return result;
+}
+
+static int try_declared(encoder *e, const tw_type *type, PyObject *value)
+{
+    int result = 0;
+    if (type->owner[TW_ARRAY])
+        result = try_container(e, type->owner[TW_ARRAY], value);
+    if (result == 0 && type->owner[TW_MAP])
+        result = try_container(e, type->owner[TW_MAP], value);
+    if (result == 0)
+        result = try_plain(e, type->plain, value);
+    if (result == 0)
+        result = try_enum(e, type, TW_INT, value);
+    return result == 0 ? try_enum(e, type, TW_STR, value) : result;
+}
+
+/* What a stock peer should get for a value that C does not know to be safe is for the policy. */
+static bool encode_for_stock(encoder *e, const tw_type *type, PyObject *value)
+{
+    engine_object *engine = e->walk.engine;
+    if (type->kind == TW_KIND_ANY && PyList_CheckExact(value))
+        return encode_sequence(e, type, value);
+    if (type->kind == TW_KIND_ANY && PyDict_CheckExact(value))
+        return encode_dict(e, type, type, value);
+
+    PyObject *bytes =
+        PyObject_CallMethod(engine->policy, "to_stock", "nO", engine_index_of(engine, type), value);
+    char *data;
+    Py_ssize_t size;
+    bool ok = bytes && PyBytes_AsStringAndSize(bytes, &data, &size) == 0;
+    if (ok)
+        tw_write_raw(&e->out, (tw_span){(uint8_t *)data, (size_t)size});
+    Py_XDECREF(bytes);
+    return ok || walk_fail_from_callback(&e->walk);
+}
+
+/* Whether a reader would take `value`, written bare, for the declared type. */
+static bool would_be_misread(const tw_type *type, PyObject *value)
+{
+    const tw_type *owner = PyList_CheckExact(value)      ? type->owner[TW_ARRAY]
+                           : PyDict_CheckExact(value)    ? type->owner[TW_MAP]
+                           : PyLong_CheckExact(value)    ? type->owner[TW_INT]
+                           : PyUnicode_CheckExact(value) ? type->owner[TW_STR]
+                                                         : NULL;
+    return owner && owner->kind > TW_KIND_BYTES && owner->kind != TW_KIND_WRAPPED;
+}
+
+static bool encode_undeclared(encoder *e, const tw_type *type, PyObject *value)
+{
+    const engine_object *engine = e->walk.engine;
+    if (e->stock)
+        return encode_for_stock(e, type, value);
+    if (engine->strict && !check_value(&e->walk, type, value))
+        return false;
+    if (would_be_misread(type, value))
+        tw_write_form(&e->out, TW_FORM_ANY, 1);
+    if (write_scalar(e, engine->any, value))
+        return true;
+    int result = try_plain(e, engine->any->plain, value);
+    return result == 0 ? encode_any(e, value) : result > 0;
+}
+
+bool encode_replacement(encoder *e, const tw_type *type, size_t offset)
+{
+    /* In a native frame the innermost value is replaced, so nothing that the memo or the pool
+     * knows of is taken back. A stock peer needs nil to be allowed, so it may lose more. */
+    if (!e->replaced || !e->walk.at || e->out.error->status != TW_OK ||
+        !PyErr_ExceptionMatches(e->walk.error_type) || (e->stock && !ALLOWS(type, TW_NIL)))
+        return false;
+    PyObject *error = take_exception();
+    int status = PyList_Append(e->replaced, error);
+    Py_DECREF(error);
+    e->out.pos = e->out.start + offset;
+    tw_write_nil(&e->out);
+    return status == 0;
+}
+
+bool encode_value(encoder *e, const tw_type *type, PyObject *value)
+{
+    size_t offset = tw_writer_size(&e->out);
+    if (write_scalar(e, type, value))
+        return true;
+    if (is_ascii(value) && ALLOWS(type, TW_STR)) {
+        write_ascii(e, value);
+        return true;
+    }
+    int result = try_declared(e, type, value);
+    return result > 0 || (result == 0 && encode_undeclared(e, type, value)) ||
+           encode_replacement(e, type, offset);
+}

@@ -1,0 +1,91 @@
+#include "module.h"
+
+#include "pool.h"
+
+enum {
+    STATE_MEMBERS = sizeof(module_state) / sizeof(PyObject *),
+};
+
+static bool import_from(const char *module_name, const char *name, void *member)
+{
+    PyObject *module = PyImport_ImportModule(module_name);
+    PyObject *value = module ? PyObject_GetAttrString(module, name) : NULL;
+    Py_XDECREF(module);
+    *(PyObject **)member = value;
+    return value != NULL;
+}
+
+static bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **member)
+{
+    *member = (PyTypeObject *)PyType_FromModuleAndSpec(module, spec, NULL);
+    return *member && PyModule_AddType(module, *member) == 0;
+}
+
+static bool intern(const char *text, PyObject **member)
+{
+    *member = PyUnicode_InternFromString(text);
+    return *member != NULL;
+}
+
+static int module_exec(PyObject *module)
+{
+    module_state *state = PyModule_GetState(module);
+    bool ok = import_from("tokenwire._errors", "EncodeError", &state->encode_error) &&
+              import_from("tokenwire._errors", "DecodeError", &state->decode_error) &&
+              import_from("array", "array", &state->array_type) &&
+              add_type(module, &binding_spec, &state->binding_type) &&
+              add_type(module, &engine_spec, &state->engine_type) &&
+              add_type(module, &state_recipe_spec, &state->state_recipe_type) &&
+              add_type(module, &pool_spec, &state->pool_type) &&
+              add_type(module, &attachment_spec, &state->attachment_type) &&
+              add_type(module, &lease_spec, &state->lease_type) &&
+              intern("typecode", &state->str_typecode) &&
+              intern("frombytes", &state->str_frombytes);
+    return ok ? 0 : -1;
+}
+
+static int module_traverse(PyObject *module, visitproc visit, void *arg)
+{
+    PyObject **members = PyModule_GetState(module);
+    for (size_t i = 0; i < STATE_MEMBERS; i++)
+        Py_VISIT(members[i]);
+    return 0;
+}
+
+static int module_clear(PyObject *module)
+{
+    PyObject **members = PyModule_GetState(module);
+    for (size_t i = 0; i < STATE_MEMBERS; i++)
+        Py_CLEAR(members[i]);
+    return 0;
+}
+
+static void module_free(void *module)
+{
+    module_clear(module);
+}
+
+static PyMethodDef functions[] = {
+    {"address_of", address_of, METH_O, "Where a buffer starts in memory."},
+    {"slot_refs", slot_refs, METH_O, "The shared-memory slots that a frame names."},
+    {0},
+};
+
+static PyModuleDef_Slot slots[] = {{Py_mod_exec, module_exec}, {0}};
+
+static PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT,
+    .m_name = "tokenwire._core",
+    .m_doc = "The C half of tokenwire. Private: _core.pyi describes it.",
+    .m_size = sizeof(module_state),
+    .m_methods = functions,
+    .m_slots = slots,
+    .m_traverse = module_traverse,
+    .m_clear = module_clear,
+    .m_free = module_free,
+};
+
+PyMODINIT_FUNC PyInit__core(void) /* NOLINT(misc-use-internal-linkage) */
+{
+    return PyModuleDef_Init(&definition);
+}

@@ -1,0 +1,62 @@
+/* tokenwire._core: what its files share. */
+#ifndef TW_EXT_MODULE_H
+#define TW_EXT_MODULE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <structmember.h>
+
+#include "wire/error.h"
+
+/* Every member is a strong reference, which lets module.c treat them as an array. */
+typedef struct module_state {
+    PyObject *encode_error, *decode_error;
+    PyTypeObject *array_type; /* array.array */
+    PyTypeObject *binding_type, *engine_type, *state_recipe_type;
+    PyTypeObject *pool_type, *attachment_type, *lease_type;
+    PyObject *str_typecode, *str_frombytes;
+} module_state;
+
+extern PyType_Spec binding_spec, engine_spec, state_recipe_spec;
+extern PyType_Spec pool_spec, attachment_spec, lease_spec;
+
+/* Function pointers go into CPython's tables under other types. */
+#define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+#define FINAL_TYPE (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE)
+
+/* The last step of a heap type's tp_dealloc. */
+static inline void free_instance(void *self)
+{
+    PyTypeObject *type = Py_TYPE(self);
+    type->tp_free(self);
+    Py_DECREF(type);
+}
+
+static inline tw_span span_of_view(const Py_buffer *view)
+{
+    return (tw_span){view->buf, (size_t)view->len};
+}
+
+static inline PyObject *bytes_of_span(tw_span span)
+{
+    return PyBytes_FromStringAndSize((const char *)span.data, (Py_ssize_t)span.size);
+}
+
+/* The span lives as long as `text` does. */
+static inline bool span_of_str(PyObject *text, tw_span *span)
+{
+    Py_ssize_t size = 0;
+    span->data = (const uint8_t *)PyUnicode_AsUTF8AndSize(text, &size);
+    span->size = (size_t)size;
+    return span->data != NULL;
+}
+
+/* Raises `type` with the message of a core error, or MemoryError if it is that. Returns NULL. */
+static inline void *raise_core_error(PyObject *type, const tw_error *error)
+{
+    return PyErr_Format(error->status == TW_ERR_MEMORY ? PyExc_MemoryError : type, "%s",
+                        error->message);
+}
+
+#endif

@@ -1,0 +1,27 @@
+"""The typed message layer for LLM servers."""
+
+from tokenwire._codec import Codec
+from tokenwire._errors import DecodeError, EncodeError, Error
+from tokenwire._message import Message, PickleWrapper
+from tokenwire._mooncake import Modality, MooncakeMMUrlItem
+from tokenwire._sockets import async_sock_recv, async_sock_send, sock_recv, sock_send
+from tokenwire._wrapping import unwrap_from_pickle, wrap_as_pickle
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Codec",
+    "DecodeError",
+    "EncodeError",
+    "Error",
+    "Message",
+    "Modality",
+    "MooncakeMMUrlItem",
+    "PickleWrapper",
+    "async_sock_recv",
+    "async_sock_send",
+    "sock_recv",
+    "sock_send",
+    "unwrap_from_pickle",
+    "wrap_as_pickle",
+]

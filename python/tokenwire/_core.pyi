@@ -1,0 +1,127 @@
+"""The C half of tokenwire. Private."""
+
+from collections.abc import Callable
+from typing import Any, Protocol, TypeAlias, final
+
+from typing_extensions import Buffer
+
+# pid, descriptor, token, slot, generation, size
+_SlotRef: TypeAlias = tuple[int, int, int, int, int, int]
+_Shape: TypeAlias = tuple[int, ...]
+
+@final
+class Binding:
+    """How the instances of one class travel.
+
+    A record has `fields` (attribute names), `defaults` (a factory or None for each) and perhaps
+    `post_init`. It is a `root` if it may be a whole frame. Any other class has `to_state` and
+    `from_state`. A tensor or an ndarray also has `to_buffer`, which gives shape, dtype, device and
+    bytes, or None for a value that must travel by its state.
+    """
+
+    def __new__(
+        cls_,
+        cls: type,
+        name: str,
+        *,
+        root: bool = ...,
+        fields: tuple[str, ...] = ...,
+        defaults: tuple[Callable[[], object] | None, ...] = ...,
+        post_init: Callable[[Any], object] | None = ...,
+        to_state: Callable[[Any], object] = ...,
+        from_state: Callable[[Any], object] = ...,
+        to_buffer: Callable[[Any], tuple[_Shape, str, str, Buffer] | None] = ...,
+        from_buffer: Callable[[_Shape, str, str, Any], object] = ...,
+        buffer_kind: int = ...,
+    ) -> Binding: ...
+    @property
+    def cls(self) -> type: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def fingerprint(self) -> int: ...
+
+class _Policy(Protocol):
+    """What an engine asks. An exception that an answer raises is given the value's path."""
+
+    def bind_class(self, cls: type, /) -> Binding: ...
+    def bind_name(self, name: str, fingerprint: int, /) -> Binding: ...
+    def counts_as(self, kind: str, value: object, /) -> bool: ...
+    def open_pickle(self, data: bytes, path: str, /) -> object: ...
+    def open_extension(self, code: int, data: bytes, /) -> object: ...
+    def finish_extensions(self, message: Any, /) -> object: ...
+    def lend_slot(self, destination: Any, data: Buffer, /) -> _SlotRef | None: ...
+    def claim_slot(self, ref: _SlotRef, /) -> Lease: ...
+    def discard_slots(self, refs: list[_SlotRef], /) -> None: ...
+    def discard_frame(self, frame: Buffer, /) -> None: ...
+    # With write_stock it also needs to_stock(type_index, value) -> bytes.
+
+class _PickleRules(Protocol):
+    """What the names and the calls of a pickle come to. See src/pickle/node.h."""
+
+    def find(self, module: str, name: str, /) -> object: ...
+    def persistent(self, identifier: Any, /) -> object: ...
+    def call(self, callee: Any, /, *parts: Any) -> object: ...
+    def new(self, callee: Any, /, *parts: Any) -> object: ...
+
+@final
+class Engine:
+    def __new__(
+        cls,
+        policy: _Policy,
+        wrapper_class: type,
+        strict: bool,
+        write_stock: bool,
+        ext_dialect: bool,
+        max_frame: int,
+        max_depth: int,
+    ) -> Engine: ...
+    def define(self, nodes: tuple[tuple[Any, ...], ...], /) -> None:
+        """Add types, which are `_compile.Node`s. They are numbered from 0 across all calls."""
+
+    def set_roots(self, native: int, stock: int, /) -> None:
+        """Set the type of what a frame may hold besides a root record."""
+
+    def forget(self) -> None:
+        """Ask the policy afresh about each class and name."""
+
+    def encode(
+        self, value: object, destination: object = None, replaced: list[Exception] | None = None, /
+    ) -> bytes:
+        """With `destination`, offer large buffers to the policy's `lend_slot`.
+
+        With `replaced`, write None for each value that cannot be encoded, and append its error.
+        """
+
+    def decode(self, data: Buffer, /) -> Any: ...
+    def unpickle(self, data: Buffer, rules: _PickleRules, count: int, /) -> tuple[list[Any], int]:
+        """Read `count` pickles that share a memo. Return their values and where they end."""
+
+@final
+class StateRecipe:
+    def __new__(cls, *parts: object) -> StateRecipe: ...
+    def to_state(self, obj: Any, /) -> Any: ...
+    def from_state(self, state: Any, /) -> Any: ...
+
+@final
+class Pool:
+    def __new__(cls, capacity: int, /) -> Pool: ...
+    def lend(self, data: Buffer, /) -> _SlotRef | None:
+        """Copy `data` into a slot, or return None if there is no room."""
+
+@final
+class Attachment:
+    def __new__(cls, ref: _SlotRef, /) -> Attachment: ...
+    def claim(self, ref: _SlotRef, /) -> Lease: ...
+    def sender_is_alive(self) -> bool: ...
+
+@final
+class Lease:
+    """The writable bytes of a slot, which goes back to its sender with the last reference."""
+
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+    def __len__(self) -> int: ...
+    def pass_on(self) -> _SlotRef: ...
+
+def address_of(buffer: Buffer, /) -> int: ...
+def slot_refs(frame: Buffer, /) -> list[_SlotRef]: ...

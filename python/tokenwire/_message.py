@@ -1,0 +1,33 @@
+"""The base class of messages, and the wrapper for fields that are still pickled."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+# Called when a subclass of Message is defined, since it may take the name of an older one.
+on_new_message: list[Callable[[], None]] = []
+
+
+class Message(msgspec.Struct, tag=True, kw_only=True, array_like=True):
+    """The base for typed requests and outputs.
+
+    A subclass is a `msgspec.Struct` that travels under its own name. The socket helpers know every
+    subclass that the process has defined.
+    """
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for forget in on_new_message:
+            forget()
+
+    @classmethod
+    def fields(cls) -> tuple[msgspec.structs.FieldInfo, ...]:
+        """The name, type and default of each field, in the order in which they travel."""
+        return msgspec.structs.fields(cls)
+
+
+class PickleWrapper(msgspec.Struct, tag=True, array_like=True):
+    """A pickled value, for a field that has no precise type yet. See `wrap_as_pickle`."""
+
+    data: bytes

@@ -1,0 +1,94 @@
+"""What Structs and dataclasses declare, in one shape."""
+
+import dataclasses
+import sys
+import typing
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+
+
+class Field(NamedTuple):
+    attribute: str
+    wire_name: str
+    annotation: Any
+    default: Callable[[], object] | None
+
+
+class Layout(NamedTuple):
+    fields: list[Field]
+    as_map: bool
+    tag: str
+    tag_field: str
+    post_init: Callable[[Any], object] | None
+
+
+def is_record(cls: object) -> bool:
+    return isinstance(cls, type) and (
+        issubclass(cls, msgspec.Struct) or dataclasses.is_dataclass(cls)
+    )
+
+
+def tag_of(cls: type) -> str:
+    tag = cls.__struct_config__.tag if issubclass(cls, msgspec.Struct) else None
+    return tag if isinstance(tag, str) else ""
+
+
+def layout_of(cls: type, known: Mapping[str, type]) -> Layout:
+    """`known` resolves forward references to classes that were defined inside a function."""
+    hints = _hints(cls, known)
+    post_init = getattr(cls, "__post_init__", None)
+    if issubclass(cls, msgspec.Struct):
+        config, tag = cls.__struct_config__, tag_of(cls)
+        as_map = not config.array_like
+        tag_field = config.tag_field if as_map and tag else None
+        return Layout(_struct_fields(cls, hints), as_map, tag, tag_field or "", post_init)
+
+    if any(isinstance(hint, dataclasses.InitVar) for hint in hints.values()):
+        post_init = None  # it takes arguments that the instance did not keep
+    fields = [
+        Field(field.name, field.name, hints[field.name], _dataclass_default(field))
+        for field in dataclasses.fields(cls)
+    ]
+    return Layout(fields, True, "", "", post_init)
+
+
+def _hints(cls: type, known: Mapping[str, type]) -> dict[str, Any]:
+    visible = vars(sys.modules[cls.__module__]) if cls.__module__ in sys.modules else {}
+    local = {name: value for name, value in known.items() if name not in visible}
+    local |= {name: value for name, value in vars(cls).items() if isinstance(value, type)}
+    try:
+        return typing.get_type_hints(cls, localns=local | {cls.__name__: cls})
+    except NameError as error:
+        raise TypeError(f"cannot resolve the annotations of {cls.__qualname__}: {error}") from None
+
+
+def _constant(value: object) -> Callable[[], object]:
+    return lambda: value
+
+
+def _struct_fields(cls: type[msgspec.Struct], hints: dict[str, Any]) -> list[Field]:
+    # msgspec.structs.fields would evaluate the annotations again, without `known`.
+    names = cls.__struct_fields__
+    defaults = (msgspec.NODEFAULT,) * len(names) + cls.__struct_defaults__
+    wire_names = cls.__struct_encode_fields__
+    return [
+        Field(name, wire_name, hints[name], _struct_default(default))
+        for name, wire_name, default in zip(
+            names, wire_names, defaults[len(defaults) - len(names) :], strict=True
+        )
+    ]
+
+
+def _struct_default(default: Any) -> Callable[[], object] | None:
+    if default is msgspec.NODEFAULT:
+        return None
+    is_factory = (type(default).__module__, type(default).__name__) == ("msgspec._core", "Factory")
+    return default.factory if is_factory else _constant(default)
+
+
+def _dataclass_default(field: dataclasses.Field[Any]) -> Callable[[], object] | None:
+    if field.default_factory is not dataclasses.MISSING:
+        return field.default_factory
+    return None if field.default is dataclasses.MISSING else _constant(field.default)

@@ -1,0 +1,77 @@
+"""The environment variables. docs/settings.md describes each."""
+
+import os
+from typing import Literal, get_args
+
+Transport = Literal["pickle", "msgpack"]
+Mode = Literal["pickle", "native", "compat", "off"]
+
+DEFAULT_MAX_FRAME = 2**31
+DEFAULT_MAX_DEPTH = 256
+
+# SGLang's spellings.
+_TRUE = ("1", "true", "yes", "y", "on")
+_FALSE = ("0", "false", "no", "n", "off")
+
+
+def _text(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def _flag(name: str, default: bool = False) -> bool:
+    text = _text(name).lower()
+    if text and text not in _TRUE and text not in _FALSE:
+        raise ValueError(f"{name} must be 1 or 0, not {os.environ[name]!r}")
+    return text in _TRUE if text else default
+
+
+def _number(name: str, default: int) -> int:
+    text = _text(name)
+    if text and not text.isdecimal():
+        raise ValueError(f"{name} must be a whole number, not {text!r}")
+    return int(text) if text else default
+
+
+def uses_pickle(transport: Transport | None = None) -> bool:
+    if transport is None:
+        return _flag("SGLANG_USE_PICKLE_IPC", default=True)
+    if transport not in get_args(Transport):
+        raise ValueError(f"transport must be 'pickle' or 'msgpack', not {transport!r}")
+    return transport == "pickle"
+
+
+def mode() -> Mode:
+    if uses_pickle():
+        return "pickle"
+    text = _text("TOKENWIRE").lower() or "native"
+    if text == "native" or text == "compat" or text == "off":
+        return text
+    raise ValueError(f"TOKENWIRE must be native, compat or off, not {os.environ['TOKENWIRE']!r}")
+
+
+def allowed_classes() -> list[str]:
+    return _text("TOKENWIRE_ALLOW").replace(",", " ").split()
+
+
+def trusts_pickle() -> bool:
+    return _flag("TOKENWIRE_TRUST_PICKLE")
+
+
+def logs_pickles() -> bool:
+    return _flag("SGLANG_LOG_PICKLE_IPC_OBJECTS")
+
+
+def max_frame() -> int:
+    return _number("TOKENWIRE_MAX_FRAME", DEFAULT_MAX_FRAME)
+
+
+def max_depth() -> int:
+    return _number("TOKENWIRE_MAX_DEPTH", DEFAULT_MAX_DEPTH)
+
+
+def pool_size() -> int:
+    return _number("TOKENWIRE_POOL_SIZE", 2**30)
+
+
+def stats_folder() -> str:
+    return _text("TOKENWIRE_STATS")

@@ -1,0 +1,107 @@
+"""SGLang's messages, and the other classes of its own that it puts in them."""
+
+import re
+import sys
+from types import ModuleType
+from typing import Any
+
+from tokenwire import _objects, _records
+from tokenwire._errors import DecodeError
+from tokenwire._names import import_class
+from tokenwire._objects import Adapter
+from tokenwire._registry import Catalog, subclasses_of
+from tokenwire.sglang import _time_stats
+
+# By the modules that have held them. Classes that a message's annotations name need no entry.
+_CLASSES = {
+    "srt.observability.req_time_stats": (
+        "APIServerReqTimeStats",
+        "DPControllerReqTimeStats",
+        "SchedulerReqTimeStats",
+        "EncoderReqTimeStats",
+    ),
+    "srt.managers.schedule_batch": (
+        "MultimodalProcessorOutput",
+        "MultimodalDataItem",
+        "MultimodalInputs",
+        "MultimodalInputFormat",
+        "Modality",
+    ),
+    "srt.multimodal.modality": ("MultimodalInputFormat", "Modality"),
+    "srt.multimodal.media_io": ("ImageData", "VideoData"),
+    "srt.utils.common": ("ImageData", "VideoData"),
+    "srt.multimodal.evs.evs_module": ("EVSDataItem", "VideoEVSDataItem"),
+    "srt.multimodal.kimi_k3_image_processing": ("KimiK3DeferredPreprocessing",),
+    "srt.managers.mm_utils": ("ShmPointerMMData",),
+    "srt.multimodal.transport.cuda_ipc": ("CudaIpcTensorTransportProxy",),
+    **dict.fromkeys(
+        ("srt.multimodal.transport.cuda_vmm", "srt.utils.cuda_vmm_transport_utils"),
+        (
+            "CudaVmmTensorTransportProxy",
+            "CudaVmmPackedTensorTransportProxy",
+            "_CudaVmmPackedTransportOwner",
+        ),
+    ),
+    **dict.fromkeys(
+        ("srt.disaggregation.encoder.receiver", "srt.disaggregation.encode_receiver"),
+        ("EmbeddingData", "MultiModalEmbeddingData"),
+    ),
+    "srt.disaggregation.utils": ("DisaggregationMode",),
+    "srt.managers.io_struct": ("MMInputsProcessError",),
+    "srt.managers.data_parallel_controller": ("WorkerPortHandshake",),
+    "test.scripted_runtime.io_struct": (
+        "RunScript",
+        "Shutdown",
+        "HookReady",
+        "ScriptSucceeded",
+        "ScriptFailed",
+        "OutOfBandError",
+    ),
+}
+_NAMES = frozenset(name for names in _CLASSES.values() for name in names)
+
+_SHM_NAME = re.compile(r"sgl_shm_[a-z_]+_\d+_[0-9a-f]{8}")  # as make_shm_name makes them
+
+
+class SGLangCatalog(Catalog):
+    def __init__(self, io_struct: ModuleType) -> None:
+        self._io_struct: Any = io_struct
+        self._bases = (io_struct.BaseReq, io_struct.BaseBatchReq)
+
+    def messages(self) -> list[type]:
+        """Found anew each time, since `hook_custom_types` and plugins add to them."""
+        classes = [*self._io_struct._all_types]
+        classes += [cls for base in self._bases for cls in subclasses_of(base)]
+        return [cls for cls in dict.fromkeys(classes) if self.is_message(cls)]
+
+    def is_message(self, cls: type) -> bool:
+        listed = issubclass(cls, self._bases) or cls in self._io_struct._all_types
+        return listed and _records.is_record(cls) and cls is not self._io_struct.PickleWrapper
+
+    def find_message(self, name: str) -> type | None:
+        return next((cls for cls in self.messages() if _records.tag_of(cls) == name), None)
+
+    def find_class(self, name: str) -> type | None:
+        module, _, short = name.rpartition(".")
+        if not module.startswith("sglang.") or short not in _NAMES:
+            return None
+        if short in _CLASSES.get(module.removeprefix("sglang."), ()):
+            return import_class(name)
+        # A later release may have moved it. Its new module is not imported on a frame's word.
+        found = vars(sys.modules[module]).get(short) if module in sys.modules else None
+        return found if isinstance(found, type) else None
+
+    def adapter_for(self, cls: type) -> Adapter:
+        adapter = _objects.adapter_for(cls)
+        if cls.__name__.endswith("ReqTimeStats"):
+            return _time_stats.fast_adapter(cls, adapter) or adapter
+        if cls.__name__ == "ShmPointerMMData":
+            return adapter._replace(from_state=lambda state: adapter.from_state(_own_shm(state)))
+        return adapter
+
+
+def _own_shm(state: Any) -> Any:
+    """The handle maps its segment as it is rebuilt, and unlinks it later."""
+    if type(state) is not dict or not _SHM_NAME.fullmatch(state["shm_name"]):
+        raise DecodeError("refused a shared-memory handle whose segment is not one of SGLang's")
+    return state

@@ -1,0 +1,75 @@
+"""Turning the plugin on and off."""
+
+import importlib
+import logging
+import os
+import sys
+import threading
+from types import ModuleType
+
+import _tokenwire_hook
+from tokenwire import _settings
+from tokenwire.sglang import _hops, _seam
+from tokenwire.sglang._patches import Patches
+from tokenwire.sglang._transport import Transport
+
+logger = logging.getLogger("tokenwire")
+
+_lock = threading.RLock()
+_patches = Patches()
+_installed_for: dict[str, str] | None = None  # the settings that the patches were made under
+
+
+def _current_settings() -> dict[str, str]:
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith("TOKENWIRE") or name == "SGLANG_USE_PICKLE_IPC"
+    }
+
+
+def install() -> str:
+    """Put SGLang on the transport that the environment now selects, and return the mode's name.
+
+    The start-up hook calls this in every process. By hand it is safe to repeat, and to call before
+    or after SGLang is imported. It raises if a setting is invalid, or if this release of SGLang
+    lacks the functions that tokenwire replaces.
+    """
+    global _installed_for
+    mode = _settings.mode()
+    active = mode in ("native", "compat")
+    if not active and _tokenwire_hook.SEAM not in sys.modules:
+        return mode
+    io_struct = importlib.import_module(_tokenwire_hook.SEAM)  # which may call this again
+
+    with _lock:
+        if _installed_for != _current_settings():
+            _patches.undo()
+            _installed_for = None
+            try:
+                _apply(io_struct, mode)
+            except BaseException:
+                _patches.undo()
+                raise
+            _installed_for = _current_settings()
+    return mode
+
+
+def _apply(io_struct: ModuleType, mode: _settings.Mode) -> None:
+    if mode == "pickle":
+        return
+    if mode != "off":
+        _seam.check(io_struct)
+    _patches.set_global(io_struct, "_USE_PICKLE_IPC", False)
+    if mode == "off":
+        return
+
+    transport = Transport(io_struct, mode)
+    _seam.replace(io_struct, transport, _patches)
+    if mode == "native":
+        _hops.replace(transport, _patches)
+    if not _tokenwire_hook.started:
+        logger.warning(
+            "tokenwire.pth did not run, so processes that SGLang starts will not use tokenwire; "
+            "install the package into the environment's site-packages"
+        )

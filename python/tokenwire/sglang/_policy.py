@@ -1,0 +1,92 @@
+"""The rules of the codec inside SGLang."""
+
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from tokenwire import _pool
+from tokenwire._policy import Policy
+from tokenwire._stats import PICKLES, Counters
+from tokenwire.sglang import _stock
+from tokenwire.sglang._catalog import SGLangCatalog
+
+if TYPE_CHECKING:
+    from typing_extensions import Buffer
+
+_SHM_POINTER_EXT = 4
+_PICKLED_VALUE_EXT = 6
+_BARE_SCALARS = (int, float, bool, bytes)
+
+
+class SGLangPolicy(Policy):
+    def __init__(self, io_struct: ModuleType, counters: Counters, *, native: bool) -> None:
+        self._native = native
+        self._counters = counters
+        self._stock = _stock.StockWriter(io_struct)
+        catalog = SGLangCatalog(io_struct)
+        super().__init__(
+            catalog,
+            strict=False,
+            wrapper_class=io_struct.PickleWrapper,
+            write_stock=not native,
+            ext_dialect=self._stock.ext_dialect,
+        )
+        self.set_roots([Any], _BARE_SCALARS)
+        # All at once, so that the classes which they declare are allowed alike in every process.
+        self.registry.compiler.compile_union(catalog.messages())
+
+    def to_stock(self, index: int, value: object) -> bytes:
+        annotation = Any if index < 0 else self.registry.compiler.annotations[index]
+        return self._stock.write(annotation, value)
+
+    def lend_slot(self, destination: Any, data: "Buffer") -> _pool.SlotRef | None:
+        socket, forwarded = destination
+        if not _pool.reaches_one_local_peer(socket):
+            return None
+        return (forwarded and _pool.pass_on(data)) or _pool.lend(data)
+
+    # A pickle is opened as its frame is decoded. Left for SGLang to unwrap, a bad one would raise
+    # in the scheduler's loop.
+
+    def audit_pickle(self, data: bytes, place: str) -> None:
+        self._counters.values[PICKLES] += 1
+        super().audit_pickle(data, place)
+
+    def open_pickle(self, data: bytes, path: str) -> object:
+        place = path or "a whole frame"
+        self.audit_pickle(data, place)
+        return self.load_pickles([data], place)[0]
+
+    def open_extension(self, code: int, data: bytes) -> object:
+        if code != _SHM_POINTER_EXT:
+            return super().open_extension(code, data)
+        cls = self.registry.bind_name("sglang.srt.managers.mm_utils.ShmPointerMMData", 0).cls
+        return self.registry.rebuild(cls, _stock.read_shm_state(data))
+
+    def finish_extensions(self, message: Any) -> object:
+        for request in getattr(message, "batch", [message]):
+            for name in getattr(request, "__struct_fields__", ()):
+                value = getattr(request, name)
+                if hasattr(value, "map_object_fields"):
+                    opened = self.unwrap_object_fields(value, f"{type(request).__name__}.{name}")
+                    if self._native:  # a stock peer, if this is forwarded, needs the pickles back
+                        setattr(request, name, opened)
+        return message
+
+    def unwrap_object_fields(self, obj: Any, audited_as: str = "") -> Any:
+        """Open the values that a stock sender pickled one by one, with one memo for them all."""
+
+        def is_pickled(value: object) -> bool:
+            return type(value) is msgspec.msgpack.Ext and value.code == _PICKLED_VALUE_EXT
+
+        def unpickle(values: list[Any]) -> list[Any]:
+            pickles = [bytes(value.data) for value in values if is_pickled(value)]
+            if not pickles:
+                return values
+            if audited_as:
+                self.audit_pickle(b"".join(pickles), audited_as)
+            loaded = iter(self.load_pickles(pickles, audited_as or type(obj).__name__))
+            return [next(loaded) if is_pickled(value) else value for value in values]
+
+        return obj.map_object_fields(unpickle) if hasattr(obj, "map_object_fields") else obj

@@ -1,0 +1,101 @@
+"""The functions of SGLang's `io_struct` that every message passes through, and their new bodies.
+
+The bodies run with the globals of `io_struct`, where `_tokenwire` is the process's Transport.
+"""
+
+import inspect
+from types import ModuleType
+from typing import Any, cast
+
+from tokenwire.sglang._patches import Patches
+from tokenwire.sglang._transport import Transport
+
+_tokenwire = cast(Transport, None)  # only for the type checker
+
+
+def msgpack_encode(obj: Any) -> bytes:
+    try:
+        return _tokenwire.encode(obj)
+    except _tokenwire.EncodeError as error:
+        return _tokenwire.encode_damaged(obj, None, error)
+
+
+def msgpack_decode(data: bytes) -> Any:
+    return _tokenwire.decode(data)
+
+
+def sock_send(socket: Any, obj: Any, flags: int = 0) -> Any:
+    return _tokenwire.send(socket, obj, flags)
+
+
+def sock_recv(socket: Any, flags: int = 0) -> Any:
+    return _tokenwire.receive(socket, flags)
+
+
+async def async_sock_send(socket: Any, obj: Any, flags: int = 0) -> None:
+    await _tokenwire.send(socket, obj, flags)
+
+
+async def async_sock_recv(socket: Any, flags: int = 0) -> Any:
+    return await _tokenwire.async_receive(socket, flags)
+
+
+def unwrap_from_pickle(obj: Any) -> Any:
+    # The decoder has opened whatever came over the wire. This is for what was wrapped here.
+    return _tokenwire.unwrap(obj) if type(obj) is _tokenwire.PickleWrapper else obj
+
+
+def unwrap_object_fields_from_pickle(obj: Any) -> Any:
+    return None if obj is None else _tokenwire.unwrap_object_fields(obj)
+
+
+def wrap_as_pickle(obj: Any) -> Any:
+    return obj
+
+
+_REQUIRED = (
+    msgpack_encode,
+    msgpack_decode,
+    sock_send,
+    sock_recv,
+    async_sock_send,
+    async_sock_recv,
+    unwrap_from_pickle,
+    wrap_as_pickle,
+)
+_CLASSES = ("BaseReq", "BaseBatchReq", "PickleWrapper", "_all_types", "_msgpack_encoder")
+
+
+def _shape(function: Any) -> object:
+    parameters = inspect.signature(function).parameters.values()
+    return inspect.iscoroutinefunction(function), [(p.name, p.default) for p in parameters]
+
+
+def check(io_struct: ModuleType) -> None:
+    """Refuse a release whose seam is not the one that the bodies above were written for."""
+    problems = [f"{name} is missing" for name in _CLASSES if not hasattr(io_struct, name)]
+    for model in _REQUIRED:
+        function = getattr(io_struct, model.__name__, None)
+        if not inspect.isfunction(function):
+            problems.append(f"{model.__name__} is missing")
+        elif _shape(function) != _shape(model) or function.__globals__ is not vars(io_struct):
+            problems.append(f"{model.__name__} has changed")
+    if problems:
+        raise RuntimeError(
+            f"tokenwire cannot run this release of SGLang: in {io_struct.__name__}, "
+            f"{', '.join(problems)}. Set TOKENWIRE=off to use SGLang's own msgpack transport."
+        )
+
+
+def replace(io_struct: ModuleType, transport: Transport, patches: Patches) -> None:
+    bodies: dict[str, Any] = {model.__name__: model for model in _REQUIRED}
+    bodies["unwrap_object_fields_from_pickle"] = unwrap_object_fields_from_pickle
+    if transport.native:  # values travel as data, so there is nothing to wrap
+        bodies["wrap_object_fields_as_pickle"] = wrap_as_pickle
+    else:
+        del bodies["wrap_as_pickle"]
+
+    patches.set_global(io_struct, "_tokenwire", transport)
+    for name, model in bodies.items():
+        if hasattr(io_struct, name):
+            patches.replace_body(getattr(io_struct, name), model)

@@ -1,0 +1,61 @@
+/* A pickle as data: a graph of nodes that says what the pickle would build. */
+#ifndef TW_PICKLE_NODE_H
+#define TW_PICKLE_NODE_H
+
+#include "wire/error.h"
+
+typedef enum tw_node_kind {
+    TW_NODE_NONE,
+    TW_NODE_BOOL,      /* integer */
+    TW_NODE_INT,       /* integer */
+    TW_NODE_FLOAT,     /* real */
+    TW_NODE_BIGINT,    /* bytes: more than eight, two's complement, little-endian */
+    TW_NODE_STR,       /* bytes: meant as UTF-8 with lone surrogates allowed, and not checked */
+    TW_NODE_BYTES,     /* bytes */
+    TW_NODE_BYTEARRAY, /* bytes */
+    /* From here on a node has items. */
+    TW_NODE_LIST,
+    TW_NODE_TUPLE,
+    TW_NODE_SET,
+    TW_NODE_FROZENSET,
+    TW_NODE_DICT,       /* keys and values by turns */
+    TW_NODE_GLOBAL,     /* two strings: a module, and a name in it. Nothing is imported. */
+    TW_NODE_PERSISTENT, /* one id that the loader was meant to look up */
+    TW_NODE_CALL,       /* callee(*args), with the items below. Nothing is called. */
+    TW_NODE_NEW,        /* callee.__new__(callee, *args, **kwargs), with the same items */
+} tw_node_kind;
+
+/* The items of TW_NODE_CALL and TW_NODE_NEW. The first two are never NULL. */
+enum {
+    TW_CALL_CALLEE,
+    TW_CALL_ARGS,   /* a tuple */
+    TW_CALL_KWARGS, /* a dict */
+    TW_CALL_STATE,
+    TW_CALL_APPENDED, /* a list of what is appended to the result */
+    TW_CALL_ASSIGNED, /* a dict of what is assigned in it */
+    TW_CALL_ITEMS,
+};
+
+typedef struct tw_node {
+    tw_node_kind kind;
+    uint32_t height; /* levels from here down; 0 until the node is checked */
+    uint64_t weight; /* the values that it stands for, with shared ones counted at each use */
+    void *user;      /* starts as NULL; lets a consumer build a shared node once */
+    union {
+        int64_t integer;
+        double real;
+        tw_span bytes; /* points into the pickle */
+        struct {
+            struct tw_node **items;
+            size_t count, capacity;
+        };
+    };
+} tw_node;
+
+/* Refuses a graph that has a cycle, is deeper than `max_depth`, or stands for more than
+ * `max_weight` values. One that passes is safe to walk by plain recursion. Takes time linear in
+ * the nodes not yet checked. `offset` is for the error. */
+bool tw_node_check(tw_node *root, unsigned max_depth, uint64_t max_weight, size_t offset,
+                   tw_error *error);
+
+#endif

@@ -1,0 +1,28 @@
+/* Reads pickles as data. It imports nothing and calls nothing: where a pickle would, the result
+ * has a node that says so, and the consumer decides. */
+#ifndef TW_PICKLE_READER_H
+#define TW_PICKLE_READER_H
+
+#include "pickle/node.h"
+#include "wire/arena.h"
+#include "wire/reader.h"
+
+typedef struct tw_unpickler {
+    tw_reader input; /* its position is the end of the last pickle read */
+    tw_limits limits;
+    tw_arena arena;
+    tw_node stack; /* a list in which NULL is a mark */
+    tw_node memo;  /* a list */
+} tw_unpickler;
+
+/* Borrows `input` and `error` until the reset. */
+void tw_unpickler_init(tw_unpickler *u, tw_span input, tw_limits limits, tw_error *error);
+
+/* Reads the next pickle of the input. As in CPython, it may refer to values of those before it.
+ * Returns a graph that has passed tw_node_check and lives until the reset, or NULL on an error. */
+tw_node *tw_unpickle(tw_unpickler *u);
+
+/* Frees every node. */
+void tw_unpickler_reset(tw_unpickler *u);
+
+#endif

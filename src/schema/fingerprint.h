@@ -1,0 +1,11 @@
+/* The hash of a record's layout, which lets two peers notice that they disagree. */
+#ifndef TW_SCHEMA_FINGERPRINT_H
+#define TW_SCHEMA_FINGERPRINT_H
+
+#include "schema/type.h"
+
+/* Covers the record and every record that it can contain, by the method of docs/wire-format.md.
+ * The members of them all must be valid. False if out of memory. */
+bool tw_fingerprint(const tw_types *types, const tw_type *record, uint64_t *fingerprint);
+
+#endif

@@ -1,0 +1,270 @@
+#include "wire/buffer.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static size_t array_item_size(tw_span typecode)
+{
+    /* clang-format off */
+    switch (typecode.size == 1 ? typecode.data[0] : 0) {
+    case 'b': case 'B':                               return 1;
+    case 'h': case 'H':                               return 2;
+    case 'i': case 'I': case 'f': case 'u': case 'w': return 4;
+    case 'l': case 'L': case 'q': case 'Q': case 'd': return 8;
+    default:                                          return 0;
+    }
+    /* clang-format on */
+}
+
+/* The first run of digits in `text`, or 0 if there is none or it is absurd. */
+static size_t first_number(tw_span text)
+{
+    size_t i = 0, number = 0;
+    while (i < text.size && (text.data[i] < '0' || text.data[i] > '9'))
+        i++;
+    for (; i < text.size && text.data[i] >= '0' && text.data[i] <= '9'; i++) {
+        number = 10 * number + (size_t)(text.data[i] - '0');
+        if (number > UINT32_MAX)
+            return 0;
+    }
+    return number;
+}
+
+/* PyTorch names a dtype by its bits, and packs those under eight into one byte. */
+static size_t tensor_item_size(tw_span name)
+{
+    return tw_span_equal(name, tw_span_of("bool")) ? 1 : (first_number(name) + 7) / 8;
+}
+
+/* numpy writes byte order, kind and size. The size counts bytes, or for 'U' code points. */
+static size_t ndarray_item_size(tw_span text)
+{
+    if (text.size < 3 || (text.data[0] != '<' && text.data[0] != '>' && text.data[0] != '|'))
+        return 0;
+    return first_number(text) * (text.data[1] == 'U' ? 4 : 1);
+}
+
+size_t tw_item_size(tw_buffer_kind kind, tw_span dtype)
+{
+    if (kind == TW_BUFFER_ARRAY)
+        return array_item_size(dtype);
+    return kind == TW_BUFFER_TENSOR ? tensor_item_size(dtype) : ndarray_item_size(dtype);
+}
+
+static bool read_text(tw_reader *r, const char *what, tw_span *text)
+{
+    tw_token token;
+    if (!tw_expect(r, TW_STR, what, &token))
+        return false;
+    *text = token.bytes;
+    return true;
+}
+
+static bool read_shape(tw_reader *r, tw_buffer *buffer)
+{
+    tw_token token;
+    if (!tw_expect(r, TW_ARRAY, "a shape", &token))
+        return false;
+    if (token.count > TW_MAX_DIMS)
+        return TW_READER_FAIL(r, TW_ERR_LIMIT, "a shape has %zu dimensions; the limit is %d",
+                              token.count, TW_MAX_DIMS);
+    buffer->ndim = token.count;
+    for (size_t i = 0; i < buffer->ndim; i++) {
+        if (!tw_expect_uint(r, INT64_MAX, "a dimension", &buffer->shape[i]))
+            return false;
+    }
+    return true;
+}
+
+/* Reads what comes first in every dialect: the typecode, or the shape and the dtype. */
+static bool read_layout(tw_reader *r, tw_buffer_kind kind, tw_buffer *buffer)
+{
+    buffer->kind = kind;
+    buffer->device = buffer->data = (tw_span){0};
+    buffer->pooled = false;
+    if (kind == TW_BUFFER_ARRAY)
+        return read_text(r, "a typecode", &buffer->dtype);
+    return read_shape(r, buffer) && read_text(r, "a dtype", &buffer->dtype);
+}
+
+static bool read_slot_ref(tw_reader *r, tw_slot_ref *ref)
+{
+    uint64_t pid, fd, token, slot, generation, size;
+    if (!tw_expect_uint(r, INT32_MAX, "a process id", &pid) ||
+        !tw_expect_uint(r, INT32_MAX, "a descriptor", &fd) ||
+        !tw_expect_uint(r, UINT64_MAX, "a pool's token", &token) ||
+        !tw_expect_uint(r, UINT32_MAX, "a slot", &slot) ||
+        !tw_expect_uint(r, UINT32_MAX, "a generation", &generation) ||
+        !tw_expect_uint(r, INT64_MAX, "a size", &size))
+        return false;
+    *ref = (tw_slot_ref){(uint32_t)pid,  (uint32_t)fd,         token,
+                         (uint32_t)slot, (uint32_t)generation, size};
+    return true;
+}
+
+bool tw_next_slot_ref(tw_reader *r, tw_slot_ref *ref)
+{
+    tw_token token;
+    tw_form_head head;
+    while (tw_reader_left(r) > 0 && tw_read_head(r, &token, &head)) {
+        if (head.form == TW_FORM_POOLED)
+            return read_slot_ref(r, ref);
+    }
+    return false;
+}
+
+static bool read_data(tw_reader *r, tw_buffer *buffer)
+{
+    tw_token token;
+    tw_form_head head;
+    if (!tw_read_head(r, &token, &head))
+        return false;
+    if (token.family == TW_BIN) {
+        buffer->data = token.bytes;
+        return true;
+    }
+    if (head.form != TW_FORM_POOLED || buffer->kind == TW_BUFFER_ARRAY)
+        return TW_READER_FAIL(r, TW_ERR_MALFORMED, "a buffer's data must be bytes, not %s",
+                              tw_family_name(token.family));
+    buffer->pooled = true;
+    return read_slot_ref(r, &buffer->ref);
+}
+
+static bool check_array(const tw_reader *r, tw_buffer *buffer)
+{
+    size_t item_size = array_item_size(buffer->dtype);
+    if (item_size == 0)
+        return TW_READER_FAIL(r, TW_ERR_MALFORMED, "an array has an unknown typecode");
+    if (buffer->data.size & (item_size - 1))
+        return TW_READER_FAIL(r, TW_ERR_MALFORMED, "%zu bytes are not whole items of %zu bytes",
+                              buffer->data.size, item_size);
+    buffer->ndim = 1;
+    buffer->shape[0] = buffer->data.size >> __builtin_ctzl(item_size);
+    return true;
+}
+
+static bool check_size(const tw_reader *r, tw_buffer *buffer)
+{
+    if (buffer->kind == TW_BUFFER_ARRAY)
+        return check_array(r, buffer);
+
+    uint64_t elements = 1;
+    for (size_t i = 0; i < buffer->ndim; i++) {
+        if (__builtin_mul_overflow(elements, buffer->shape[i], &elements))
+            return TW_READER_FAIL(r, TW_ERR_LIMIT, "the product of a shape overflows");
+    }
+    uint64_t size = buffer->pooled ? buffer->ref.size : buffer->data.size;
+    size_t item_size = tw_item_size(buffer->kind, buffer->dtype);
+    bool fits = elements == 0 ? size == 0
+                              : size >= elements && size % elements == 0 &&
+                                    (item_size == 0 || size / elements == item_size);
+    return fits || TW_READER_FAIL(r, TW_ERR_MALFORMED,
+                                  "%" PRIu64 " bytes do not fit a shape of %" PRIu64
+                                  " elements and its dtype",
+                                  size, elements);
+}
+
+bool tw_read_buffer(tw_reader *r, tw_buffer_kind kind, size_t count, tw_buffer *buffer)
+{
+    bool has_device = kind == TW_BUFFER_TENSOR && count == 4;
+    if (!has_device && count != (kind == TW_BUFFER_ARRAY ? 2 : 3))
+        return TW_READER_FAIL(r, TW_ERR_MALFORMED, "a buffer cannot be an array of %zu items",
+                              count);
+    return read_layout(r, kind, buffer) && read_data(r, buffer) &&
+           (!has_device || read_text(r, "a device", &buffer->device)) && check_size(r, buffer);
+}
+
+static bool read_metadata(tw_reader *r, tw_buffer_kind kind, tw_buffer *buffer)
+{
+    if (kind != TW_BUFFER_ARRAY) {
+        tw_token token;
+        if (!tw_expect(r, TW_ARRAY, "a buffer's metadata", &token))
+            return false;
+        if (token.count != (kind == TW_BUFFER_TENSOR ? 3 : 2))
+            return TW_READER_FAIL(r, TW_ERR_MALFORMED, "a buffer's metadata cannot have %zu items",
+                                  token.count);
+    }
+    return read_layout(r, kind, buffer) &&
+           (kind != TW_BUFFER_TENSOR || read_text(r, "a device", &buffer->device)) &&
+           tw_expect_end(r);
+}
+
+bool tw_read_buffer_ext(const tw_reader *r, const tw_token *ext, tw_buffer *buffer)
+{
+    tw_reader inner = tw_reader_of(ext->bytes, r->error);
+    inner.start = r->start; /* so that errors give offsets in the frame */
+    uint64_t length;
+    tw_span metadata;
+    if (!tw_read_big_endian(&inner, 4, &length) || !tw_read_bytes(&inner, length, &metadata))
+        return false;
+    tw_span data = {inner.pos, tw_reader_left(&inner)};
+
+    inner.pos = metadata.data;
+    inner.end = data.data;
+    if (!read_metadata(&inner, (tw_buffer_kind)ext->ext_type, buffer))
+        return false;
+    buffer->data = data;
+    return check_size(&inner, buffer);
+}
+
+static void write_layout(tw_writer *w, const tw_buffer *buffer)
+{
+    if (buffer->kind != TW_BUFFER_ARRAY) {
+        tw_write_length(w, TW_ARRAY, buffer->ndim);
+        for (size_t i = 0; i < buffer->ndim; i++)
+            tw_write_uint(w, buffer->shape[i]);
+    }
+    tw_write_str(w, buffer->dtype);
+}
+
+static void write_ext(tw_writer *w, const tw_buffer *buffer)
+{
+    tw_writer metadata = tw_writer_on_heap(w->max_size, w->error);
+    if (buffer->kind != TW_BUFFER_ARRAY)
+        tw_write_length(&metadata, TW_ARRAY, buffer->kind == TW_BUFFER_TENSOR ? 3 : 2);
+    write_layout(&metadata, buffer);
+    if (buffer->kind == TW_BUFFER_TENSOR)
+        tw_write_str(&metadata, buffer->device.size ? buffer->device : tw_span_of("cpu"));
+
+    size_t length = tw_writer_size(&metadata);
+    uint32_t prefix = __builtin_bswap32((uint32_t)length);
+    tw_write_ext_head(w, (int8_t)buffer->kind, sizeof prefix + length + buffer->data.size);
+    tw_write_raw(w, (tw_span){(const uint8_t *)&prefix, sizeof prefix});
+    tw_write_raw(w, (tw_span){metadata.start, length});
+    tw_write_raw(w, buffer->data);
+    free(metadata.start);
+}
+
+static void write_slot_ref(tw_writer *w, const tw_slot_ref *ref)
+{
+    const uint64_t items[] = {ref->pid, ref->fd, ref->token, ref->slot, ref->generation, ref->size};
+    tw_write_form(w, TW_FORM_POOLED, TW_COUNT(items));
+    for (size_t i = 0; i < TW_COUNT(items); i++)
+        tw_write_uint(w, items[i]);
+}
+
+void tw_write_buffer(tw_writer *w, tw_dialect dialect, const tw_buffer *buffer)
+{
+    static const tw_form forms[] = {
+        [TW_BUFFER_ARRAY] = TW_FORM_ARRAY,
+        [TW_BUFFER_TENSOR] = TW_FORM_TENSOR,
+        [TW_BUFFER_NDARRAY] = TW_FORM_NDARRAY,
+    };
+    if (dialect == TW_DIALECT_EXT) {
+        write_ext(w, buffer);
+        return;
+    }
+    size_t count = buffer->kind == TW_BUFFER_ARRAY ? 2 : buffer->device.size ? 4 : 3;
+    if (dialect == TW_DIALECT_FORM)
+        tw_write_form(w, forms[buffer->kind], count);
+    else
+        tw_write_length(w, TW_ARRAY, count);
+
+    write_layout(w, buffer);
+    if (buffer->pooled)
+        write_slot_ref(w, &buffer->ref);
+    else
+        tw_write_bin(w, buffer->data);
+    if (count == 4)
+        tw_write_str(w, buffer->device);
+}

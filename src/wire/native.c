@@ -1,0 +1,128 @@
+#include "wire/native.h"
+
+#include <stdlib.h>
+
+enum {
+    MARKER_SIZE = 3,     /* fixext1, type, form */
+    HEADER_SIZE = 10,    /* fixext8, type, version, flags, six bytes of fingerprint */
+    FLAGS_AT = 3,        /* within the header */
+    SHARE_HEAD_SIZE = 9, /* array head, marker, and the id as a uint32 */
+};
+
+static const struct {
+    size_t least, most;
+} item_counts[] = {
+    [TW_FORM_ANY] = {1, 1},        [TW_FORM_TUPLE] = {0, SIZE_MAX},
+    [TW_FORM_SET] = {0, SIZE_MAX}, [TW_FORM_FROZENSET] = {0, SIZE_MAX},
+    [TW_FORM_BIGINT] = {1, 1},     [TW_FORM_TEXT] = {1, 1},
+    [TW_FORM_BYTEARRAY] = {1, 1},  [TW_FORM_ARRAY] = {2, 2},
+    [TW_FORM_TENSOR] = {3, 4},     [TW_FORM_NDARRAY] = {3, 3},
+    [TW_FORM_OBJECT] = {2, 2},     [TW_FORM_TABLE] = {2, SIZE_MAX},
+    [TW_FORM_SHARED] = {2, 2},     [TW_FORM_REF] = {1, 1},
+    [TW_FORM_PICKLE] = {1, 1},     [TW_FORM_POOLED] = {6, 6},
+};
+
+static bool read_header(tw_reader *r, tw_form_head *head)
+{
+    uint64_t type, word;
+    if (!tw_read_big_endian(r, 2, &type) || !tw_read_big_endian(r, 8, &word))
+        return false;
+    unsigned version = (unsigned)(word >> 56);
+    head->form = TW_FORM_MESSAGE;
+    head->flags = (unsigned)(word >> 48) & UINT8_MAX;
+    head->fingerprint = word & TW_FINGERPRINT_MASK;
+
+    if (version != TW_NATIVE_VERSION)
+        return TW_READER_FAIL(r, TW_ERR_UNSUPPORTED,
+                              "the frame has format version %u, and this tokenwire reads %d",
+                              version, TW_NATIVE_VERSION);
+    if (head->flags & ~(unsigned)(TW_FLAG_SHARED | TW_FLAG_POOLED))
+        return TW_READER_FAIL(r, TW_ERR_UNSUPPORTED, "unknown frame flags 0x%02x", head->flags);
+    if (head->count == 0 || (head->fingerprint == 0 && head->count > 1))
+        return TW_READER_FAIL(r, TW_ERR_MALFORMED, "this header cannot have %zu items after it",
+                              head->count);
+    return true;
+}
+
+bool tw_read_form(tw_reader *r, size_t count, tw_form_head *head)
+{
+    *head = (tw_form_head){.count = count - 1};
+    if (r->pos[0] == TW_MP_FIXEXT8)
+        return read_header(r, head);
+
+    tw_span marker;
+    if (!tw_read_bytes(r, MARKER_SIZE, &marker))
+        return false;
+    unsigned form = marker.data[2];
+    if (form == TW_FORM_NONE || form >= TW_COUNT(item_counts))
+        return TW_READER_FAIL(r, TW_ERR_UNSUPPORTED,
+                              "unknown form %u: the sender may have a newer tokenwire", form);
+    if (head->count < item_counts[form].least || head->count > item_counts[form].most)
+        return TW_READER_FAIL(r, TW_ERR_MALFORMED, "form %u cannot have %zu items", form,
+                              head->count);
+    head->form = (tw_form)form;
+    return true;
+}
+
+bool tw_peek_head(const tw_reader *r, tw_token *token, tw_form_head *head)
+{
+    tw_error ignored;
+    tw_error_clear(&ignored);
+    tw_reader ahead = *r;
+    ahead.error = &ignored;
+    return tw_read_head(&ahead, token, head);
+}
+
+static uint8_t *pack_marker(uint8_t *p, tw_form form)
+{
+    return tw_pack_head(p, TW_MP_FIXEXT1, 2, TW_NATIVE_EXT << 8 | (unsigned)form);
+}
+
+void tw_write_form(tw_writer *w, tw_form form, size_t count)
+{
+    tw_write_length(w, TW_ARRAY, 1 + count);
+    if (tw_reserve(w, MARKER_SIZE))
+        w->pos = pack_marker(w->pos, form);
+}
+
+void tw_write_header(tw_writer *w, uint64_t fingerprint, size_t count)
+{
+    tw_write_length(w, TW_ARRAY, 1 + count);
+    if (tw_reserve(w, HEADER_SIZE))
+        w->pos = tw_pack_head(tw_pack_byte(w->pos, TW_MP_FIXEXT8), TW_NATIVE_EXT, 8,
+                              (uint64_t)TW_NATIVE_VERSION << 56 | fingerprint);
+}
+
+void tw_set_frame_flags(tw_writer *w, unsigned flags)
+{
+    if (w->error->status != TW_OK)
+        return;
+    size_t array_head = w->start[0] == TW_MP_ARRAY32 ? 5 : w->start[0] == TW_MP_ARRAY16 ? 3 : 1;
+    w->start[array_head + FLAGS_AT] |= (uint8_t)flags;
+}
+
+static int by_offset(const void *a, const void *b)
+{
+    size_t left = ((const tw_share *)a)->offset, right = ((const tw_share *)b)->offset;
+    return (left > right) - (left < right);
+}
+
+void tw_insert_shares(tw_writer *w, tw_share *shares, size_t count)
+{
+    if (count == 0 || !tw_reserve(w, count * SHARE_HEAD_SIZE))
+        return;
+    qsort(shares, count, sizeof *shares, by_offset);
+
+    size_t unmoved = tw_writer_size(w);
+    w->pos += count * SHARE_HEAD_SIZE;
+    for (size_t i = count; i > 0; i--) {
+        tw_share share = shares[i - 1];
+        uint8_t *value = w->start + share.offset + i * SHARE_HEAD_SIZE;
+        memmove(value, w->start + share.offset, unmoved - share.offset);
+        unmoved = share.offset;
+
+        uint8_t *p = tw_pack_length(value - SHARE_HEAD_SIZE, TW_ARRAY, 3);
+        tw_pack_head(pack_marker(p, TW_FORM_SHARED), TW_MP_UINT32, 4, share.id);
+    }
+    tw_set_frame_flags(w, TW_FLAG_SHARED);
+}

@@ -1,0 +1,11 @@
+find_package(cmocka CONFIG REQUIRED)
+
+# One program for each file, which mirrors a file of src/.
+file(GLOB tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.c)
+foreach(source IN LISTS tests)
+  string(REGEX REPLACE "(.*)/(.*)\\.c" "\\1_\\2" name ${source})
+  add_executable(${name} ${source})
+  target_include_directories(${name} PRIVATE .)
+  target_link_libraries(${name} PRIVATE tokenwire_core ${CMOCKA_LIBRARIES})
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
