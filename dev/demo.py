@@ -1,0 +1,132 @@
+"""Serve a small model with real SGLang on tokenwire, ask it a few things and report the traffic."""
+
+import argparse
+import importlib.metadata
+import shutil
+import signal
+import sys
+import tempfile
+import textwrap
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import huggingface_hub
+import requests
+from huggingface_hub.errors import HFValidationError
+
+from dev.server import Server, ServerError, serve
+from dev.traffic import traffic_table
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+_PROMPTS = (
+    "What is the capital of France?",
+    "Write one sentence about the sea.",
+    "What does a message queue do? Answer briefly.",
+)
+_MAX_TOKENS = 48
+_MODEL_FILES = ["*.json", "*.jinja", "*.model", "*.safetensors", "*.txt"]
+_PROGRESS_INTERVAL_S = 10
+
+
+class DemoError(Exception):
+    """A failure whose message is all that the user needs."""
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m dev.demo", description=__doc__)
+    parser.add_argument(
+        "--model",
+        default=DEFAULT_MODEL,
+        help="a model's name on Hugging Face, or a folder (default: %(default)s)",
+    )
+    model = parser.parse_args().model
+
+    # The server has its own session, so no signal reaches it: unwind, which stops it.
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.default_int_handler)
+    try:
+        _run(model)
+    except (DemoError, ServerError, requests.RequestException) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("\nInterrupted. No server is left running.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _run(model: str) -> None:
+    _say(f"[1/3] Fetching {model}")
+    model_dir = _fetch(model)
+
+    release = importlib.metadata.version("sglang")
+    folder = Path(tempfile.mkdtemp(prefix="tokenwire-demo-"))
+    _say(f"[2/3] Starting SGLang {release} on the CPU with SGLANG_USE_PICKLE_IPC=0")
+    _say(f"      This takes about a minute. Log: {folder / 'server.log'}")
+    with serve(model_dir, folder, on_wait=_progress()) as server:
+        _say(f"[3/3] Sending {len(_PROMPTS)} prompts to {server.url}")
+        has_chat_template = _has_chat_template(model_dir)
+        for prompt in _PROMPTS:
+            _say(f"\n> {prompt}")
+            _say(textwrap.fill(_answer(server, prompt, chat=has_chat_template).strip(), 100))
+
+    table = traffic_table(server.stats_dir)
+    if table is None:
+        raise DemoError(f"SGLang answered, but no process used tokenwire. See {server.log_path}")
+    _say(f"\nMessages between SGLang's processes, as tokenwire counted them:\n\n{table}")
+    shutil.rmtree(folder)
+
+
+def _fetch(model: str) -> Path:
+    if Path(model).is_dir():
+        folder = Path(model)
+    else:
+        try:
+            folder = Path(huggingface_hub.snapshot_download(model, allow_patterns=_MODEL_FILES))
+        except (OSError, HFValidationError) as error:
+            reason = str(error).strip().partition("\n")[0]
+            raise DemoError(
+                f"{model!r} is not a folder, and Hugging Face did not provide it: {reason}"
+            ) from error
+    if not (folder / "config.json").is_file() or not any(folder.glob("*.safetensors")):
+        raise DemoError(f"{model!r} is not a model with config.json and safetensors weights")
+    return folder
+
+
+def _progress() -> Callable[[Server], None]:
+    start = time.monotonic()
+    reports = 0
+
+    def report(server: Server) -> None:
+        nonlocal reports
+        elapsed = time.monotonic() - start
+        if elapsed // _PROGRESS_INTERVAL_S > reports:
+            reports += 1
+            _say(f"      {elapsed:3.0f} s, processes started: {len(server.processes())}")
+
+    return report
+
+
+def _has_chat_template(model_dir: Path) -> bool:
+    config = model_dir / "tokenizer_config.json"
+    in_config = config.is_file() and b'"chat_template"' in config.read_bytes()
+    return in_config or any(model_dir.glob("chat_template.*"))
+
+
+def _answer(server: Server, prompt: str, *, chat: bool) -> str:
+    body = {"model": "default", "temperature": 0, "max_tokens": _MAX_TOKENS}
+    if chat:
+        messages = [{"role": "user", "content": prompt}]
+        reply = server.post("/v1/chat/completions", {**body, "messages": messages})
+        return str(reply["choices"][0]["message"]["content"])
+    return str(server.post("/v1/completions", {**body, "prompt": prompt})["choices"][0]["text"])
+
+
+def _say(text: str) -> None:
+    print(text, flush=True)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
