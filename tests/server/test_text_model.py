@@ -90,6 +90,8 @@ def test_every_process_uses_tokenwire(server, audit, topology):
 
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_answer_is_the_same_as_in_pickle_mode(server, audit, topology, reference, name):
+    if topology is COMPAT and name == "last_hidden_state":
+        pytest.skip("a stock 0.5.18 peer cannot read the flat vector, so compat mode replaces it")
     scenario = SCENARIOS[name]
     tolerance = ROUNDING if scenario.batched else topology.tolerance
 
@@ -101,7 +103,13 @@ def test_answer_is_the_same_as_in_pickle_mode(server, audit, topology, reference
 def test_odd_request_acts_as_in_pickle_mode_and_the_next_works(
     server, audit, topology, reference, name
 ):
-    assert_same(odd_request(server, name), reference[name], topology.tolerance)
+    answers = odd_request(server, name)
+
+    if topology is COMPAT and name == "nested_custom_params":
+        # A stock peer cannot read them, so the sender refuses.
+        assert all("custom_params" in str(answer["body"]["error"]) for answer in answers.values())
+    else:
+        assert_same(answers, reference[name], topology.tolerance)
     assert_same(SCENARIOS["single"].run(server), reference["single"], topology.tolerance)
     audit.assert_clean()
 
