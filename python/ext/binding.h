@@ -32,16 +32,16 @@ static inline binding *binding_of(const tw_type *type)
     return type->user;
 }
 
-TW_INLINE PyObject **field_slot(const binding *b, PyObject *record, size_t index)
+TW_INLINE PyObject **slot_at(PyObject *record, Py_ssize_t offset)
 {
-    return (PyObject **)(void *)((char *)record + b->offsets[index]);
+    return (PyObject **)(void *)((char *)record + offset);
 }
 
 /* Returns a new reference. */
 TW_INLINE PyObject *get_field(const binding *b, PyObject *record, size_t index)
 {
-    if (TW_LIKELY(b->offsets && *field_slot(b, record, index)))
-        return Py_NewRef(*field_slot(b, record, index));
+    if (TW_LIKELY(b->offsets && *slot_at(record, b->offsets[index])))
+        return Py_NewRef(*slot_at(record, b->offsets[index]));
     return PyObject_GetAttr(record, PyTuple_GET_ITEM(b->fields, index));
 }
 
@@ -51,7 +51,7 @@ TW_INLINE bool init_field(const binding *b, PyObject *record, size_t index, PyOb
     if (TW_UNLIKELY(!value))
         return false;
     if (TW_LIKELY(b->offsets)) {
-        Py_XSETREF(*field_slot(b, record, index), value);
+        Py_XSETREF(*slot_at(record, b->offsets[index]), value);
         return true;
     }
     int status = PyObject_GenericSetAttr(record, PyTuple_GET_ITEM(b->fields, index), value);

@@ -99,6 +99,13 @@ static void discard_slots(const engine_object *self, PyObject *frame)
     restore_exception(error);
 }
 
+/* Before 3.12 the collector runs from within allocations. Here it would only find a half-built
+ * message alive, and promote it to the generations that are costly to collect. */
+static bool pause_collector(void)
+{
+    return PY_VERSION_HEX < 0x030c0000 && PyGC_Disable();
+}
+
 PyObject *engine_decode(engine_object *self, PyObject *data)
 {
     Py_buffer view;
@@ -111,7 +118,10 @@ PyObject *engine_decode(engine_object *self, PyObject *data)
         .walk = {.engine = self, .error_type = self->state->decode_error},
         .gated = true,
     };
+    bool was_collecting = pause_collector();
     PyObject *value = decode_frame(&d);
+    if (was_collecting)
+        PyGC_Enable();
     Py_XDECREF(d.shared);
     if (!value && d.flags & TW_FLAG_POOLED)
         discard_slots(self, data);

@@ -50,10 +50,16 @@ PyObject *decode_fields(decoder *d, const tw_type *type, size_t count)
     if (ok && (count > type->count || (d->native && count < type->count)))
         ok = walk_fail(&d->walk, "wrong number of fields");
 
-    for (size_t i = 0; ok && i < type->count; i++) {
+    const uint8_t *at = d->in.pos;
+    const tw_member *members = type->members;
+    for (size_t i = 0; ok && i < count; i++) {
         s.index = (Py_ssize_t)i;
-        ok = TW_LIKELY(i < count) ? init_field(b, record, i, decode_next(d, type->members[i].type))
-                                  : init_default(d, b, record, i);
+        ok = init_field(b, record, i, decode_at(d, &at, members[i].type));
+    }
+    d->in.pos = at;
+    for (size_t i = count; ok && i < type->count; i++) {
+        s.index = (Py_ssize_t)i;
+        ok = init_default(d, b, record, i);
     }
     if (!ok && count != type->count)
         blame_layout(d, type, count);

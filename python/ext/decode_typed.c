@@ -20,13 +20,15 @@ TW_INLINE bool fill_items(decoder *d, PyObject **items, size_t count, const tw_m
     step s;
     if (!walk_enter(&d->walk, &s, NULL, count))
         return false;
+    const uint8_t *at = d->in.pos;
     size_t i = 0;
     for (; i < count; i++) {
         s.index = (Py_ssize_t)i;
-        items[i] = decode_next(d, types[fixed ? i : 0].type);
+        items[i] = decode_at(d, &at, types[fixed ? i : 0].type);
         if (TW_UNLIKELY(!items[i]))
             break;
     }
+    d->in.pos = at;
     walk_leave(&d->walk);
     return i == count;
 }

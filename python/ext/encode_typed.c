@@ -131,6 +131,26 @@ bool encode_pairs(encoder *e, const tw_type *key_type, const tw_type *value_type
     return ok && (left == 0 || changed_size(dict));
 }
 
+/* The same for the fields of a record that are all slots. */
+TW_INLINE size_t write_field_run(encoder *e, const binding *b, PyObject *record, size_t index)
+{
+    size_t count = b->record->count;
+    if ((size_t)(e->out.end - e->out.pos) < (count - index) * TW_MAX_HEAD)
+        return index;
+    const tw_member *members = b->record->members;
+    const Py_ssize_t *offsets = b->offsets;
+    uint8_t *p = e->out.pos;
+    for (; index < count; index++) {
+        PyObject *value = *slot_at(record, offsets[index]);
+        uint8_t *next = value ? pack_scalar(p, members[index].type->plain, value) : NULL;
+        if (!next)
+            break;
+        p = next;
+    }
+    e->out.pos = p;
+    return index;
+}
+
 bool encode_fields(encoder *e, const tw_type *record, PyObject *value, bool with_names)
 {
     const binding *b = binding_of(record);
@@ -139,13 +159,14 @@ bool encode_fields(encoder *e, const tw_type *record, PyObject *value, bool with
         return false;
     bool ok = true;
     for (size_t i = 0; ok && i < record->count; i++) {
-        const tw_member *member = &record->members[i];
         if (with_names)
-            tw_write_str(&e->out, member->name);
-        PyObject *slot = b->offsets ? *field_slot(b, value, i) : NULL;
-        if (slot && write_scalar(e, member->type, slot))
-            continue;
+            tw_write_str(&e->out, record->members[i].name);
+        else if (b->offsets)
+            i = write_field_run(e, b, value, i);
+        if (i == record->count)
+            break;
 
+        const tw_member *member = &record->members[i];
         s.index = (Py_ssize_t)i;
         PyObject *field = get_field(b, value, i);
         if (field) {

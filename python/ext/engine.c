@@ -62,6 +62,23 @@ static PyObject *engine_set_roots(engine_object *self, PyObject *args)
     Py_RETURN_NONE;
 }
 
+static bool tabulate_one_byte_values(engine_object *self)
+{
+    for (unsigned byte = 0; byte <= UINT8_MAX; byte++) {
+        tw_token token;
+        tw_reader r = tw_reader_of((tw_span){&(uint8_t){(uint8_t)byte}, 1}, &(tw_error){0});
+        if (!tw_read(&r, &token) || token.family > TW_INT)
+            continue;
+        self->one_byte_values[byte] = token.family == TW_INT    ? PyLong_FromLongLong(token.i)
+                                      : token.family == TW_BOOL ? PyBool_FromLong(token.boolean)
+                                                                : Py_NewRef(Py_None);
+        if (!self->one_byte_values[byte])
+            return false;
+        self->one_byte_families[byte] = (uint8_t)TW_BIT(token.family);
+    }
+    return true;
+}
+
 static bool start_tables(engine_object *self)
 {
     self->defined = PyList_New(0);
@@ -70,12 +87,6 @@ static bool start_tables(engine_object *self)
     self->by_name = PyDict_New();
     if (!self->defined || !self->bindings || !self->by_class || !self->by_name)
         return false;
-
-    for (size_t i = 0; i < TW_COUNT(self->small_ints); i++) {
-        self->small_ints[i] = PyLong_FromSize_t(i);
-        if (!self->small_ints[i])
-            return false;
-    }
 
     tw_error error = {0};
     self->any = self->root = self->stock_root = tw_types_add(&self->types, TW_KIND_ANY, 0);
@@ -110,7 +121,7 @@ static PyObject *engine_new(PyTypeObject *type, PyObject *args, PyObject *kwargs
     self->strict = strict;
     self->write_stock = write_stock;
     self->dialect = ext_dialect ? TW_DIALECT_EXT : TW_DIALECT_TUPLE;
-    if (!start_tables(self))
+    if (!start_tables(self) || !tabulate_one_byte_values(self))
         Py_CLEAR(self);
     return (PyObject *)self;
 }
@@ -141,8 +152,8 @@ static void engine_dealloc(engine_object *self)
     Py_XDECREF(self->by_name);
     for (size_t i = 0; i < TW_COUNT(self->unit_arrays); i++)
         Py_XDECREF(self->unit_arrays[i]);
-    for (size_t i = 0; i < TW_COUNT(self->small_ints); i++)
-        Py_XDECREF(self->small_ints[i]);
+    for (size_t i = 0; i < TW_COUNT(self->one_byte_values); i++)
+        Py_XDECREF(self->one_byte_values[i]);
     text_cache_clear(&self->texts);
     PyMem_Free(self->type_at);
     tw_types_reset(&self->types);

@@ -26,10 +26,13 @@ typedef struct engine_object {
     const tw_type *any;
     const tw_type *root, *stock_root; /* what a frame may hold besides a message */
 
-    PyObject *bindings;                 /* a set of every answer that the policy has given */
-    PyObject *by_class, *by_name;       /* the current ones */
-    PyObject *unit_arrays[128];         /* by typecode: an array.array of one item */
-    PyObject *small_ints[TW_MP_FIXMAP]; /* those that take one byte */
+    PyObject *bindings;           /* a set of every answer that the policy has given */
+    PyObject *by_class, *by_name; /* the current ones */
+    PyObject *unit_arrays[128];   /* by typecode: an array.array of one item */
+
+    /* By byte: the value that it is by itself, and that value's family as a set; or NULL and 0. */
+    PyObject *one_byte_values[UINT8_MAX + 1];
+    uint8_t one_byte_families[UINT8_MAX + 1];
     text_cache texts;
 } engine_object;
 

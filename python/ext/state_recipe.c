@@ -130,6 +130,14 @@ static PyObject *recipe_to_state(state_recipe *self, PyObject *object)
 
 /* Receiving */
 
+static bool same_text(PyObject *a, PyObject *b)
+{
+    return a == b ||
+           (PyUnicode_CheckExact(a) && PyUnicode_CheckExact(b) && PyUnicode_IS_ASCII(a) &&
+            PyUnicode_IS_ASCII(b) && PyUnicode_GET_LENGTH(a) == PyUnicode_GET_LENGTH(b) &&
+            memcmp(PyUnicode_DATA(a), PyUnicode_DATA(b), (size_t)PyUnicode_GET_LENGTH(a)) == 0);
+}
+
 /* Whether two dicts have the same keys in the same order, and, if asked, identical values. */
 static bool same_layout(PyObject *a, PyObject *b, bool values_too)
 {
@@ -138,69 +146,94 @@ static bool same_layout(PyObject *a, PyObject *b, bool values_too)
     PyObject *a_key, *a_value, *b_key, *b_value;
     for (Py_ssize_t i = 0, j = 0;
          PyDict_Next(a, &i, &a_key, &a_value) && PyDict_Next(b, &j, &b_key, &b_value);) {
-        if (!PyUnicode_CheckExact(a_key) || (values_too && a_value != b_value) ||
-            (a_key != b_key && PyUnicode_Compare(a_key, b_key) != 0))
+        if ((values_too && a_value != b_value) || !same_text(a_key, b_key))
             return false;
     }
     return true;
 }
 
-/* Moves each time that is set from the sender's monotonic clock to ours. */
-static int import_times(const state_recipe *self, PyObject *state)
+/* A dict to change and to keep: `dict` itself if the caller's is the only reference to it. */
+static PyObject *take_over(PyObject *dict)
 {
-    PyObject *theirs = PyDict_GetItem(state, PART(CLOCK_KEY)), *ours = clock_offset(self);
-    if (!theirs || !PyFloat_CheckExact(theirs) || !ours)
-        return 0;
-    double from = PyFloat_AS_DOUBLE(theirs), to = PyFloat_AS_DOUBLE(ours);
+    return Py_REFCNT(dict) == 1 ? Py_NewRef(dict) : PyDict_Copy(dict);
+}
+
+static bool has_float(PyObject *state, PyObject *key)
+{
+    PyObject *value = PyDict_GetItem(state, key);
+    return value && PyFloat_CheckExact(value);
+}
+
+/* What a state's values become. All are borrowed, and NULL if the state has no such key. */
+typedef struct imports {
+    PyObject *our_offset, *mode, *trace;
+} imports;
+
+static bool is_covered(const state_recipe *self, PyObject *state, imports *found)
+{
+    if (!same_layout(state, PART(TEMPLATE), false))
+        return false;
+    if (PART(CLOCK_KEY) != Py_None) {
+        found->our_offset = clock_offset(self);
+        bool ok = found->our_offset && has_float(state, PART(CLOCK_KEY));
+        for (Py_ssize_t i = 0; ok && i < PyTuple_GET_SIZE(PART(COPIED)); i++)
+            ok = has_float(state, PyTuple_GET_ITEM(PART(COPIED), i));
+        if (!ok)
+            return false;
+    }
+    if (PART(MODE_KEY) != Py_None) {
+        PyObject *value = PyDict_GetItem(state, PART(MODE_KEY));
+        found->mode =
+            value && PyUnicode_CheckExact(value) ? PyDict_GetItem(PART(MODES), value) : NULL;
+        if (!found->mode)
+            return false;
+    }
+    if (PART(TRACE_KEY) == Py_None)
+        return true;
+    found->trace = PyDict_GetItem(state, PART(TRACE_KEY));
+    return found->trace && same_layout(found->trace, PART(NULL_TRACE_STATE), true);
+}
+
+/* Moves each time that is set from the sender's monotonic clock to ours. */
+static int import_times(const state_recipe *self, PyObject *state, double our_offset)
+{
+    double their_offset = PyFloat_AsDouble(PyDict_GetItem(state, PART(CLOCK_KEY)));
     int result = 1;
     for (Py_ssize_t i = 0; result > 0 && i < PyTuple_GET_SIZE(PART(COPIED)); i++) {
-        PyObject *name = PyTuple_GET_ITEM(PART(COPIED), i), *time = PyDict_GetItem(state, name);
-        if (!time || !PyFloat_CheckExact(time))
-            return 0;
-        if (PyFloat_AS_DOUBLE(time) != 0)
-            result = store(state, name, PyFloat_FromDouble(PyFloat_AS_DOUBLE(time) + from - to));
+        PyObject *name = PyTuple_GET_ITEM(PART(COPIED), i);
+        double time = PyFloat_AsDouble(PyDict_GetItem(state, name));
+        if (time != 0)
+            result = store(state, name, PyFloat_FromDouble(time + their_offset - our_offset));
     }
     return result;
 }
 
-static int import_mode(const state_recipe *self, PyObject *state)
+static int import_trace(const state_recipe *self, PyObject *state, PyObject *trace_state)
 {
-    PyObject *value = PyDict_GetItem(state, PART(MODE_KEY));
-    PyObject *member =
-        value && PyUnicode_CheckExact(value) ? PyDict_GetItem(PART(MODES), value) : NULL;
-    return member ? store(state, PART(MODE_KEY), Py_NewRef(member)) : 0;
-}
-
-static int import_trace(const state_recipe *self, PyObject *state)
-{
-    PyObject *trace = PyDict_GetItem(state, PART(TRACE_KEY));
-    if (!trace || !same_layout(trace, PART(NULL_TRACE_STATE), true))
-        return 0;
-    PyObject *attributes = PyDict_Copy(trace);
-    int result = store(state, PART(TRACE_KEY),
-                       attributes ? instance_with(PART(NULL_TRACE_CLASS), attributes) : NULL);
+    PyObject *attributes = take_over(trace_state);
+    PyObject *trace = attributes ? instance_with(PART(NULL_TRACE_CLASS), attributes) : NULL;
     Py_XDECREF(attributes);
-    return result;
+    return store(state, PART(TRACE_KEY), trace);
 }
 
 static PyObject *recipe_from_state(state_recipe *self, PyObject *state)
 {
     if (PyDict_CheckExact(state) && PyDict_GET_SIZE(state) == 0)
         return instance_with(PART(CLASS), NULL);
-    if (!same_layout(state, PART(TEMPLATE), false))
+    imports found = {0};
+    if (!is_covered(self, state, &found))
         return PyObject_CallOneArg(PART(SLOW_FROM_STATE), state);
 
-    PyObject *attributes = PyDict_Copy(state);
+    double our_offset = found.our_offset ? PyFloat_AS_DOUBLE(found.our_offset) : 0;
+    PyObject *attributes = take_over(state);
     int result = attributes ? 1 : -1;
-    if (result > 0 && PART(CLOCK_KEY) != Py_None)
-        result = import_times(self, attributes);
-    if (result > 0 && PART(MODE_KEY) != Py_None)
-        result = import_mode(self, attributes);
-    if (result > 0 && PART(TRACE_KEY) != Py_None)
-        result = import_trace(self, attributes);
-    PyObject *object = result > 0    ? instance_with(PART(CLASS), attributes)
-                       : result == 0 ? PyObject_CallOneArg(PART(SLOW_FROM_STATE), state)
-                                     : NULL;
+    if (result > 0 && found.our_offset)
+        result = import_times(self, attributes, our_offset);
+    if (result > 0 && found.mode)
+        result = store(attributes, PART(MODE_KEY), Py_NewRef(found.mode));
+    if (result > 0 && found.trace)
+        result = import_trace(self, attributes, found.trace);
+    PyObject *object = result > 0 ? instance_with(PART(CLASS), attributes) : NULL;
     Py_XDECREF(attributes);
     return object;
 }

@@ -4,7 +4,6 @@ import time
 from typing import Any
 
 import zmq
-import zmq.asyncio
 
 from tokenwire import _pool
 
@@ -37,7 +36,7 @@ def milliseconds_left(socket: Any, start: float) -> int | None:
     return None if timeout < 0 else max(0, timeout - int(1000 * (time.monotonic() - start)))
 
 
-async def receive_frame(socket: zmq.asyncio.Socket, flags: int, start: float) -> bytes:
+async def receive_frame(socket: Any, flags: int, start: float) -> bytes:
     """Receive so that cancellation loses nothing.
 
     pyzmq's own receive takes the frame off the socket before the task wakes, and a task cancelled
@@ -47,9 +46,14 @@ async def receive_frame(socket: zmq.asyncio.Socket, flags: int, start: float) ->
     flags = int(flags)
     while True:
         try:
-            return await socket.recv(flags | NOBLOCK)
+            frame: bytes = await socket.recv(flags | NOBLOCK)
+            return frame
         except zmq.Again:
             if flags & NOBLOCK:
                 raise
-        if not await socket.poll(milliseconds_left(socket, start)):
-            raise zmq.Again
+            timeout = milliseconds_left(socket, start)
+            if timeout == 0:
+                raise
+        # Socket.poll comes down to this call, but builds a Poller and two more futures each time,
+        # which doubles the cost of a receive. Another task may get to the frame first.
+        await (socket._add_recv_event("poll") if timeout is None else socket.poll(timeout))

@@ -47,10 +47,8 @@ def bind(cls: type, max_bytes: int) -> Binding:
     return Binding(cls, name, to_state=adapter.to_state, from_state=adapter.from_state)
 
 
-def _scalar_adapter(cls: type) -> Adapter:
-    if issubclass(cls, np.bool_ | np.integer | np.float16 | np.float32 | np.float64) and (
-        cls is not np.timedelta64
-    ):
+def _scalar_adapter(cls: Any) -> Adapter:
+    if cls is not np.longdouble and np.dtype(cls).kind in "biuf":
         return Adapter(cls.item, lambda number: cls(_only(number, bool, int, float)))
     # No Python number holds the rest exactly.
     return Adapter(np.asarray, lambda array: _only(array, np.ndarray).reshape(())[()])
@@ -78,7 +76,7 @@ def _describe(dtype: np.dtype[Any]) -> Any:
     }
 
 
-def _build(description: Any) -> np.dtype[Any]:
+def _build(description: Any) -> Any:
     if isinstance(description, list):
         return np.dtype((_build(description[0]), tuple(description[1])))
     if isinstance(description, dict):
@@ -95,7 +93,7 @@ def _text(dtype: np.dtype[Any]) -> str:
     return description if isinstance(description, str) else json.dumps(description)
 
 
-def _parse(text: str) -> np.dtype[Any]:
+def _parse(text: str) -> Any:
     return _build(json.loads(text) if text.startswith(("{", "[")) else text)
 
 
@@ -133,7 +131,7 @@ def object_array(shape: Any, dtype: Any, items: Any) -> Any:
 # What numpy's pickles call. Its own __setstate__ methods trust their input, so none is used.
 
 
-def _unpickle_dtype(args: tuple[Any, ...], state: Any) -> np.dtype[Any]:
+def _unpickle_dtype(args: tuple[Any, ...], state: Any) -> Any:
     _, byte_order, subarray, names, fields, size, _, flags, *extra = state
     if subarray is not None:
         return np.dtype(subarray)

@@ -25,7 +25,7 @@ def adapter_for(cls: type) -> Adapter:
     return Adapter(_reduced_state, lambda state: _from_reduced(cls, state))
 
 
-def _has_own_reduce(cls: type) -> bool:
+def _has_own_reduce(cls: Any) -> bool:
     return cls.__reduce_ex__ is not object.__reduce_ex__ or cls.__reduce__ is not object.__reduce__
 
 

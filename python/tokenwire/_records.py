@@ -35,7 +35,7 @@ def tag_of(cls: type) -> str:
     return tag if isinstance(tag, str) else ""
 
 
-def layout_of(cls: type, known: Mapping[str, type]) -> Layout:
+def layout_of(cls: Any, known: Mapping[str, type]) -> Layout:
     """`known` resolves forward references to classes that were defined inside a function."""
     hints = _hints(cls, known)
     post_init = getattr(cls, "__post_init__", None)

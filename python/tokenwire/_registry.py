@@ -29,7 +29,7 @@ def _library(name: str) -> Any:
     return module and importlib.import_module(module)
 
 
-def subclasses_of(base: type) -> Iterator[type]:
+def subclasses_of(base: type[object]) -> Iterator[type]:
     for cls in base.__subclasses__():
         yield cls
         yield from subclasses_of(cls)

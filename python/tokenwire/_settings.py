@@ -43,10 +43,11 @@ def uses_pickle(transport: Transport | None = None) -> bool:
 def mode() -> Mode:
     if uses_pickle():
         return "pickle"
-    text = _text("TOKENWIRE").lower() or "native"
-    if text == "native" or text == "compat" or text == "off":
-        return text
-    raise ValueError(f"TOKENWIRE must be native, compat or off, not {os.environ['TOKENWIRE']!r}")
+    modes: dict[str, Mode] = {"": "native", "native": "native", "compat": "compat", "off": "off"}
+    text = _text("TOKENWIRE")
+    if text.lower() not in modes:
+        raise ValueError(f"TOKENWIRE must be native, compat or off, not {text!r}")
+    return modes[text.lower()]
 
 
 def allowed_classes() -> list[str]:

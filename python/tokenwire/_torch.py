@@ -14,6 +14,9 @@ from tokenwire._names import qualified_name
 from tokenwire._objects import Adapter
 
 _TENSOR = 2  # tw_buffer_kind
+# From this size on, an expanded view is expanded again by the receiver. SGLang sends megabytes of
+# placeholder zeros as such views.
+_WORTH_EXPANDING = 64 * 1024
 
 
 def find_dtype(name: str) -> torch.dtype | None:
@@ -41,6 +44,8 @@ def _to_buffer(max_bytes: int, tensor: Any) -> tuple[tuple[int, ...], str, str, 
         return None
     if tensor.nbytes > max_bytes:  # before an expanded view is spelled out
         raise EncodeError(f"a tensor of {tensor.nbytes} bytes is over the limit of {max_bytes}")
+    if tensor.nbytes >= _WORTH_EXPANDING and 0 in tensor.stride() and not tensor.is_contiguous():
+        return None
     elements = tensor.resolve_conj().resolve_neg().cpu().contiguous()
     # A contiguous tensor can still have any stride along a dimension of length 1.
     flat = elements.as_strided((elements.numel(),), (1,))
@@ -69,7 +74,9 @@ def _to_state(tensor: Any) -> dict[str, Any]:
         raise EncodeError(
             "quantized, nested and compressed sparse tensors are not supported; send their parts"
         )
-    return state | {"data": tensor.detach().as_subclass(torch.Tensor)}
+    data = tensor.detach().as_subclass(torch.Tensor)
+    distinct = tuple(slice(1 if stride == 0 else None) for stride in data.stride())
+    return state | {"shape": data.shape, "data": data[distinct].contiguous()}
 
 
 def _from_state(state: dict[str, Any], *, parameter: bool = False) -> torch.Tensor:
@@ -84,7 +91,7 @@ def _from_state(state: dict[str, Any], *, parameter: bool = False) -> torch.Tens
             state["indices"], state["data"], state["shape"], check_invariants=True
         )
     else:
-        tensor = state["data"]
+        tensor = state["data"].expand(size(state["shape"])).detach()
     if parameter:
         tensor = torch.nn.Parameter(tensor, requires_grad=False)
     tensor.__dict__.update(state["attributes"].items())

@@ -14,7 +14,9 @@ _Static_assert(sizeof(size_t) == 8, "sums of 32-bit lengths must not overflow a 
 #define TW_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define TW_INLINE static inline __attribute__((always_inline))
 #define TW_NOINLINE __attribute__((noinline))
-#define TW_COLD __attribute__((cold, noinline))
+/* For a rare path. Not the `cold` attribute: with it GCC 12 decides that most of the encoder is
+ * cold too, and optimizes it for size. */
+#define TW_COLD __attribute__((noinline))
 #define TW_PRINTF(text, first) __attribute__((format(printf, text, first)))
 #define TW_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 

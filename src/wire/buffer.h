@@ -38,10 +38,10 @@ typedef struct tw_slot_ref {
 /* The spans point into the frame. `data` is in C order and may have any alignment. */
 typedef struct tw_buffer {
     tw_buffer_kind kind;
+    bool pooled;
     tw_span dtype;  /* "q", "bfloat16" or "<f4", by kind */
     tw_span device; /* a tensor's; empty means the CPU */
     tw_span data;   /* empty if pooled */
-    bool pooled;
     tw_slot_ref ref;
     size_t ndim; /* an array has one, and only the readers fill it in */
     uint64_t shape[TW_MAX_DIMS];

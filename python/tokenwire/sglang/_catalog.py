@@ -27,6 +27,8 @@ _CLASSES = {
         "MultimodalInputFormat",
         "Modality",
     ),
+    "srt.managers.req_types": ("MultimodalInputs",),
+    "srt.multimodal.processors.unlimited_ocr_v2": ("UnlimitedOCRV2ProcessorOutput",),
     "srt.multimodal.modality": ("MultimodalInputFormat", "Modality"),
     "srt.multimodal.media_io": ("ImageData", "VideoData"),
     "srt.utils.common": ("ImageData", "VideoData"),

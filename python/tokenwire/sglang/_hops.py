@@ -4,7 +4,7 @@ pickle and no shared-memory segment of their own either.
 
 import inspect
 from collections.abc import Iterator
-from types import ModuleType, SimpleNamespace
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 from tokenwire import _settings
@@ -17,6 +17,8 @@ _BETWEEN_RANKS = {
     "sglang.srt.utils.process_group": ("broadcast_pyobj", "point_to_point_pyobj"),
     "sglang.srt.managers.scheduler_components.request_receiver": ("_broadcast_via_exchange",),
 }
+# It broadcasts objects of its own, which are no part of a request, and so keeps its pickles.
+_CACHE = "sglang.srt.mem_cache.hybrid_cache.hybrid_cache_controller"
 # An encoder pickles EmbeddingData in a method, and its receivers call safe_pickle_loads.
 _ENCODERS = ("sglang.srt.disaggregation.encode_server", "sglang.srt.disaggregation.encoder.server")
 _RECEIVERS = (
@@ -28,11 +30,20 @@ _RECEIVERS = (
 def replace(transport: Transport, patches: Patches) -> None:
     codec = SimpleNamespace(dumps=transport.encode, loads=transport.decode)
 
+    stock: dict[str, FunctionType] = {}
+
     def between_ranks(module: ModuleType) -> None:
         for name in _BETWEEN_RANKS[module.__name__]:
             function = vars(module).get(name)
             if inspect.isfunction(function) and function.__module__ == module.__name__:
+                stock[name] = FunctionType(
+                    function.__code__, vars(module), name, function.__defaults__
+                )
                 patches.redirect(module, function, "pickle", codec)
+
+    def cache(module: ModuleType) -> None:
+        if "broadcast_pyobj" in vars(module):
+            patches.set_global(module, "broadcast_pyobj", stock["broadcast_pyobj"])
 
     def encoder(module: ModuleType) -> None:
         for method in _methods(module):
@@ -43,7 +54,7 @@ def replace(transport: Transport, patches: Patches) -> None:
         patches.set_global(module, "safe_pickle_loads", transport.decode)
 
     def features(module: ModuleType) -> None:
-        own_segment = vars(module).get("_wrap_shm_or_inline")
+        own_segment: Any = vars(module).get("_wrap_shm_or_inline")
 
         def choose(tensor: Any, *args: Any, **kwargs: Any) -> Any:
             # A slot has one owner, while SGLang's handle lets every rank map the same pages.
@@ -61,6 +72,7 @@ def replace(transport: Transport, patches: Patches) -> None:
     ):
         for name in names:
             patches.when_imported(name, patch)
+    patches.when_imported(_CACHE, cache)
     patches.when_imported("sglang.srt.managers.mm_utils", features)
 
 

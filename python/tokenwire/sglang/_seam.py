@@ -4,24 +4,28 @@ The bodies run with the globals of `io_struct`, where `_tokenwire` is the proces
 """
 
 import inspect
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any, cast
 
 from tokenwire.sglang._patches import Patches
 from tokenwire.sglang._transport import Transport
 
-_tokenwire = cast(Transport, None)  # only for the type checker
+# Only for the type checker. The last two are the Transport's methods, a lookup closer.
+_tokenwire = cast(Transport, None)
+_tokenwire_encode = cast(Callable[[Any], bytes], None)
+_tokenwire_decode = cast(Callable[[bytes], Any], None)
 
 
 def msgpack_encode(obj: Any) -> bytes:
     try:
-        return _tokenwire.encode(obj)
+        return _tokenwire_encode(obj)
     except _tokenwire.EncodeError as error:
         return _tokenwire.encode_damaged(obj, None, error)
 
 
 def msgpack_decode(data: bytes) -> Any:
-    return _tokenwire.decode(data)
+    return _tokenwire_decode(data)
 
 
 def sock_send(socket: Any, obj: Any, flags: int = 0) -> Any:
@@ -51,6 +55,10 @@ def unwrap_object_fields_from_pickle(obj: Any) -> Any:
 
 def wrap_as_pickle(obj: Any) -> Any:
     return obj
+
+
+def _do_nothing(self: Any) -> None:
+    pass
 
 
 _REQUIRED = (
@@ -96,6 +104,21 @@ def replace(io_struct: ModuleType, transport: Transport, patches: Patches) -> No
         del bodies["wrap_as_pickle"]
 
     patches.set_global(io_struct, "_tokenwire", transport)
+    patches.set_global(io_struct, "_tokenwire_encode", transport.encode)
+    patches.set_global(io_struct, "_tokenwire_decode", transport.decode)
     for name, model in bodies.items():
         if hasattr(io_struct, name):
             patches.replace_body(getattr(io_struct, name), model)
+    for method in _field_wrappers(io_struct) if transport.native else ():
+        patches.replace_body(method, _do_nothing)
+
+
+def _field_wrappers(io_struct: ModuleType) -> Iterator[Any]:
+    """The methods of requests that do nothing but wrap or unwrap their fields."""
+    for cls in vars(io_struct).values():
+        for name in ("wrap_pickle_fields", "unwrap_pickle_fields") if isinstance(cls, type) else ():
+            method = vars(cls).get(name)
+            if inspect.isfunction(method) and not method.__closure__:
+                calls = set(method.__code__.co_names) - set(cls.__struct_fields__)
+                if calls and all(call.endswith(("_as_pickle", "_from_pickle")) for call in calls):
+                    yield method

@@ -61,7 +61,7 @@ def _read_recipe(cls: type, slow: Adapter) -> Recipe:
         type(probe.trace_ctx),
         state.get("trace_ctx", {}),
         clock_key,
-        vars(sys.modules[cls.__module__]),
+        vars(sys.modules[cls.__mro__[-2].__module__]),
         _CLOCK_NAME,
         *slow,
     )

@@ -57,7 +57,7 @@ class Transport:
             frame = self.encode_damaged(obj, destination, error)
         return send_frame(socket, frame, flags)
 
-    def encode_damaged(self, obj: Any, destination: object, error: EncodeError) -> bytes:
+    def encode_damaged(self, obj: Any, destination: object, error: Exception) -> bytes:
         """Encode an output or a reply that has bad values. For a request, raise `error`."""
         name = type(obj).__name__
         if not name.endswith(("Output", "AbortReq", "Metrics")):
