@@ -1,0 +1,164 @@
+"""The socket helpers, over real ZeroMQ."""
+
+import asyncio
+import pickle
+import time
+
+import numpy as np
+import pytest
+import zmq
+
+from tokenwire import (
+    Codec,
+    DecodeError,
+    EncodeError,
+    Message,
+    async_sock_recv,
+    async_sock_send,
+    sock_recv,
+    sock_send,
+)
+
+
+class Numbered(Message):
+    number: int
+
+
+@pytest.fixture(params=["pickle", "msgpack"])
+def transport(request):
+    return request.param
+
+
+@pytest.mark.parametrize(
+    ("setting", "is_pickle"), [(None, True), ("1", True), ("0", False), (" False\r", False)]
+)
+def test_the_environment_selects_the_transport(connect, monkeypatch, setting, is_pickle):
+    if setting:
+        monkeypatch.setenv("SGLANG_USE_PICKLE_IPC", setting)
+    sender, receiver = connect()
+    sock_send(sender, Numbered(1))
+    sock_send(sender, Numbered(2))
+    read = pickle.loads if is_pickle else Codec(Numbered).decode
+    assert (read(receiver.recv()), sock_recv(receiver)) == (Numbered(1), Numbered(2))
+
+
+def test_a_setting_that_makes_no_sense_is_named(connect, monkeypatch):
+    sender, _ = connect()
+    with pytest.raises(ValueError, match="transport must be 'pickle' or 'msgpack', not 'json'"):
+        sock_send(sender, 1, transport="json")
+    monkeypatch.setenv("SGLANG_USE_PICKLE_IPC", "maybe")
+    with pytest.raises(ValueError, match="SGLANG_USE_PICKLE_IPC must be 1 or 0, not 'maybe'"):
+        sock_send(sender, 1)
+
+
+def test_sides_that_disagree_on_the_transport_are_told_so(connect, transport):
+    sender, receiver = connect()
+    sock_send(sender, Numbered(1), transport="msgpack" if transport == "pickle" else "pickle")
+    with pytest.raises(DecodeError, match="both sides must use the same transport"):
+        sock_recv(receiver, transport=transport)
+
+
+def test_errors_are_raised_and_the_next_message_arrives(connect):
+    sender, receiver = connect()
+    with pytest.raises(EncodeError, match=r"Numbered\.number: expected int, got float"):
+        sock_send(sender, Numbered(5.0), transport="msgpack")
+    sender.send(b"\x07")
+    sock_send(sender, Numbered(1), transport="msgpack")
+    with pytest.raises(DecodeError, match="expected a message, got int 7"):
+        sock_recv(receiver, transport="msgpack")
+    assert sock_recv(receiver, transport="msgpack") == Numbered(1)
+
+
+def test_a_codec_can_be_given(connect):
+    sender, receiver = connect()
+    options = {"transport": "msgpack", "codec": Codec(Numbered, strict=False)}
+    sock_send(sender, Numbered("five"), **options)
+    assert sock_recv(receiver, **options) == Numbered("five")
+
+
+def test_a_message_class_that_is_defined_again_replaces_the_older_one(connect):
+    sender, receiver = connect()
+    for _ in range(2):
+
+        class Again(Message):
+            pass
+
+        sock_send(sender, Again(), transport="msgpack")
+        assert type(sock_recv(receiver, transport="msgpack")) is Again
+
+
+@pytest.mark.parametrize("pool", [False, True])
+def test_a_buffer_that_changes_after_it_is_sent_arrives_as_it_was(connect, transport, pool):
+    sender, receiver = connect()
+    data = np.ones(1 << 20)
+    sock_send(sender, data, transport=transport, pool=pool)
+    data[:] = 0
+    assert sock_recv(receiver, transport=transport).all()
+
+
+def test_an_empty_socket_raises_again_by_flag_or_by_timeout(connect, transport):
+    async def check():
+        _, receiver = connect(asynchronous=True)
+        with pytest.raises(zmq.Again):
+            await async_sock_recv(receiver, zmq.NOBLOCK, transport=transport)
+        receiver.rcvtimeo = 20
+        with pytest.raises(zmq.Again):
+            await async_sock_recv(receiver, transport=transport)
+
+    asyncio.run(check())
+    with pytest.raises(zmq.Again):
+        sock_recv(connect()[1], zmq.NOBLOCK, transport=transport)
+
+
+async def lost_to_cancellation(connect, timeout, send, receive):
+    """Cancel a receive at each turn of the loop after a message has come. Count those lost."""
+    sender, receiver = connect(asynchronous=True)
+    receiver.rcvtimeo, lost = timeout, 0
+    for turns in range(12):
+        task = asyncio.create_task(receive(receiver))
+        await asyncio.sleep(0.01)
+        await send(sender, turns)
+        time.sleep(0.02)  # it arrives, and the loop has not turned
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        task.cancel()
+        await asyncio.wait([task])
+        if not task.cancelled():
+            assert task.result() == turns
+        elif await receiver.poll(300):
+            assert await receive(receiver) == turns
+        else:
+            lost += 1
+    return lost
+
+
+@pytest.mark.parametrize("timeout", [-1, 20_000])
+def test_cancelling_a_receive_loses_no_message_where_pyzmq_does(connect, transport, timeout):
+    async def send(socket, value):
+        await async_sock_send(socket, value, transport=transport)
+
+    async def ours(socket):
+        return await async_sock_recv(socket, transport=transport)
+
+    async def pyzmq(socket):
+        frame = await socket.recv()
+        return pickle.loads(frame) if transport == "pickle" else Codec(int).decode(frame)
+
+    assert asyncio.run(lost_to_cancellation(connect, timeout, send, pyzmq)) > 0
+    assert asyncio.run(lost_to_cancellation(connect, timeout, send, ours)) == 0
+
+
+@pytest.mark.parametrize("timeout", [-1, 20_000])
+def test_concurrent_receivers_get_each_message_once(connect, transport, timeout):
+    async def run():
+        sender, receiver = connect(asynchronous=True)
+        receiver.rcvtimeo = timeout
+        tasks = [
+            asyncio.create_task(async_sock_recv(receiver, transport=transport)) for _ in range(20)
+        ]
+        for number in range(20):
+            await asyncio.sleep(0.001 * (number % 2))
+            await async_sock_send(sender, number, transport=transport)
+        return sorted(await asyncio.wait_for(asyncio.gather(*tasks), 20))
+
+    assert asyncio.run(run()) == list(range(20))

@@ -1,0 +1,42 @@
+"""These tests run the plugin in this process, on the installed SGLang's own functions."""
+
+import os
+from unittest import mock
+
+import pytest
+
+import tokenwire.sglang
+
+MODES = {
+    "pickle": {"SGLANG_USE_PICKLE_IPC": "1"},
+    "native": {"SGLANG_USE_PICKLE_IPC": "0", "TOKENWIRE": "native"},
+    "compat": {"SGLANG_USE_PICKLE_IPC": "0", "TOKENWIRE": "compat"},
+    "off": {"SGLANG_USE_PICKLE_IPC": "0", "TOKENWIRE": "off"},
+}
+
+
+@pytest.fixture
+def use():
+    """Switch to a mode, with any further settings, until the next switch or the test's end."""
+
+    def use(mode, **settings):
+        os.environ.update(MODES[mode], **settings)
+        assert tokenwire.sglang.install() == mode
+
+    with mock.patch.dict(os.environ):
+        yield use
+    tokenwire.sglang.install()
+
+
+@pytest.fixture
+def native(use):
+    use("native")
+
+
+@pytest.fixture
+def counters(use, tmp_path):
+    """Native mode, and a function that reads this process's counters."""
+    from tokenwire._stats import read_stats
+
+    use("native", TOKENWIRE_STATS=str(tmp_path / "stats"))
+    return lambda: read_stats(tmp_path / "stats")[0]
