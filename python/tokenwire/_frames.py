@@ -47,6 +47,8 @@ async def receive_frame(socket: Any, flags: int, start: float) -> bytes:
     while True:
         try:
             frame: bytes = await socket.recv(flags | NOBLOCK)
+            # That may have used up the descriptor's edge, which other tasks were waiting for.
+            socket._schedule_remaining_events()
             return frame
         except zmq.Again:
             if flags & NOBLOCK:

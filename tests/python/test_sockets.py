@@ -2,6 +2,7 @@
 
 import asyncio
 import pickle
+import threading
 import time
 
 import numpy as np
@@ -149,16 +150,21 @@ def test_cancelling_a_receive_loses_no_message_where_pyzmq_does(connect, transpo
 
 
 @pytest.mark.parametrize("timeout", [-1, 20_000])
-def test_concurrent_receivers_get_each_message_once(connect, transport, timeout):
+def test_concurrent_receivers_get_each_message_once_and_none_stalls(connect, timeout):
     async def run():
         sender, receiver = connect(asynchronous=True)
-        receiver.rcvtimeo = timeout
-        tasks = [
-            asyncio.create_task(async_sock_recv(receiver, transport=transport)) for _ in range(20)
-        ]
-        for number in range(20):
-            await asyncio.sleep(0.001 * (number % 2))
-            await async_sock_send(sender, number, transport=transport)
-        return sorted(await asyncio.wait_for(asyncio.gather(*tasks), 20))
+        sender, receiver.rcvtimeo = zmq.Socket.shadow(sender.underlying), timeout
 
-    assert asyncio.run(run()) == list(range(20))
+        def send():
+            for number in range(10):
+                sock_send(sender, number)
+                time.sleep(number * 2e-5)
+
+        for _ in range(200):
+            tasks = [asyncio.create_task(async_sock_recv(receiver)) for _ in range(10)]
+            (thread := threading.Thread(target=send)).start()
+            done, _ = await asyncio.wait(tasks, timeout=10)
+            thread.join()
+            assert sorted(task.result() for task in done) == list(range(10))
+
+    asyncio.run(run())
