@@ -3,8 +3,8 @@
 tokenwire.pth runs this when Python starts. SGLang's own plugin entry point would not do: it
 misses detokenizers, routers and web workers, and it swallows errors.
 
-Every program in the environment pays for this file, so it imports nothing, and adds one
-dictionary lookup to each import.
+Every program in the environment pays for this file, so it imports nothing, and adds two
+string comparisons to each import.
 """
 
 import sys
@@ -22,6 +22,12 @@ started = False
 _callbacks: "dict[str, Callable[[ModuleType], None]]" = {}
 
 
+def _has_setting() -> bool:
+    import os
+
+    return "SGLANG_USE_PICKLE_IPC" in os.environ
+
+
 class _Loader:
     """Runs a callback as the last step of an import, so that its errors are the import's."""
 
@@ -34,18 +40,22 @@ class _Loader:
     def exec_module(self, module: "Any") -> None:
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
-        _callbacks[module.__name__](module)
+        if module.__name__ in _callbacks:
+            _callbacks[module.__name__](module)
 
 
 class _Finder:
     def find_spec(
         self, name: str, path: "Sequence[str] | None", target: "ModuleType | None" = None
     ) -> "ModuleSpec | None":
-        if name not in _callbacks:
+        # A module of SGLang's can get its callback while it is being imported, if it is the first
+        # to import the seam.
+        if name != SEAM and not (name.startswith("sglang.srt.") and _has_setting()):
             return None
         for finder in sys.meta_path:
-            spec = None if finder is self else finder.find_spec(name, path, target)
-            if spec is not None:
+            can_find = finder is not self and hasattr(finder, "find_spec")
+            spec = finder.find_spec(name, path, target) if can_find else None
+            if spec is not None and spec.loader is not None:
                 spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
                 return spec
         return None
@@ -55,16 +65,14 @@ _finder = _Finder()
 
 
 def after_import(name: str, callback: "Callable[[ModuleType], None]") -> None:
-    """Call `callback` with the module `name` whenever that is imported from now on."""
+    """Call `callback` with SGLang's module `name` whenever an import of it ends."""
     _callbacks[name] = callback
     if _finder not in sys.meta_path:
         sys.meta_path.insert(0, _finder)
 
 
 def _install(_: "ModuleType") -> None:
-    import os
-
-    if "SGLANG_USE_PICKLE_IPC" in os.environ:
+    if _has_setting():
         import tokenwire.sglang
 
         tokenwire.sglang.install()

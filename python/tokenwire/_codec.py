@@ -2,7 +2,7 @@
 
 import types
 import typing
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tokenwire import _records
@@ -20,7 +20,8 @@ T = TypeVar("T")
 def _choices(annotations: Any) -> list[Any]:
     if typing.get_origin(annotations) in (typing.Union, types.UnionType):
         annotations = typing.get_args(annotations)
-    if not isinstance(annotations, list | tuple | set | frozenset):
+    is_one = typing.get_origin(annotations) or isinstance(annotations, type | str)
+    if is_one or not isinstance(annotations, Collection | Iterator):
         return [annotations]
     return [choice for annotation in annotations for choice in _choices(annotation)]
 

@@ -5,10 +5,8 @@ from typing import Any
 
 from tokenwire import _records
 from tokenwire._codec import Codec
-from tokenwire._errors import Error
 from tokenwire._message import Message, on_new_message
 from tokenwire._mooncake import MooncakeMMUrlItem
-from tokenwire._names import qualified_name
 from tokenwire._policy import Policy
 from tokenwire._registry import Catalog, subclasses_of
 
@@ -17,12 +15,9 @@ class _EveryMessage(Catalog):
     def is_message(self, cls: type) -> bool:
         return issubclass(cls, Message)
 
-    def find_message(self, name: str) -> type | None:
-        # A class that was defined again, as in a notebook, replaces the older one.
-        found = {qualified_name(c): c for c in subclasses_of(Message) if _records.tag_of(c) == name}
-        if len(found) > 1:
-            raise Error(f"{' and '.join(found)} both travel as {name!r}; pass a Codec to choose")
-        return next(iter(found.values()), None)
+    def find_messages(self, name: str) -> list[type]:
+        # The newest first, since a class may have been defined again, as in a notebook.
+        return [cls for cls in subclasses_of(Message) if _records.tag_of(cls) == name][::-1]
 
 
 @functools.cache

@@ -25,9 +25,11 @@ class Layout(NamedTuple):
 
 
 def is_record(cls: object) -> bool:
-    return isinstance(cls, type) and (
-        issubclass(cls, msgspec.Struct) or dataclasses.is_dataclass(cls)
-    )
+    if not isinstance(cls, type):
+        return False
+    # A record is made without its __new__, which one built on a dict, say, cannot do without.
+    is_simple = cls.__new__ is object.__new__
+    return issubclass(cls, msgspec.Struct) or (is_simple and dataclasses.is_dataclass(cls))
 
 
 def tag_of(cls: type) -> str:

@@ -55,8 +55,9 @@ class Catalog:
     def is_message(self, cls: type) -> bool:
         return cls in self._messages.values()
 
-    def find_message(self, name: str) -> type | None:
-        return self._messages.get(name)
+    def find_messages(self, name: str) -> list[type]:
+        """The messages that travel as `name`, the likeliest first."""
+        return [self._messages[name]] if name in self._messages else []
 
     def find_class(self, name: str) -> type | None:
         return None
@@ -113,7 +114,10 @@ class Registry:
         with self._lock:
             if name == "builtins.type":
                 return self._bind_object(type)
-            cls = self._catalog.find_message(name) or self.find_class(name)
+            if messages := self._catalog.find_messages(name):
+                fitting = (c for c in messages if self._bind_record(c).fingerprint == fingerprint)
+                return self._bind_record(next(fitting, messages[0]))
+            cls = self.find_class(name)
             if cls is None and "." not in name:
                 raise DecodeError(f"{name!r:.200} is not a known message type")
             if cls is None:

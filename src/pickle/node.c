@@ -11,6 +11,13 @@ typedef struct checker {
     tw_error *error;
 } checker;
 
+/* A call may copy its bytes each time that they are used, so they weigh as the words they fill. */
+static uint64_t own_weight(const tw_node *node)
+{
+    bool has_bytes = node->kind >= TW_NODE_BIGINT && node->kind < TW_NODE_LIST;
+    return 1 + (has_bytes ? node->bytes.size / sizeof(uint64_t) : 0);
+}
+
 static bool check(const checker *c, tw_node *node, unsigned depth)
 {
     if (node->height == ON_PATH)
@@ -24,7 +31,7 @@ static bool check(const checker *c, tw_node *node, unsigned depth)
 
     uint32_t tallest = 0;
     node->height = ON_PATH;
-    node->weight = 1;
+    node->weight = own_weight(node);
     for (size_t i = 0; node->kind >= TW_NODE_LIST && i < node->count; i++) {
         tw_node *item = node->items[i];
         if (!item)

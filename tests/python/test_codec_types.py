@@ -219,6 +219,18 @@ def test_post_init_runs_on_the_receiver_and_its_error_has_a_path():
         codec.decode(codec.encode(cls([sent])))
 
 
+def test_a_dataclass_built_on_a_container_keeps_its_items():
+    @dataclasses.dataclass
+    class Output(dict):
+        loss: float
+
+    sent = Output(0.5)
+    sent["logits"] = [1]
+    codec = Codec(Output, allow=[Output])
+    got = codec.decode(codec.encode(sent))
+    assert (type(got), got.loss, dict(got)) == (Output, 0.5, {"logits": [1]})
+
+
 def test_a_message_lists_its_fields():
     assert [(f.name, f.type, f.required) for f in Request.fields()] == [
         ("rid", str, True),

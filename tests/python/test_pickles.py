@@ -133,6 +133,12 @@ def test_names_that_are_allowed_cannot_be_misused(call, reason):
         unwrap_from_pickle(wrap(call), codec=Codec(Job, allow=[Legacy]))
 
 
+def test_one_blob_cannot_be_copied_without_end():
+    blob = bytes(1 << 20)
+    with pytest.raises(DecodeError, match="shared references expand past the limit"):
+        unwrap_from_pickle(wrap([Calls(bytearray, blob) for _ in range(100_000)]))
+
+
 def test_a_refused_module_is_not_imported(tmp_path, monkeypatch):
     (tmp_path / "planted.py").write_text("raise SystemExit('imported')")
     monkeypatch.syspath_prepend(tmp_path)

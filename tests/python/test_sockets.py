@@ -5,6 +5,7 @@ import pickle
 import threading
 import time
 
+import msgspec
 import numpy as np
 import pytest
 import zmq
@@ -86,6 +87,14 @@ def test_a_message_class_that_is_defined_again_replaces_the_older_one(connect):
 
         sock_send(sender, Again(), transport="msgpack")
         assert type(sock_recv(receiver, transport="msgpack")) is Again
+
+
+def test_message_classes_of_one_name_are_told_apart_by_their_layout(connect):
+    sender, receiver = connect()
+    twins = [msgspec.defstruct("Twin", [(name, int)], bases=(Message,)) for name in "ab"]
+    for cls in twins * 2:
+        sock_send(sender, cls(1), transport="msgpack")
+        assert sock_recv(receiver, transport="msgpack") == cls(1)
 
 
 @pytest.mark.parametrize("pool", [False, True])

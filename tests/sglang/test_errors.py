@@ -60,6 +60,14 @@ def test_a_bad_value_in_a_batch_becomes_none_and_the_rest_arrives(counters, conn
     assert "BatchTokenIDOutput.customized_info['k'][0][1]" in record.message
 
 
+def test_a_batch_over_the_frame_limit_loses_only_its_largest_field(use, caplog):
+    use("native", TOKENWIRE_MAX_FRAME="10000")
+    sent = batch(2, customized_info={"k": [[bytes(6000)], [bytes(6001)]]}, token_steps=[[1], [2]])
+    got = io_struct.msgpack_decode(io_struct.msgpack_encode(sent))
+    assert (got.rids, got.token_steps, got.customized_info) == (sent.rids, [[1], [2]], None)
+    assert "larger than the limit of 10000 bytes" in caplog.text
+
+
 def test_in_compat_mode_none_goes_where_a_stock_peer_accepts_it(use):
     use("compat")
     sent = batch(2, dp_ranks=[Unknown(), 1], token_steps=[[Unknown()], [2]])

@@ -11,6 +11,7 @@ from sglang.srt.managers.io_struct import sock_recv, sock_send  # before any ins
 
 import tokenwire.sglang
 from tests.sglang.messages import request
+from tests.sglang.test_multimodal import encoder
 from tokenwire import DecodeError
 
 PING = io_struct.AbortReq(rid="r")
@@ -116,3 +117,14 @@ def test_the_hook_imports_nothing_for_other_programs_or_in_pickle_mode(unknown_s
     in_pickle_mode = run(f"import sglang.srt.managers.io_struct; {report}", unknown_sglang)
     other_program = run(f"import json; {report}", unknown_sglang, SGLANG_USE_PICKLE_IPC="0")
     assert in_pickle_mode.stdout == other_program.stdout == "True False\n"
+
+
+def test_a_module_that_is_the_first_to_import_the_seam_is_patched_too(tmp_path):
+    code = (
+        f"import {encoder.__name__} as receiver; "
+        "from sglang.srt.managers import io_struct, mm_utils; "
+        "print(receiver.safe_pickle_loads == io_struct._tokenwire.decode, "
+        "mm_utils._wrap_shm_or_inline.__module__)"
+    )
+    output = run(code, tmp_path, SGLANG_USE_PICKLE_IPC="0").stdout
+    assert output.splitlines()[-1] == "True tokenwire.sglang._hops"

@@ -12,7 +12,8 @@ from tokenwire._objects import Adapter
 from tokenwire._registry import Catalog, subclasses_of
 from tokenwire.sglang import _time_stats
 
-# By the modules that have held them. Classes that a message's annotations name need no entry.
+# By the modules that have held them. Those of io_struct, and those that a message's
+# annotations name, need no entry.
 _CLASSES = {
     "srt.observability.req_time_stats": (
         "APIServerReqTimeStats",
@@ -49,7 +50,6 @@ _CLASSES = {
         ("EmbeddingData", "MultiModalEmbeddingData"),
     ),
     "srt.disaggregation.utils": ("DisaggregationMode",),
-    "srt.managers.io_struct": ("MMInputsProcessError",),
     "srt.managers.data_parallel_controller": ("WorkerPortHandshake",),
     "test.scripted_runtime.io_struct": (
         "RunScript",
@@ -80,18 +80,19 @@ class SGLangCatalog(Catalog):
         listed = issubclass(cls, self._bases) or cls in self._io_struct._all_types
         return listed and _records.is_record(cls) and cls is not self._io_struct.PickleWrapper
 
-    def find_message(self, name: str) -> type | None:
-        return next((cls for cls in self.messages() if _records.tag_of(cls) == name), None)
+    def find_messages(self, name: str) -> list[type]:
+        return [cls for cls in self.messages() if _records.tag_of(cls) == name]
 
     def find_class(self, name: str) -> type | None:
         module, _, short = name.rpartition(".")
-        if not module.startswith("sglang.") or short not in _NAMES:
+        is_listed = module.startswith("sglang.") and short in _NAMES
+        if not is_listed and module != self._io_struct.__name__:
             return None
         if short in _CLASSES.get(module.removeprefix("sglang."), ()):
             return import_class(name)
         # A later release may have moved it. Its new module is not imported on a frame's word.
         found = vars(sys.modules[module]).get(short) if module in sys.modules else None
-        return found if isinstance(found, type) else None
+        return found if isinstance(found, type) and found.__module__ == module else None
 
     def adapter_for(self, cls: type) -> Adapter:
         adapter = _objects.adapter_for(cls)

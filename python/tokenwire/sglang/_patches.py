@@ -55,5 +55,6 @@ class Patches:
         """Call `patch` on the module `name`, now or as soon as it is imported."""
         _tokenwire_hook.after_import(name, patch)
         self._undo.append(lambda: _tokenwire_hook.after_import(name, lambda _: None))
-        if name in sys.modules:
-            patch(sys.modules[name])
+        module = sys.modules.get(name)
+        if module is not None and not getattr(module.__spec__, "_initializing", False):
+            patch(module)

@@ -6,6 +6,7 @@ outputs are sent with their bad values replaced, and bad frames are dropped.
 
 import copy
 import logging
+import math
 import time
 from types import ModuleType
 from typing import Any
@@ -68,11 +69,32 @@ class Transport:
             obj = _as_failure(obj, f"the reply could not be encoded: {error}")
 
         errors: list[Exception] = []
-        frame: bytes = self.encode(obj, destination, errors)
+        while True:
+            try:
+                frame: bytes = self.encode(obj, destination, errors)
+                break
+            except EncodeError as refusal:  # no one value is at fault: the frame is too large
+                obj = self._without_largest_field(obj, refusal)
+                errors = [refusal]
         self.counters.values[REPLACED] += len(errors)
         if errors:
             logger.error("%s is sent with None for %d value(s): %s", name, len(errors), errors[0])
         return frame
+
+    def _without_largest_field(self, obj: Any, refusal: Exception) -> Any:
+        def size(name: str) -> float:
+            try:
+                return len(self.policy.engine.encode(getattr(obj, name)))
+            except EncodeError:
+                return math.inf
+
+        fields = obj.__struct_fields__[2:]  # after the ids and the routes
+        payload = [name for name in fields if getattr(obj, name) is not None]
+        if not payload or not self.native:
+            raise refusal
+        smaller = copy.copy(obj)
+        setattr(smaller, max(payload, key=size), None)
+        return smaller
 
     def receive(self, socket: Any, flags: int) -> Any:
         start = time.monotonic()
