@@ -23,9 +23,11 @@ STREAMS: dict[str, Callable[[], list[Any]]] = {
     "token batch, 32 rows": lambda: messages.batches(32, 64),
     "token batch, 256 rows": lambda: messages.batches(256, 16),
     "the same, metrics on": lambda: messages.batches(256, 16, metrics=True),
+    "the same, no time_stats": lambda: messages.batches(256, 16, stats=False),
     "text batch, 256 rows": lambda: messages.batches(256, 16, text=True),
     "64 rows, top-5 logprobs": lambda: messages.batches(64, 16, logprobs=True),
     "16 embeddings of 1,024": lambda: messages.embeddings(16, 1024, 4),
+    "abort": lambda: [io_struct.AbortReq(rid=r.rid) for r in messages.requests(1, 256)],
 }
 
 Trip = Callable[[Any], Any]

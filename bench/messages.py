@@ -140,7 +140,13 @@ def _step(rng: random.Random, rids: list[str]) -> dict[str, Any]:
 
 
 def batches(
-    rows: int, count: int, *, text: bool = False, metrics: bool = False, logprobs: bool = False
+    rows: int,
+    count: int,
+    *,
+    text: bool = False,
+    metrics: bool = False,
+    logprobs: bool = False,
+    stats: bool = True,
 ) -> list[Any]:
     rng = random.Random(0)
     cls = io_struct.BatchStrOutput if text else io_struct.BatchTokenIDOutput
@@ -148,7 +154,7 @@ def batches(
         build(
             cls,
             **_step(rng, rids),
-            **_time_stats(rng, rids, metrics),
+            **(_time_stats(rng, rids, metrics) if stats else {}),
             **(_logprobs(rng, rows) if logprobs else {}),
         )
         for rids in _steps(rng, rows, count)

@@ -28,7 +28,8 @@ def is_record(cls: object) -> bool:
     if not isinstance(cls, type):
         return False
     # A record is made without its __new__, which one built on a dict, say, cannot do without.
-    is_simple = cls.__new__ is object.__new__
+    new: object = cls.__new__
+    is_simple = new is object.__new__
     return issubclass(cls, msgspec.Struct) or (is_simple and dataclasses.is_dataclass(cls))
 
 
