@@ -3,6 +3,8 @@ project(tokenwire VERSION 0.1.0 LANGUAGES C)
 
 option(TOKENWIRE_TESTS "Build the C tests, which need cmocka" OFF)
 option(TOKENWIRE_PYTHON "Build the Python extension" OFF)
+option(TOKENWIRE_LIBRARY "Build libtokenwire and the command, which need libzmq and jansson" ON)
+option(TOKENWIRE_BENCH "Build the C benchmark, which needs msgpack-c" OFF)
 set(TOKENWIRE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 set(CMAKE_C_STANDARD 11)
@@ -22,10 +24,20 @@ endif()
 # The layers that need nothing but the C library. The Python extension links these alone.
 file(GLOB core_sources CONFIGURE_DEPENDS src/wire/*.c src/pickle/*.c src/schema/*.c src/pool/*.c)
 add_library(tokenwire_core OBJECT ${core_sources})
-target_include_directories(tokenwire_core PUBLIC src)
+target_include_directories(tokenwire_core PUBLIC include src)
 
 if(TOKENWIRE_PYTHON)
   add_subdirectory(python)
+endif()
+
+if(TOKENWIRE_LIBRARY)
+  include(cmake/library.cmake)
+  include(cmake/install.cmake)
+  add_subdirectory(examples)
+endif()
+
+if(TOKENWIRE_BENCH)
+  add_subdirectory(bench/c)
 endif()
 
 if(TOKENWIRE_TESTS)

@@ -12,10 +12,19 @@ C_FILES = $(shell find $(wildcard src include python tests bench examples) -name
 # $(call build,PRESET,FOLDER)
 build = cmake --preset $(1) --log-level=WARNING && cmake --build $(2) -j $(JOBS) -- -s
 
-.PHONY: all venv packages run test test-full check test-c test-python lint format bench clean
+.PHONY: all install example schemas venv packages run test test-full check test-c test-python lint format bench clean
 
 all: packages
 	$(call build,release,build)
+
+install: all
+	cmake --install build --prefix '$(PREFIX)'
+
+example: all
+	@sh examples/pipeline/run.sh build/examples
+
+schemas: venv
+	$(PY) -m tokenwire export --output schemas/$(SGLANG).json
 
 packages:
 	@sh dev/packages.sh
@@ -38,7 +47,7 @@ run: venv
 test: test-c test-python
 	$(PY) -m pytest tests/server -m 'not slow'
 
-test-full: test-c venv
+test-full: all test-c venv
 	$(PY) -m pytest tests
 	$(MAKE) test SGLANG=0.5.18 VENV=.venv-0.5.18
 

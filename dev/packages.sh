@@ -2,7 +2,7 @@
 # Installs the system packages that the C library, its tests and its benchmarks need.
 set -eu
 
-packages="build-essential cmake pkg-config libcmocka-dev"
+packages="build-essential cmake pkg-config libzmq3-dev libjansson-dev libcmocka-dev libmsgpack-dev"
 
 missing=
 for package in $packages; do

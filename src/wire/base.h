@@ -2,10 +2,7 @@
 #ifndef TW_WIRE_BASE_H
 #define TW_WIRE_BASE_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <string.h>
+#include <tokenwire/base.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "buffers travel as little-endian bytes");
 _Static_assert(sizeof(size_t) == 8, "sums of 32-bit lengths must not overflow a size_t");
@@ -20,26 +17,33 @@ _Static_assert(sizeof(size_t) == 8, "sums of 32-bit lengths must not overflow a 
 #define TW_PRINTF(text, first) __attribute__((format(printf, text, first)))
 #define TW_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
-/* Bytes that someone else owns. Text in a span has no terminator. */
-typedef struct tw_span {
-    const uint8_t *data;
-    size_t size;
-} tw_span;
-
 static inline tw_span tw_span_of(const char *text)
 {
     return (tw_span){(const uint8_t *)text, strlen(text)};
 }
 
+static inline tw_span tw_span_of_text(tw_text text)
+{
+    return (tw_span){(const uint8_t *)text.data, text.size};
+}
+
+static inline tw_text tw_text_of(tw_span span)
+{
+    return (tw_text){(const char *)span.data, span.size};
+}
+
+static inline bool tw_span_is(tw_span span, const char *text)
+{
+    return tw_text_is(tw_text_of(span), text);
+}
+
+/* The arguments of "%.*s" for a name from the input, cut to a length that suits a message. */
+#define TW_SHOW(span) (int)((span).size < 100 ? (span).size : 100), (const char *)(span).data
+
 static inline bool tw_span_equal(tw_span a, tw_span b)
 {
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
-
-typedef struct tw_limits {
-    size_t max_frame;   /* bytes */
-    unsigned max_depth; /* containers within containers */
-} tw_limits;
 
 #define TW_DEFAULT_LIMITS ((tw_limits){.max_frame = (size_t)1 << 31, .max_depth = 256})
 

@@ -1,0 +1,54 @@
+# libtokenwire, <tokenwire/sglang.h> and the command.
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(tokenwire_zmq REQUIRED IMPORTED_TARGET libzmq)
+pkg_check_modules(tokenwire_jansson REQUIRED IMPORTED_TARGET jansson>=2.14)
+set(dependencies PkgConfig::tokenwire_zmq PkgConfig::tokenwire_jansson)
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated}/tokenwire)
+
+file(GLOB schemas CONFIGURE_DEPENDS schemas/*.json)
+add_custom_command(
+  OUTPUT ${generated}/builtin.c
+  COMMAND ${CMAKE_COMMAND} -D FOLDER=${PROJECT_SOURCE_DIR}/schemas -D OUTPUT=${generated}/builtin.c
+          -P ${CMAKE_CURRENT_LIST_DIR}/embed_schemas.cmake
+  DEPENDS ${schemas} ${CMAKE_CURRENT_LIST_DIR}/embed_schemas.cmake)
+
+# The layers above the core.
+file(GLOB upper_sources CONFIGURE_DEPENDS
+  src/message/*.c src/sampling/*.c src/json/*.c src/channel/*.c src/structgen/*.c)
+list(REMOVE_ITEM upper_sources ${core_sources} ${PROJECT_SOURCE_DIR}/src/structgen/main.c)
+add_library(tokenwire_upper OBJECT ${upper_sources} ${generated}/builtin.c)
+target_link_libraries(tokenwire_upper PUBLIC tokenwire_core ${dependencies})
+set(objects $<TARGET_OBJECTS:tokenwire_core> $<TARGET_OBJECTS:tokenwire_upper>)
+
+add_executable(structgen src/structgen/main.c)
+target_link_libraries(structgen PRIVATE tokenwire_core tokenwire_upper)
+add_custom_command(
+  OUTPUT ${generated}/tokenwire/sglang.h
+  COMMAND structgen ${generated}/tokenwire/sglang.h
+  DEPENDS structgen)
+add_custom_target(tokenwire_structs DEPENDS ${generated}/tokenwire/sglang.h)
+
+add_library(tokenwire_shared SHARED ${objects})
+add_library(tokenwire_static STATIC ${objects})
+set_target_properties(tokenwire_shared PROPERTIES
+  EXPORT_NAME tokenwire VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+set_target_properties(tokenwire_static PROPERTIES EXPORT_NAME static)
+foreach(library IN ITEMS tokenwire_shared tokenwire_static)
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME tokenwire)
+  add_dependencies(${library} tokenwire_structs)
+  target_link_libraries(${library} PRIVATE ${dependencies})
+  target_include_directories(${library} INTERFACE
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${generated}>)
+endforeach()
+
+# For our own programs, which may also use the headers of src/.
+add_library(tokenwire_internal INTERFACE)
+target_include_directories(tokenwire_internal INTERFACE src)
+target_link_libraries(tokenwire_internal INTERFACE tokenwire_static ${dependencies})
+
+file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(tokenwire ${command_sources})
+target_link_libraries(tokenwire PRIVATE tokenwire_internal)

@@ -1,0 +1,6 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c pipeline/*.c)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE tokenwire_shared)
+endforeach()

@@ -1,0 +1,71 @@
+/* Sends and receives messages over a ZeroMQ socket. */
+#ifndef TOKENWIRE_CHANNEL_H
+#define TOKENWIRE_CHANNEL_H
+
+#include <tokenwire/message.h>
+
+/* Only one thread may use a channel at a time. */
+typedef struct tw_channel tw_channel;
+
+typedef enum tw_pattern {
+    TW_PUSH = 1,
+    TW_PULL,
+    TW_DEALER,
+    TW_REQ,
+    TW_REP,
+    TW_PUB,
+    TW_SUB, /* subscribed to everything */
+    TW_PAIR,
+} tw_pattern;
+
+/* Timeouts are in milliseconds, or one of these. */
+enum {
+    TW_FOREVER = -1,
+    TW_NO_WAIT = 0,
+};
+
+/* Opens a socket that has no endpoint yet. As in SGLang, its queues have no bound. It sends:
+ *
+ *   pickle   by default;
+ *   msgpack  if SGLANG_USE_PICKLE_IPC=0;
+ *   native   if TOKENWIRE=native is set as well.
+ *
+ * It receives all three. `context` is a ZeroMQ context to share, which must outlive the channel, or
+ * NULL for one of its own. Returns NULL on an error. */
+TW_API tw_channel *tw_channel_open(const tw_schema *schema, tw_pattern pattern, void *context,
+                                   tw_error *error);
+
+/* Waits up to two seconds (ZMQ_LINGER) for what was sent to leave. Messages that were received
+ * stay valid. NULL is fine. */
+TW_API void tw_channel_close(tw_channel *channel);
+
+/* Each can be called several times. */
+TW_API bool tw_channel_bind(tw_channel *channel, const char *endpoint, tw_error *error);
+TW_API bool tw_channel_connect(tw_channel *channel, const char *endpoint, tw_error *error);
+
+/* The format that it sends. Setting it overrides the environment. */
+TW_API tw_format tw_channel_format(const tw_channel *channel);
+TW_API void tw_channel_set_format(tw_channel *channel, tw_format format);
+
+/* With SGLANG_LOG_PICKLE_IPC_OBJECTS=1, `log` gets a line for each pickle that the channel sends or
+ * receives: its message, field, class and size. The line lasts for the call. */
+typedef void tw_log_fn(void *user, const char *line);
+TW_API void tw_channel_set_log(tw_channel *channel, tw_log_fn *log, void *user);
+
+/* Sends a message, which stays the caller's. One that came in the channel's format goes as it is.
+ * Fails with TW_ERR_TIMEOUT if no peer can take it in time. */
+TW_API bool tw_channel_send(tw_channel *channel, tw_message *message, int timeout, tw_error *error);
+
+/* Returns the next message, for the caller to free, or NULL. TW_ERR_TIMEOUT means that none came in
+ * time. A frame that cannot be decoded is consumed and its error returned; the channel goes on. */
+TW_API tw_message *tw_channel_recv(tw_channel *channel, int timeout, tw_error *error);
+
+/* For poll or epoll. The descriptor becomes readable when something may have changed, not while
+ * messages wait. So before each wait, receive with TW_NO_WAIT until TW_ERR_TIMEOUT. The channel
+ * owns it. */
+TW_API int tw_channel_fd(const tw_channel *channel);
+
+/* The ZeroMQ socket, for zmq_poll and zmq_setsockopt. The channel owns it. */
+TW_API void *tw_channel_socket(const tw_channel *channel);
+
+#endif

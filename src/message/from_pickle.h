@@ -1,0 +1,17 @@
+/* Rewrites a pickle as native msgpack. Nothing that it names is imported or called: a call that is
+ * not known to rebuild a struct, an enum or a buffer becomes an object with that name. */
+#ifndef TW_MESSAGE_FROM_PICKLE_H
+#define TW_MESSAGE_FROM_PICKLE_H
+
+#include "pickle/reader.h"
+#include "schema/schema.h"
+
+/* For both, the writer's error is the result. */
+
+/* Writes a whole frame. */
+void tw_pickle_to_frame(const tw_schema *schema, tw_span pickle, tw_writer *w);
+
+/* Writes the unpickler's next pickle as an undeclared value. */
+void tw_pickle_to_value(const tw_schema *schema, tw_unpickler *u, tw_writer *w);
+
+#endif

@@ -1,0 +1,13 @@
+/* The validator's fast path. A batch is mostly long lists of small values: numbers, None, request
+ * ids, a few token ids. These functions pass over such values by their raw bytes, and stop at
+ * anything else, valid or not, for the plain path to judge. */
+#ifndef TW_MESSAGE_RUNS_H
+#define TW_MESSAGE_RUNS_H
+
+#include "schema/type.h"
+
+/* Passes over up to `count` values of `type` at `*pos`, and returns how many. One of them may be a
+ * container, but no deeper. */
+size_t tw_pass_run(const uint8_t **pos, const uint8_t *end, const tw_type *type, size_t count);
+
+#endif

@@ -1,0 +1,18 @@
+/* Opens the pickles and extensions that a message holds. */
+#ifndef TW_MESSAGE_SEALED_H
+#define TW_MESSAGE_SEALED_H
+
+#include "message/message.h"
+
+/* The sealed value at this place, or NULL if it is an ordinary one. */
+tw_sealed *tw_sealed_at(tw_value value);
+
+/* What it holds. If that cannot be read, the result is absent and the message has the error. */
+tw_value tw_unseal(tw_message *message, tw_sealed *sealed);
+
+static inline bool tw_is_pickled(const tw_sealed *sealed)
+{
+    return !sealed->is_extension || sealed->ext_type == TW_EXT_PICKLED_VALUE;
+}
+
+#endif

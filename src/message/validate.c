@@ -1,0 +1,461 @@
+#include "message/validate.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "message/path.h"
+#include "message/runs.h"
+#include "wire/utf8.h"
+
+#define FAIL_AT(v, at, status, ...)                                                                \
+    TW_FAIL((v)->in.error, status, (size_t)((at) - (v)->in.start), __VA_ARGS__)
+
+typedef struct validator {
+    tw_reader in;
+    tw_message *message;
+    const tw_type *any;
+    bool stock, quick;
+    unsigned levels_left;
+    size_t group;
+    tw_verdict stopped; /* why, if not for an error */
+    tw_path path;
+} validator;
+
+static bool check_value(validator *v, const tw_type *type);
+
+static bool mismatch(validator *v, const uint8_t *at, const tw_type *type, tw_span got)
+{
+    return tw_fail_mismatch(v->in.error, (size_t)(at - v->in.start), type, got);
+}
+
+static bool read_name(validator *v, const char *what, tw_span *name)
+{
+    tw_token token;
+    if (!tw_expect(&v->in, TW_STR, what, &token))
+        return false;
+    *name = token.bytes;
+    return tw_is_utf8(*name) || FAIL_AT(v, name->data, TW_ERR_MALFORMED, "%s is not UTF-8", what);
+}
+
+static bool enter(validator *v)
+{
+    if (v->levels_left == 0)
+        return TW_READER_FAIL(&v->in, TW_ERR_LIMIT, "values nest deeper than the limit of %u",
+                              v->message->schema->limits.max_depth);
+    v->levels_left--;
+    return true;
+}
+
+static bool leave(validator *v)
+{
+    v->levels_left++;
+    return true;
+}
+
+/* Containers */
+
+static bool check_items(validator *v, const tw_type *type, size_t count)
+{
+    if (!enter(v))
+        return false;
+    bool quick = v->quick && v->levels_left > 0;
+    for (size_t i = 0; i < count; i++) {
+        if (quick)
+            i += tw_pass_run(&v->in.pos, v->in.end, type, count - i);
+        if (i < count && !check_value(v, type))
+            return tw_path_index(&v->path, i);
+    }
+    return leave(v);
+}
+
+static bool check_fixed_tuple(validator *v, const uint8_t *at, const tw_type *type, size_t count)
+{
+    if (count != type->count)
+        return FAIL_AT(v, at, TW_ERR_TYPE, "expected a tuple of %zu items, got %zu", type->count,
+                       count);
+    if (!enter(v))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        if (!check_value(v, type->members[i].type))
+            return tw_path_index(&v->path, i);
+    }
+    return leave(v);
+}
+
+static bool blame_key(validator *v, const uint8_t *at, size_t index)
+{
+    tw_reader r = v->in;
+    r.pos = at;
+    tw_token key;
+    tw_form_head head;
+    return tw_peek_head(&r, &key, &head) && tw_path_key(&v->path, &key, index);
+}
+
+static bool check_pairs(validator *v, const tw_type *keys, const tw_type *values, size_t count)
+{
+    if (!enter(v))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        const uint8_t *key = v->in.pos;
+        if (!check_value(v, keys) || !check_value(v, values))
+            return blame_key(v, key, i);
+    }
+    return leave(v);
+}
+
+/* Records */
+
+static bool check_field(validator *v, const tw_type *record, size_t index)
+{
+    const tw_member *field = &record->members[index];
+    v->group += tw_detail_of(record)->is_message;
+    /* Most fields of most messages are None. */
+    if (v->in.pos < v->in.end && *v->in.pos == TW_MP_NIL && field->type->plain & TW_BIT(TW_NIL)) {
+        v->in.pos++;
+        return true;
+    }
+    return check_value(v, field->type) || tw_path_name(&v->path, field->name);
+}
+
+static bool check_left_out(validator *v, const tw_type *record, size_t index)
+{
+    if (tw_detail_of(record)->fields[index].fallback.size > 0)
+        return true;
+    (void)TW_READER_FAIL(&v->in, TW_ERR_SCHEMA, "this field is required, and the frame lacks it");
+    return tw_path_name(&v->path, record->members[index].name);
+}
+
+static bool wrong_count(validator *v, const tw_type *record, size_t count)
+{
+    return TW_READER_FAIL(&v->in, TW_ERR_SCHEMA,
+                          "the sender's %s has %zu fields, and that of schema %s has %zu",
+                          record->name.data, count, v->message->schema->name, record->count);
+}
+
+/* A stock sender may leave out defaults at the end. */
+static bool check_fields(validator *v, const tw_type *record, size_t count, bool is_root)
+{
+    if (count > record->count || (count < record->count && !v->stock))
+        return wrong_count(v, record, count);
+    if (!enter(v))
+        return false;
+    tw_message *m = v->message;
+    for (size_t i = 0; i < count; i++) {
+        if (is_root && i < TW_INDEXED_FIELDS)
+            m->fields[m->indexed++] = v->in.pos;
+        if (!check_field(v, record, i))
+            return false;
+    }
+    for (size_t i = count; i < record->count; i++) {
+        if (!check_left_out(v, record, i))
+            return false;
+    }
+    return leave(v);
+}
+
+static bool check_named_field(validator *v, const tw_type *record, size_t guess, uint64_t *seen)
+{
+    tw_span name;
+    if (!read_name(v, "a field's name", &name))
+        return false;
+    bool is_tag = record->tag.size > 0 && tw_span_equal(name, record->tag_field);
+    size_t i = is_tag ? record->count : tw_field_index(record, name, guess);
+    if (i == record->count && !is_tag)
+        return FAIL_AT(v, name.data, TW_ERR_SCHEMA, "%s has no field \"%.*s\" in schema %s",
+                       record->name.data, TW_SHOW(name), v->message->schema->name);
+    if (seen[i / 64] >> i % 64 & 1)
+        return FAIL_AT(v, name.data, TW_ERR_MALFORMED, "\"%.*s\" comes twice", TW_SHOW(name));
+    seen[i / 64] |= (uint64_t)1 << i % 64;
+    if (!is_tag)
+        return check_field(v, record, i);
+    return read_name(v, "a tag", &name) &&
+           (tw_span_equal(name, record->tag) || mismatch(v, name.data, record, name));
+}
+
+static bool check_named_fields(validator *v, const tw_type *record, size_t count)
+{
+    uint64_t seen[TW_MAX_FIELDS / 64 + 1] = {0}; /* the bit after the fields' is the tag's */
+    if (!enter(v))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        if (!check_named_field(v, record, i, seen))
+            return false;
+    }
+    for (size_t i = 0; i < record->count; i++) {
+        if (!(seen[i / 64] >> i % 64 & 1) && !check_left_out(v, record, i))
+            return false;
+    }
+    return leave(v);
+}
+
+/* The type that follows a native header. */
+static const tw_type *read_header_type(validator *v, const tw_form_head *head)
+{
+    const tw_schema *schema = v->message->schema;
+    tw_span name;
+    if (!read_name(v, "a message's name", &name))
+        return NULL;
+    const tw_type *record = tw_schema_require(schema, name, v->in.error);
+    if (!record || record->fingerprint == head->fingerprint)
+        return record;
+    (void)FAIL_AT(v, name.data, TW_ERR_SCHEMA,
+                  "the sender's %s has the layout %012" PRIx64 ", and that of schema %s has "
+                  "%012" PRIx64,
+                  record->name.data, head->fingerprint, schema->name, record->fingerprint);
+    return NULL;
+}
+
+/* Sealed values */
+
+static bool note_sealed(validator *v, tw_sealed sealed)
+{
+    tw_message *m = v->message;
+    if (m->sealed_count == m->sealed_capacity) {
+        size_t capacity = 2 * m->sealed_capacity + 4;
+        tw_sealed *grown = realloc(m->sealed, capacity * sizeof *grown);
+        if (!grown)
+            return TW_NO_MEMORY(v->in.error);
+        m->sealed = grown;
+        m->sealed_capacity = capacity;
+    }
+    sealed.group = v->group;
+    m->sealed[m->sealed_count++] = sealed;
+    return true;
+}
+
+static bool check_pickle(validator *v, const uint8_t *at)
+{
+    tw_token token;
+    return tw_expect(&v->in, TW_BIN, "a pickle", &token) &&
+           note_sealed(v, (tw_sealed){.at = at, .content = token.bytes});
+}
+
+/* Buffers. Not inlined, since a tw_buffer is large and the callers recurse. */
+
+static TW_NOINLINE bool check_buffer(validator *v, tw_buffer_kind kind, size_t count)
+{
+    tw_buffer buffer;
+    if (!tw_read_buffer(&v->in, kind, count, &buffer))
+        return false;
+    return !buffer.pooled ||
+           TW_READER_FAIL(&v->in, TW_ERR_UNSUPPORTED,
+                          "this buffer is in the sender's shared memory, which only the channel "
+                          "that receives the frame can claim");
+}
+
+static TW_NOINLINE bool check_extension(validator *v, const uint8_t *at, const tw_type *type,
+                                        const tw_token *ext)
+{
+    bool is_buffer = tw_is_buffer_ext(ext);
+    tw_kind kind = is_buffer ? tw_kind_of_buffer((tw_buffer_kind)ext->ext_type) : TW_KIND_CLASS;
+    if (v->stock && !type->open && !tw_has_option(type, kind))
+        return mismatch(v, at, type, tw_span_of(is_buffer ? tw_kind_name(kind) : "an extension"));
+    tw_buffer buffer;
+    if (is_buffer)
+        return tw_read_buffer_ext(&v->in, ext, &buffer);
+    if (!v->stock)
+        return FAIL_AT(v, at, TW_ERR_MALFORMED, "a native frame cannot hold extension %d here",
+                       ext->ext_type);
+    return note_sealed(
+        v, (tw_sealed){
+               .at = at, .content = ext->bytes, .is_extension = true, .ext_type = ext->ext_type});
+}
+
+/* Values */
+
+static bool check_form(validator *v, const uint8_t *at, size_t count)
+{
+    tw_form_head head;
+    tw_token token;
+    tw_span name;
+    if (v->stock)
+        return FAIL_AT(v, at, TW_ERR_MALFORMED, "a frame with no header cannot hold a form");
+    if (!tw_read_form(&v->in, count, &head))
+        return false;
+
+    switch (head.form) {
+    case TW_FORM_ANY:
+        if (tw_peek_head(&v->in, &token, &head) && head.form == TW_FORM_ANY)
+            return FAIL_AT(v, at, TW_ERR_MALFORMED, "an any form cannot hold another");
+        return check_value(v, v->any);
+    case TW_FORM_TUPLE:
+    case TW_FORM_SET:
+    case TW_FORM_FROZENSET:
+        return check_items(v, v->any, head.count);
+    case TW_FORM_BIGINT:
+    case TW_FORM_TEXT:
+    case TW_FORM_BYTEARRAY:
+        return tw_expect(&v->in, TW_BIN, "this form's content", &token);
+    case TW_FORM_ARRAY:
+    case TW_FORM_TENSOR:
+    case TW_FORM_NDARRAY:
+        return check_buffer(v, tw_buffer_of_form(head.form), head.count);
+    case TW_FORM_OBJECT:
+        return read_name(v, "a class name", &name) && enter(v) && check_value(v, v->any) &&
+               leave(v);
+    case TW_FORM_PICKLE:
+        return check_pickle(v, at);
+    case TW_FORM_TABLE:
+    case TW_FORM_SHARED:
+    case TW_FORM_REF:
+        v->stopped = TW_NOT_FLAT;
+        return false;
+    default:
+        if (head.form != TW_FORM_MESSAGE || head.fingerprint == 0)
+            return FAIL_AT(v, at, TW_ERR_MALFORMED, "this form cannot stand for a value");
+        const tw_type *record = read_header_type(v, &head);
+        return record && check_fields(v, record, head.count - 1, false);
+    }
+}
+
+/* An array that opens with a tag: a record, one of several, or a stock frame's wrapper. */
+static bool check_tagged(validator *v, const uint8_t *at, const tw_type *owner, size_t count)
+{
+    tw_span tag;
+    if (count == 0)
+        return mismatch(v, at, owner, tw_span_of("an empty array"));
+    if (!read_name(v, "a tag", &tag))
+        return false;
+    if (owner->kind == TW_KIND_WRAPPED && count == 2 && tw_span_is(tag, TW_WRAPPER_TAG))
+        return check_pickle(v, at);
+    const tw_type *record = owner->kind == TW_KIND_UNION ? tw_union_find_tag(owner, tag) : owner;
+    if (!record || record->kind != TW_KIND_RECORD || !tw_span_equal(record->tag, tag))
+        return mismatch(v, at, owner, tag);
+    return check_fields(v, record, count - 1, false);
+}
+
+static bool check_array(validator *v, const uint8_t *at, const tw_type *owner, size_t count)
+{
+    switch (owner->kind) {
+    case TW_KIND_LIST:
+    case TW_KIND_SET:
+    case TW_KIND_FROZENSET:
+    case TW_KIND_TUPLE:
+        return check_items(v, owner->members[0].type, count);
+    case TW_KIND_FIXED_TUPLE:
+        return check_fixed_tuple(v, at, owner, count);
+    case TW_KIND_ARRAY:
+    case TW_KIND_TENSOR:
+    case TW_KIND_NDARRAY:
+        return check_buffer(v, tw_buffer_of_kind(owner->kind), count);
+    case TW_KIND_RECORD:
+        return owner->tag.size ? check_tagged(v, at, owner, count)
+                               : check_fields(v, owner, count, false);
+    case TW_KIND_WRAPPED:
+        return v->stock ? check_tagged(v, at, owner, count) : check_items(v, v->any, count);
+    default:
+        return check_tagged(v, at, owner, count);
+    }
+}
+
+static bool check_value(validator *v, const tw_type *type)
+{
+    const uint8_t *at = v->in.pos;
+    tw_token token;
+    if (!tw_read(&v->in, &token))
+        return false;
+    if (token.family == TW_EXT)
+        return check_extension(v, at, type, &token);
+    if (token.family == TW_ARRAY && tw_at_form(&v->in, token.count))
+        return check_form(v, at, token.count);
+
+    const tw_type *owner = type->owner[token.family];
+    if (!owner && v->stock && !tw_admits_unowned(type, &token))
+        return mismatch(v, at, type, tw_span_of(tw_family_name(token.family)));
+    if (owner && owner->kind == TW_KIND_ENUM && !tw_is_choice(owner, &token))
+        return mismatch(v, at, owner, tw_span_of("a value that is none of its members"));
+
+    switch (token.family) {
+    case TW_STR:
+        return tw_is_utf8(token.bytes) || FAIL_AT(v, at, TW_ERR_MALFORMED, "text is not UTF-8");
+    case TW_ARRAY:
+        return owner ? check_array(v, at, owner, token.count) : check_items(v, v->any, token.count);
+    case TW_MAP:
+        if (!owner)
+            return check_pairs(v, v->any, v->any, token.count);
+        return owner->kind == TW_KIND_RECORD
+                   ? check_named_fields(v, owner, token.count)
+                   : check_pairs(v, owner->members[0].type, owner->members[1].type, token.count);
+    default:
+        return true;
+    }
+}
+
+/* Frames */
+
+static bool check_native(validator *v, size_t count)
+{
+    tw_message *m = v->message;
+    tw_form_head head;
+    if (!tw_read_form(&v->in, count, &head))
+        return false;
+    if (head.form != TW_FORM_MESSAGE)
+        return FAIL_AT(v, v->in.start, TW_ERR_MALFORMED, "a native frame must open with a header");
+    if (head.fingerprint == 0) {
+        m->root.at = v->in.pos;
+        return check_value(v, v->any);
+    }
+    m->type = read_header_type(v, &head);
+    return m->type && check_fields(v, m->type, head.count - 1, true);
+}
+
+static bool check_stock(validator *v, size_t count)
+{
+    tw_message *m = v->message;
+    tw_span tag;
+    tw_token pickle;
+    if (!read_name(v, "a message's tag", &tag))
+        return false;
+    if (count == 2 && tw_span_is(tag, TW_WRAPPER_TAG)) {
+        if (tw_expect(&v->in, TW_BIN, "a pickle", &pickle) && tw_expect_end(&v->in)) {
+            m->pickle = pickle.bytes;
+            v->stopped = TW_WRAPPED_WHOLE;
+        }
+        return false;
+    }
+    const tw_type *record = tw_schema_require(m->schema, tag, v->in.error);
+    if (!record)
+        return false;
+    if (record->as_map || record->tag.size == 0 || !tw_span_equal(record->tag, tag))
+        return FAIL_AT(v, tag.data, TW_ERR_SCHEMA, "\"%.*s\" is no message's tag", TW_SHOW(tag));
+    m->type = m->root.type = record;
+    return check_fields(v, record, count - 1, true);
+}
+
+static bool check_frame(validator *v)
+{
+    const unsigned bare = TW_BIT(TW_BOOL) | TW_BIT(TW_INT) | TW_BIT(TW_FLOAT) | TW_BIT(TW_BIN);
+    tw_token token;
+    if (!tw_read(&v->in, &token))
+        return false;
+    if (token.family != TW_ARRAY || token.count == 0)
+        return bare & TW_BIT(token.family) ||
+               FAIL_AT(v, v->in.start, TW_ERR_MALFORMED, "%s is not a message",
+                       token.family == TW_ARRAY ? "an empty array" : tw_family_name(token.family));
+    v->stock = !tw_at_form(&v->in, token.count);
+    return v->stock ? check_stock(v, token.count) : check_native(v, token.count);
+}
+
+tw_verdict tw_validate(tw_message *message, tw_pace pace, tw_error *error)
+{
+    const tw_schema *schema = message->schema;
+    validator v = {
+        .in = tw_reader_of(message->body, error),
+        .message = message,
+        .any = schema->any,
+        .quick = pace == TW_VALIDATE_QUICKLY,
+        .levels_left = schema->limits.max_depth,
+    };
+    message->root = (tw_value){message, schema->any, v.in.start, v.in.end};
+    message->type = NULL;
+    message->indexed = message->sealed_count = 0;
+
+    if (check_frame(&v) && tw_expect_end(&v.in))
+        return TW_VALID;
+    if (v.stopped != TW_INVALID)
+        return v.stopped;
+    /* An offset in a rewritten body would mean nothing to the caller. */
+    tw_path_blame(&v.path, tw_message_title(message), message->body.data == message->frame.data,
+                  error);
+    return TW_INVALID;
+}

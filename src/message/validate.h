@@ -1,0 +1,26 @@
+/* The one pass over a frame after which it can be read without checks.
+ *
+ * In a stock frame every value must fit its declared type, as SGLang's own decoder demands. In a
+ * native frame a value may describe itself instead, so a misfit shows when it is read. */
+#ifndef TW_MESSAGE_VALIDATE_H
+#define TW_MESSAGE_VALIDATE_H
+
+#include "message/message.h"
+
+typedef enum tw_verdict {
+    TW_INVALID,
+    TW_VALID,
+    TW_NOT_FLAT,      /* it stopped at a table or a shared form: see message/flatten.h */
+    TW_WRAPPED_WHOLE, /* the frame is one wrapper, and the message's `pickle` is its content */
+} tw_verdict;
+
+/* The two must always agree, which a test holds them to. */
+typedef enum tw_pace {
+    TW_VALIDATE_QUICKLY,
+    TW_VALIDATE_PLAINLY, /* token by token */
+} tw_pace;
+
+/* Validates the message's body, and sets its root, type, field index and sealed values. */
+tw_verdict tw_validate(tw_message *message, tw_pace pace, tw_error *error);
+
+#endif

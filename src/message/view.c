@@ -1,0 +1,377 @@
+#include "message/view.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "message/sealed.h"
+
+/* tw_cursor.shape. The cursor's `rest` has the container's declared type, or NULL. */
+enum {
+    SHAPE_ITEMS,
+    SHAPE_PAIRS,
+    SHAPE_FIELDS,       /* in order, perhaps without the last ones */
+    SHAPE_NAMED_FIELDS, /* in a map, in any order */
+};
+
+/* The bytes have been validated, so no read in this file fails. */
+static tw_reader reader_at(tw_value value)
+{
+    return tw_reader_of((tw_span){value.at, (size_t)(value.end - value.at)}, &value.message->error);
+}
+
+static tw_span read_bytes(tw_reader *r)
+{
+    tw_token token = {0};
+    (void)tw_read(r, &token);
+    return token.bytes;
+}
+
+static const uint8_t *after(tw_value value)
+{
+    tw_reader r = reader_at(value);
+    (void)tw_skip(&r, 1);
+    return r.pos;
+}
+
+/* Looking */
+
+static tw_value_kind kind_of_buffer(tw_buffer_kind kind)
+{
+    return (tw_value_kind)(TW_VALUE_ARRAY + (kind - TW_BUFFER_ARRAY));
+}
+
+static void look_at_form(tw_view *view, tw_reader *r, tw_value value)
+{
+    const tw_message *m = value.message;
+    switch (view->form) {
+    case TW_FORM_TUPLE:
+        view->kind = TW_VALUE_TUPLE;
+        break;
+    case TW_FORM_SET:
+    case TW_FORM_FROZENSET:
+        view->kind = TW_VALUE_SET;
+        break;
+    case TW_FORM_BIGINT:
+        view->kind = TW_VALUE_BIGINT;
+        view->token = (tw_token){.family = TW_BIN, .bytes = read_bytes(r)};
+        break;
+    case TW_FORM_TEXT:
+        view->kind = TW_VALUE_STR;
+        view->token = (tw_token){.family = TW_STR, .bytes = read_bytes(r)};
+        break;
+    case TW_FORM_BYTEARRAY:
+        view->kind = TW_VALUE_BYTES;
+        view->token = (tw_token){.family = TW_BIN, .bytes = read_bytes(r)};
+        break;
+    case TW_FORM_OBJECT:
+        view->kind = TW_VALUE_OBJECT;
+        view->name = read_bytes(r);
+        break;
+    case TW_FORM_MESSAGE:
+        view->kind = TW_VALUE_STRUCT;
+        view->name = read_bytes(r);
+        view->type = value.at == m->body.data ? m->type : tw_schema_record(m->schema, view->name);
+        view->token.count--;
+        break;
+    default:
+        view->kind = kind_of_buffer(tw_buffer_of_form(view->form));
+    }
+}
+
+static void look_at_array(tw_view *view, tw_reader *r)
+{
+    switch (view->type ? view->type->kind : TW_KIND_WRAPPED) {
+    case TW_KIND_WRAPPED:
+        view->type = NULL;
+        view->kind = TW_VALUE_LIST;
+        break;
+    case TW_KIND_LIST:
+        view->kind = TW_VALUE_LIST;
+        break;
+    case TW_KIND_TUPLE:
+    case TW_KIND_FIXED_TUPLE:
+        view->kind = TW_VALUE_TUPLE;
+        break;
+    case TW_KIND_SET:
+    case TW_KIND_FROZENSET:
+        view->kind = TW_VALUE_SET;
+        view->form = view->type->kind == TW_KIND_SET ? TW_FORM_SET : TW_FORM_FROZENSET;
+        break;
+    case TW_KIND_UNION:
+        view->kind = TW_VALUE_STRUCT;
+        view->type = tw_union_find_tag(view->type, read_bytes(r));
+        view->token.count--;
+        break;
+    case TW_KIND_RECORD:
+        view->kind = TW_VALUE_STRUCT;
+        if (view->type->tag.size > 0 && tw_skip(r, 1))
+            view->token.count--;
+        break;
+    default:
+        view->kind = kind_of_buffer(tw_buffer_of_kind(view->type->kind));
+    }
+}
+
+static void look_at_plain(tw_view *view, tw_reader *r, const tw_type *declared)
+{
+    static const tw_value_kind scalars[] = {
+        [TW_NIL] = TW_VALUE_NONE,    [TW_BOOL] = TW_VALUE_BOOL, [TW_INT] = TW_VALUE_INT,
+        [TW_FLOAT] = TW_VALUE_FLOAT, [TW_STR] = TW_VALUE_STR,   [TW_BIN] = TW_VALUE_BYTES,
+    };
+    const tw_type *owner = view->type = declared->owner[view->token.family];
+    switch (view->token.family) {
+    case TW_ARRAY:
+        look_at_array(view, r);
+        break;
+    case TW_MAP:
+        view->kind = owner && owner->kind == TW_KIND_RECORD ? TW_VALUE_STRUCT : TW_VALUE_DICT;
+        break;
+    case TW_EXT:
+        view->kind = kind_of_buffer((tw_buffer_kind)view->token.ext_type);
+        break;
+    default:
+        view->kind = scalars[view->token.family];
+        view->type = owner && owner->kind == TW_KIND_ENUM ? owner : NULL;
+    }
+}
+
+tw_view tw_look(tw_value value)
+{
+    tw_view view = {.kind = TW_VALUE_ABSENT};
+    if (!value.at)
+        return view;
+    tw_reader r = reader_at(value);
+    tw_form_head head;
+    if (!tw_read_head(&r, &view.token, &head))
+        return view;
+    if (view.token.family == TW_ARRAY || view.token.family == TW_EXT) {
+        tw_sealed *sealed = tw_sealed_at(value);
+        if (sealed)
+            return tw_look(tw_unseal(value.message, sealed));
+    }
+
+    view.inner = (tw_value){value.message, value.message->schema->any, r.pos, value.end};
+    view.form = head.form;
+    if (head.form == TW_FORM_ANY)
+        return tw_look(view.inner);
+    if (head.form == TW_FORM_NONE) {
+        look_at_plain(&view, &r, value.type);
+    } else {
+        view.token.count = head.count;
+        look_at_form(&view, &r, value);
+    }
+    view.inner.at = r.pos;
+    return view;
+}
+
+tw_view tw_look_through(tw_value value)
+{
+    tw_view view = tw_look(value);
+    if (view.kind != TW_VALUE_OBJECT)
+        return view;
+    tw_view state = tw_look(view.inner);
+    return tw_is_scalar(state.kind) && state.kind != TW_VALUE_NONE ? state : view;
+}
+
+void tw_view_buffer(const tw_view *view, tw_buffer *buffer)
+{
+    tw_reader r = reader_at(view->inner);
+    tw_buffer_kind kind = (tw_buffer_kind)(TW_BUFFER_ARRAY + (view->kind - TW_VALUE_ARRAY));
+    if (view->token.family == TW_EXT)
+        (void)tw_read_buffer_ext(&r, &view->token, buffer);
+    else
+        (void)tw_read_buffer(&r, kind, view->token.count, buffer);
+    if (tw_span_is(buffer->device, "cpu"))
+        buffer->device.size = 0;
+}
+
+/* Cursors. `rest` is at the item last taken, which is passed over only when the next is wanted. */
+
+tw_cursor tw_view_items(const tw_view *view)
+{
+    bool is_map = view->token.family == TW_MAP;
+    tw_cursor cursor = {.rest = view->inner, .count = view->token.count};
+    cursor.rest.type = view->type;
+    if (view->kind == TW_VALUE_STRUCT)
+        cursor.shape = is_map ? SHAPE_NAMED_FIELDS : SHAPE_FIELDS;
+    else
+        cursor.shape = is_map ? SHAPE_PAIRS : SHAPE_ITEMS;
+    return cursor;
+}
+
+static bool is_indexed(const tw_cursor *c, size_t index)
+{
+    const tw_message *m = c->rest.message;
+    /* Only the root's fields start at these places, since nothing else is on their level. */
+    return c->shape == SHAPE_FIELDS && index < m->indexed && c->taken <= m->indexed &&
+           c->rest.at == m->fields[c->taken ? c->taken - 1 : 0];
+}
+
+static const uint8_t *find_named(const tw_cursor *c, tw_span name)
+{
+    tw_reader r = reader_at(c->rest);
+    for (size_t i = 0; i < c->count; i++) {
+        if (tw_span_equal(read_bytes(&r), name))
+            return r.pos;
+        (void)tw_skip(&r, 1);
+    }
+    return NULL;
+}
+
+/* Moves to the field `index`, which is not before the cursor's. */
+static tw_value take_field(tw_cursor *c, size_t index)
+{
+    const tw_type *record = c->rest.type;
+    tw_value field = c->rest;
+    field.type = record->members[index].type;
+    if (c->shape == SHAPE_NAMED_FIELDS) {
+        field.at = find_named(c, record->members[index].name);
+    } else if (index >= c->count) {
+        field.at = NULL;
+    } else if (is_indexed(c, index)) {
+        field.at = c->rest.at = c->rest.message->fields[index];
+    } else {
+        for (size_t i = c->taken ? c->taken - 1 : 0; i < index; i++)
+            c->rest.at = after(c->rest);
+        field.at = c->rest.at;
+    }
+    if (!field.at) {
+        tw_span fallback = tw_detail_of(record)->fields[index].fallback;
+        field.at = fallback.data;
+        field.end = fallback.data + fallback.size;
+    }
+    return field;
+}
+
+static tw_value take_item(tw_cursor *c, size_t member, bool is_first)
+{
+    const tw_type *container = c->rest.type;
+    if (!is_first)
+        c->rest.at = after(c->rest);
+    tw_value item = c->rest;
+    item.type = container ? container->members[member].type : item.message->schema->any;
+    return item;
+}
+
+bool tw_next(tw_cursor *c)
+{
+    const tw_type *container = c->rest.type;
+    bool is_struct = c->shape == SHAPE_FIELDS || c->shape == SHAPE_NAMED_FIELDS;
+    c->index = c->taken;
+    if (c->index == (is_struct ? container->count : c->count)) {
+        c->value = c->key = (tw_value){.message = c->rest.message};
+        c->field = NULL;
+        return false;
+    }
+    if (is_struct) {
+        c->field = tw_type_field(container, c->index);
+        c->value = take_field(c, c->index);
+    } else if (c->shape == SHAPE_PAIRS) {
+        c->key = take_item(c, 0, c->index == 0);
+        c->value = take_item(c, 1, false);
+    } else {
+        bool is_fixed = container && container->kind == TW_KIND_FIXED_TUPLE;
+        c->value = take_item(c, is_fixed ? c->index : 0, c->index == 0);
+    }
+    c->taken++;
+    return true;
+}
+
+tw_value tw_view_field(const tw_view *view, size_t index)
+{
+    tw_cursor cursor = tw_view_items(view);
+    return take_field(&cursor, index);
+}
+
+tw_value tw_view_item(const tw_view *view, const char *key)
+{
+    tw_cursor c = view->kind == TW_VALUE_DICT ? tw_view_items(view) : (tw_cursor){0};
+    while (tw_next(&c)) {
+        tw_view found = tw_look(c.key);
+        if (found.kind == TW_VALUE_STR && tw_span_is(found.token.bytes, key))
+            break;
+    }
+    return c.value;
+}
+
+/* Errors */
+
+tw_span tw_view_title(const tw_view *view)
+{
+    static const char *const titles[] = {
+        [TW_VALUE_ABSENT] = "nothing",     [TW_VALUE_NONE] = "None",
+        [TW_VALUE_BOOL] = "a boolean",     [TW_VALUE_INT] = "an integer",
+        [TW_VALUE_FLOAT] = "a float",      [TW_VALUE_BIGINT] = "an integer beyond 64 bits",
+        [TW_VALUE_STR] = "a string",       [TW_VALUE_BYTES] = "bytes",
+        [TW_VALUE_LIST] = "a list",        [TW_VALUE_TUPLE] = "a tuple",
+        [TW_VALUE_SET] = "a set",          [TW_VALUE_DICT] = "a dict",
+        [TW_VALUE_ARRAY] = "an array",     [TW_VALUE_TENSOR] = "a tensor",
+        [TW_VALUE_NDARRAY] = "an ndarray",
+    };
+    if (view->kind == TW_VALUE_STRUCT)
+        return view->type->name;
+    return view->kind == TW_VALUE_OBJECT ? view->name : tw_span_of(titles[view->kind]);
+}
+
+bool tw_path_cursor(tw_path *path, const tw_cursor *cursor)
+{
+    if (cursor->field)
+        return tw_path_name(path, tw_span_of(cursor->field->name));
+    if (!cursor->key.at)
+        return tw_path_index(path, cursor->index);
+    tw_reader r = reader_at(cursor->key);
+    tw_token key;
+    return tw_read(&r, &key) && tw_path_key(path, &key, cursor->index);
+}
+
+static bool search(tw_value from, const uint8_t *target, tw_path *path)
+{
+    if (from.at == target)
+        return true;
+    const tw_sealed *sealed = tw_sealed_at(from);
+    if (sealed && !sealed->opened.data)
+        return false;
+    tw_view view = tw_look(from);
+    if (view.kind == TW_VALUE_OBJECT)
+        return search(view.inner, target, path);
+    if (view.kind < TW_VALUE_LIST || view.kind > TW_VALUE_STRUCT)
+        return false;
+    for (tw_cursor c = tw_view_items(&view); tw_next(&c);) {
+        if (c.key.at == target || search(c.value, target, path))
+            return !tw_path_cursor(path, &c);
+    }
+    return false;
+}
+
+tw_path tw_path_to(tw_value value)
+{
+    tw_path path = {0};
+    (void)search(value.message->root, value.at, &path);
+    return path;
+}
+
+bool tw_value_fail(tw_value value, tw_status status, const char *format, ...)
+{
+    tw_message *m = value.message;
+    if (!m || m->error.status != TW_OK)
+        return false;
+    tw_path path = value.at ? tw_path_to(value) : (tw_path){0};
+    size_t offset = (uintptr_t)value.at - (uintptr_t)m->frame.data;
+    bool in_frame = offset < m->frame.size;
+    m->error.status = status;
+    m->error.offset = in_frame ? offset : 0;
+
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(m->error.message, sizeof m->error.message, format, arguments);
+    va_end(arguments);
+    return tw_path_blame(&path, tw_message_title(m), in_frame, &m->error);
+}
+
+bool tw_fail_absent(tw_value value, tw_error *error)
+{
+    const tw_error *cause = value.message ? &value.message->error : NULL;
+    if (cause && cause->status != TW_OK)
+        return TW_FAIL(error, cause->status, cause->offset, "%s", cause->message);
+    return TW_FAIL(error, TW_ERR_ARGUMENT, 0, "the value is absent");
+}

@@ -1,0 +1,195 @@
+#include "schema/schema.h"
+
+#include <stdlib.h>
+
+void tw_schema_free(tw_schema *schema)
+{
+    if (schema)
+        tw_types_reset(&schema->table);
+    free(schema);
+}
+
+const char *tw_schema_name(const tw_schema *schema)
+{
+    return schema->name;
+}
+
+void tw_schema_set_limits(tw_schema *schema, tw_limits limits)
+{
+    if (limits.max_frame > SIZE_MAX / 2) /* so that sums of sizes cannot wrap */
+        limits.max_frame = SIZE_MAX / 2;
+    if (schema)
+        schema->limits = limits;
+}
+
+/* Finding types */
+
+tw_span tw_short_name(tw_span qualified)
+{
+    size_t start = qualified.size;
+    while (start > 0 && qualified.data[start - 1] != '.')
+        start--;
+    return (tw_span){qualified.data + start, qualified.size - start};
+}
+
+tw_span tw_wire_name(const tw_type *record)
+{
+    if (!tw_detail_of(record)->is_message)
+        return tw_detail_of(record)->qualified;
+    return record->tag.size ? record->tag : record->name;
+}
+
+const tw_type *tw_schema_record(const tw_schema *schema, tw_span name)
+{
+    const tw_type *found = NULL;
+    for (size_t i = 0; i < schema->record_count; i++) {
+        const tw_type *record = schema->records[i];
+        if (tw_span_equal(tw_wire_name(record), name) ||
+            tw_span_equal(tw_detail_of(record)->qualified, name))
+            return record;
+        if (!found && tw_span_equal(record->name, name))
+            found = record;
+    }
+    return found;
+}
+
+const tw_type *tw_schema_require(const tw_schema *schema, tw_span name, tw_error *error)
+{
+    const tw_type *record = tw_schema_record(schema, name);
+    if (!record)
+        tw_error_set(error, TW_ERR_SCHEMA, 0, "schema %s has no type \"%.*s\"", schema->name,
+                     TW_SHOW(name));
+    return record;
+}
+
+const tw_type *tw_schema_enum(const tw_schema *schema, tw_span qualified)
+{
+    for (size_t i = 0; i < schema->enum_count; i++) {
+        if (tw_span_equal(tw_detail_of(schema->enums[i])->qualified, qualified))
+            return schema->enums[i];
+    }
+    return NULL;
+}
+
+const tw_type *tw_schema_type(const tw_schema *schema, size_t index)
+{
+    return index < schema->record_count ? schema->records[index] : NULL;
+}
+
+const tw_type *tw_schema_find(const tw_schema *schema, const char *name)
+{
+    return tw_schema_record(schema, tw_span_of(name));
+}
+
+/* Records */
+
+const char *tw_type_name(const tw_type *type)
+{
+    return (const char *)type->name.data;
+}
+
+bool tw_type_is_message(const tw_type *type)
+{
+    return tw_detail_of(type)->is_message;
+}
+
+uint64_t tw_type_fingerprint(const tw_type *type)
+{
+    return type->fingerprint;
+}
+
+size_t tw_field_index(const tw_type *record, tw_span name, size_t guess)
+{
+    for (size_t n = 0, i = guess; n < record->count; n++, i++) {
+        if (i >= record->count)
+            i = 0;
+        if (tw_span_equal(record->members[i].name, name))
+            return i;
+    }
+    return record->count;
+}
+
+const tw_field *tw_type_field(const tw_type *type, size_t index)
+{
+    return index < type->count ? &tw_detail_of(type)->fields[index].info : NULL;
+}
+
+const tw_field *tw_type_find(const tw_type *type, const char *name)
+{
+    return tw_type_field(type, tw_field_index(type, tw_span_of(name), 0));
+}
+
+/* Unions, enums and literals */
+
+bool tw_has_option(const tw_type *type, tw_kind kind)
+{
+    for (size_t i = 0; i < tw_option_count(type); i++) {
+        if (tw_option(type, i)->kind == kind)
+            return true;
+    }
+    return false;
+}
+
+const tw_type *tw_sole_option(const tw_type *type, tw_kind kind)
+{
+    const tw_type *found = NULL;
+    for (size_t i = 0; i < tw_option_count(type); i++) {
+        if (tw_option(type, i)->kind != kind)
+            continue;
+        if (found)
+            return NULL;
+        found = tw_option(type, i);
+    }
+    return found;
+}
+
+const tw_type *tw_named_option(const tw_type *type, tw_span name)
+{
+    for (size_t i = 0; i < tw_option_count(type); i++) {
+        const tw_type *option = tw_option(type, i);
+        bool named = option->kind == TW_KIND_RECORD || option->kind == TW_KIND_ENUM;
+        if (named && tw_span_equal(option->name, tw_short_name(name)))
+            return option;
+    }
+    return NULL;
+}
+
+static bool same_scalar(const tw_token *a, const tw_token *b)
+{
+    if (a->family != b->family)
+        return false;
+    /* clang-format off */
+    switch (a->family) {
+    case TW_NIL:  return true;
+    case TW_BOOL: return a->boolean == b->boolean;
+    case TW_INT:  return a->negative == b->negative && a->u == b->u;
+    case TW_STR:
+    case TW_BIN:  return tw_span_equal(a->bytes, b->bytes);
+    default:      return false;
+    }
+    /* clang-format on */
+}
+
+bool tw_is_choice(const tw_type *type, const tw_token *token)
+{
+    const tw_detail *detail = tw_detail_of(type);
+    for (size_t i = 0; i < detail->choice_count; i++) {
+        if (same_scalar(&detail->choices[i].value, token))
+            return true;
+    }
+    return false;
+}
+
+bool tw_admits_unowned(const tw_type *type, const tw_token *token)
+{
+    if (type->open || (token->family == TW_INT && type->owner[TW_FLOAT]))
+        return true;
+    for (size_t i = 0; i < tw_option_count(type); i++) {
+        const tw_type *option = tw_option(type, i);
+        bool has_choices = option->kind == TW_KIND_LITERAL || option->kind == TW_KIND_ENUM;
+        if (has_choices ? tw_is_choice(option, token)
+                        : option->owner[token->family] || option->kind == TW_KIND_CLASS)
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,116 @@
+/* A schema: a type table, and what a C program must know of each class that Python would simply
+ * ask the class. src/json fills one in from a schema file. */
+#ifndef TW_SCHEMA_SCHEMA_H
+#define TW_SCHEMA_SCHEMA_H
+
+#include <tokenwire/schema.h>
+
+#include "schema/type.h"
+#include "wire/buffer.h"
+
+enum {
+    TW_MAX_FIELDS = 1024, /* of one record */
+};
+
+typedef struct tw_field_detail {
+    tw_field info;
+    tw_span attribute; /* its name in a pickle */
+    tw_span fallback;  /* its default as a native value of its type; empty if there is none */
+    bool computed;     /* it has a default, which only Python can work out */
+} tw_field_detail;
+
+/* A member of an enum, or a value of a literal. */
+typedef struct tw_choice {
+    const char *name;
+    tw_token value;
+} tw_choice;
+
+/* The `user` of a schema's records, enums and literals. */
+typedef struct tw_detail {
+    tw_span qualified; /* "module.Class" */
+    size_t module_size;
+    bool is_message;
+    bool pickled_by_state; /* as a dataclass is, where a Struct is called with its fields */
+    bool pickles_objects;  /* in a stock frame, what msgpack would change in it is pickled */
+    tw_field_detail *fields;
+    tw_choice *choices;
+    size_t choice_count;
+} tw_detail;
+
+struct tw_schema {
+    tw_types table; /* its arena holds all the rest */
+    const char *name;
+    tw_dialect dialect; /* of buffers in stock frames */
+    tw_limits limits;
+    const tw_type *any;
+    const tw_type **records, **enums;
+    size_t record_count, enum_count;
+};
+
+static inline const tw_detail *tw_detail_of(const tw_type *type)
+{
+    return type->user;
+}
+
+/* "Class" of "module.Class". */
+tw_span tw_short_name(tw_span qualified);
+
+/* What a native frame calls a record. */
+tw_span tw_wire_name(const tw_type *record);
+
+/* The record with this wire name, qualified name or class name, in that order; or NULL. */
+const tw_type *tw_schema_record(const tw_schema *schema, tw_span name);
+
+/* The same, with an error if there is none. */
+const tw_type *tw_schema_require(const tw_schema *schema, tw_span name, tw_error *error);
+
+/* The enum with this qualified name, or NULL. */
+const tw_type *tw_schema_enum(const tw_schema *schema, tw_span qualified);
+
+/* The index of a record's field, looking first at `guess`; or its count if there is none. */
+size_t tw_field_index(const tw_type *record, tw_span name, size_t guess);
+
+/* The members of a union, or else the type itself. */
+static inline size_t tw_option_count(const tw_type *type)
+{
+    return type->kind == TW_KIND_UNION ? type->count : 1;
+}
+
+static inline const tw_type *tw_option(const tw_type *type, size_t index)
+{
+    return type->kind == TW_KIND_UNION ? type->members[index].type : type;
+}
+
+bool tw_has_option(const tw_type *type, tw_kind kind);
+
+/* The only option of this kind, or NULL if there are none or several. */
+const tw_type *tw_sole_option(const tw_type *type, tw_kind kind);
+
+/* The option that is a record or an enum of the class with this name, short or qualified. */
+const tw_type *tw_named_option(const tw_type *type, tw_span name);
+
+/* Whether a scalar is one of the choices of an enum or a literal. */
+bool tw_is_choice(const tw_type *type, const tw_token *token);
+
+/* Whether a type admits a token whose family it has no owner for. For a container that is as far as
+ * the check goes: several options could have written it. */
+bool tw_admits_unowned(const tw_type *type, const tw_token *token);
+
+/* The three kinds of buffer come in the same order in each enumeration. */
+
+static inline tw_kind tw_kind_of_buffer(tw_buffer_kind kind)
+{
+    return (tw_kind)(TW_KIND_ARRAY + (kind - TW_BUFFER_ARRAY));
+}
+
+static inline tw_buffer_kind tw_buffer_of_kind(tw_kind kind)
+{
+    return (tw_buffer_kind)(TW_BUFFER_ARRAY + (kind - TW_KIND_ARRAY));
+}
+
+static inline tw_buffer_kind tw_buffer_of_form(tw_form form)
+{
+    return (tw_buffer_kind)(TW_BUFFER_ARRAY + (form - TW_FORM_ARRAY));
+}
+
+#endif
