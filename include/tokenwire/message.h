@@ -9,9 +9,9 @@
 typedef struct tw_message tw_message;
 
 typedef enum tw_format {
-    TW_FORMAT_PICKLE = 1, /* SGLang's default */
-    TW_FORMAT_MSGPACK,    /* stock SGLang's with SGLANG_USE_PICKLE_IPC=0; tokenwire reads it too */
-    TW_FORMAT_NATIVE,     /* tokenwire's msgpack, which needs no pickle in any field */
+    TW_FORMAT_PICKLE,  /* SGLang's default */
+    TW_FORMAT_MSGPACK, /* stock SGLang's with SGLANG_USE_PICKLE_IPC=0; tokenwire reads it too */
+    TW_FORMAT_NATIVE,  /* tokenwire's msgpack, which needs no pickle in any field */
 } tw_format;
 
 /* Validates a frame of any format. A pickle is read as data: nothing in it is run. The message

@@ -32,6 +32,15 @@ _UNDECLARED = (
     "sglang.srt.disaggregation.utils.DisaggregationMode",
 )
 
+# A struct of ndarrays that SGLang pickles as a call of a function with the bytes of each. Only that
+# function's code has their dtypes.
+_PICKLED_BY = {
+    "sglang.srt.sampling.sampling_mask.SamplingMaskChunk": {
+        "function": "sglang.srt.sampling.sampling_mask._chunk_from_buffers",
+        "dtypes": ["<i4", "<i4", "<f4"],
+    }
+}
+
 
 def of_sglang() -> Json:
     """The schema of the installed SGLang."""
@@ -126,6 +135,7 @@ def _record(nodes: list[Node], node: Node, layout: _records.Layout, catalog: Cat
         "as_map": node.as_map,
         "tag_field": node.tag_field,
         "pickled_by_state": not issubclass(cls, msgspec.Struct) and "__slots__" not in vars(cls),
+        "pickled_by": _PICKLED_BY.get(qualified_name(cls)),
         "pickles_objects": hasattr(cls, "map_object_fields"),
     }
     fields = zip(layout.fields, node.members, strict=True)

@@ -26,6 +26,13 @@ class Message(msgspec.Struct, tag=True, kw_only=True, array_like=True):
         """The name, type and default of each field, in the order in which they travel."""
         return msgspec.structs.fields(cls)
 
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
+        """Make a message a pydantic v2 type, and so a FastAPI body or response."""
+        from tokenwire import _pydantic
+
+        return _pydantic.struct_schema(cls, handler)
+
 
 class PickleWrapper(msgspec.Struct, tag=True, array_like=True):
     """A pickled value, for a field that has no precise type yet. See `wrap_as_pickle`."""

@@ -252,6 +252,19 @@ static bool define_field(loader *l, tw_type *record, size_t index, json_t *json)
            tw_path_name(&l->path, member->name);
 }
 
+static bool define_maker(loader *l, const tw_type *record, json_t *json)
+{
+    tw_detail *detail = record->user;
+    for (size_t i = 0; i < record->count; i++) {
+        tw_span dtype = tw_json_text(json_array_get(json_object_get(json, "dtypes"), i));
+        if (tw_item_size(TW_BUFFER_NDARRAY, dtype) == 0)
+            return BAD(l, "\"pickled_by\" must have a dtype for each field");
+        if (!keep(l, dtype, &detail->fields[i].dtype))
+            return false;
+    }
+    return keep_string(l, json, "function", NULL, &detail->maker);
+}
+
 static bool define(loader *l, size_t index, const char *name, json_t *definition)
 {
     (void)name;
@@ -260,7 +273,8 @@ static bool define(loader *l, size_t index, const char *name, json_t *definition
         if (!define_field(l, type, i, json_array_get(json_object_get(definition, "fields"), i)))
             return false;
     }
-    return true;
+    json_t *maker = type->kind == TW_KIND_RECORD ? json_object_get(definition, "pickled_by") : NULL;
+    return !maker || define_maker(l, type, maker);
 }
 
 /* The third pass */

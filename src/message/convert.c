@@ -224,7 +224,7 @@ static bool convert_object(tw_converter *c, const tw_type *type, const tw_view *
     if (c->mode == TW_CONVERT_STOCK)
         return tw_not_for_stock(c, view->name);
     tw_write_form(c->out, TW_FORM_OBJECT, 2);
-    if (view->kind == TW_VALUE_OBJECT) {
+    if (!view->type) {
         tw_write_str(c->out, view->name);
         return tw_convert(c, c->schema->any, view->inner);
     }
@@ -253,8 +253,8 @@ static bool convert_opened(tw_converter *c, const tw_type *type, tw_value value)
     tw_view view = tw_look(value);
     if (view.kind == TW_VALUE_ABSENT)
         return tw_fail_absent(value, c->out->error);
-    if (c->mode == TW_CONVERT_STOCK && view.kind != TW_VALUE_NONE) {
-        if (is_wrapped(type))
+    if (c->mode == TW_CONVERT_STOCK) {
+        if (is_wrapped(type) && !(view.kind == TW_VALUE_NONE && type->owner[TW_NIL]))
             return write_pickled(c, value, false);
         if (c->pickles_objects && type->kind == TW_KIND_ANY && !survives_msgpack(value))
             return write_pickled(c, value, true);

@@ -93,7 +93,12 @@ static bool is_declared(const tw_type *type, const tw_type *record)
 static void write_head(tw_writer *w, const tw_type *record, size_t count)
 {
     bool tagged = record->tag.size > 0;
-    tw_write_length(w, record->as_map ? TW_MAP : TW_ARRAY, count + tagged);
+    /* msgspec picks a map's head before it knows which fields it will leave out. */
+    bool is_wide = record->as_map && record->count + tagged >= 16;
+    if (is_wide && tw_reserve(w, TW_MAX_HEAD))
+        w->pos = tw_pack_head(w->pos, TW_MP_MAP16, sizeof(uint16_t), count + tagged);
+    else
+        tw_write_length(w, record->as_map ? TW_MAP : TW_ARRAY, count + tagged);
     if (tagged && record->as_map)
         tw_write_str(w, record->tag_field);
     if (tagged)

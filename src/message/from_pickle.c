@@ -140,6 +140,41 @@ static void write_positional_fields(drafter *d, const tw_type *record, const tw_
     }
 }
 
+static bool are_raw_fields(const tw_type *record, const tw_node *args)
+{
+    bool fit = args->count == record->count;
+    for (size_t i = 0; fit && i < args->count; i++) {
+        const tw_node *data = args->items[i];
+        size_t item_size = tw_item_size(TW_BUFFER_NDARRAY, tw_detail_of(record)->fields[i].dtype);
+        fit = (data->kind == TW_NODE_BYTES || data->kind == TW_NODE_BYTEARRAY) && item_size > 0 &&
+              data->bytes.size % item_size == 0;
+    }
+    return fit;
+}
+
+/* A struct of ndarrays may be pickled as a call of its maker with their bytes. */
+static TW_NOINLINE bool write_made_struct(drafter *d, tw_span function, const tw_node *args)
+{
+    const tw_type *record = NULL;
+    for (size_t i = 0; !record && i < d->schema->record_count; i++) {
+        if (tw_span_equal(tw_detail_of(d->schema->records[i])->maker, function))
+            record = d->schema->records[i];
+    }
+    if (!record || !are_raw_fields(record, args))
+        return false;
+
+    begin_object(d, tw_detail_of(record)->qualified);
+    tw_write_length(&d->out, TW_MAP, record->count);
+    for (size_t i = 0; i < record->count; i++) {
+        tw_buffer field = {.kind = TW_BUFFER_NDARRAY, .data = args->items[i]->bytes, .ndim = 1};
+        field.dtype = tw_detail_of(record)->fields[i].dtype;
+        field.shape[0] = field.data.size / tw_item_size(field.kind, field.dtype);
+        tw_write_str(&d->out, record->members[i].name);
+        tw_write_buffer(&d->out, TW_DIALECT_FORM, &field);
+    }
+    return true;
+}
+
 /* The state of a call of `name` with nothing but arguments. False if it has no special one. */
 static bool write_simple_state(drafter *d, tw_span name, const tw_node *args)
 {
@@ -176,6 +211,8 @@ static TW_NOINLINE void write_call(drafter *d, const tw_node *call)
 
     class_name storage;
     tw_span name = join_name(d, callee, &storage);
+    if (!is_new && write_made_struct(d, name, args))
+        return;
     begin_object(d, name);
     if (is_new && is_bare && args->count == 0)
         write_node(d, state ? state : &(const tw_node){.kind = TW_NODE_NONE});

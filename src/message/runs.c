@@ -18,21 +18,17 @@ TW_INLINE const uint8_t *pass_text(const uint8_t *text, size_t size, const uint8
     return size <= (size_t)(end - text) && tw_is_ascii((tw_span){text, size}) ? text + size : NULL;
 }
 
-/* Branches, not a table of sizes: a predicted branch need not wait for the byte to load. */
 TW_INLINE const uint8_t *pass_scalar(const uint8_t *p, const uint8_t *end, unsigned plain)
 {
     unsigned first = *p;
     if (first == TW_MP_NIL)
         return plain & TW_BIT(TW_NIL) ? p + 1 : NULL;
     if (plain & TW_BIT(TW_INT)) {
-        if (first == TW_MP_UINT16)
-            return p + 3;
-        if (first < TW_MP_FIXMAP || first >= TW_MP_NEGATIVE)
-            return p + 1;
-        if (first == TW_MP_UINT32)
-            return p + 5;
-        if (first == TW_MP_UINT8)
-            return p + 2;
+        /* Counters and token ids change width at random, so this part must not branch. */
+        unsigned step = first - TW_MP_UINT8;
+        bool is_tiny = (uint8_t)(first - TW_MP_NEGATIVE) < TW_MP_FIXMAP + 32;
+        if ((unsigned)is_tiny | (unsigned)(step < 4))
+            return p + 1 + ((size_t)!is_tiny << (step & 3));
     }
     if (first == TW_MP_FLOAT64)
         return plain & TW_BIT(TW_FLOAT) ? p + 1 + sizeof(double) : NULL;
@@ -64,18 +60,35 @@ TW_INLINE const uint8_t *pass_tokens(const uint8_t *p, const uint8_t *end)
     return size % sizeof(int64_t) == 0 && size <= (size_t)(end - p) ? p + size : NULL;
 }
 
-/* A list of up to 15 scalars, or a record that is an array of them. */
-TW_INLINE const uint8_t *pass_short(const uint8_t *p, const uint8_t *end, const tw_type *owner)
+static const uint8_t *pass_inner(const uint8_t *p, const uint8_t *end, const tw_type *owner,
+                                 unsigned levels);
+
+/* A list of up to 15 items, or a record that is an array of as many. `levels` counts this one. */
+TW_INLINE const uint8_t *pass_short(const uint8_t *p, const uint8_t *end, const tw_type *owner,
+                                    tw_kind kind, unsigned levels)
 {
     size_t count = (size_t)*p++ - TW_MP_FIXARRAY;
-    bool is_record = owner->kind == TW_KIND_RECORD;
+    bool is_record = kind == TW_KIND_RECORD;
     if (count > 15 || (is_record && (count != owner->count || owner->tag.size > 0)))
         return NULL;
     for (size_t i = 0; p && i < count; i++) {
-        unsigned plain = owner->members[is_record ? i : 0].type->plain;
-        p = end - p >= MARGIN ? pass_scalar(p, end, plain) : NULL;
+        const tw_type *type = owner->members[is_record ? i : 0].type;
+        if (end - p < MARGIN)
+            return NULL;
+        const uint8_t *next = pass_scalar(p, end, type->plain);
+        p = next ? next : pass_inner(p, end, type->owner[TW_ARRAY], levels - 1);
     }
     return p;
+}
+
+static const uint8_t *pass_inner(const uint8_t *p, const uint8_t *end, const tw_type *owner,
+                                 unsigned levels)
+{
+    if (!owner || levels == 0)
+        return NULL;
+    if (owner->kind == TW_KIND_LIST)
+        return pass_short(p, end, owner, TW_KIND_LIST, levels);
+    return owner->kind == TW_KIND_RECORD ? pass_short(p, end, owner, TW_KIND_RECORD, levels) : NULL;
 }
 
 /* Whether the word is eight values of one byte each that the type admits. */
@@ -108,7 +121,7 @@ TW_INLINE size_t pass_run(const uint8_t **pos, const uint8_t *end, const tw_type
         if (kind == TW_KIND_ARRAY)
             next = pass_tokens(p, end);
         else if (kind != TW_KIND_NIL)
-            next = pass_short(p, end, type->owner[TW_ARRAY]);
+            next = pass_short(p, end, type->owner[TW_ARRAY], kind, TW_RUN_LEVELS);
         if (!next)
             next = pass_scalar(p, end, plain);
         if (!next)

@@ -6,8 +6,11 @@
 
 #include "schema/type.h"
 
-/* Passes over up to `count` values of `type` at `*pos`, and returns how many. One of them may be a
- * container, but no deeper. */
+enum {
+    TW_RUN_LEVELS = 3, /* how deep a value in a run may nest */
+};
+
+/* Passes over up to `count` values of `type` at `*pos`, and returns how many. */
 size_t tw_pass_run(const uint8_t **pos, const uint8_t *end, const tw_type *type, size_t count);
 
 #endif

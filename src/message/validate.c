@@ -58,7 +58,7 @@ static bool check_items(validator *v, const tw_type *type, size_t count)
 {
     if (!enter(v))
         return false;
-    bool quick = v->quick && v->levels_left > 0;
+    bool quick = v->quick && v->levels_left >= TW_RUN_LEVELS;
     for (size_t i = 0; i < count; i++) {
         if (quick)
             i += tw_pass_run(&v->in.pos, v->in.end, type, count - i);

@@ -5,6 +5,12 @@
 #include "pickle/node.h"
 #include "wire/buffer.h"
 
+/* Whether numpy's letter for a kind of dtype is that of a number. */
+static inline bool tw_is_number_kind(uint8_t letter)
+{
+    return letter != '\0' && strchr("biufc", letter);
+}
+
 /* Whether `node` is the global "module.name". */
 bool tw_node_names(const tw_node *node, const char *qualified);
 

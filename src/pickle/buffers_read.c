@@ -218,7 +218,7 @@ static bool read_dtype(const tw_node *call, strided *s)
     const tw_node *code = item(call->items[TW_CALL_ARGS], 0, TW_NODE_STR);
     const tw_node *order = item(call->items[TW_CALL_STATE], 1, TW_NODE_STR);
     if (!code || !order || order->bytes.size != 1 || code->bytes.size < 2 ||
-        code->bytes.size >= sizeof s->dtype || !memchr("biufc", code->bytes.data[0], 5))
+        code->bytes.size >= sizeof s->dtype || !tw_is_number_kind(code->bytes.data[0]))
         return false;
     s->dtype[0] = (char)order->bytes.data[0];
     memcpy(s->dtype + 1, code->bytes.data, code->bytes.size);
@@ -230,7 +230,7 @@ static bool read_dtype(const tw_node *call, strided *s)
 static bool write_ndarray(tw_writer *w, const tw_node *data, const tw_node *dtype,
                           const tw_node *shape, bool fortran)
 {
-    strided s = {0};
+    strided s = {.buffer.kind = TW_BUFFER_NDARRAY};
     if (!data || !read_dtype(dtype, &s) || !read_numbers(shape, s.buffer.shape, &s.buffer.ndim))
         return false;
     s.buffer.data = data->bytes;

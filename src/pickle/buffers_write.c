@@ -42,7 +42,7 @@ static void write_array(tw_writer *w, const tw_buffer *buffer)
 
 bool tw_pickle_dtype(tw_writer *w, tw_span dtype)
 {
-    if (tw_item_size(TW_BUFFER_NDARRAY, dtype) == 0 || !memchr("biufc", dtype.data[1], 5))
+    if (tw_item_size(TW_BUFFER_NDARRAY, dtype) == 0 || !tw_is_number_kind(dtype.data[1]))
         return TW_FAIL(w->error, TW_ERR_UNSUPPORTED, 0, "numpy's dtype \"%.*s\" cannot be pickled",
                        TW_SHOW(dtype));
     begin_call(w, "numpy.dtype");

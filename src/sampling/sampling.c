@@ -155,7 +155,7 @@ static uint64_t stop_length(const normalizer *n, tw_text text, bool is_regex)
     const char *fault = is_regex ? tw_regex_max_length(tw_span_of_text(text), &length) : NULL;
     if (fault)
         REFUSE(n, "stop_regex %s", fault);
-    return is_regex ? length : n->count_tokens(n->user, text);
+    return is_regex || !n->count_tokens ? length : n->count_tokens(n->user, text);
 }
 
 /* Moves a string or a list of them to the list that the scheduler reads, with the longest length.

@@ -16,6 +16,7 @@ typedef struct tw_field_detail {
     tw_field info;
     tw_span attribute; /* its name in a pickle */
     tw_span fallback;  /* its default as a native value of its type; empty if there is none */
+    tw_span dtype;     /* of its bytes in a call of the record's `maker` */
     bool computed;     /* it has a default, which only Python can work out */
 } tw_field_detail;
 
@@ -32,6 +33,7 @@ typedef struct tw_detail {
     bool is_message;
     bool pickled_by_state; /* as a dataclass is, where a Struct is called with its fields */
     bool pickles_objects;  /* in a stock frame, what msgpack would change in it is pickled */
+    tw_span maker;         /* a function that a pickle may call with each field's raw bytes */
     tw_field_detail *fields;
     tw_choice *choices;
     size_t choice_count;

@@ -13,6 +13,10 @@ TW_INLINE bool tw_is_ascii(tw_span text)
     if (text.size < sizeof word) {
         for (size_t i = 0; i < text.size; i++)
             seen |= text.data[i];
+    } else if (text.size == 4 * sizeof word) { /* a request id */
+        uint64_t words[4];
+        memcpy(words, text.data, sizeof words);
+        seen = words[0] | words[1] | words[2] | words[3];
     } else {
         size_t last = text.size - sizeof word;
         memcpy(&seen, text.data + last, sizeof word);

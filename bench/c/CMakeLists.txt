@@ -1,0 +1,4 @@
+pkg_search_module(msgpack REQUIRED IMPORTED_TARGET msgpack-c msgpack)
+
+add_executable(validate_bench validate.c)
+target_link_libraries(validate_bench PRIVATE tokenwire_shared PkgConfig::msgpack)

@@ -1,0 +1,153 @@
+#include "message/validate.h"
+
+#include "messages.h"
+
+#define JOB "\xa3Job"
+
+static void assert_refused(tw_span frame, tw_status status, const char *words)
+{
+    tw_error error = {0};
+    assert_null(tw_decode(schema, frame.data, frame.size, &error));
+    assert_error(error, status, words);
+}
+
+TEST(a_wrong_type_is_named_with_its_path_and_offset)
+{
+    assert_refused(SPAN("\x92" JOB "\x92\x90\x92\x01\xa1x"), TW_ERR_TYPE,
+                   "Job.rows[1][1]: expected int, got a string (at byte 9)");
+}
+
+TEST(what_is_no_message_of_the_schema_is_refused)
+{
+    assert_refused(SPAN(""), TW_ERR_TRUNCATED, "empty");
+    assert_refused(SPAN("\xc0"), TW_ERR_MALFORMED, "nil is not a message");
+    assert_refused(SPAN("\x91\xa3Jo\x1b"), TW_ERR_SCHEMA, "no type \"Jo?\"");
+    assert_refused(SPAN("\x91" JOB), TW_ERR_SCHEMA, "Job.rows: this field is required");
+    assert_refused(SPAN("\x99" JOB "\x90\xc0\xc0\xc0\x01\xa0\xc0\xc0"), TW_ERR_SCHEMA, "8 fields");
+    assert_refused(SPAN("\x92" JOB "\x90\x00"), TW_ERR_MALFORMED, "1 stray byte");
+    assert_refused(SPAN("\x96" JOB "\x90\xc0\xc0\xc0\x03"), TW_ERR_TYPE, "Job.mood");
+    assert_refused(SPAN("\x97" JOB "\x90\xc0\xc0\xc0\x01\xa1\xff"), TW_ERR_MALFORMED, "UTF-8");
+    assert_refused(SPAN("\x95" JOB "\x90\xc0\xc0\x81\xa1x\x01"), TW_ERR_SCHEMA, "no field \"x\"");
+    assert_refused(SPAN("\x92\xd7T\x01\x00\x00\x00\x00\x00\x00\x07" JOB), TW_ERR_SCHEMA, "layout");
+}
+
+TEST(the_limits_are_those_of_the_schema)
+{
+    tw_schema_set_limits(schema, (tw_limits){.max_frame = 8, .max_depth = 2});
+    tw_message_free(decode(SPAN("\x92" JOB "\x90")));
+    assert_refused(SPAN("\x92" JOB "\x91\x90"), TW_ERR_LIMIT, "deeper than the limit of 2");
+    assert_refused(SPAN("\x92" JOB "\x91\x92\x01\x01"), TW_ERR_LIMIT, "over the limit of 8");
+    tw_schema_set_limits(schema, TW_DEFAULT_LIMITS);
+}
+
+TEST(references_cannot_expand_without_bound)
+{
+    tw_error error = {0};
+    tw_writer w = tw_writer_on_heap(SIZE_MAX / 2, &error);
+    tw_write_header(&w, 0, 1);
+    tw_write_length(&w, TW_ARRAY, 60);
+    for (unsigned id = 0; id < 60; id++) {
+        tw_write_form(&w, TW_FORM_SHARED, 2);
+        tw_write_uint(&w, id);
+        tw_write_length(&w, TW_ARRAY, id ? 2 : 0);
+        for (int i = 0; id && i < 2; i++) {
+            tw_write_form(&w, TW_FORM_REF, 1);
+            tw_write_uint(&w, id - 1);
+        }
+    }
+    assert_refused(written(&w), TW_ERR_LIMIT, "limit");
+    free(w.start);
+}
+
+static bool is_valid(const tw_schema *release, tw_span frame, tw_pace pace)
+{
+    tw_message message = {.schema = release, .frame = frame, .body = frame};
+    tw_verdict verdict = tw_validate(&message, pace, &(tw_error){0});
+    tw_message_reset(&message);
+    return verdict == TW_VALID;
+}
+
+/* Whatever is accepted must be safe to read to its last byte, and to write in each format. */
+static void read_all(const tw_schema *release, tw_span frame)
+{
+    tw_error error = {0};
+    tw_message *message = tw_decode(release, frame.data, frame.size, &error);
+    assert_true((message != NULL) == (error.status == TW_OK));
+    for (tw_format format = TW_FORMAT_PICKLE; message && format <= TW_FORMAT_NATIVE; format++) {
+        size_t size;
+        tw_free(tw_encode(message, format, &size, &(tw_error){0}));
+    }
+    tw_free(tw_to_json(tw_root(message), 0, &(tw_error){0}));
+    tw_message_free(message);
+}
+
+static void damage(const tw_schema *release, tw_span frame)
+{
+    uint64_t seed = frame.size;
+    for (int round = 0; frame.size > 0 && round < 100; round++) {
+        size_t size = round % 10 ? frame.size : 1 + next_random(&seed) % frame.size;
+        uint8_t *copy = exact_copy(frame.data, size);
+        size_t at = next_random(&seed) % frame.size;
+        if (at < size)
+            copy[at] = (uint8_t)next_random(&seed);
+        const tw_span damaged = {copy, size};
+        assert_int_equal(is_valid(release, damaged, TW_VALIDATE_QUICKLY),
+                         is_valid(release, damaged, TW_VALIDATE_PLAINLY));
+        read_all(release, damaged);
+        free(copy);
+    }
+}
+
+static void damage_with_native_form(const tw_schema *release, tw_span frame)
+{
+    tw_error error = {0};
+    tw_message *message = tw_decode(release, frame.data, frame.size, &error);
+    size_t size;
+    uint8_t *native = tw_encode(message, TW_FORMAT_NATIVE, &size, &error);
+    assert_string_equal(error.message, "");
+    damage(release, frame);
+    damage(release, (tw_span){native, size});
+    tw_free(native);
+    tw_message_free(message);
+}
+
+TEST(a_damaged_frame_is_refused_or_safe_and_both_paces_agree)
+{
+    each_fixture_frame(damage_with_native_form);
+}
+
+TEST(both_paces_agree_on_each_change_to_long_runs)
+{
+    tw_error error = {0};
+    tw_message *message = from_json(
+        "Job",
+        "{'rows': [[], [], [], [], [], [], [], [], [1, 2, 3, 4, 5, 6, 7, 8, 9, -1, 200, 300, "
+        "70000],"
+        " [1, 2, 3, 4, 5, 6, 7, 8, 1, 2, 3, 4, 5, 6, 7, 8]], 'note': 'long enough for the margin'}",
+        &error);
+    size_t size;
+    uint8_t *frame = tw_encode(message, TW_FORMAT_MSGPACK, &size, &error);
+    assert_true(is_valid(schema, (tw_span){frame, size}, TW_VALIDATE_QUICKLY));
+    for (size_t at = 0; at < size; at++) {
+        for (int byte = 0; byte <= UINT8_MAX; byte++) {
+            frame[at]++;
+            assert_int_equal(is_valid(schema, (tw_span){frame, size}, TW_VALIDATE_QUICKLY),
+                             is_valid(schema, (tw_span){frame, size}, TW_VALIDATE_PLAINLY));
+        }
+    }
+    tw_free(frame);
+    tw_message_free(message);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_wrong_type_is_named_with_its_path_and_offset),
+        cmocka_unit_test(what_is_no_message_of_the_schema_is_refused),
+        cmocka_unit_test(the_limits_are_those_of_the_schema),
+        cmocka_unit_test(references_cannot_expand_without_bound),
+        cmocka_unit_test(a_damaged_frame_is_refused_or_safe_and_both_paces_agree),
+        cmocka_unit_test(both_paces_agree_on_each_change_to_long_runs),
+    };
+    return cmocka_run_group_tests(tests, make_schema, free_schema);
+}

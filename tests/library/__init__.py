@@ -1,0 +1,1 @@
+"""The C library, from outside. `make` must have built it."""

@@ -1,0 +1,54 @@
+"""examples/frontend.c takes over from the tokenizer manager of a real server."""
+
+import importlib.metadata
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from dev.server import serve
+
+FRONTEND = Path(__file__).parents[2] / "build/examples/frontend"
+PLUGIN_DIR = Path(__file__).parent / "handover"
+PROMPT = [1, 17, 300, 42, 99, 256]
+GREEDY = {"temperature": 0, "max_new_tokens": 12, "ignore_eos": True}
+
+PICKLE = {"SGLANG_USE_PICKLE_IPC": "1"}
+STOCK = {"SGLANG_USE_PICKLE_IPC": "0", "TOKENWIRE": ""}
+NATIVE = {"SGLANG_USE_PICKLE_IPC": "0", "TOKENWIRE": "native"}
+
+
+def run_frontend(handed, settings):
+    release = importlib.metadata.version("sglang")
+    arguments = [FRONTEND, release, *handed["endpoints"], handed["vocab_size"], *PROMPT]
+    done = subprocess.run(
+        list(map(str, arguments)),
+        env=os.environ | settings,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.splitlines()
+
+
+@pytest.mark.parametrize(
+    ("transport", "frontends"),
+    [("pickle", [PICKLE]), ("off", [STOCK]), ("native", [NATIVE, STOCK])],
+    ids=["stock-pickle", "stock-msgpack", "tokenwire"],
+)
+def test_a_c_frontend_streams_aborts_and_flushes(llama, tmp_path, transport, frontends):
+    path = os.pathsep.join(filter(None, [str(PLUGIN_DIR), os.environ.get("PYTHONPATH")]))
+    options = {"transport": transport, "args": ["--dtype=float32"], "env": {"PYTHONPATH": path}}
+    with serve(llama, tmp_path, **options) as server:
+        answer = server.post("/generate", {"input_ids": PROMPT, "sampling_params": GREEDY})
+        expected = [f"short token {token}" for token in answer["output_ids"]]
+        handed = server.post("/hand_over", None)
+
+        for settings in frontends:
+            lines = run_frontend(handed, settings)
+
+            assert lines[:13] == [*expected, "short finished length"]
+            assert lines[13].startswith("long token")
+            assert lines[-2:] == ["long finished abort", "cache flushed yes"]
