@@ -39,6 +39,7 @@ static int module_exec(PyObject *module)
               add_type(module, &pool_spec, &state->pool_type) &&
               add_type(module, &attachment_spec, &state->attachment_type) &&
               add_type(module, &lease_spec, &state->lease_type) &&
+              add_type(module, &router_spec, &state->router_type) &&
               intern("typecode", &state->str_typecode) &&
               intern("frombytes", &state->str_frombytes);
     return ok ? 0 : -1;

@@ -13,12 +13,12 @@ typedef struct module_state {
     PyObject *encode_error, *decode_error;
     PyTypeObject *array_type; /* array.array */
     PyTypeObject *binding_type, *engine_type, *state_recipe_type;
-    PyTypeObject *pool_type, *attachment_type, *lease_type;
+    PyTypeObject *pool_type, *attachment_type, *lease_type, *router_type;
     PyObject *str_typecode, *str_frombytes;
 } module_state;
 
 extern PyType_Spec binding_spec, engine_spec, state_recipe_spec;
-extern PyType_Spec pool_spec, attachment_spec, lease_spec;
+extern PyType_Spec pool_spec, attachment_spec, lease_spec, router_spec;
 
 /* Function pointers go into CPython's tables under other types. */
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))

@@ -123,5 +123,39 @@ class Lease:
     def __len__(self) -> int: ...
     def pass_on(self) -> _SlotRef: ...
 
+class _RouterHost(Protocol):
+    """What a router asks of Python, which is never for a well-formed frame to a known peer."""
+
+    def connect(self, endpoint: str, /) -> int: ...
+    def to_native(self, frame: bytes, /) -> bytes: ...
+    def log(self, level: int, message: str, /) -> None: ...
+
+@final
+class Router:
+    """See src/route/router.h. A socket is the address of one that `libzmq` made, or 0."""
+
+    def __new__(
+        cls,
+        host: _RouterHost,
+        libzmq: str,
+        engine: Engine,
+        messages: tuple[Binding, ...],
+        inputs: tuple[int, ...],
+        targets: tuple[tuple[int, bool], ...],
+        *,
+        method: str = ...,
+        launched: int = ...,
+        control_step: int = ...,
+        elastic: bool = ...,
+        loads_path: str | None = ...,
+        abort_socket: int = ...,
+        relayed: Buffer = ...,
+        row_by_row: bool = ...,
+    ) -> Router: ...
+    def run(self, milliseconds: int, /) -> None: ...
+    def route_output(self, frame: bytes, /) -> None: ...
+    def counters(self) -> tuple[int, ...]:
+        """The totals of a `tw_router_counters`, in its order."""
+
 def address_of(buffer: Buffer, /) -> int: ...
 def slot_refs(frame: Buffer, /) -> list[_SlotRef]: ...

@@ -74,5 +74,9 @@ def pool_size() -> int:
     return _number("TOKENWIRE_POOL_SIZE", 2**30)
 
 
+def native_routers() -> bool:
+    return _flag("TOKENWIRE_ROUTERS", default=True)
+
+
 def stats_folder() -> str:
     return _text("TOKENWIRE_STATS")

@@ -9,7 +9,7 @@ from types import ModuleType
 
 import _tokenwire_hook
 from tokenwire import _settings
-from tokenwire.sglang import _hops, _seam
+from tokenwire.sglang import _hops, _routers, _seam
 from tokenwire.sglang._patches import Patches
 from tokenwire.sglang._transport import Transport
 
@@ -68,6 +68,8 @@ def _apply(io_struct: ModuleType, mode: _settings.Mode) -> None:
     _seam.replace(io_struct, transport, _patches)
     if mode == "native":
         _hops.replace(transport, _patches)
+    if _settings.native_routers() and mode == "native":
+        _routers.replace(transport, _patches)
     if not _tokenwire_hook.started:
         logger.warning(
             "tokenwire.pth did not run, so processes that SGLang starts will not use tokenwire; "

@@ -32,6 +32,9 @@ class Patches:
     def set_global(self, module: ModuleType, name: str, value: object) -> None:
         self._set(module, name, value)
 
+    def set_method(self, cls: type, name: str, function: object) -> None:
+        self._set(cls, name, function)
+
     def replace_body(self, function: Any, model: Any) -> None:
         """Make `function` run the code of `model`, but with its own globals and defaults."""
         self._set(function, "__code__", model.__code__)

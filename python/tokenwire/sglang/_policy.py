@@ -24,7 +24,7 @@ class SGLangPolicy(Policy):
         self._native = native
         self._counters = counters
         self._stock = _stock.StockWriter(io_struct)
-        catalog = SGLangCatalog(io_struct)
+        self.catalog = catalog = SGLangCatalog(io_struct)
         super().__init__(
             catalog,
             strict=False,
