@@ -1,0 +1,1 @@
+"""The native routers beside SGLang's own, and the `tokenwire route` command."""

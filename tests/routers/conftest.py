@@ -1,0 +1,43 @@
+import importlib
+import tempfile
+from types import SimpleNamespace
+
+import pytest
+
+import tokenwire.sglang
+
+from .wiring import Wiring
+
+
+@pytest.fixture(scope="package")
+def sglang():
+    """SGLang's modules, with the plugin on in native mode."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SGLANG_USE_CPU_ENGINE", "1")
+        patch.setenv("SGLANG_USE_PICKLE_IPC", "1")
+        modules = {
+            short: importlib.import_module(f"sglang.srt.{name}")
+            for short, name in {
+                "io": "managers.io_struct",
+                "controller": "managers.data_parallel_controller",
+                "workers": "managers.multi_tokenizer_mixin",
+                "loads": "managers.load_snapshot",
+                "time_stats": "observability.req_time_stats",
+            }.items()
+        }
+        patch.setenv("SGLANG_USE_PICKLE_IPC", "0")
+        patch.setenv("TOKENWIRE", "native")
+        tokenwire.sglang.install()
+        yield SimpleNamespace(
+            **modules,
+            transport=modules["io"]._tokenwire,
+            newer=hasattr(modules["io"], "ElasticDrainClearReq"),
+        )
+    tokenwire.sglang.install()
+
+
+@pytest.fixture
+def wiring():
+    # Not under tmp_path: the path of an ipc socket is limited to about 100 bytes.
+    with tempfile.TemporaryDirectory(prefix="routers-") as folder, Wiring(folder) as wiring:
+        yield wiring

@@ -1,0 +1,274 @@
+"""The native data-parallel controller makes the decisions that SGLang's makes."""
+
+import copy
+import random
+import time
+
+import numpy as np
+import pytest
+import torch
+import zmq
+
+from tokenwire import DecodeError, _core
+from tokenwire._stats import DROPPED
+
+from . import stock
+from .traffic import SEEDS, plain, request
+
+METHODS = ("round_robin", "follow_bootstrap_room", "total_requests", "total_tokens")
+LOADS_INTERVAL_S = 0.021
+
+
+@pytest.fixture(autouse=True)
+def _not_elastic(sglang, monkeypatch):
+    stock.set_elastic(sglang, monkeypatch, False)
+
+
+def random_request(sglang, rng, slots, embedding):
+    rid = f"{rng.choice(['request'] * 5 + ['HEALTH_CHECK'])}-{rng.getrandbits(64)}"
+    fields = {"routed_dp_rank": rng.randrange(-1, slots + 1) if rng.random() < 0.15 else None}
+    if embedding:
+        return request(sglang.io.TokenizedEmbeddingReqInput, rid, rng.randrange(50), **fields)
+    room = rng.getrandbits(rng.choice([4, 63, 64, 100]))
+    fields["bootstrap_room"] = rng.choice([None, room, room, -room, np.int64(room % 1000)])
+    if rng.random() < 0.2:
+        fields["input_ids"] = list(range(rng.randrange(50)))
+    elif sglang.newer and rng.random() < 0.2:
+        fields |= {"input_ids": None, "input_embeds": [[0.5]] * rng.randrange(50)}
+    return request(sglang.io.TokenizedGenerateReqInput, rid, rng.randrange(50), **fields)
+
+
+def random_control(sglang, rng, slots):
+    io = sglang.io
+    first = rng.randrange(slots)
+    scaled = {"slot_offset": first, "slot_count": rng.randrange(slots - first + 1)}
+    if sglang.newer:
+        scaled["direction"] = rng.choice(["grow", "grow", "shrink"])
+    return rng.choice(
+        [
+            io.AbortReq(rid="request"),
+            io.FlushCacheReqInput(),
+            io.BlockReqInput(req_type=io.BlockReqType.BLOCK),
+            io.ActiveRanksOutput(status=[rng.random() < 0.8 for _ in range(slots)]),
+            io.ActiveRanksOutput(status=[False] * (slots + 1)),
+            io.ElasticScaleUpdateReq(success=True, effective_ep_size=slots, **scaled),
+            io.ScaleElasticEPReqInput(new_ep_size=rng.randrange(slots + 1)),
+            io.ElasticDrainClearReq() if sglang.newer else io.FreezeGCReq(),
+        ]
+    )
+
+
+def random_message(sglang, rng, method, slots):
+    # SGLang stops at an embedding request under this method, since those have no room.
+    embedding = method != "follow_bootstrap_room" and rng.random() < 0.2
+    kind = rng.choices(["request", "batch", "control"], [6, 1, 2])[0]
+    if kind == "request":
+        return random_request(sglang, rng, slots, embedding)
+    if kind == "control":
+        return random_control(sglang, rng, slots)
+    cls = getattr(sglang.io, f"BatchTokenized{'Embedding' if embedding else 'Generate'}ReqInput")
+    return cls(batch=[random_request(sglang, rng, slots, embedding) for _ in range(3)])
+
+
+def stock_decisions(controller, recorder, message):
+    """Where SGLang raises, whether its loop survives that or not, we expect an abort."""
+    refused = []
+    for item in getattr(message, "batch", [message]):
+        try:
+            controller._request_dispatcher(copy.copy(item))
+        except (RuntimeError, ValueError, AssertionError):
+            refused.append(("AbortReq", item.rid))
+    return summary(recorder.take()) | ({"back": refused} if refused else {})
+
+
+def summary(sent):
+    return {name: [(type(m).__name__, m.rid) for m in some] for name, some in sent.items()}
+
+
+def publish_load(sglang, rng, writer):
+    counts = ("num_running_reqs", "num_waiting_reqs", "num_total_tokens")
+    snapshot = sglang.loads.LoadSnapshot(
+        timestamp=float(rng.randrange(1, 4)),  # so that some are stale
+        dp_rank=writer.dp_rank,
+        **{name: rng.randrange(200 if "tokens" in name else 6) for name in counts},
+    )
+    writer.write(snapshot)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("method", METHODS)
+def test_random_traffic_goes_where_sglang_sends_it(sglang, wiring, monkeypatch, method, seed):
+    rng = random.Random(f"{method} {seed}")
+    slots = rng.randrange(2, 7)
+    launched = rng.randrange(2, slots + 1)
+    path = f"{wiring.folder}/loads"
+    options = {"launched": launched, "step": rng.choice([1, 2]), "loads_path": path}
+    stock.set_elastic(sglang, monkeypatch, seed % 2 == 1)
+    names = [f"rank{i}" for i in range(slots)]
+    writers = [sglang.loads.ShmLoadSnapshotWriter(path, launched, i) for i in range(launched)]
+    driver, sender = stock.native_controller(
+        sglang, wiring, method, list(map(wiring.target, names)), **options
+    )
+    recorder = stock.Recorder(sglang.controller, monkeypatch)
+    controller = stock.controller(sglang, method, names, **options)
+
+    for step in range(400):
+        if step % 50 == 10:
+            for writer in rng.sample(writers, 2):
+                publish_load(sglang, rng, writer)
+            time.sleep(LOADS_INTERVAL_S)  # so that both read it at their next request
+        message = random_message(sglang, rng, method, slots)
+        ours = summary(driver.messages(sender, message))
+        assert ours == stock_decisions(controller, recorder, message), (step, message)
+    for writer in writers:
+        writer.close()
+
+
+@pytest.fixture
+def two_ranks(sglang, wiring):
+    targets = [wiring.target("rank0"), wiring.target("rank1")]
+    return stock.native_controller(sglang, wiring, "round_robin", targets)
+
+
+def generate(sglang, rid="request", **fields):
+    return request(sglang.io.TokenizedGenerateReqInput, rid, **fields)
+
+
+def test_a_request_is_forwarded_byte_for_byte(sglang, two_ranks):
+    driver, sender = two_ranks
+    frame = sglang.transport.encode(generate(sglang, input_text="é"))
+
+    assert driver.frames(sender, frame) == {"rank0": [frame]}
+
+
+@pytest.mark.parametrize(
+    ("rank", "reason"),
+    [(5, "data-parallel rank 5 is not active"), ("1", "routed_dp_rank must be an integer")],
+)
+def test_the_abort_of_an_unroutable_request_says_why_and_names_its_worker(
+    sglang, two_ranks, rank, reason
+):
+    driver, sender = two_ranks
+    message = generate(sglang, "r\ud800", routed_dp_rank=rank, http_worker_ipc="ipc://worker")
+
+    abort = sglang.io.AbortReq(rid="r\ud800", http_worker_ipc="ipc://worker", abort_message=reason)
+    assert driver.messages(sender, message) == {"back": [abort]}
+    assert (driver.router.totals.unrouted, driver.router.totals.dropped) == (1, 0)
+
+
+def test_requests_that_share_a_value_each_get_it(sglang, two_ranks):
+    driver, sender = two_ranks
+    common = {"weights": torch.arange(4)}
+    items = [generate(sglang, f"r{i}", time_stats=[common, common]) for i in range(2)]
+
+    sent = driver.messages(sender, sglang.io.BatchTokenizedGenerateReqInput(batch=items))
+
+    assert plain(sent) == plain({"rank0": items[:1], "rank1": items[1:]})
+    first, second = sent["rank1"][0].time_stats
+    assert first is second
+
+
+def test_a_stock_frame_is_routed(sglang, two_ranks):
+    driver, sender = two_ranks
+    frame = sglang.io._msgpack_encoder.encode(sglang.io.FlushCacheReqInput(rid="flush"))
+
+    expected = [sglang.io.FlushCacheReqInput(rid="flush")]
+    assert driver.decoded(driver.frames(sender, frame)) == {"rank0": expected, "rank1": expected}
+
+
+def test_junk_is_logged_counted_and_dropped(sglang, two_ranks, caplog):
+    driver, sender = two_ranks
+    good = sglang.transport.encode(generate(sglang))
+    other_layout = good[:10] + bytes([good[10] ^ 1]) + good[11:]
+    junk = [b"", b"\x01", b"\xc1", b"\x92\xa1X\x01", good[:-1], good + b"\0", other_layout]
+    counted = sglang.transport.counters.values[DROPPED]
+
+    assert [driver.frames(sender, frame) for frame in junk] == [{}] * len(junk)
+    assert driver.frames(sender, good) == {"rank0": [good]}
+    assert sglang.transport.counters.values[DROPPED] - counted == len(junk)
+    assert caplog.text.count("dropped a frame") == len(junk)
+    assert "the layouts differ" in caplog.text
+
+
+def test_a_rank_that_is_not_connected_holds_up_only_its_own_requests(sglang, wiring):
+    late = wiring.socket(zmq.PUSH, "late", bind=True)
+    driver, sender = stock.native_controller(
+        sglang, wiring, "round_robin", [late, wiring.target("rank1")]
+    )
+    sent = [summary(driver.messages(sender, generate(sglang, f"r{i}"))) for i in range(4)]
+    assert [list(some) for some in sent] == [[], ["rank1"], [], ["rank1"]]
+
+    wiring.sink("late", bind=False)
+    driver.run_until(lambda totals: totals.sent == 4)
+    assert [m.rid for m in driver.decoded(driver.sent())["late"]] == ["r0", "r2"]
+
+
+def test_requests_for_a_rank_that_died_are_aborted(sglang, wiring):
+    dead = wiring.socket(zmq.PUSH, "dead", bind=True)
+    driver, sender = stock.native_controller(
+        sglang, wiring, "follow_bootstrap_room", [dead, wiring.target("rank1")]
+    )
+    assert driver.messages(sender, generate(sglang, "before", bootstrap_room=2)) == {}
+
+    [before] = driver.messages(sender, sglang.io.ActiveRanksOutput(status=[False, True]))["back"]
+    [after] = driver.messages(sender, generate(sglang, "after", bootstrap_room=4))["back"]
+
+    assert (before.rid, before.abort_message) == ("before", "its data-parallel rank went down")
+    assert (after.rid, after.abort_message) == ("after", "data-parallel rank 0 is down")
+
+
+class TestPooledBuffers:
+    IMAGE = torch.arange(2**20, dtype=torch.float32)
+
+    def pooled(self, sglang, wiring, message):
+        local = wiring.socket(zmq.PUSH, "unused", bind=True)
+        frame = sglang.transport.encode(message, (local, False))
+        assert _core.slot_refs(frame)
+        return frame
+
+    def test_pass_untouched_to_a_local_rank(self, sglang, wiring, two_ranks):
+        driver, sender = two_ranks
+        frame = self.pooled(sglang, wiring, generate(sglang, time_stats=self.IMAGE))
+
+        assert driver.frames(sender, frame) == {"rank0": [frame]}
+        assert torch.equal(sglang.transport.decode(frame).time_stats, self.IMAGE)
+
+    def test_stay_pooled_when_a_batch_is_taken_apart(self, sglang, wiring, two_ranks):
+        driver, sender = two_ranks
+        items = [generate(sglang, f"r{i}", time_stats=self.IMAGE + i) for i in range(2)]
+        batch = sglang.io.BatchTokenizedGenerateReqInput(batch=items)
+
+        frames = driver.frames(sender, self.pooled(sglang, wiring, batch))
+
+        assert len(_core.slot_refs(frames["rank1"][0])) == 1
+        assert torch.equal(driver.decoded(frames)["rank1"][0].time_stats, self.IMAGE + 1)
+
+    def test_are_inlined_when_two_requests_share_one(self, sglang, wiring, two_ranks):
+        driver, sender = two_ranks
+        items = [generate(sglang, f"r{i}", time_stats=self.IMAGE) for i in range(2)]
+        batch = sglang.io.BatchTokenizedGenerateReqInput(batch=items)
+
+        sent = driver.decoded(driver.frames(sender, self.pooled(sglang, wiring, batch)))
+
+        assert [torch.equal(m.time_stats, self.IMAGE) for [m] in sent.values()] == [True, True]
+
+    def test_are_inlined_for_a_rank_over_tcp(self, sglang, wiring):
+        wiring.sink("tcp://127.0.0.1:*")
+        [sink] = wiring.sinks.values()
+        remote = wiring.socket(zmq.PUSH, sink.last_endpoint.decode(), bind=False)
+        driver, sender = stock.native_controller(sglang, wiring, "round_robin", [remote])
+        frame = self.pooled(sglang, wiring, generate(sglang, time_stats=self.IMAGE))
+
+        [[sent]] = driver.frames(sender, frame).values()
+
+        assert _core.slot_refs(sent) == []
+        assert torch.equal(sglang.transport.decode(sent).time_stats, self.IMAGE)
+
+    def test_are_given_back_when_the_request_is_refused(self, sglang, wiring, two_ranks):
+        driver, sender = two_ranks
+        message = generate(sglang, time_stats=self.IMAGE, routed_dp_rank=9)
+        frame = self.pooled(sglang, wiring, message)
+
+        assert list(driver.frames(sender, frame)) == ["back"]
+        with pytest.raises(DecodeError, match="not on offer"):
+            sglang.transport.decode(frame)

@@ -1,0 +1,133 @@
+"""When the plugin runs a native loop, and when it keeps SGLang's."""
+
+import functools
+import logging
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+import tokenwire.sglang
+from tokenwire.sglang import _router_rules as rules
+
+from . import stock
+from .traffic import request
+
+ALL_RULES = [rules.DATA_PARALLEL, rules.TOKENIZERS, rules.DETOKENIZERS, rules.DETOKENIZER_SPLIT]
+
+
+class StopError(Exception):
+    pass
+
+
+@pytest.fixture
+def run_controller(sglang, wiring, monkeypatch, caplog):
+    """Runs `event_loop` until its watchdog has been fed and a request has got through."""
+    caplog.set_level(logging.INFO, "tokenwire")
+    stock.set_elastic(sglang, monkeypatch, False)
+    device = SimpleNamespace(soft_watchdog_timeout=None)
+    monkeypatch.setattr(sglang.controller, "get_device", lambda: device, raising=False)
+
+    def run(**changes):
+        sender, receiver = wiring.pipe("requests")
+
+        def feed():
+            if wiring.sinks["rank0"].poll(0):
+                raise StopError
+
+        controller = stock.controller(
+            sglang,
+            "total_requests",
+            [wiring.target("rank0")],
+            recv_from_tokenizer=receiver,
+            port_args=SimpleNamespace(tokenizer_ipc_name=wiring.sink("back")),
+            soft_watchdog=SimpleNamespace(feed=feed),
+        )
+        vars(controller).update(changes)
+        sglang.io.sock_send(sender, request(sglang.io.TokenizedGenerateReqInput, "r"))
+        with pytest.raises(StopError):
+            controller.event_loop()
+        assert sglang.io.sock_recv(wiring.sinks["rank0"]).rid == "r"
+        return caplog.text
+
+    return run
+
+
+@pytest.mark.parametrize("known", ALL_RULES, ids=lambda known: known.cls)
+def test_the_installed_release_is_known(sglang, known):
+    assert rules.digest(known) in known.digests
+
+
+def test_the_native_loop_routes_and_feeds_the_watchdog(run_controller):
+    assert "DataParallelController routes natively" in run_controller()
+
+
+def test_a_hook_on_a_rule_keeps_sglangs_loop(sglang, run_controller, monkeypatch):
+    original = sglang.controller.DPBudget.dispatch
+
+    @functools.wraps(original)
+    def hooked(*args, **kwargs):
+        return original(*args, **kwargs)
+
+    monkeypatch.setattr(sglang.controller.DPBudget, "dispatch", hooked)
+
+    assert "keeps SGLang's Python loop: its code is not that of a release" in run_controller()
+
+
+def test_loads_from_other_nodes_keep_sglangs_loop(run_controller):
+    log = run_controller(load_snapshot_reader=SimpleNamespace(read_all=list))
+
+    assert "keeps SGLang's Python loop: it collects the loads from other nodes" in log
+
+
+def test_a_subclass_that_overrides_a_rule_is_not_known(sglang):
+    class Launcher(sglang.controller.DataParallelController):
+        def launch_dp_schedulers(self):
+            pass
+
+    class Chooser(Launcher):
+        def round_robin_scheduler(self, req):
+            pass
+
+    assert rules.why_unknown(rules.DATA_PARALLEL, Launcher, []) is None
+    assert "not that of a release" in rules.why_unknown(rules.DATA_PARALLEL, Chooser, [])
+
+
+def test_a_message_that_extends_another_is_not_known(sglang):
+    base = type("Request", (), {})
+    messages = [base, type("Special", (base,), {})]
+
+    reason = rules.why_unknown(rules.TOKENIZERS, sglang.workers.MultiTokenizerRouter, messages)
+
+    assert reason == "the message Special extends Request"
+
+
+@pytest.mark.parametrize("setting", [("TOKENWIRE_ROUTERS", "0"), ("TOKENWIRE", "compat")])
+def test_a_setting_keeps_the_python_loops(sglang, setting):
+    def loop_is_sglangs():
+        loop = sglang.controller.DataParallelController.event_loop
+        return loop.__code__.co_filename == sglang.controller.__file__
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(*setting)
+        tokenwire.sglang.install()
+        kept = loop_is_sglangs()
+    tokenwire.sglang.install()
+    sglang.transport = sglang.io._tokenwire
+
+    assert kept
+    assert not loop_is_sglangs()
+
+
+def test_other_threads_run_while_a_router_does(sglang, wiring, monkeypatch):
+    stock.set_elastic(sglang, monkeypatch, False)
+    driver, sender = stock.native_controller(sglang, wiring, "round_robin", [wiring.target("rank")])
+    running = threading.Thread(target=driver.router.run, args=[1500])
+    running.start()
+
+    # This thread can send, and see the result, only if that one has let go of the interpreter.
+    sglang.io.sock_send(sender, sglang.io.FlushCacheReqInput())
+    wiring.collect(1)
+    with pytest.raises(RuntimeError, match="already running"):
+        driver.router.run(0)
+    running.join()

@@ -1,0 +1,90 @@
+"""Real sockets around a router."""
+
+import contextlib
+import time
+
+import zmq
+
+PATIENCE_MS = 30_000
+
+
+class Wiring(contextlib.AbstractContextManager):
+    def __init__(self, folder):
+        self.folder = folder
+        self.context = zmq.Context()
+        self.sinks = {}  # by name
+        self._sockets = []
+
+    def __exit__(self, *_):
+        self.context.destroy(linger=0)
+
+    def endpoint(self, name):
+        return f"ipc://{self.folder}/{name}"
+
+    def socket(self, kind, name, *, bind):
+        socket = self.context.socket(kind)
+        self._sockets.append(socket)
+        socket.sndhwm = socket.rcvhwm = 0
+        socket.sndtimeo = socket.rcvtimeo = PATIENCE_MS
+        (socket.bind if bind else socket.connect)(name if "://" in name else self.endpoint(name))
+        return socket
+
+    def sink(self, name, *, bind=True):
+        """Listen where a router will send, and return the endpoint."""
+        self.sinks[name] = self.socket(zmq.PULL, name, bind=bind)
+        return self.endpoint(name)
+
+    def target(self, name):
+        """A socket for a router to send on, with a sink behind it."""
+        self.sink(name)
+        return self.socket(zmq.PUSH, name, bind=False)
+
+    def pipe(self, name):
+        """The end to send on, and the end for a router."""
+        receiver = self.socket(zmq.PULL, f"inproc://{name}", bind=True)
+        return self.socket(zmq.PUSH, f"inproc://{name}", bind=False), receiver
+
+    def collect(self, count):
+        """The next `count` frames that reach the sinks, in a list for each sink that got any."""
+        poller = zmq.Poller()
+        names = {socket: name for name, socket in self.sinks.items()}
+        for socket in names:
+            poller.register(socket, zmq.POLLIN)
+        frames = {}
+        for _ in range(count):
+            ready = poller.poll(PATIENCE_MS)
+            assert ready, f"only these arrived: {frames}"
+            frames.setdefault(names[ready[0][0]], []).append(ready[0][0].recv())
+        return frames
+
+
+class Driver:
+    """Gives a native router one frame at a time, and returns what it sends."""
+
+    def __init__(self, router, wiring, transport):
+        self.router = router
+        self._wiring = wiring
+        self._transport = transport
+        self._collected = 0
+
+    def frames(self, sender, frame):
+        expected = self.router.totals.received + 1
+        sender.send(frame)
+        self.run_until(lambda totals: totals.received == expected)
+        return self.sent()
+
+    def messages(self, sender, message):
+        return self.decoded(self.frames(sender, self._transport.encode(message)))
+
+    def run_until(self, condition):
+        deadline = time.monotonic() + PATIENCE_MS / 1000
+        while not condition(self.router.totals):
+            assert time.monotonic() < deadline, self.router.totals
+            self.router.run(0)
+
+    def sent(self):
+        count, self._collected = self.router.totals.sent - self._collected, self.router.totals.sent
+        return self._wiring.collect(count)
+
+    def decoded(self, frames):
+        return {name: list(map(self._transport.decode, some)) for name, some in frames.items()}
