@@ -135,7 +135,7 @@ static shared_value *find_shared(const tw_shares *shares, tw_reader *r, tw_form 
         return NULL;
     shared_value *found =
         shares->count ? bsearch(&key, shares->values, shares->count, sizeof key, by_id) : NULL;
-    if (found && (form == TW_FORM_SHARED || found->end <= r->pos))
+    if (found && (form == TW_FORM_SHARED || found->end < r->pos))
         return found;
     tw_error_set(r->error, TW_ERR_MALFORMED, tw_reader_offset(r),
                  "shared value %" PRIu64 " is used before its end, or never defined", key.id);

@@ -12,6 +12,7 @@ from .client import generate, greedy, wait_until
 from .scenarios import PROMPTS
 from .test_embeddings import embed
 
+ADMIN_KEY = "for-this-test"
 WORKERS = ("--tokenizer-worker-num=2", "--detokenizer-worker-num=2")
 ROUTERS = {
     "DataParallelController": 1,
@@ -25,13 +26,15 @@ def native_routers(server):
     return {name: server.log().count(f"{name} routes natively") for name in ROUTERS}
 
 
-class TestEveryRouterAtOnce:
-    @pytest.fixture(scope="class")
-    def server(self, launch, llama):
-        args = ("--dp-size=2", "--load-balance-method=total_tokens", *WORKERS)
-        with launch("routers", llama, "native", *args) as server:
-            yield server
+@pytest.fixture(scope="class")
+def server(launch, llama):
+    args = ("--dp-size=2", "--load-balance-method=total_tokens", *WORKERS)
+    with launch("routers", llama, "native", f"--admin-api-key={ADMIN_KEY}", *args) as server:
+        server.http.headers["Authorization"] = f"Bearer {ADMIN_KEY}"
+        yield server
 
+
+class TestEveryRouterAtOnce:
     def test_every_loop_is_native(self, server):
         assert native_routers(server) == ROUTERS
         assert "keeps SGLang's Python loop" not in server.log()

@@ -1,0 +1,184 @@
+#include "message/split.h"
+
+#include "route/frames.h"
+
+typedef struct bench {
+    tw_types types;
+    tw_arena arena;
+    tw_split_layout layout;
+    tw_error error;
+} bench;
+
+static int set_up(void **state)
+{
+    bench *b = *state = calloc(1, sizeof *b);
+    b->layout = (tw_split_layout){define_record(&b->types, "Batch", "ids a b"), 0,
+                                  TW_SPLIT_NO_FIELD, TW_SPLIT_NO_FIELD, TW_SPLIT_NO_FIELD};
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    bench *b = *state;
+    tw_types_reset(&b->types);
+    tw_arena_reset(&b->arena);
+    free(b);
+    return 0;
+}
+
+/* The part that has the rows whose digits are given. Empty on an error. */
+static tw_span part_of(bench *b, tw_span frame, const char *digits)
+{
+    size_t rows[10], count = strlen(digits);
+    for (size_t i = 0; i < count; i++)
+        rows[i] = (size_t)(digits[i] - '0');
+    tw_error_clear(&b->error);
+    tw_writer w = tw_writer_on_heap(TW_DEFAULT_LIMITS.max_frame, &b->error);
+    tw_split split;
+    tw_span part = {0};
+    if (tw_split_open(&split, &b->layout, frame, TW_DEFAULT_LIMITS, &b->arena, &b->error) &&
+        rows[count - 1] < split.rows && tw_split_write(&split, rows, count, &w))
+        part = keep(&b->arena, (tw_span){w.start, tw_writer_size(&w)});
+    free(w.start);
+    return part;
+}
+
+static void assert_part(bench *b, const char *batch, const char *rows, const char *expected)
+{
+    tw_span part = part_of(b, frame_of(&b->arena, b->layout.type, batch), rows);
+    assert_string_equal(b->error.message, "");
+    assert_same_bytes(part, frame_of(&b->arena, b->layout.type, expected));
+}
+
+static void assert_refused(bench *b, const char *batch, const char *reason)
+{
+    assert_int_equal(part_of(b, frame_of(&b->arena, b->layout.type, batch), "1").size, 0);
+    assert_says(b->error.message, reason);
+}
+
+static void lists_and_tuples_give_the_items_of_the_rows(void **state)
+{
+    assert_part(*state, "[3 'x 'y 'z  [3 1 nil true  tuple:3 [1 300 'b {1 'k 2", "02",
+                "[2 'x 'z  [2 1 true  tuple:2 [1 300 {1 'k 2");
+}
+
+static void what_has_no_rows_goes_into_every_part(void **state)
+{
+    assert_part(*state, "[2 'x 'y  nil  object:2 'C 5", "1", "[1 'y  nil  object:2 'C 5");
+}
+
+static void a_list_that_ends_before_the_row_is_nil_if_it_may_be(void **state)
+{
+    bench *b = *state;
+    b->layout.type = define_record(&b->types, "Batch", "ids a *b");
+    assert_part(b, "[2 'x 'y  [1 7  [0", "1", "[1 'y  nil  [0");
+}
+
+static void a_dict_has_a_column_for_each_key(void **state)
+{
+    assert_part(*state, "[3 'x 'y 'z  {2 'full [3 1 2 3 'short [2 400 500  {0", "12",
+                "[2 'y 'z  {2 'full [2 2 3 'short [2 500 nil  nil");
+}
+
+static void a_table_keeps_its_keys(void **state)
+{
+    assert_part(*state, "[3 'x 'y 'z  table:5 'C [1 'k [1 1 [1 2 any:1 3  nil", "12",
+                "[2 'y 'z  table:4 'C [1 'k [1 2 any:1 3  nil");
+}
+
+static void a_buffer_is_cut_along_its_first_axis(void **state)
+{
+    assert_part(*state, "[3 'x 'y 'z  tensor:4 [2 3 2 'uint8 #aabbcc 'cuda  nil", "02",
+                "[2 'x 'z  tensor:4 [2 2 2 'uint8 #aacc 'cuda  nil");
+}
+
+static void a_stack_stays_one_for_several_rows_and_not_for_one(void **state)
+{
+    ((bench *)*state)->layout.stacked = 1;
+    const char *batch = "[3 'x 'y 'z  [1 tensor:3 [2 3 2 'uint8 #aabbcc  nil";
+    assert_part(*state, batch, "12", "[2 'y 'z  [1 tensor:3 [2 2 2 'uint8 #bbcc  nil");
+    assert_part(*state, batch, "1", "[1 'y  [1 tensor:3 [1 2 'uint8 #bb  nil");
+}
+
+static void a_flat_column_gets_new_offsets(void **state)
+{
+    bench *b = *state;
+    b->layout.flat = 1;
+    b->layout.offsets = 2;
+    assert_part(b, "[3 'x 'y 'z  [5 1 2 3 4 5  [4 0 2 3 5", "02", "[2 'x 'z  [4 1 2 4 5  [3 0 2 4");
+    assert_refused(b, "[2 'x 'y  [2 1 2  [3 0 2 1", "b must rise from 0 to at most 2");
+    assert_refused(b, "[2 'x 'y  [2 1 2  [3 0 1 3", "b must rise from 0 to at most 2");
+    assert_refused(b, "[2 'x 'y  [2 1 2  [2 0 1", "b must be 3 offsets");
+}
+
+static void a_part_gets_the_shared_values_that_it_refers_to_once(void **state)
+{
+    assert_part(*state, "[3 'x 'y 'z  [3 shared:2 1 [1 shared:2 2 [0 ref:1 2 ref:1 1  nil", "12",
+                "[2 'y 'z  [2 shared:2 2 [0 shared:2 1 [1 ref:1 2  nil");
+}
+
+static void a_shared_row_of_a_table_can_stand_anywhere(void **state)
+{
+    assert_part(*state, "[2 'x 'y  table:4 'C [1 'k shared:2 1 [1 7 [1 8  [2 nil ref:1 1", "1",
+                "[1 'y  any:1 [1 object:2 'C {1 'k 8  [1 shared:2 1 object:2 'C {1 'k 7");
+}
+
+static void a_column_that_refers_to_another_is_split_too(void **state)
+{
+    assert_part(*state, "[2 'x 'y  shared:2 1 [2 5 6  ref:1 1", "1",
+                "[1 'y  any:1 [1 6  any:1 [1 6");
+}
+
+static void what_cannot_be_split_is_refused_with_its_cause(void **state)
+{
+    assert_refused(*state, "[2 'x 'y  pickle:1 #p  nil", "a cannot be split");
+    assert_refused(*state, "[2 'x 'y  nil  tensor:3 [1 3 'uint8 #abc", "b cannot be split");
+    assert_refused(*state, "'x  nil  nil", "ids must be a list");
+    assert_refused(*state, "[2 'x 'y  [2 0 shared:2 1 [1 ref:1 1  nil", "used before its end");
+    assert_refused(*state, "[2 'x 'y  [2 shared:2 1 [0 shared:2 1 [0  nil", "defined twice");
+}
+
+static void a_damaged_batch_gives_an_error_or_whole_msgpack(void **state)
+{
+    bench *b = *state;
+    b->layout.stacked = 2;
+    tw_span frame = frame_of(&b->arena, b->layout.type,
+                             "[2 'x 'y  {3 'k table:4 'C [1 'k shared:2 1 [1 7 ref:1 1 "
+                             "'l shared:2 2 tuple:2 1 [0 'm ref:1 2  [1 tensor:3 [1 2 'uint8 #ab");
+    assert_int_not_equal(part_of(b, frame, "1").size, 0);
+    uint8_t *copy = malloc(frame.size);
+    for (size_t i = 0; i < frame.size * 256; i++) {
+        memcpy(copy, frame.data, frame.size);
+        copy[i / 256] = (uint8_t)i;
+        bench scratch = {.layout = b->layout};
+        tw_span part = part_of(&scratch, (tw_span){copy, frame.size}, "1");
+        if (part.size > 0) {
+            tw_reader r = tw_reader_of(part, &scratch.error);
+            assert_true(tw_skip(&r, 1) && tw_expect_end(&r));
+        }
+        tw_arena_reset(&scratch.arena);
+    }
+    free(copy);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(lists_and_tuples_give_the_items_of_the_rows),
+        TEST(what_has_no_rows_goes_into_every_part),
+        TEST(a_list_that_ends_before_the_row_is_nil_if_it_may_be),
+        TEST(a_dict_has_a_column_for_each_key),
+        TEST(a_table_keeps_its_keys),
+        TEST(a_buffer_is_cut_along_its_first_axis),
+        TEST(a_stack_stays_one_for_several_rows_and_not_for_one),
+        TEST(a_flat_column_gets_new_offsets),
+        TEST(a_part_gets_the_shared_values_that_it_refers_to_once),
+        TEST(a_shared_row_of_a_table_can_stand_anywhere),
+        TEST(a_column_that_refers_to_another_is_split_too),
+        TEST(what_cannot_be_split_is_refused_with_its_cause),
+        TEST(a_damaged_batch_gives_an_error_or_whole_msgpack),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
