@@ -50,7 +50,7 @@ static void send_to_one(tw_passage *p)
         tw_outlet_send(&router->outlets, detokenizer, p->frame);
     } else {
         tw_note_unrouted(router, p->envelope.meaning, key, p->error.message);
-        tw_release_pooled(&router->outlets.senders, p->frame);
+        tw_release_slots(&router->outlets.senders, p->frame);
     }
 }
 

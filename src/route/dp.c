@@ -35,7 +35,7 @@ static void refuse(tw_router *router, const tw_envelope *request, tw_span frame,
         [TW_LABEL_REASON] = tw_span_of(reason),
     };
     tw_note_unrouted(router, request->meaning, texts[TW_LABEL_RID], reason);
-    tw_release_pooled(&router->outlets.senders, frame);
+    tw_release_slots(&router->outlets.senders, frame);
 
     const tw_meaning *abort = router->protocol.by_role[TW_ROLE_ABORT];
     if (!abort || texts[TW_LABEL_RID].size == 0) /* an empty id would match every request */

@@ -27,7 +27,7 @@ void tw_outlets_drop(tw_outlets *all, tw_span frame, const char *reason)
 {
     all->counters.dropped++;
     tw_outlets_log(all, TW_SEVERITY_ERROR, "dropped a frame of %zu bytes: %s", frame.size, reason);
-    tw_release_pooled(&all->senders, frame);
+    tw_release_slots(&all->senders, frame);
 }
 
 tw_outlet *tw_outlets_add(tw_outlets *all, tw_target target)
@@ -115,7 +115,7 @@ static bool deliver_inlined(tw_outlets *all, tw_outlet *outlet, tw_span frame, b
     tw_error error = {0};
     tw_writer w = tw_writer_on_heap(all->limits.max_frame, &error);
     bool done = true;
-    if (tw_inline_pooled(&all->senders, frame, &w))
+    if (tw_inline_slots(&all->senders, frame, &w))
         done = deliver(all, outlet, (tw_span){w.start, tw_writer_size(&w)}, may_hold);
     else
         tw_outlets_drop(all, frame, error.message);
@@ -125,7 +125,7 @@ static bool deliver_inlined(tw_outlets *all, tw_outlet *outlet, tw_span frame, b
 
 static bool send_frame(tw_outlets *all, tw_outlet *outlet, tw_span frame, bool may_hold)
 {
-    if (!outlet->target.local && tw_has_pooled(frame))
+    if (!outlet->target.local && tw_frame_has_slots(frame))
         return deliver_inlined(all, outlet, frame, may_hold);
     return deliver(all, outlet, frame, may_hold);
 }
@@ -166,7 +166,7 @@ void tw_outlets_give_up(tw_outlets *all)
     for (tw_outlet *outlet = all->first; outlet; outlet = outlet->next) {
         size_t count = 0;
         for (tw_held_frame *held; (held = tw_outlet_take_held(all, outlet)); count++) {
-            tw_release_pooled(&all->senders, (tw_span){held->data, held->size});
+            tw_release_slots(&all->senders, (tw_span){held->data, held->size});
             free(held);
         }
         all->counters.dropped += count;

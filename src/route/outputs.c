@@ -35,7 +35,7 @@ bool tw_route_outputs(tw_passage *p)
         tw_outlet_send(&router->outlets, worker, p->frame);
     } else {
         tw_note_unrouted(router, p->envelope.meaning, rid, p->error.message);
-        tw_release_pooled(&router->outlets.senders, p->frame);
+        tw_release_slots(&router->outlets.senders, p->frame);
     }
     return true;
 }

@@ -44,7 +44,7 @@ bool tw_passage_inline(tw_passage *p)
 {
     if (!(p->envelope.flags & TW_FLAG_POOLED))
         return true;
-    if (!tw_inline_pooled(&p->router->outlets.senders, p->frame, &p->inlined))
+    if (!tw_inline_slots(&p->router->outlets.senders, p->frame, &p->inlined))
         return false;
     p->frame = (tw_span){p->inlined.start, tw_writer_size(&p->inlined)};
     return tw_envelope_open(&p->envelope, &p->router->protocol, p->frame, &p->error);
@@ -147,6 +147,6 @@ bool tw_passage_scatter(tw_passage *p, tw_split *split, tw_row_rule *rule, bool 
         outlet->row_count = 0;
     }
     if (to.outlet_count == 0)
-        tw_release_pooled(&p->router->outlets.senders, p->frame);
+        tw_release_slots(&p->router->outlets.senders, p->frame);
     return ok;
 }

@@ -57,7 +57,7 @@ static bool use_up(tw_senders *senders, const tw_slot_ref *ref, tw_writer *w, tw
     return true;
 }
 
-bool tw_has_pooled(tw_span frame)
+bool tw_frame_has_slots(tw_span frame)
 {
     tw_reader r = tw_reader_of(frame, NULL);
     tw_token token;
@@ -66,7 +66,7 @@ bool tw_has_pooled(tw_span frame)
            head.flags & TW_FLAG_POOLED;
 }
 
-bool tw_inline_pooled(tw_senders *senders, tw_span frame, tw_writer *w)
+bool tw_inline_slots(tw_senders *senders, tw_span frame, tw_writer *w)
 {
     tw_reader r = tw_reader_of(frame, w->error);
     tw_token token;
@@ -94,9 +94,9 @@ bool tw_inline_pooled(tw_senders *senders, tw_span frame, tw_writer *w)
     return tw_writer_finish(w);
 }
 
-void tw_release_pooled(tw_senders *senders, tw_span frame)
+void tw_release_slots(tw_senders *senders, tw_span frame)
 {
-    if (!tw_has_pooled(frame))
+    if (!tw_frame_has_slots(frame))
         return;
     tw_error ignored = {0};
     tw_reader r = tw_reader_of(frame, &ignored);

@@ -12,14 +12,14 @@ typedef struct tw_senders {
     struct tw_sender *first;
 } tw_senders;
 
-bool tw_has_pooled(tw_span frame);
+bool tw_frame_has_slots(tw_span frame);
 
 /* Writes the frame, with bytes in place of its references, into an empty writer. That uses up the
  * references. */
-bool tw_inline_pooled(tw_senders *senders, tw_span frame, tw_writer *w);
+bool tw_inline_slots(tw_senders *senders, tw_span frame, tw_writer *w);
 
 /* Gives back the slots of a frame that nobody will read. Some may have been used up already. */
-void tw_release_pooled(tw_senders *senders, tw_span frame);
+void tw_release_slots(tw_senders *senders, tw_span frame);
 
 void tw_senders_reset(tw_senders *senders);
 
