@@ -103,6 +103,12 @@ static void hold(tw_outlets *all, tw_outlet *outlet, tw_span frame)
 
 static bool deliver(tw_outlets *all, tw_outlet *outlet, tw_span frame, bool may_hold)
 {
+    tw_error error;
+    tw_error_clear(&error);
+    if (all->io->from_native && !all->io->from_native(all->host, frame, &frame, &error)) {
+        tw_outlets_drop(all, frame, error.message);
+        return true;
+    }
     if (!outlet->first_held && transmit(all, outlet, frame))
         return true;
     if (may_hold)
@@ -125,7 +131,8 @@ static bool deliver_inlined(tw_outlets *all, tw_outlet *outlet, tw_span frame, b
 
 static bool send_frame(tw_outlets *all, tw_outlet *outlet, tw_span frame, bool may_hold)
 {
-    if (!outlet->target.local && tw_frame_has_slots(frame))
+    bool claims_slots = outlet->target.local && !all->io->from_native;
+    if (!claims_slots && tw_frame_has_slots(frame))
         return deliver_inlined(all, outlet, frame, may_hold);
     return deliver(all, outlet, frame, may_hold);
 }

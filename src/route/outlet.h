@@ -12,7 +12,7 @@
 typedef struct tw_held_frame {
     struct tw_held_frame *next;
     size_t size;
-    uint8_t data[];
+    uint8_t data[]; /* as the peer will get it */
 } tw_held_frame;
 
 typedef struct tw_outlet {

@@ -9,6 +9,7 @@ enum {
     BURST = 64,    /* frames from one input before the next has its turn */
     RETRY_MS = 10, /* between offers to a peer that is not connected */
     QUIET_MS = 50, /* without input, after which none is thought to be on its way */
+    LATE_PEER_MS = 1000,
 };
 
 static bool add_targets(tw_router *router, const tw_router_options *options)
@@ -147,11 +148,14 @@ bool tw_router_run(tw_router *router, int milliseconds)
 
 void tw_router_flush(tw_router *router, int milliseconds)
 {
+    const tw_router_counters *counters = &router->outlets.counters;
     uint64_t deadline = time_after(router, milliseconds);
-    for (bool settled = false; !settled && tw_router_now(router) < deadline;) {
-        uint64_t received = router->outlets.counters.received;
-        settled = tw_router_run(router, QUIET_MS) &&
-                  received == router->outlets.counters.received && router->outlets.held == 0;
+    for (bool quiet = false; !quiet && tw_router_now(router) < deadline;) {
+        uint64_t received = counters->received;
+        quiet = tw_router_run(router, QUIET_MS) && counters->received == received;
     }
+    deadline = time_after(router, LATE_PEER_MS);
+    while (router->outlets.held > 0 && tw_router_now(router) < deadline)
+        tw_router_run(router, RETRY_MS);
     tw_outlets_give_up(&router->outlets);
 }

@@ -40,6 +40,8 @@ typedef struct tw_router_io {
     void *(*connect)(void *host, const char *endpoint, tw_error *error);
     /* Turns a stock frame or a pickle into a native frame, valid until the next call. */
     bool (*to_native)(void *host, tw_span frame, tw_span *native, tw_error *error);
+    /* The reverse, for peers that do not read native frames. NULL if they do. */
+    bool (*from_native)(void *host, tw_span native, tw_span *frame, tw_error *error);
     /* Nanoseconds on a clock that never goes back. */
     uint64_t (*now)(void *host);
     void (*log)(void *host, tw_severity severity, const char *message);
@@ -50,7 +52,8 @@ typedef struct tw_target {
     bool local; /* its peer is on this machine, and so can claim pooled buffers */
 } tw_target;
 
-/* A router copies the two arrays, and borrows all else that this points at. */
+/* The messages and the targets are read at the start. A router borrows all else that this points
+ * at, and the types themselves. */
 typedef struct tw_router_options {
     const tw_router_io *io;
     void *host;
@@ -97,8 +100,8 @@ void tw_router_route(tw_router *router, tw_flow flow, tw_span frame);
 /* Routes what arrives for this long, and sleeps in between. False if the wait was cut short. */
 bool tw_router_run(tw_router *router, int milliseconds);
 
-/* Routes until the inputs are quiet and every peer has what is held for it, but for no longer
- * than this. What is still held then is dropped. */
+/* Routes until the inputs are quiet, but for no longer than this. Peers that are not connected
+ * get a second more, and then what is held for them is dropped. */
 void tw_router_flush(tw_router *router, int milliseconds);
 
 const tw_router_counters *tw_router_count(const tw_router *router);

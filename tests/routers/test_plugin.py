@@ -1,17 +1,21 @@
 """When the plugin runs a native loop, and when it keeps SGLang's."""
 
+import contextlib
+import ctypes
 import functools
 import logging
 import threading
 from types import SimpleNamespace
 
 import pytest
+import zmq
 
 import tokenwire.sglang
 from tokenwire.sglang import _router_rules as rules
 
 from . import stock
 from .traffic import request
+from .wiring import PATIENCE_MS
 
 ALL_RULES = [rules.DATA_PARALLEL, rules.TOKENIZERS, rules.DETOKENIZERS, rules.DETOKENIZER_SPLIT]
 
@@ -122,12 +126,21 @@ def test_a_setting_keeps_the_python_loops(sglang, setting):
 def test_other_threads_run_while_a_router_does(sglang, wiring, monkeypatch):
     stock.set_elastic(sglang, monkeypatch, False)
     driver, sender = stock.native_controller(sglang, wiring, "round_robin", [wiring.target("rank")])
-    running = threading.Thread(target=driver.router.run, args=[1500])
-    running.start()
 
-    # This thread can send, and see the result, only if that one has let go of the interpreter.
-    sglang.io.sock_send(sender, sglang.io.FlushCacheReqInput())
-    wiring.collect(1)
-    with pytest.raises(RuntimeError, match="already running"):
-        driver.router.run(0)
-    running.join()
+    def run_until_the_sockets_close():
+        with contextlib.suppress(OSError):
+            driver.router.run(10 * PATIENCE_MS)
+
+    running = threading.Thread(target=run_until_the_sockets_close)
+    running.start()
+    try:
+        # This thread sees the result only if that one has let go of the interpreter.
+        sglang.io.sock_send(sender, sglang.io.FlushCacheReqInput())
+        wiring.collect(1)
+        with pytest.raises(RuntimeError, match="already running"):
+            driver.router.run(0)
+    finally:
+        ctypes.CDLL(zmq.backend.cython._zmq.__file__).zmq_ctx_shutdown(
+            ctypes.c_void_p(wiring.context.underlying)
+        )
+        running.join()

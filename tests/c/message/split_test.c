@@ -38,7 +38,7 @@ static tw_span part_of(bench *b, tw_span frame, const char *digits)
     tw_span part = {0};
     if (tw_split_open(&split, &b->layout, frame, TW_DEFAULT_LIMITS, &b->arena, &b->error) &&
         rows[count - 1] < split.rows && tw_split_write(&split, rows, count, &w))
-        part = keep(&b->arena, (tw_span){w.start, tw_writer_size(&w)});
+        part = keep(&b->arena, written(&w));
     free(w.start);
     return part;
 }
@@ -47,7 +47,7 @@ static void assert_part(bench *b, const char *batch, const char *rows, const cha
 {
     tw_span part = part_of(b, frame_of(&b->arena, b->layout.type, batch), rows);
     assert_string_equal(b->error.message, "");
-    assert_same_bytes(part, frame_of(&b->arena, b->layout.type, expected));
+    assert_span_equal(part, frame_of(&b->arena, b->layout.type, expected));
 }
 
 static void assert_refused(bench *b, const char *batch, const char *reason)
@@ -56,43 +56,43 @@ static void assert_refused(bench *b, const char *batch, const char *reason)
     assert_says(b->error.message, reason);
 }
 
-static void lists_and_tuples_give_the_items_of_the_rows(void **state)
+TEST(lists_and_tuples_give_the_items_of_the_rows)
 {
     assert_part(*state, "[3 'x 'y 'z  [3 1 nil true  tuple:3 [1 300 'b {1 'k 2", "02",
                 "[2 'x 'z  [2 1 true  tuple:2 [1 300 {1 'k 2");
 }
 
-static void what_has_no_rows_goes_into_every_part(void **state)
+TEST(what_has_no_rows_goes_into_every_part)
 {
     assert_part(*state, "[2 'x 'y  nil  object:2 'C 5", "1", "[1 'y  nil  object:2 'C 5");
 }
 
-static void a_list_that_ends_before_the_row_is_nil_if_it_may_be(void **state)
+TEST(a_list_that_ends_before_the_row_is_nil_if_it_may_be)
 {
     bench *b = *state;
     b->layout.type = define_record(&b->types, "Batch", "ids a *b");
     assert_part(b, "[2 'x 'y  [1 7  [0", "1", "[1 'y  nil  [0");
 }
 
-static void a_dict_has_a_column_for_each_key(void **state)
+TEST(a_dict_has_a_column_for_each_key)
 {
     assert_part(*state, "[3 'x 'y 'z  {2 'full [3 1 2 3 'short [2 400 500  {0", "12",
                 "[2 'y 'z  {2 'full [2 2 3 'short [2 500 nil  nil");
 }
 
-static void a_table_keeps_its_keys(void **state)
+TEST(a_table_keeps_its_keys)
 {
     assert_part(*state, "[3 'x 'y 'z  table:5 'C [1 'k [1 1 [1 2 any:1 3  nil", "12",
                 "[2 'y 'z  table:4 'C [1 'k [1 2 any:1 3  nil");
 }
 
-static void a_buffer_is_cut_along_its_first_axis(void **state)
+TEST(a_buffer_is_cut_along_its_first_axis)
 {
     assert_part(*state, "[3 'x 'y 'z  tensor:4 [2 3 2 'uint8 #aabbcc 'cuda  nil", "02",
                 "[2 'x 'z  tensor:4 [2 2 2 'uint8 #aacc 'cuda  nil");
 }
 
-static void a_stack_stays_one_for_several_rows_and_not_for_one(void **state)
+TEST(a_stack_stays_one_for_several_rows_and_not_for_one)
 {
     ((bench *)*state)->layout.stacked = 1;
     const char *batch = "[3 'x 'y 'z  [1 tensor:3 [2 3 2 'uint8 #aabbcc  nil";
@@ -100,7 +100,7 @@ static void a_stack_stays_one_for_several_rows_and_not_for_one(void **state)
     assert_part(*state, batch, "1", "[1 'y  [1 tensor:3 [1 2 'uint8 #bb  nil");
 }
 
-static void a_flat_column_gets_new_offsets(void **state)
+TEST(a_flat_column_gets_new_offsets)
 {
     bench *b = *state;
     b->layout.flat = 1;
@@ -111,25 +111,25 @@ static void a_flat_column_gets_new_offsets(void **state)
     assert_refused(b, "[2 'x 'y  [2 1 2  [2 0 1", "b must be 3 offsets");
 }
 
-static void a_part_gets_the_shared_values_that_it_refers_to_once(void **state)
+TEST(a_part_gets_the_shared_values_that_it_refers_to_once)
 {
     assert_part(*state, "[3 'x 'y 'z  [3 shared:2 1 [1 shared:2 2 [0 ref:1 2 ref:1 1  nil", "12",
                 "[2 'y 'z  [2 shared:2 2 [0 shared:2 1 [1 ref:1 2  nil");
 }
 
-static void a_shared_row_of_a_table_can_stand_anywhere(void **state)
+TEST(a_shared_row_of_a_table_can_stand_anywhere)
 {
     assert_part(*state, "[2 'x 'y  table:4 'C [1 'k shared:2 1 [1 7 [1 8  [2 nil ref:1 1", "1",
                 "[1 'y  any:1 [1 object:2 'C {1 'k 8  [1 shared:2 1 object:2 'C {1 'k 7");
 }
 
-static void a_column_that_refers_to_another_is_split_too(void **state)
+TEST(a_column_that_refers_to_another_is_split_too)
 {
     assert_part(*state, "[2 'x 'y  shared:2 1 [2 5 6  ref:1 1", "1",
                 "[1 'y  any:1 [1 6  any:1 [1 6");
 }
 
-static void what_cannot_be_split_is_refused_with_its_cause(void **state)
+TEST(what_cannot_be_split_is_refused_with_its_cause)
 {
     assert_refused(*state, "[2 'x 'y  pickle:1 #p  nil", "a cannot be split");
     assert_refused(*state, "[2 'x 'y  nil  tensor:3 [1 3 'uint8 #abc", "b cannot be split");
@@ -138,7 +138,7 @@ static void what_cannot_be_split_is_refused_with_its_cause(void **state)
     assert_refused(*state, "[2 'x 'y  [2 shared:2 1 [0 shared:2 1 [0  nil", "defined twice");
 }
 
-static void a_damaged_batch_gives_an_error_or_whole_msgpack(void **state)
+TEST(a_damaged_batch_gives_an_error_or_whole_msgpack)
 {
     bench *b = *state;
     b->layout.stacked = 2;
@@ -146,7 +146,7 @@ static void a_damaged_batch_gives_an_error_or_whole_msgpack(void **state)
                              "[2 'x 'y  {3 'k table:4 'C [1 'k shared:2 1 [1 7 ref:1 1 "
                              "'l shared:2 2 tuple:2 1 [0 'm ref:1 2  [1 tensor:3 [1 2 'uint8 #ab");
     assert_int_not_equal(part_of(b, frame, "1").size, 0);
-    uint8_t *copy = malloc(frame.size);
+    uint8_t *copy = exact_copy(frame.data, frame.size);
     for (size_t i = 0; i < frame.size * 256; i++) {
         memcpy(copy, frame.data, frame.size);
         copy[i / 256] = (uint8_t)i;
@@ -161,24 +161,24 @@ static void a_damaged_batch_gives_an_error_or_whole_msgpack(void **state)
     free(copy);
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+#define WITH_FIXTURE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(lists_and_tuples_give_the_items_of_the_rows),
-        TEST(what_has_no_rows_goes_into_every_part),
-        TEST(a_list_that_ends_before_the_row_is_nil_if_it_may_be),
-        TEST(a_dict_has_a_column_for_each_key),
-        TEST(a_table_keeps_its_keys),
-        TEST(a_buffer_is_cut_along_its_first_axis),
-        TEST(a_stack_stays_one_for_several_rows_and_not_for_one),
-        TEST(a_flat_column_gets_new_offsets),
-        TEST(a_part_gets_the_shared_values_that_it_refers_to_once),
-        TEST(a_shared_row_of_a_table_can_stand_anywhere),
-        TEST(a_column_that_refers_to_another_is_split_too),
-        TEST(what_cannot_be_split_is_refused_with_its_cause),
-        TEST(a_damaged_batch_gives_an_error_or_whole_msgpack),
+        WITH_FIXTURE(lists_and_tuples_give_the_items_of_the_rows),
+        WITH_FIXTURE(what_has_no_rows_goes_into_every_part),
+        WITH_FIXTURE(a_list_that_ends_before_the_row_is_nil_if_it_may_be),
+        WITH_FIXTURE(a_dict_has_a_column_for_each_key),
+        WITH_FIXTURE(a_table_keeps_its_keys),
+        WITH_FIXTURE(a_buffer_is_cut_along_its_first_axis),
+        WITH_FIXTURE(a_stack_stays_one_for_several_rows_and_not_for_one),
+        WITH_FIXTURE(a_flat_column_gets_new_offsets),
+        WITH_FIXTURE(a_part_gets_the_shared_values_that_it_refers_to_once),
+        WITH_FIXTURE(a_shared_row_of_a_table_can_stand_anywhere),
+        WITH_FIXTURE(a_column_that_refers_to_another_is_split_too),
+        WITH_FIXTURE(what_cannot_be_split_is_refused_with_its_cause),
+        WITH_FIXTURE(a_damaged_batch_gives_an_error_or_whole_msgpack),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

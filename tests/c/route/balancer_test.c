@@ -30,9 +30,8 @@ static void assert_choices(tw_balancer *b, tw_dispatch request, const char *expe
 
 static const tw_dispatch plain = {0};
 
-static void round_robin_passes_over_ranks_that_are_down(void **state)
+TEST(round_robin_passes_over_ranks_that_are_down)
 {
-    (void)state;
     for (tw_release release = TW_RELEASE_0_5; release <= TW_RELEASE_1_0; release++) {
         tw_balancer *b = start(&(server){0}, release, (tw_balancing){0});
         tw_balancer_report_status(b, (bool[]){true, false, true, true});
@@ -42,9 +41,8 @@ static void round_robin_passes_over_ranks_that_are_down(void **state)
     }
 }
 
-static void a_pinned_rank_wins_and_takes_no_turn(void **state)
+TEST(a_pinned_rank_wins_and_takes_no_turn)
 {
-    (void)state;
     tw_balancer *b = start(&(server){0}, TW_RELEASE_1_0, (tw_balancing){.launched = 3});
     assert_choices(b, (tw_dispatch){.pinned = true, .pinned_rank = 2}, "22");
     assert_choices(b, (tw_dispatch){.pinned = true, .pinned_rank = 3}, "!");
@@ -52,9 +50,8 @@ static void a_pinned_rank_wins_and_takes_no_turn(void **state)
     assert_choices(b, plain, "0120");
 }
 
-static void a_missing_room_is_refused_only_by_the_older_rules(void **state)
+TEST(a_missing_room_is_refused_only_by_the_older_rules)
 {
-    (void)state;
     tw_balancing settings = {.method = TW_FOLLOW_BOOTSTRAP_ROOM};
     assert_choices(start(&(server){0}, TW_RELEASE_0_5, settings), plain, "!");
     tw_balancer *b = start(&(server){0}, TW_RELEASE_1_0, settings);
@@ -62,9 +59,8 @@ static void a_missing_room_is_refused_only_by_the_older_rules(void **state)
     assert_choices(b, plain, "01");
 }
 
-static void only_a_new_report_replaces_the_estimate_of_a_load(void **state)
+TEST(only_a_new_report_replaces_the_estimate_of_a_load)
 {
-    (void)state;
     tw_balancing settings = {.method = TW_TOTAL_TOKENS, .launched = 2};
     tw_balancer *b = start(&(server){0}, TW_RELEASE_1_0, settings);
     tw_balancer_report_load(b, 0, (tw_load){.timestamp = 1, .tokens = 25});
@@ -75,18 +71,16 @@ static void only_a_new_report_replaces_the_estimate_of_a_load(void **state)
     assert_choices(b, plain, "0");
 }
 
-static void health_checks_have_their_own_turn_and_add_no_load(void **state)
+TEST(health_checks_have_their_own_turn_and_add_no_load)
 {
-    (void)state;
     tw_balancer *b =
         start(&(server){0}, TW_RELEASE_1_0, (tw_balancing){.method = TW_TOTAL_REQUESTS});
     assert_choices(b, (tw_dispatch){.health_check = true}, "01");
     assert_choices(b, plain, "01230");
 }
 
-static void draining_ranks_get_control_messages_but_no_requests(void **state)
+TEST(draining_ranks_get_control_messages_but_no_requests)
 {
-    (void)state;
     tw_balancer *b = start(&(server){0}, TW_RELEASE_1_0, (tw_balancing){.control_step = 2});
     bool chosen[RANKS];
     tw_balancer_drain(b, 2);

@@ -6,9 +6,8 @@
 
 #define LIFETIME TW_EARLY_ABORT_LIFETIME_NS
 
-static void an_abort_is_taken_once_within_its_lifetime(void **state)
+TEST(an_abort_is_taken_once_within_its_lifetime)
 {
-    (void)state;
     tw_early_aborts aborts = {0};
     assert_true(tw_early_aborts_add(&aborts, tw_span_of("expires"), 0));
     assert_true(tw_early_aborts_add(&aborts, tw_span_of("lasts"), LIFETIME - 1));
@@ -19,9 +18,8 @@ static void an_abort_is_taken_once_within_its_lifetime(void **state)
     tw_early_aborts_reset(&aborts);
 }
 
-static void a_storm_of_aborts_is_remembered_and_then_freed(void **state)
+TEST(a_storm_of_aborts_is_remembered_and_then_freed)
 {
-    (void)state;
     tw_early_aborts aborts = {0};
     char rid[32];
     for (int i = 0; i < 4000; i++) {

@@ -5,15 +5,8 @@
 #ifndef TW_TESTS_ROUTE_FRAMES_H
 #define TW_TESTS_ROUTE_FRAMES_H
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <stdlib.h>
-
-#include <cmocka.h>
-
 #include "schema/type.h"
+#include "support.h"
 #include "wire/native.h"
 
 static inline bool word_is(tw_span word, const char *text)
@@ -84,16 +77,9 @@ static inline tw_span frame_of(tw_arena *arena, const tw_type *type, const char 
         tw_set_frame_flags(&w, write_word(&w, word));
         words += word.size + strspn(words + word.size, " ");
     }
-    tw_span frame = keep(arena, (tw_span){w.start, tw_writer_size(&w)});
+    tw_span frame = keep(arena, written(&w));
     free(w.start);
     return frame;
-}
-
-static inline void assert_same_bytes(tw_span actual, tw_span expected)
-{
-    assert_memory_equal(actual.data, expected.data,
-                        actual.size < expected.size ? actual.size : expected.size);
-    assert_int_equal(actual.size, expected.size);
 }
 
 static inline void assert_says(const char *text, const char *part)

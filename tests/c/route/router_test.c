@@ -121,8 +121,15 @@ static void write_log(void *context, tw_severity severity, const char *line)
 
 static int set_up(void **state)
 {
-    static const tw_router_io io = {receive_frame, wait_for_frame, send_frame, connect_socket,
-                                    translate,     read_clock,     write_log};
+    static const tw_router_io io = {
+        .receive = receive_frame,
+        .wait = wait_for_frame,
+        .send = send_frame,
+        .connect = connect_socket,
+        .to_native = translate,
+        .now = read_clock,
+        .log = write_log,
+    };
     host *h = *state = calloc(1, sizeof *h);
     for (size_t i = 0; i < MESSAGES; i++)
         h->messages[i] = define_record(&h->types, declarations[i][0], declarations[i][1]);
@@ -166,7 +173,7 @@ static void assert_got(host *h, size_t peer, message type, const char *fields)
 {
     tw_span frame = {0};
     assert_true(receive_frame(h, &h->peers[peer], &frame));
-    assert_same_bytes(frame, frame_of(&h->arena, h->messages[type], fields));
+    assert_span_equal(frame, frame_of(&h->arena, h->messages[type], fields));
 }
 
 static void assert_no_more(host *h)
@@ -177,7 +184,7 @@ static void assert_no_more(host *h)
 
 /* The tests */
 
-static void a_batch_of_requests_is_dealt_out_one_by_one(void **state)
+TEST(a_batch_of_requests_is_dealt_out_one_by_one)
 {
     host *h = *state;
     route(h, TW_FLOW_DP, BATCH,
@@ -190,7 +197,7 @@ static void a_batch_of_requests_is_dealt_out_one_by_one(void **state)
     assert_says(h->last_log, "of b: data-parallel rank 9 is not active");
 }
 
-static void a_room_of_any_size_or_sign_has_pythons_remainder(void **state)
+TEST(a_room_of_any_size_or_sign_has_pythons_remainder)
 {
     host *h = *state;
     h->options.balancing.method = TW_FOLLOW_BOOTSTRAP_ROOM;
@@ -212,7 +219,7 @@ static void publish_load(host *h, FILE *file, const char *snapshot)
     assert_int_equal(pwrite(fileno(file), frame.data + header, size, 16), size);
 }
 
-static void loads_are_read_at_intervals_and_never_waited_for(void **state)
+TEST(loads_are_read_at_intervals_and_never_waited_for)
 {
     host *h = *state;
     FILE *file = tmpfile();
@@ -238,7 +245,7 @@ static void loads_are_read_at_intervals_and_never_waited_for(void **state)
     assert_got(h, 0, REQUEST, "'fresh nil nil nil nil");
 }
 
-static void frames_wait_in_order_for_a_peer_that_is_late(void **state)
+TEST(frames_wait_in_order_for_a_peer_that_is_late)
 {
     host *h = *state;
     h->peers[0].absent = true;
@@ -250,7 +257,7 @@ static void frames_wait_in_order_for_a_peer_that_is_late(void **state)
     assert_got(h, 0, REQUEST, "'b nil nil 0 nil");
 }
 
-static void a_flush_routes_what_has_arrived_and_counts_what_it_cannot_send(void **state)
+TEST(a_flush_routes_what_has_arrived_and_counts_what_it_cannot_send)
 {
     host *h = *state;
     h->options.inputs[TW_FLOW_DP] = &h->input;
@@ -267,7 +274,7 @@ static void a_flush_routes_what_has_arrived_and_counts_what_it_cannot_send(void 
     assert_int_equal(counters->dropped, MAX_QUEUED / 2);
 }
 
-static void an_idle_router_sleeps_in_one_wait(void **state)
+TEST(an_idle_router_sleeps_in_one_wait)
 {
     host *h = *state;
     h->options.inputs[TW_FLOW_OUTPUTS] = &h->input;
@@ -275,7 +282,7 @@ static void an_idle_router_sleeps_in_one_wait(void **state)
     assert_int_equal(h->waits, 1);
 }
 
-static void a_pause_is_announced_to_each_registered_worker_once(void **state)
+TEST(a_pause_is_announced_to_each_registered_worker_once)
 {
     host *h = *state;
     route(h, TW_FLOW_REQUESTS, REGISTRATION, "'w1");
@@ -288,7 +295,7 @@ static void a_pause_is_announced_to_each_registered_worker_once(void **state)
     assert_no_more(h);
 }
 
-static void an_early_abort_is_repeated_unless_an_output_shows_that_it_was_not(void **state)
+TEST(an_early_abort_is_repeated_unless_an_output_shows_that_it_was_not)
 {
     host *h = *state;
     route(h, TW_FLOW_REQUESTS, ABORT, "'early nil nil true");
@@ -303,7 +310,7 @@ static void an_early_abort_is_repeated_unless_an_output_shows_that_it_was_not(vo
     assert_no_more(h);
 }
 
-static void a_field_that_no_rule_names_is_split_with_the_rest(void **state)
+TEST(a_field_that_no_rule_names_is_split_with_the_rest)
 {
     host *h = *state;
     route(h, TW_FLOW_OUTPUTS, OUTPUT, "[4 'a 'b 'c 'd  [4 'w0 'w1 'w0 'nowhere  [4 1 2 3 4");
@@ -313,7 +320,7 @@ static void a_field_that_no_rule_names_is_split_with_the_rest(void **state)
     assert_no_more(h);
 }
 
-static void a_detokenizer_is_chosen_by_the_crc_of_the_id(void **state)
+TEST(a_detokenizer_is_chosen_by_the_crc_of_the_id)
 {
     host *h = *state;
     /* zlib gives 0xcbf43926 and 0xe8b7be43. */
@@ -325,7 +332,7 @@ static void a_detokenizer_is_chosen_by_the_crc_of_the_id(void **state)
     assert_got(h, 1, FREEZE, "nil");
 }
 
-static void a_pooled_buffer_is_inlined_only_for_a_remote_peer(void **state)
+TEST(a_pooled_buffer_is_inlined_only_for_a_remote_peer)
 {
     host *h = *state;
     tw_error error = {0};
@@ -345,7 +352,7 @@ static void a_pooled_buffer_is_inlined_only_for_a_remote_peer(void **state)
     tw_pool_destroy(pool);
 }
 
-static void messages_that_lack_what_routing_needs_are_refused_at_the_start(void **state)
+TEST(messages_that_lack_what_routing_needs_are_refused_at_the_start)
 {
     host *h = *state;
     tw_error error = {0};
@@ -354,7 +361,7 @@ static void messages_that_lack_what_routing_needs_are_refused_at_the_start(void 
     assert_says(error.message, "ActiveRanksOutput has no field status");
 }
 
-static void no_damaged_frame_stops_a_router(void **state)
+TEST(no_damaged_frame_stops_a_router)
 {
     host *h = *state;
     const char *const samples[MESSAGES] = {
@@ -370,7 +377,7 @@ static void no_damaged_frame_stops_a_router(void **state)
     tw_router *router = router_of(h);
     for (message type = 0; type < MESSAGES; type++) {
         tw_span frame = frame_of(&h->arena, h->messages[type], samples[type] ? samples[type] : "1");
-        uint8_t *copy = malloc(frame.size);
+        uint8_t *copy = exact_copy(frame.data, frame.size);
         for (size_t i = 0; i < frame.size * 256; i++) {
             memcpy(copy, frame.data, frame.size);
             copy[i / 256] = (uint8_t)i;
@@ -386,24 +393,24 @@ static void no_damaged_frame_stops_a_router(void **state)
     assert_got(h, TARGETS, ABORT, "'r 'w0 nil false");
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+#define WITH_FIXTURE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(a_batch_of_requests_is_dealt_out_one_by_one),
-        TEST(a_room_of_any_size_or_sign_has_pythons_remainder),
-        TEST(loads_are_read_at_intervals_and_never_waited_for),
-        TEST(frames_wait_in_order_for_a_peer_that_is_late),
-        TEST(a_flush_routes_what_has_arrived_and_counts_what_it_cannot_send),
-        TEST(an_idle_router_sleeps_in_one_wait),
-        TEST(a_pause_is_announced_to_each_registered_worker_once),
-        TEST(an_early_abort_is_repeated_unless_an_output_shows_that_it_was_not),
-        TEST(a_field_that_no_rule_names_is_split_with_the_rest),
-        TEST(a_detokenizer_is_chosen_by_the_crc_of_the_id),
-        TEST(a_pooled_buffer_is_inlined_only_for_a_remote_peer),
-        TEST(messages_that_lack_what_routing_needs_are_refused_at_the_start),
-        TEST(no_damaged_frame_stops_a_router),
+        WITH_FIXTURE(a_batch_of_requests_is_dealt_out_one_by_one),
+        WITH_FIXTURE(a_room_of_any_size_or_sign_has_pythons_remainder),
+        WITH_FIXTURE(loads_are_read_at_intervals_and_never_waited_for),
+        WITH_FIXTURE(frames_wait_in_order_for_a_peer_that_is_late),
+        WITH_FIXTURE(a_flush_routes_what_has_arrived_and_counts_what_it_cannot_send),
+        WITH_FIXTURE(an_idle_router_sleeps_in_one_wait),
+        WITH_FIXTURE(a_pause_is_announced_to_each_registered_worker_once),
+        WITH_FIXTURE(an_early_abort_is_repeated_unless_an_output_shows_that_it_was_not),
+        WITH_FIXTURE(a_field_that_no_rule_names_is_split_with_the_rest),
+        WITH_FIXTURE(a_detokenizer_is_chosen_by_the_crc_of_the_id),
+        WITH_FIXTURE(a_pooled_buffer_is_inlined_only_for_a_remote_peer),
+        WITH_FIXTURE(messages_that_lack_what_routing_needs_are_refused_at_the_start),
+        WITH_FIXTURE(no_damaged_frame_stops_a_router),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
