@@ -101,7 +101,11 @@ def _batches(rows: int, text: bool) -> Callable[[list[str]], list[Any]]:
 
 def _frames(stream: list[Any]) -> list[bytes]:
     """As the selected transport puts them on a socket."""
-    with zmq.Context() as context, context.socket(zmq.PUSH) as push, context.socket(zmq.PULL) as pull:
+    with (
+        zmq.Context() as context,
+        context.socket(zmq.PUSH) as push,
+        context.socket(zmq.PULL) as pull,
+    ):
         pull.bind("inproc://frames")
         push.connect("inproc://frames")
         for message in map(copy.copy, stream):
@@ -168,7 +172,9 @@ class Rig:
 def _rig(case: Case) -> Iterator[Rig]:
     with tempfile.TemporaryDirectory() as folder:
         source, *sinks = (f"ipc://{folder}/{i}" for i in range(1 + WORKERS))
-        router = multiprocessing.get_context("fork").Process(target=case.serve, args=(source, sinks))
+        router = multiprocessing.get_context("fork").Process(
+            target=case.serve, args=(source, sinks)
+        )
         router.start()
         context = zmq.Context()
         try:

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <tokenwire/base.h>
 
+#include "cli/route.h"
+
 enum {
     EXIT_USAGE = 2,
 };
@@ -15,6 +17,7 @@ typedef struct command {
 } command;
 
 static const command commands[] = {
+    {"route", "run one of SGLang's routers", route_main},
     {NULL, NULL, NULL},
 };
 

@@ -48,7 +48,7 @@ static TW_COLD tw_outlet *connect_to(tw_outlets *all, tw_span endpoint, tw_error
     }
     char name[MAX_ENDPOINT] = {0};
     memcpy(name, endpoint.data, endpoint.size);
-    tw_target target = {all->io->connect(all->host, name, error), strstr(name, "ipc://") == name};
+    tw_target target = {all->io->connect(all->host, name, error), tw_is_local_endpoint(name)};
     if (!target.socket)
         return NULL;
 

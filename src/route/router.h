@@ -52,6 +52,11 @@ typedef struct tw_target {
     bool local; /* its peer is on this machine, and so can claim pooled buffers */
 } tw_target;
 
+static inline bool tw_is_local_endpoint(const char *endpoint)
+{
+    return strncmp(endpoint, "ipc://", strlen("ipc://")) == 0;
+}
+
 /* The messages and the targets are read at the start. A router borrows all else that this points
  * at, and the types themselves. */
 typedef struct tw_router_options {

@@ -1,7 +1,6 @@
 """When the plugin runs a native loop, and when it keeps SGLang's."""
 
 import contextlib
-import ctypes
 import functools
 import logging
 import threading
@@ -12,6 +11,7 @@ import zmq
 
 import tokenwire.sglang
 from tokenwire.sglang import _router_rules as rules
+from tokenwire.sglang._native_router import Flow, NativeRouter
 
 from . import stock
 from .traffic import request
@@ -123,24 +123,26 @@ def test_a_setting_keeps_the_python_loops(sglang, setting):
     assert not loop_is_sglangs()
 
 
-def test_other_threads_run_while_a_router_does(sglang, wiring, monkeypatch):
-    stock.set_elastic(sglang, monkeypatch, False)
-    driver, sender = stock.native_controller(sglang, wiring, "round_robin", [wiring.target("rank")])
+def test_other_threads_run_while_a_router_does(sglang, wiring):
+    context = zmq.Context()
+    source = context.socket(zmq.PULL)
+    source.bind(wiring.endpoint("in"))
+    worker = wiring.target("worker")
+    router = NativeRouter(sglang.transport, lambda _: worker, {Flow.OUTPUTS: source})
 
-    def run_until_the_sockets_close():
-        with contextlib.suppress(OSError):
-            driver.router.run(10 * PATIENCE_MS)
+    def run_until_the_context_ends():
+        with source, contextlib.suppress(OSError):
+            router.run(10 * PATIENCE_MS)
 
-    running = threading.Thread(target=run_until_the_sockets_close)
+    running = threading.Thread(target=run_until_the_context_ends)
     running.start()
     try:
         # This thread sees the result only if that one has let go of the interpreter.
-        sglang.io.sock_send(sender, sglang.io.FlushCacheReqInput())
+        sender = wiring.socket(zmq.PUSH, "in", bind=False)
+        sglang.io.sock_send(sender, sglang.io.AbortReq(http_worker_ipc="worker"))
         wiring.collect(1)
         with pytest.raises(RuntimeError, match="already running"):
-            driver.router.run(0)
+            router.run(0)
     finally:
-        ctypes.CDLL(zmq.backend.cython._zmq.__file__).zmq_ctx_shutdown(
-            ctypes.c_void_p(wiring.context.underlying)
-        )
+        context.term()
         running.join()

@@ -92,7 +92,9 @@ def random_input(sglang, rng, routes):
             io.AbortReq(rid=rng.choice(rids), **abort),
             io.AbortReq(rid=rng.choice(rids), **abort),
             io.TokenizerWorkerRegistrationReq(worker_ipc_name=rng.choice(routes)),
-            io.PauseGenerationReqInput(mode=rng.choice(["abort", "retract", "in_place"]), **control),
+            io.PauseGenerationReqInput(
+                mode=rng.choice(["abort", "retract", "in_place"]), **control
+            ),
             io.ContinueGenerationReqInput(**control),
             io.FlushCacheReqInput(http_worker_ipc=rng.choice(routes)),
         ]

@@ -46,7 +46,9 @@ TOKENIZERS = Rules(
     (*_SPLIT, "PendingAbortTable", "PushedToRanks", "tokenized_requests"),
     ("e4b28584c8e36dfe", "91c6c2b58be99a9e"),
 )
-DETOKENIZERS = Rules(WORKERS, "MultiDetokenizerRouter", _GROUPED_SPLIT, ("7b3ac25d6343bd44", "e437d34f2068b95e"))
+DETOKENIZERS = Rules(
+    WORKERS, "MultiDetokenizerRouter", _GROUPED_SPLIT, ("7b3ac25d6343bd44", "e437d34f2068b95e")
+)
 DETOKENIZER_SPLIT = Rules(
     WORKERS,
     "MultiHttpWorkerDetokenizerMixin",
