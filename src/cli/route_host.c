@@ -119,7 +119,7 @@ static void write_log(void *context, tw_severity severity, const char *message)
 
 bool route_host_open(route_host *host, const tw_schema *schema, tw_error *error)
 {
-    *host = (route_host){.schema = schema};
+    *host = (route_host){.schema = schema, .format = TW_FORMAT_PICKLE};
     (void)zmq_msg_init(&host->received);
     tw_settings settings;
     if (error->status != TW_OK || !tw_read_settings(&settings, error))

@@ -145,9 +145,8 @@ static void refuse_held(tw_router *router)
 {
     tw_outlets_retry(&router->outlets);
     for (size_t i = 0; i < router->balancer.count; i++) {
-        tw_held_frame *held;
-        while (!router->balancer.ranks[i].up &&
-               (held = tw_outlet_take_held(&router->outlets, router->targets[i]))) {
+        while (!router->balancer.ranks[i].up && router->targets[i]->first_held) {
+            tw_held_frame *held = tw_outlet_take_held(&router->outlets, router->targets[i]);
             tw_passage p;
             if (tw_passage_open(&p, router, (tw_span){held->data, held->size}) &&
                 p.envelope.meaning->role == TW_ROLE_REQUEST && tw_passage_read(&p))

@@ -6,8 +6,7 @@
 typedef void result_fn(bool ok, const void *data, size_t size);
 
 /* Gives `result` the frame of items, or the error. */
-void items(const uint8_t *media, size_t size, bool newer, size_t *counts, result_fn *result);
-
+/* NOLINTNEXTLINE(misc-use-internal-linkage) */
 void items(const uint8_t *media, size_t size, bool newer, size_t *counts, result_fn *result)
 {
     tw_error error = {0};

@@ -86,9 +86,8 @@ static tw_delivery send_frame(void *context, void *socket, tw_span frame, tw_err
 {
     (void)error;
     queue *q = socket;
-    if (q->absent)
+    if (q->absent || q->count >= MAX_QUEUED)
         return TW_NO_PEER;
-    assert_true(q->count < MAX_QUEUED);
     q->frames[q->count++] = keep(&((host *)context)->arena, frame);
     return TW_DELIVERED;
 }
