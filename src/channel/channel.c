@@ -5,9 +5,9 @@
 #include <zmq.h>
 
 #include "channel/audit.h"
-#include "channel/pooled.h"
 #include "channel/settings.h"
 #include "message/message.h"
+#include "pool/pooled.h"
 
 enum {
     LINGER_MS = 2000,

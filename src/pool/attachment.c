@@ -114,10 +114,11 @@ static bool hand_over(tw_attachment *a, const tw_slot_ref *ref, uint32_t from, u
            atomic_compare_exchange_strong(&a->segment->slots[ref->slot].state, &expected, state);
 }
 
-void *tw_slot_claim(tw_attachment *attachment, const tw_slot_ref *ref, tw_error *error)
+/* Makes `holder` the holder of a slot that is on offer, and returns its bytes. */
+static void *take_slot(tw_attachment *attachment, const tw_slot_ref *ref, uint32_t holder,
+                       tw_error *error)
 {
-    if (!hand_over(attachment, ref, TW_HOLDER_SENDER,
-                   tw_slot_state(ref->generation, attachment->holder))) {
+    if (!hand_over(attachment, ref, TW_HOLDER_SENDER, tw_slot_state(ref->generation, holder))) {
         tw_error_set(error, TW_ERR_MALFORMED, 0,
                      "shared-memory slot %" PRIu32 " is not on offer: a frame with a pooled "
                      "buffer can be decoded only once",
@@ -135,6 +136,16 @@ void *tw_slot_claim(tw_attachment *attachment, const tw_slot_ref *ref, tw_error 
         return NULL;
     }
     return (uint8_t *)attachment->segment + offset;
+}
+
+void *tw_slot_claim(tw_attachment *attachment, const tw_slot_ref *ref, tw_error *error)
+{
+    return take_slot(attachment, ref, attachment->holder, error);
+}
+
+const void *tw_slot_peek(tw_attachment *attachment, const tw_slot_ref *ref, tw_error *error)
+{
+    return take_slot(attachment, ref, TW_HOLDER_SENDER, error);
 }
 
 void tw_slot_release(tw_attachment *attachment, const tw_slot_ref *ref)

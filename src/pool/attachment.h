@@ -20,6 +20,9 @@ bool tw_sender_is_alive(const tw_attachment *attachment);
  * claimed once, by anyone. */
 void *tw_slot_claim(tw_attachment *attachment, const tw_slot_ref *ref, tw_error *error);
 
+/* The bytes of a slot that stays on offer. They last until its reference reaches a receiver. */
+const void *tw_slot_peek(tw_attachment *attachment, const tw_slot_ref *ref, tw_error *error);
+
 /* Gives a claimed slot back to the sender. Its bytes must not be touched again. */
 void tw_slot_release(tw_attachment *attachment, const tw_slot_ref *ref);
 

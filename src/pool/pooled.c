@@ -1,4 +1,4 @@
-#include "channel/pooled.h"
+#include "pool/pooled.h"
 
 #include "pool/attachment.h"
 
@@ -12,20 +12,21 @@ bool tw_has_pooled(tw_span frame)
 }
 
 /* The slot goes back even if the writer has failed: nobody else will claim it. */
-static void copy_slot(const tw_slot_ref *ref, tw_writer *w)
+static void copy_slot(const tw_slot_ref *ref, bool takes, tw_writer *w)
 {
     tw_attachment *pool = tw_attach(ref, w->error);
     if (!pool)
         return;
-    const void *data = tw_slot_claim(pool, ref, w->error);
-    if (data) {
+    const void *data =
+        takes ? tw_slot_claim(pool, ref, w->error) : tw_slot_peek(pool, ref, w->error);
+    if (data)
         tw_write_bin(w, (tw_span){data, ref->size});
+    if (data && takes)
         tw_slot_release(pool, ref);
-    }
     tw_detach(pool);
 }
 
-void tw_inline_pooled(tw_span frame, tw_writer *w)
+static void copy_frame(tw_span frame, bool takes_slots, tw_writer *w)
 {
     tw_reader r = tw_reader_of(frame, w->error);
     const uint8_t *copied = r.pos;
@@ -42,9 +43,19 @@ void tw_inline_pooled(tw_span frame, tw_writer *w)
             r = at;
             if (!tw_next_slot_ref(&r, &ref))
                 return;
-            copy_slot(&ref, w);
+            copy_slot(&ref, takes_slots, w);
             copied = r.pos;
         }
     }
     tw_write_raw(w, (tw_span){copied, (size_t)(r.end - copied)});
+}
+
+void tw_inline_pooled(tw_span frame, tw_writer *w)
+{
+    copy_frame(frame, true, w);
+}
+
+void tw_copy_pooled(tw_span frame, tw_writer *w)
+{
+    copy_frame(frame, false, w);
 }
