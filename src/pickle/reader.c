@@ -242,8 +242,10 @@ static bool load_call(tw_unpickler *u, tw_node_kind kind, size_t count)
     if (parts[TW_CALL_ARGS]->kind != TW_NODE_TUPLE ||
         (count > TW_CALL_KWARGS && parts[TW_CALL_KWARGS]->kind != TW_NODE_DICT))
         return MALFORMED(u, "a call's arguments are of the wrong kind");
-    return gather(u, kind, count) &&
-           extend(u, u->stack.items[u->stack.count - 1], absent, TW_CALL_ITEMS - count);
+    if (!gather(u, kind, count))
+        return false;
+    tw_node *call = u->stack.items[u->stack.count - 1];
+    return extend(u, call, absent, TW_CALL_ITEMS - count) && extend(u, &u->calls, &call, 1);
 }
 
 static bool load_state(tw_unpickler *u)
@@ -392,5 +394,5 @@ tw_node *tw_unpickle(tw_unpickler *u)
 void tw_unpickler_reset(tw_unpickler *u)
 {
     tw_arena_reset(&u->arena);
-    u->stack = u->memo = (tw_node){0};
+    u->stack = u->memo = u->calls = (tw_node){0};
 }

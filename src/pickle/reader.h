@@ -13,6 +13,7 @@ typedef struct tw_unpickler {
     tw_arena arena;
     tw_node stack; /* a list in which NULL is a mark */
     tw_node memo;  /* a list */
+    tw_node calls; /* a list of every call met, even one whose result is thrown away */
 } tw_unpickler;
 
 /* Borrows `input` and `error` until the reset. */
