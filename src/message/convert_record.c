@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "message/converter.h"
+#include "schema/nearest.h"
 
 const tw_type *tw_record_for(const tw_converter *c, const tw_type *type, const tw_view *view)
 {
@@ -42,8 +43,9 @@ static bool gather_by_name(tw_converter *c, const tw_type *record, const tw_view
             return TW_FAIL(c->out->error, TW_ERR_TYPE, 0, "a field's name must be a string");
         index = find_field(record, key.token.bytes, index + 1);
         if (index == record->count) {
-            tw_error_set(c->out->error, TW_ERR_SCHEMA, 0, "%s has no such field in schema %s",
-                         record->name.data, c->schema->name);
+            tw_error_set(c->out->error, TW_ERR_SCHEMA, 0,
+                         "%s has no such field in schema %s; the nearest is %s", record->name.data,
+                         c->schema->name, tw_nearest_field(record, key.token.bytes));
             return tw_path_name(&c->path, key.token.bytes);
         }
         values[index] = item.value;
