@@ -23,7 +23,7 @@ endif()
 
 # The layers that need nothing but the C library. The Python extension links these alone.
 file(GLOB core_sources CONFIGURE_DEPENDS src/wire/*.c src/pickle/*.c src/schema/*.c src/pool/*.c
-     src/message/split*.c src/route/*.c)
+     src/message/split*.c src/route/*.c src/record/*.c)
 add_library(tokenwire_core OBJECT ${core_sources})
 target_include_directories(tokenwire_core PUBLIC include src)
 
