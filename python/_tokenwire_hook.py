@@ -25,7 +25,7 @@ _callbacks: "dict[str, Callable[[ModuleType], None]]" = {}
 def _has_setting() -> bool:
     import os
 
-    return "SGLANG_USE_PICKLE_IPC" in os.environ
+    return "SGLANG_USE_PICKLE_IPC" in os.environ or "TOKENWIRE_RECORD" in os.environ
 
 
 class _Loader:

@@ -1,6 +1,7 @@
 #include "module.h"
 
 #include "pool.h"
+#include "recorder.h"
 
 enum {
     STATE_MEMBERS = sizeof(module_state) / sizeof(PyObject *),
@@ -36,6 +37,7 @@ static int module_exec(PyObject *module)
               add_type(module, &binding_spec, &state->binding_type) &&
               add_type(module, &engine_spec, &state->engine_type) &&
               add_type(module, &state_recipe_spec, &state->state_recipe_type) &&
+              add_type(module, &recorder_spec, &state->recorder_type) &&
               add_type(module, &pool_spec, &state->pool_type) &&
               add_type(module, &attachment_spec, &state->attachment_type) &&
               add_type(module, &lease_spec, &state->lease_type) &&
@@ -68,6 +70,7 @@ static void module_free(void *module)
 
 static PyMethodDef functions[] = {
     {"address_of", address_of, METH_O, "Where a buffer starts in memory."},
+    {"copy_pooled", copy_pooled, METH_O, "A frame with the bytes of its pooled buffers."},
     {"slot_refs", slot_refs, METH_O, "The shared-memory slots that a frame names."},
     {0},
 };

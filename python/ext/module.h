@@ -14,11 +14,13 @@ typedef struct module_state {
     PyTypeObject *array_type; /* array.array */
     PyTypeObject *binding_type, *engine_type, *state_recipe_type;
     PyTypeObject *pool_type, *attachment_type, *lease_type, *router_type;
+    PyTypeObject *recorder_type;
     PyObject *str_typecode, *str_frombytes;
 } module_state;
 
 extern PyType_Spec binding_spec, engine_spec, state_recipe_spec;
 extern PyType_Spec pool_spec, attachment_spec, lease_spec, router_spec;
+extern PyType_Spec recorder_spec;
 
 /* Function pointers go into CPython's tables under other types. */
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))

@@ -6,7 +6,7 @@ import importlib.util
 import sys
 from pathlib import Path
 
-from tokenwire import __version__, _export
+from tokenwire import __version__, _doctor, _export
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -24,6 +24,11 @@ def _parser() -> argparse.ArgumentParser:
     )
     export.add_argument("-o", "--output", type=Path, metavar="FILE", help="by default, stdout")
     export.set_defaults(run=_run_export)
+
+    summary = "say whether tokenwire would be on in this environment, and how"
+    doctor = commands.add_parser("doctor", help=summary, description=summary)
+    doctor.add_argument("--json", action="store_true", help="print JSON, for scripts")
+    doctor.set_defaults(run=_run_doctor)
     return parser
 
 
@@ -43,6 +48,13 @@ def _run_export(arguments: argparse.Namespace) -> None:
         arguments.output.write_text(text)
     else:
         sys.stdout.write(text)
+
+
+def _run_doctor(arguments: argparse.Namespace) -> None:
+    with contextlib.redirect_stdout(sys.stderr):
+        report = _doctor.examine()
+    print(report.as_json() if arguments.json else report.as_text())
+    sys.exit(report.exit_status())
 
 
 def main() -> None:

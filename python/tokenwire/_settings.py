@@ -62,6 +62,14 @@ def logs_pickles() -> bool:
     return _flag("SGLANG_LOG_PICKLE_IPC_OBJECTS")
 
 
+def record_folder() -> str:
+    return _text("TOKENWIRE_RECORD")
+
+
+def record_size() -> int:
+    return _number("TOKENWIRE_RECORD_SIZE", 2**30)
+
+
 def max_frame() -> int:
     return _number("TOKENWIRE_MAX_FRAME", DEFAULT_MAX_FRAME)
 
@@ -75,7 +83,8 @@ def pool_size() -> int:
 
 
 def native_routers() -> bool:
-    return _flag("TOKENWIRE_ROUTERS", default=True)
+    """Not while recording, since a native loop's frames pass through no Python socket."""
+    return _flag("TOKENWIRE_ROUTERS", default=True) and not record_folder()
 
 
 def stats_folder() -> str:

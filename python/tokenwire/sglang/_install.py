@@ -9,7 +9,7 @@ from types import ModuleType
 
 import _tokenwire_hook
 from tokenwire import _settings
-from tokenwire.sglang import _hops, _routers, _seam
+from tokenwire.sglang import _hops, _recording, _routers, _seam
 from tokenwire.sglang._patches import Patches
 from tokenwire.sglang._transport import Transport
 
@@ -37,7 +37,7 @@ def install() -> str:
     """
     global _installed_for
     mode = _settings.mode()
-    active = mode in ("native", "compat")
+    active = mode in ("native", "compat") or _settings.record_folder()
     if not active and _tokenwire_hook.SEAM not in sys.modules:
         return mode
     io_struct = importlib.import_module(_tokenwire_hook.SEAM)  # which may call this again
@@ -48,6 +48,8 @@ def install() -> str:
             _installed_for = None
             try:
                 _apply(io_struct, mode)
+                if _settings.record_folder():
+                    _recording.replace(io_struct, _patches)
             except BaseException:
                 _patches.undo()
                 raise
