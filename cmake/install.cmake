@@ -5,6 +5,7 @@ include(GNUInstallDirs)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tokenwire)
 
 install(TARGETS tokenwire)
+install(FILES docs/tokenwire.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(TARGETS tokenwire_shared tokenwire_static EXPORT tokenwire-targets
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/tokenwire ${generated}/tokenwire TYPE INCLUDE)

@@ -1,0 +1,116 @@
+/* tokenwire replay: sends recorded frames again. */
+#include <errno.h>
+#include <inttypes.h>
+#include <time.h>
+
+#include "cli/endpoint.h"
+#include "cli/input.h"
+#include "cli/output.h"
+
+/* clang-format off */
+static const char help[] =
+    "usage: tokenwire replay [OPTION...] ENDPOINT [FILE...]\n\n"
+    "Pushes frames to a ZeroMQ endpoint, unchanged and at their recorded pace.\n"
+    ENDPOINT_HELP
+    INPUT_HELP
+    "  --fast            send at full speed\n"
+    "  --transport NAME  convert to pickle, msgpack or native\n"
+    "  --timeout SECONDS how long to wait for the peer to take a frame (10)\n\n"
+    "Examples:\n"
+    "  tokenwire replay --process scheduler --direction received @ipc://input recordings/\n"
+    "  tokenwire replay --fast tcp://127.0.0.1:5555 requests.frames\n";
+/* clang-format on */
+
+enum {
+    DEFAULT_TIMEOUT = 10,
+    LONGEST_TIMEOUT = 24 * 60 * 60,
+    NANOSECONDS = 1000000000,
+};
+
+typedef struct replay {
+    endpoint to;
+    tw_format format; /* if it `converts` */
+    bool converts, is_fast, has_stalled;
+    uint64_t sent;
+    uint64_t first_time;     /* of the first timed frame, in the recording */
+    struct timespec started; /* when that was sent, by the monotonic clock */
+} replay;
+
+static void wait_for_turn(const replay *r, uint64_t time)
+{
+    if (r->is_fast || !r->first_time || time <= r->first_time)
+        return;
+    uint64_t delay = time - r->first_time + (uint64_t)r->started.tv_nsec;
+    const struct timespec due = {r->started.tv_sec + (time_t)(delay / NANOSECONDS),
+                                 (long)(delay % NANOSECONDS)};
+    while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL) == EINTR)
+        continue;
+}
+
+static void send_bytes(replay *r, tw_span bytes, uint64_t time, tw_error *error)
+{
+    wait_for_turn(r, time);
+    if (zmq_send(r->to.socket, bytes.data, bytes.size, 0) < 0) {
+        r->has_stalled = true;
+        endpoint_fail(&r->to, "send to", error);
+        return;
+    }
+    r->sent++;
+    /* Only now, or the frames that fell due while the peer was awaited would go in a burst. */
+    if (!r->first_time) {
+        r->first_time = time;
+        (void)clock_gettime(CLOCK_MONOTONIC, &r->started);
+    }
+}
+
+static bool send_frame(void *user, const frame *f, tw_error *error)
+{
+    replay *r = user;
+    tw_span bytes = f->entry.data;
+    void *converted = NULL;
+    if (r->converts && r->format != tw_message_format(f->message))
+        bytes.data = converted = tw_encode(f->message, r->format, &bytes.size, error);
+    if (error->status == TW_OK)
+        send_bytes(r, bytes, f->entry.time, error);
+    tw_free(converted);
+    return !r->has_stalled;
+}
+
+int run_replay(int argc, char **argv)
+{
+    static const struct option options[] = {
+        INPUT_OPTIONS,
+        {"fast", no_argument, NULL, 'f'},
+        {"transport", required_argument, NULL, 'T'},
+        {"timeout", required_argument, NULL, 'w'},
+        LAST_OPTIONS,
+    };
+    replay r = {.format = TW_FORMAT_NATIVE};
+    input_plan in = {.visit = send_frame, .user = &r};
+    unsigned timeout = DEFAULT_TIMEOUT;
+    for (int option; (option = next_option(argc, argv, options, help)) != -1;) {
+        r.converts |= option == 'T';
+        if (option == 'f')
+            r.is_fast = true;
+        else if (option == 'T')
+            r.format = transport_argument(optarg);
+        else if (option == 'w')
+            timeout = number_argument("--timeout", optarg, LONGEST_TIMEOUT);
+        else
+            add_to_input(&in, option, optarg);
+    }
+    if (optind == argc)
+        exit_with_usage("replay needs an endpoint; see tokenwire replay --help");
+    in.wants_bytes = !r.converts;
+
+    tw_error error = {0};
+    int status = EXIT_FAILURE;
+    if (endpoint_open(&r.to, ZMQ_PUSH, argv[optind], 1000 * (int)timeout, &error))
+        status = read_input(&in, argc - optind - 1, argv + optind + 1);
+    else
+        complain("%s", error.message);
+    endpoint_close(&r.to, r.has_stalled ? 0 : -1);
+    if (r.sent > 0 && !r.has_stalled)
+        complain("sent %" PRIu64 " frame%s", r.sent, r.sent == 1 ? "" : "s");
+    return status;
+}

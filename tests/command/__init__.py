@@ -1,0 +1,1 @@
+"""The tokenwire command, run as an operator runs it."""
