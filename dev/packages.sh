@@ -1,8 +1,9 @@
 #!/bin/sh
-# Installs the system packages that the C library, its tests and its benchmarks need.
+# Installs the system packages that the C library, the tests and the benchmarks need.
 set -eu
 
-packages="build-essential cmake pkg-config libzmq3-dev libjansson-dev libcmocka-dev libmsgpack-dev"
+packages="build-essential cmake pkg-config libzmq3-dev libjansson-dev libcmocka-dev libmsgpack-dev
+          curl jq"
 
 missing=
 for package in $packages; do
