@@ -1,7 +1,8 @@
 # The commands of the README. CMake does the building.
 
-SGLANG ?= 1.0.1
 VENV ?= .venv
+# The release that is already in VENV, or else the pinned one.
+SGLANG ?= $(or $(patsubst $(VENV)/sglang-%.stamp,%,$(wildcard $(VENV)/sglang-*.stamp)),1.0.1)
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 
@@ -12,7 +13,8 @@ C_FILES = $(shell find $(wildcard src include python tests bench examples) -name
 # $(call build,PRESET,FOLDER)
 build = cmake --preset $(1) --log-level=WARNING && cmake --build $(2) -j $(JOBS) -- -s
 
-.PHONY: all install example schemas venv packages run test test-full check test-c test-python lint format bench clean
+.PHONY: all install example schemas venv packages run bench clean
+.PHONY: test test-full test-c test-python check lint format
 
 all: packages
 	$(call build,release,build)

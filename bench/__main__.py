@@ -4,7 +4,7 @@ import argparse
 import subprocess
 import sys
 
-SECTIONS = ("codec", "hop", "tensors")
+SECTIONS = ("codec", "hop", "tensors", "c_library", "routers")
 
 
 def main() -> None:
