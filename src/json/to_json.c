@@ -92,8 +92,9 @@ static json_t *print_scalar(const tw_type *type, const tw_view *view)
     case TW_VALUE_INT:
         if (token->negative || token->u <= INT64_MAX)
             return json_integer(token->i);
-        const uint64_t with_sign[] = {token->u, 0};
-        return big_integer((tw_span){(const uint8_t *)with_sign, sizeof with_sign});
+        uint8_t with_sign[sizeof token->u + 1] = {0};
+        memcpy(with_sign, &token->u, sizeof token->u);
+        return big_integer((tw_span){with_sign, sizeof with_sign});
     case TW_VALUE_BIGINT:
         return big_integer(token->bytes);
     case TW_VALUE_FLOAT:
@@ -233,8 +234,10 @@ static json_t *print_value(printer *p, const tw_type *type, tw_value value)
         return print_buffer(type, &view);
     if (view.kind == TW_VALUE_DICT)
         return print_dict(p, type, &view);
-    if (view.kind == TW_VALUE_STRUCT)
-        return print_struct(p, &view, view.type != tw_json_record(type));
+    if (view.kind == TW_VALUE_STRUCT) {
+        const tw_type *declared = tw_json_record(type);
+        return print_struct(p, &view, !declared || view.type != declared);
+    }
     if (view.kind == TW_VALUE_OBJECT)
         return json_pack("{soso}", "$class", string_of(view.name), "$state",
                          print_value(p, p->any, view.inner));
