@@ -123,6 +123,8 @@ def test_a_shared_memory_handle_reads_alike_however_it_came(use, mode):  # noqa:
 def test_customized_info_reads_alike_however_it_came(use, mode):  # noqa: F811
     use(mode)
     message = batch(2, customized_info=io_struct.wrap_as_pickle({"tag": [[(1, "a")], [2**70]]}))
+    if hasattr(message, "time_stats"):
+        message.time_stats = io_struct.wrap_as_pickle(message.time_stats)
     frame = pickle.dumps(message) if mode == "pickle" else io_struct.msgpack_encode(message)
 
     assert schema.decode(frame).json()["customized_info"] == {

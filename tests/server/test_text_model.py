@@ -81,6 +81,10 @@ def test_every_process_uses_tokenwire(server, audit, topology):
         generate(server)
     # This one reaches every detokenizer, whereas outputs may all hash to the same one.
     server.request("POST", "/freeze_gc").raise_for_status()
+    if "tokenizer_worker" in topology.roles:
+        # These are announced to every worker, whereas one may accept all the connections.
+        server.post("/pause_generation", {"mode": "in_place"})
+        server.post("/continue_generation", {})
     wait_until(lambda: not audit.idle_processes())
 
     assert sorted(audit.roles().values()) == sorted(topology.roles)
