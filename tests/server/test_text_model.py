@@ -25,6 +25,8 @@ class Topology:
     tolerance: float = 0.0
 
 
+ADMIN_KEY = "for-this-test"  # to pause several workers
+WORKERS = ("--tokenizer-worker-num=2", "--detokenizer-worker-num=2")
 PLAIN_ROLES = ("main", "scheduler", "detokenizer")
 TOPOLOGIES = [
     Topology("default", PLAIN_ROLES),
@@ -36,7 +38,7 @@ TOPOLOGIES = [
     Topology(
         "workers",
         ("main", "scheduler", "detokenizer_router", *["tokenizer_worker", "detokenizer"] * 2),
-        ("--tokenizer-worker-num=2", "--detokenizer-worker-num=2", METRICS),
+        (*WORKERS, METRICS, f"--admin-api-key={ADMIN_KEY}"),
     ),
     Topology(
         "tp2",
@@ -68,6 +70,8 @@ def topology(request):
 @pytest.fixture(scope="module")
 def server(launch, llama, reference, topology):
     with launch(topology.name, llama, topology.mode, *FEATURES, *topology.args) as server:
+        if "tokenizer_worker" in topology.roles:
+            server.http.headers["Authorization"] = f"Bearer {ADMIN_KEY}"
         yield server
 
 
