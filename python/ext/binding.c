@@ -20,22 +20,29 @@ static Py_ssize_t slot_offset(PyTypeObject *cls, PyObject *name)
     return offset;
 }
 
-static bool find_offsets(binding *self)
+static bool find_slots(binding *self)
 {
     Py_ssize_t count = PyTuple_GET_SIZE(self->fields);
-    self->offsets = PyMem_New(Py_ssize_t, (size_t)count);
-    if (!self->offsets)
+    self->slots = PyMem_New(field_slot, (size_t)count);
+    if (!self->slots)
         return PyErr_NoMemory();
     for (Py_ssize_t i = 0; i < count; i++) {
         Py_ssize_t offset = slot_offset(self->cls, PyTuple_GET_ITEM(self->fields, i));
         if (offset <= 0) {
-            PyMem_Free(self->offsets);
-            self->offsets = NULL;
+            PyMem_Free(self->slots);
+            self->slots = NULL;
             return offset == 0;
         }
-        self->offsets[i] = offset;
+        self->slots[i] = (field_slot){.offset = (uint32_t)offset};
     }
     return true;
+}
+
+void binding_set_record(binding *self, const tw_type *record)
+{
+    self->record = record;
+    for (size_t i = 0; self->slots && i < record->count; i++)
+        self->slots[i].plain = record->members[i].type->plain;
 }
 
 static PyObject *unless_none(PyObject *value)
@@ -70,11 +77,14 @@ static PyObject *binding_new(PyTypeObject *type, PyObject *args, PyObject *kwarg
     self->defaults = Py_XNewRef(defaults);
     self->post_init = unless_none(post_init);
     self->to_state = Py_XNewRef(to_state);
+    const module_state *state = PyType_GetModuleState(type);
+    if (to_state && Py_IS_TYPE(to_state, state->state_recipe_type))
+        self->recipe = (struct state_recipe *)to_state;
     self->from_state = Py_XNewRef(from_state);
     self->to_buffer = Py_XNewRef(to_buffer);
     self->from_buffer = Py_XNewRef(from_buffer);
     self->buffer_kind = buffer_kind;
-    if (!span_of_str(name, &self->wire_name) || (fields && !find_offsets(self)))
+    if (!span_of_str(name, &self->wire_name) || (fields && !find_slots(self)))
         Py_CLEAR(self);
     return (PyObject *)self;
 }
@@ -102,7 +112,7 @@ static void binding_dealloc(binding *self)
     Py_XDECREF(self->from_state);
     Py_XDECREF(self->to_buffer);
     Py_XDECREF(self->from_buffer);
-    PyMem_Free(self->offsets);
+    PyMem_Free(self->slots);
     free_instance(self);
 }
 

@@ -2,36 +2,6 @@
 
 #include "pool.h"
 
-/* The array module has no C API. Up to this size the quickest way to a new array is to repeat one
- * item and overwrite the result; above it, writing twice costs more than a method call. */
-enum {
-    LARGEST_REPEATED = 2048,
-};
-
-/* An array of one item, borrowed. `typecode` has been checked to be a letter. */
-static PyObject *unit_array(engine_object *engine, uint8_t typecode)
-{
-    static const char zeros[8];
-    PyObject **unit = &engine->unit_arrays[typecode];
-    if (TW_UNLIKELY(!*unit)) {
-        size_t size = tw_item_size(TW_BUFFER_ARRAY, (tw_span){&typecode, 1});
-        PyObject *made = PyObject_CallFunction((PyObject *)engine->state->array_type, "Cy#",
-                                               typecode, zeros, (Py_ssize_t)size);
-        Py_XSETREF(*unit, made);
-    }
-    return *unit;
-}
-
-static bool overwrite(PyObject *array, tw_span data)
-{
-    Py_buffer view;
-    if (PyObject_GetBuffer(array, &view, PyBUF_WRITABLE) < 0)
-        return false;
-    memcpy(view.buf, data.data, (size_t)view.len);
-    PyBuffer_Release(&view);
-    return true;
-}
-
 static bool append_bytes(const engine_object *engine, PyObject *array, tw_span data)
 {
     PyObject *view = PyMemoryView_FromMemory((char *)data.data, (Py_ssize_t)data.size, PyBUF_READ);
@@ -42,14 +12,13 @@ static bool append_bytes(const engine_object *engine, PyObject *array, tw_span d
     return done != NULL;
 }
 
-static PyObject *build_array(engine_object *engine, const tw_buffer *buffer)
+static PyObject *build_array(const engine_object *engine, const tw_buffer *buffer)
 {
-    bool small = buffer->data.size <= LARGEST_REPEATED;
-    PyObject *unit = unit_array(engine, buffer->dtype.data[0]);
-    PyObject *array =
-        unit ? PySequence_Repeat(unit, small ? (Py_ssize_t)buffer->shape[0] : 0) : NULL;
-    if (array &&
-        !(small ? overwrite(array, buffer->data) : append_bytes(engine, array, buffer->data)))
+    int typecode = buffer->dtype.data[0];
+    if (typecode == 'q' && engine->token_arrays.cls)
+        return token_array_new(&engine->token_arrays, buffer->data);
+    PyObject *array = PyObject_CallFunction((PyObject *)engine->state->array_type, "C", typecode);
+    if (array && !append_bytes(engine, array, buffer->data))
         Py_CLEAR(array);
     return array;
 }
@@ -63,8 +32,11 @@ static PyObject *own_data(const decoder *d, const tw_buffer *buffer)
     if (!(d->flags & TW_FLAG_POOLED))
         return PyErr_Format(d->walk.error_type,
                             "the frame has pooled buffers, and its header says otherwise");
-    return PyObject_CallMethod(d->walk.engine->policy, "claim_slot", "(N)",
-                               build_slot_ref(&buffer->ref));
+    PyObject *ref = build_slot_ref(&buffer->ref);
+    PyObject *lease =
+        ref ? PyObject_CallMethod(d->walk.engine->policy, "claim_slot", "(O)", ref) : NULL;
+    Py_XDECREF(ref);
+    return lease;
 }
 
 static PyObject *build_shape(const tw_buffer *buffer)

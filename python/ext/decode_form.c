@@ -4,6 +4,7 @@
 
 #include "bigint.h"
 #include "decode_next.h"
+#include "state_recipe.h"
 
 /* Reads what a form holds. `context` is whatever the function needs. */
 typedef PyObject *read_fn(decoder *d, const void *context);
@@ -106,16 +107,6 @@ PyObject *decode_message(decoder *d, const tw_form_head *head, const binding **f
                      b->name, head->count - 1, theirs, b->record->count, ours);
 }
 
-static PyObject *read_state(decoder *d)
-{
-    step s;
-    if (!walk_enter(&d->walk, &s, NULL, 1))
-        return NULL;
-    PyObject *state = read_any(d, NULL);
-    walk_leave(&d->walk);
-    return state;
-}
-
 /* Steals `state`, which may be NULL after an error. */
 static PyObject *build_object(decoder *d, const binding *b, PyObject *state)
 {
@@ -124,23 +115,52 @@ static PyObject *build_object(decoder *d, const binding *b, PyObject *state)
     return state;
 }
 
+/* Whether the recipe has dealt with the next state. If so, `*object` is NULL only on an error. */
+TW_INLINE bool read_by_recipe(decoder *d, const state_recipe *recipe, state_shape shape,
+                              PyObject **object)
+{
+    extent size;
+    int result = recipe && walk_has_room(&d->walk, RECIPE_HEIGHT)
+                     ? recipe_read(recipe, &d->in, shape, object, &size)
+                     : 0;
+    if (result > 0)
+        walk_pass(&d->walk, size);
+    return result != 0;
+}
+
+/* The object whose state comes next. */
+static PyObject *read_object(decoder *d, const binding *b)
+{
+    step s;
+    if (!walk_enter(&d->walk, &s, NULL, 1))
+        return NULL;
+    PyObject *value;
+    bool built = read_by_recipe(d, b->recipe, STATE_MAP, &value);
+    if (!built)
+        value = read_any(d, NULL);
+    walk_leave(&d->walk);
+    return built ? value : build_object(d, b, value);
+}
+
 static PyObject *decode_object(decoder *d)
 {
     const binding *b = read_class(d, 0);
-    return b ? build_object(d, b, read_state(d)) : NULL;
+    return b ? read_object(d, b) : NULL;
 }
 
 /* Tables */
 
 typedef struct table {
     const binding *binding;
-    PyObject *keys; /* a list */
+    PyObject *keys;             /* a tuple */
+    const state_recipe *recipe; /* if it can read rows with those keys, as `shape` */
+    state_shape shape;
     bool in_shared;
 } table;
 
 static PyObject *read_cells(decoder *d, PyObject *keys)
 {
-    Py_ssize_t count = PyList_GET_SIZE(keys);
+    Py_ssize_t count = PyTuple_GET_SIZE(keys);
     if (count == 0)
         return PyDict_New();
     step s;
@@ -148,7 +168,7 @@ static PyObject *read_cells(decoder *d, PyObject *keys)
         return NULL;
     PyObject *state = PyDict_New();
     for (Py_ssize_t i = 0; state && i < count; i++) {
-        s.key = PyList_GET_ITEM(keys, i);
+        s.key = PyTuple_GET_ITEM(keys, i);
         PyObject *cell = decode_next(d, d->walk.engine->any);
         if (!cell || PyDict_SetItem(state, s.key, cell) < 0)
             Py_CLEAR(state);
@@ -161,6 +181,9 @@ static PyObject *read_cells(decoder *d, PyObject *keys)
 static PyObject *read_row(decoder *d, const void *context)
 {
     const table *t = context;
+    PyObject *object;
+    if (read_by_recipe(d, t->recipe, t->shape, &object))
+        return object;
     tw_token token;
     tw_form_head head;
     if (!tw_read_head(&d->in, &token, &head))
@@ -168,13 +191,13 @@ static PyObject *read_row(decoder *d, const void *context)
     if (token.family == TW_NIL)
         Py_RETURN_NONE;
     if (head.form == TW_FORM_ANY)
-        return build_object(d, t->binding, read_state(d));
+        return read_object(d, t->binding);
     if (head.form == TW_FORM_REF)
         return decode_reference(d);
     if (head.form == TW_FORM_SHARED && !t->in_shared)
-        return decode_shared(d, read_row, &(table){t->binding, t->keys, true});
+        return decode_shared(d, read_row, &(table){t->binding, t->keys, t->recipe, t->shape, true});
     if (token.family != TW_ARRAY || head.form != TW_FORM_NONE ||
-        token.count != (size_t)PyList_GET_SIZE(t->keys))
+        token.count != (size_t)PyTuple_GET_SIZE(t->keys))
         return walk_fail(&d->walk, "a row does not match the keys of its table");
     return build_object(d, t->binding, read_cells(d, t->keys));
 }
@@ -184,11 +207,11 @@ static PyObject *read_keys(decoder *d)
     tw_token token;
     if (!tw_expect(&d->in, TW_ARRAY, "a table's keys", &token))
         return decoder_fail(d);
-    PyObject *keys = PyList_New((Py_ssize_t)token.count);
+    PyObject *keys = PyTuple_New((Py_ssize_t)token.count);
     for (size_t i = 0; keys && i < token.count; i++) {
         PyObject *key = decode_name(d, "a table's key");
         if (key)
-            PyList_SET_ITEM(keys, (Py_ssize_t)i, key);
+            PyTuple_SET_ITEM(keys, (Py_ssize_t)i, key);
         else
             Py_CLEAR(keys);
     }
@@ -216,6 +239,8 @@ static PyObject *decode_table(decoder *d, size_t count)
 {
     table t = {.binding = read_class(d, 0)};
     t.keys = t.binding ? read_keys(d) : NULL;
+    if (t.keys && t.binding->recipe && recipe_fits_table(t.binding->recipe, t.keys, &t.shape))
+        t.recipe = t.binding->recipe;
     PyObject *rows = t.keys ? read_rows(d, &t, count) : NULL;
     Py_XDECREF(t.keys);
     return rows;
@@ -230,6 +255,7 @@ static PyObject *decode_bytes_form(decoder *d, tw_form form)
         return decoder_fail(d);
     const char *data = (const char *)token.bytes.data;
     Py_ssize_t size = (Py_ssize_t)token.bytes.size;
+    walk_weigh_bytes(&d->walk, form, token.bytes.size);
     return decoder_result(d, form == TW_FORM_BIGINT ? big_int_of_bytes(token.bytes)
                              : form == TW_FORM_TEXT ? text_decode_surrogates(token.bytes)
                                                     : PyByteArray_FromStringAndSize(data, size));

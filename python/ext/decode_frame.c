@@ -63,7 +63,7 @@ static PyObject *decode_root(decoder *d)
 
     tw_form_head head;
     bool tagged = count > 0 && tw_peek_head(&d->in, &token, &head) && token.family == TW_STR;
-    if (tagged && count == 2 && tw_span_equal(token.bytes, tw_span_of(WRAPPER_TAG)))
+    if (tagged && count == 2 && tw_span_is(token.bytes, WRAPPER_TAG))
         return tw_skip(&d->in, 1) ? decode_pickle(d) : decoder_fail(d);
     if (tagged && !engine->stock_root->open) {
         const tw_type *record = find_tagged(d);
@@ -88,22 +88,21 @@ static PyObject *decode_frame(decoder *d)
     return value;
 }
 
-/* Nobody else will claim the slots of a frame that could not be read. */
-static void discard_slots(const engine_object *self, PyObject *frame)
-{
-    PyObject *error = take_exception();
-    PyObject *done = PyObject_CallMethod(self->policy, "discard_frame", "(O)", frame);
-    if (!done)
-        PyErr_WriteUnraisable(self->policy);
-    Py_XDECREF(done);
-    restore_exception(error);
-}
-
 /* Before 3.12 the collector runs from within allocations. Here it would only find a half-built
  * message alive, and promote it to the generations that are costly to collect. */
-static bool pause_collector(void)
+static bool pause_collector(module_state *state)
 {
-    return PY_VERSION_HEX < 0x030c0000 && PyGC_Disable();
+    if (PY_VERSION_HEX >= 0x030c0000 || !PyGC_Disable())
+        return false;
+    state->collector_paused = true;
+    return true;
+}
+
+void resume_collector(module_state *state)
+{
+    if (state->collector_paused)
+        PyGC_Enable();
+    state->collector_paused = false;
 }
 
 PyObject *engine_decode(engine_object *self, PyObject *data)
@@ -118,13 +117,13 @@ PyObject *engine_decode(engine_object *self, PyObject *data)
         .walk = {.engine = self, .error_type = self->state->decode_error},
         .gated = true,
     };
-    bool was_collecting = pause_collector();
+    bool was_collecting = pause_collector(self->state);
     PyObject *value = decode_frame(&d);
     if (was_collecting)
-        PyGC_Enable();
+        resume_collector(self->state);
     Py_XDECREF(d.shared);
-    if (!value && d.flags & TW_FLAG_POOLED)
-        discard_slots(self, data);
+    if (!value && d.flags & TW_FLAG_POOLED) /* nobody else will claim its slots */
+        engine_clean_up(self, "discard_frame", data);
     PyBuffer_Release(&view);
     return value;
 }

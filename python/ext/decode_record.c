@@ -50,13 +50,12 @@ PyObject *decode_fields(decoder *d, const tw_type *type, size_t count)
     if (ok && (count > type->count || (d->native && count < type->count)))
         ok = walk_fail(&d->walk, "wrong number of fields");
 
-    const uint8_t *at = d->in.pos;
-    const tw_member *members = type->members;
     for (size_t i = 0; ok && i < count; i++) {
+        if (b->slots && (i = unpack_field_run(d, b, record, i, count)) == count)
+            break;
         s.index = (Py_ssize_t)i;
-        ok = init_field(b, record, i, decode_at(d, &at, members[i].type));
+        ok = init_field(b, record, i, decode_next(d, type->members[i].type));
     }
-    d->in.pos = at;
     for (size_t i = count; ok && i < type->count; i++) {
         s.index = (Py_ssize_t)i;
         ok = init_default(d, b, record, i);

@@ -5,6 +5,11 @@
 
 #define NUMBERS (TW_BIT(TW_BOOL) | TW_BIT(TW_INT) | TW_BIT(TW_FLOAT))
 
+/* The items that are read one by one before looking for repeats again. */
+enum {
+    STRETCH = 8,
+};
+
 PyObject *decode_name(decoder *d, const char *what)
 {
     tw_token token;
@@ -13,31 +18,33 @@ PyObject *decode_name(decoder *d, const char *what)
     return decoder_result(d, text_decode(&d->walk.engine->texts, token.bytes));
 }
 
-/* Fills the slots of a new list or tuple. `types` has one member, or if `fixed` one for each. */
-TW_INLINE bool fill_items(decoder *d, PyObject **items, size_t count, const tw_member *types,
-                          bool fixed)
+TW_INLINE bool fill_items(decoder *d, PyObject **items, size_t count, const tw_type *type)
 {
     step s;
     if (!walk_enter(&d->walk, &s, NULL, count))
         return false;
     const uint8_t *at = d->in.pos;
-    size_t i = 0;
-    for (; i < count; i++) {
-        s.index = (Py_ssize_t)i;
-        items[i] = decode_at(d, &at, types[fixed ? i : 0].type);
-        if (TW_UNLIKELY(!items[i]))
-            break;
+    unsigned plain = type->plain;
+    bool ok = true;
+    for (size_t i = 0; ok && i < count;) {
+        size_t repeats = unpack_repeats(d, at, plain, items + i, count - i);
+        at += repeats;
+        i += repeats;
+        for (size_t stop = count - i > STRETCH ? i + STRETCH : count; ok && i < stop; i++) {
+            s.index = (Py_ssize_t)i;
+            items[i] = decode_at(d, &at, type, plain);
+            ok = items[i] != NULL;
+        }
     }
     d->in.pos = at;
     walk_leave(&d->walk);
-    return i == count;
+    return ok;
 }
 
 static PyObject *decode_list(decoder *d, const tw_type *item_type, size_t count)
 {
     PyObject *list = PyList_New((Py_ssize_t)count);
-    if (list && count > 0 &&
-        !fill_items(d, PySequence_Fast_ITEMS(list), count, &(tw_member){.type = item_type}, false))
+    if (list && count > 0 && !fill_items(d, PySequence_Fast_ITEMS(list), count, item_type))
         Py_CLEAR(list);
     return list;
 }
@@ -56,16 +63,25 @@ static PyObject *decode_fixed_tuple(decoder *d, const tw_type *type, size_t coun
 {
     if (count != type->count)
         return walk_fail(&d->walk, "expected a tuple of %zu items, got %zu", type->count, count);
+    step s;
+    if (!walk_enter(&d->walk, &s, NULL, count))
+        return NULL;
     PyObject *tuple = PyTuple_New((Py_ssize_t)count);
-    if (tuple && !fill_items(d, PySequence_Fast_ITEMS(tuple), count, type->members, true))
-        Py_CLEAR(tuple);
+    for (s.index = 0; tuple && (size_t)s.index < count; s.index++) {
+        PyObject *item = decode_next(d, type->members[s.index].type);
+        if (item)
+            PyTuple_SET_ITEM(tuple, s.index, item);
+        else
+            Py_CLEAR(tuple);
+    }
+    walk_leave(&d->walk);
     return tuple;
 }
 
 static bool decode_pair(decoder *d, step *s, const tw_type *keys, const tw_type *values,
                         PyObject *dict)
 {
-    PyObject *key = decode_value(d, keys);
+    PyObject *key = decode_next(d, keys);
     if (key && !d->native && PyList_CheckExact(key)) /* a stock sender's tuple */
         Py_SETREF(key, PyList_AsTuple(key));
     s->key = key;
@@ -99,9 +115,10 @@ PyObject *decode_pickle(decoder *d)
     PyObject *path = walk_path(&d->walk);
     if (!path)
         return NULL;
-    return decoder_result(d, PyObject_CallMethod(d->walk.engine->policy, "open_pickle", "y#N",
-                                                 token.bytes.data, (Py_ssize_t)token.bytes.size,
-                                                 path));
+    PyObject *value = PyObject_CallMethod(d->walk.engine->policy, "open_pickle", "y#O",
+                                          token.bytes.data, (Py_ssize_t)token.bytes.size, path);
+    Py_DECREF(path);
+    return decoder_result(d, value);
 }
 
 /* An array that opens with a tag: a record, one of several, or a stock frame's wrapper. */
@@ -114,7 +131,7 @@ static PyObject *decode_tagged(decoder *d, const tw_type *type, size_t count)
         return decoder_fail(d);
 
     if (type->kind == TW_KIND_WRAPPED) {
-        if (count == 2 && tw_span_equal(tag.bytes, tw_span_of(WRAPPER_TAG)))
+        if (count == 2 && tw_span_is(tag.bytes, WRAPPER_TAG))
             return decode_pickle(d);
         return walk_fail(&d->walk, "expected a " WRAPPER_TAG ", got another array");
     }

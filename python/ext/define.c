@@ -111,7 +111,7 @@ PyObject *engine_define(engine_object *self, PyObject *nodes)
         return NULL;
     for (Py_ssize_t i = first; i < first + count; i++) {
         if (self->type_at[i]->kind == TW_KIND_RECORD)
-            binding_of(self->type_at[i])->record = self->type_at[i];
+            binding_set_record(binding_of(self->type_at[i]), self->type_at[i]);
     }
     Py_RETURN_NONE;
 }

@@ -1,6 +1,7 @@
 #include "encoder.h"
 
 #include "bigint.h"
+#include "state_recipe.h"
 
 /* Whoever passes a value holds one reference to it, and its container another. With no more than
  * those it cannot come up again, and stays out of the memo. */
@@ -60,6 +61,7 @@ static bool write_bytes_form(encoder *e, tw_form form, PyObject *bytes)
             tw_write_form(&e->out, form, 1);
         }
         tw_write_bin(&e->out, span_of_view(&view));
+        walk_weigh_bytes(&e->walk, form, (size_t)view.len);
         PyBuffer_Release(&view);
     }
     Py_XDECREF(bytes);
@@ -84,6 +86,21 @@ static PyObject *state_of(encoder *e, const binding *b, PyObject *object)
     return state ? state : walk_fail_from_callback(&e->walk);
 }
 
+/* Returns 1, -1 on an error, or 0 with nothing written if the state is for the class to give. */
+TW_INLINE int write_by_recipe(encoder *e, const state_recipe *recipe, PyObject *object,
+                              state_shape shape)
+{
+    extent size;
+    int result = recipe && walk_has_room(&e->walk, RECIPE_HEIGHT)
+                     ? recipe_write(recipe, object, shape, &e->out, &size)
+                     : 0;
+    if (result > 0)
+        walk_pass(&e->walk, size);
+    if (result < 0)
+        walk_fail_from_callback(&e->walk);
+    return result;
+}
+
 static bool write_state(encoder *e, PyObject *state)
 {
     step s;
@@ -96,13 +113,16 @@ static bool write_state(encoder *e, PyObject *state)
 
 static bool write_object(encoder *e, const binding *b, PyObject *object)
 {
-    PyObject *state = state_of(e, b, object);
-    if (!state)
-        return false;
     tw_write_form(&e->out, TW_FORM_OBJECT, 2);
     tw_write_str(&e->out, b->wire_name);
-    bool ok = write_state(e, state);
-    Py_DECREF(state);
+    step s;
+    if (!encoder_enter(e, &s, NULL, 1))
+        return false;
+    int result = write_by_recipe(e, b->recipe, object, STATE_MAP);
+    PyObject *state = result == 0 ? state_of(e, b, object) : NULL;
+    bool ok = result > 0 || (state && encode_value(e, e->walk.engine->any, state));
+    Py_XDECREF(state);
+    walk_leave(&e->walk);
     return ok;
 }
 
@@ -110,18 +130,19 @@ static bool write_object(encoder *e, const binding *b, PyObject *object)
 
 typedef struct table {
     const binding *binding;
-    PyObject *keys; /* a list */
-    /* The keys come from the first row's state, which is kept because asking may have effects. */
+    PyObject *keys; /* a tuple */
+    /* The keys come from the first row, by the class's recipe or else from its state. That is kept,
+     * because asking may have effects. */
     PyObject *first, *first_state;
 } table;
 
 static bool has_keys(PyObject *state, PyObject *keys)
 {
-    if (!PyDict_CheckExact(state) || PyDict_GET_SIZE(state) != PyList_GET_SIZE(keys))
+    if (!PyDict_CheckExact(state) || PyDict_GET_SIZE(state) != PyTuple_GET_SIZE(keys))
         return false;
     Py_ssize_t position = 0, i = 0;
-    for (PyObject *key; i < PyList_GET_SIZE(keys) && PyDict_Next(state, &position, &key, NULL);) {
-        PyObject *expected = PyList_GET_ITEM(keys, i++);
+    for (PyObject *key; i < PyTuple_GET_SIZE(keys) && PyDict_Next(state, &position, &key, NULL);) {
+        PyObject *expected = PyTuple_GET_ITEM(keys, i++);
         if (key != expected && !(PyUnicode_CheckExact(key) && !PyUnicode_Compare(key, expected)))
             return false;
     }
@@ -133,8 +154,13 @@ static bool write_row(encoder *e, PyObject *object, const void *context)
     const table *t = context;
     if (!Py_IS_TYPE(object, t->binding->cls))
         return PyErr_Format(PyExc_RuntimeError, "a list changed while it was being encoded");
-    PyObject *state =
-        object == t->first ? Py_NewRef(t->first_state) : state_of(e, t->binding, object);
+    state_shape shape = PyTuple_GET_SIZE(t->keys) ? STATE_ROW : STATE_EMPTY_ROW;
+    int result = write_by_recipe(e, t->binding->recipe, object, shape);
+    if (result != 0)
+        return result > 0;
+
+    PyObject *state = object == t->first && t->first_state ? Py_NewRef(t->first_state)
+                                                           : state_of(e, t->binding, object);
     if (!state)
         return false;
     bool ok;
@@ -155,15 +181,15 @@ static bool write_rows(encoder *e, const table *t, PyObject *list, Py_ssize_t co
     if (!memo_reserve(&e->memo, (size_t)count) || !encoder_enter(e, &s, NULL, (size_t)count))
         return false;
     bool ok = true;
-    for (s.index = 0; ok && s.index < count; s.index++) {
+    for (s.index = 0; ok && s.index < count && PyList_GET_SIZE(list) == count; s.index++) {
         size_t offset = tw_writer_size(&e->out);
-        PyObject *row = Py_XNewRef(PyList_GetItem(list, s.index));
-        ok = row && (encode_once(e, row, write_row, t) ||
-                     encode_replacement(e, e->walk.engine->any, offset));
-        Py_XDECREF(row);
+        PyObject *row = Py_NewRef(PyList_GET_ITEM(list, s.index));
+        ok =
+            encode_once(e, row, write_row, t) || encode_replacement(e, e->walk.engine->any, offset);
+        Py_DECREF(row);
     }
     walk_leave(&e->walk);
-    return ok;
+    return ok && (PyList_GET_SIZE(list) == count || changed_size(list));
 }
 
 static PyObject *string_keys(PyObject *state)
@@ -172,7 +198,15 @@ static PyObject *string_keys(PyObject *state)
     bool usable = PyDict_CheckExact(state);
     for (PyObject *key; usable && PyDict_Next(state, &position, &key, NULL);)
         usable = PyUnicode_CheckExact(key) && PyUnicode_IS_ASCII(key);
-    return usable ? PyDict_Keys(state) : PyList_New(0);
+    return usable ? PySequence_Tuple(state) : PyTuple_New(0);
+}
+
+static PyObject *find_keys(table *t)
+{
+    if (t->binding->recipe)
+        return recipe_keys_of(t->binding->recipe, t->first);
+    t->first_state = PyObject_CallOneArg(t->binding->to_state, t->first);
+    return t->first_state ? string_keys(t->first_state) : NULL;
 }
 
 /* Turns an error that will come up again, where its path is known, into a result of 0. */
@@ -204,14 +238,13 @@ static int try_table(encoder *e, PyObject *list)
     table t = {.first = Py_NewRef(PyList_GET_ITEM(list, 0))};
     t.binding = engine_bind_class(e->walk.engine, Py_TYPE(t.first));
     if (t.binding && !t.binding->record && !t.binding->to_buffer)
-        t.first_state = PyObject_CallOneArg(t.binding->to_state, t.first);
-    t.keys = t.first_state ? string_keys(t.first_state) : NULL;
+        t.keys = find_keys(&t);
 
     int result = PyErr_Occurred() ? decline() : 0;
     if (t.keys) {
         tw_write_form(&e->out, TW_FORM_TABLE, 2 + (size_t)count);
         tw_write_str(&e->out, t.binding->wire_name);
-        tw_write_length(&e->out, TW_ARRAY, (size_t)PyList_GET_SIZE(t.keys));
+        tw_write_length(&e->out, TW_ARRAY, (size_t)PyTuple_GET_SIZE(t.keys));
         result =
             encode_items(e, e->walk.engine->any, t.keys) && write_rows(e, &t, list, count) ? 1 : -1;
     }

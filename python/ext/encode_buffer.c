@@ -7,27 +7,33 @@ enum {
     SMALLEST_POOLED = 64 * 1024,
 };
 
+static void write_array(encoder *e, tw_dialect dialect, tw_span typecode, tw_span data)
+{
+    tw_buffer buffer; /* most of it is a shape, which an array need not clear */
+    buffer.kind = TW_BUFFER_ARRAY;
+    buffer.dtype = typecode;
+    buffer.data = data;
+    buffer.pooled = false;
+    tw_write_buffer(&e->out, dialect, &buffer);
+}
+
 bool encode_array(encoder *e, tw_dialect dialect, PyObject *array)
 {
-    Py_buffer view;
-    if (PyObject_GetBuffer(array, &view, PyBUF_FORMAT) < 0)
-        return false;
-    /* The format is the typecode, except that both kinds of character array say "w". */
-    PyObject *typecode = NULL;
-    tw_buffer buffer;
-    buffer.kind = TW_BUFFER_ARRAY;
-    buffer.dtype = (tw_span){(const uint8_t *)view.format, 1};
-    buffer.data = span_of_view(&view);
-    buffer.pooled = false;
-    bool ok = true;
-    if (TW_UNLIKELY(view.format[0] == 'w')) {
-        typecode = PyObject_GetAttr(array, e->walk.engine->state->str_typecode);
-        ok = typecode && span_of_str(typecode, &buffer.dtype);
+    const engine_object *engine = e->walk.engine;
+    tw_span typecode, data;
+    if (token_array_data(&engine->token_arrays, array, &data)) {
+        write_array(e, dialect, tw_span_of("q"), data);
+        return true;
     }
-    if (ok)
-        tw_write_buffer(&e->out, dialect, &buffer);
-    Py_XDECREF(typecode);
-    PyBuffer_Release(&view);
+    PyObject *text = PyObject_GetAttr(array, engine->state->str_typecode);
+    Py_buffer view;
+    bool ok =
+        text && span_of_str(text, &typecode) && PyObject_GetBuffer(array, &view, PyBUF_SIMPLE) == 0;
+    if (ok) {
+        write_array(e, dialect, typecode, span_of_view(&view));
+        PyBuffer_Release(&view);
+    }
+    Py_XDECREF(text);
     return ok;
 }
 

@@ -60,16 +60,6 @@ static bool encode_root(encoder *e, PyObject *value)
     return encode_value(e, engine->any, value);
 }
 
-static void take_back_slots(encoder *e)
-{
-    PyObject *error = take_exception();
-    PyObject *done = PyObject_CallMethod(e->walk.engine->policy, "discard_slots", "(O)", e->lent);
-    if (!done)
-        PyErr_WriteUnraisable(e->walk.engine->policy);
-    Py_XDECREF(done);
-    restore_exception(error);
-}
-
 PyObject *engine_encode(engine_object *self, PyObject *const *args, Py_ssize_t count)
 {
     PyObject *destination = count > 1 && args[1] != Py_None ? args[1] : NULL;
@@ -78,19 +68,21 @@ PyObject *engine_encode(engine_object *self, PyObject *const *args, Py_ssize_t c
         return PyErr_Format(PyExc_TypeError, "encode() takes a value, a destination and a list");
 
     uint8_t stack[STACK_ROOM];
+    memo_entry few[MEMO_FEW];
     tw_error error;
     tw_error_clear(&error);
     encoder e = {
         .out = {stack, stack, stack + sizeof stack, self->limits.max_frame, resize_frame, &error},
         .walk = {.engine = self, .error_type = self->state->encode_error},
+        .memo = memo_in(few),
         .stock = self->write_stock,
         .replaced = replaced,
         .destination = self->write_stock ? NULL : destination,
     };
     PyObject *frame = encode_root(&e, args[0]) ? finish_frame(&e) : NULL;
     if (!frame && e.lent)
-        take_back_slots(&e);
-    memo_clear(&e.memo);
+        engine_clean_up(self, "discard_slots", e.lent);
+    memo_free(&e.memo);
     Py_XDECREF(e.frame);
     Py_XDECREF(e.lent);
     return frame;

@@ -1,46 +1,9 @@
 #include "encoder.h"
 
 #include "check.h"
+#include "encode_run.h"
 
 #define ALLOWS(type, family) ((type)->plain & TW_BIT(family))
-
-/* Scalars are written in runs, with room reserved once for each. */
-enum {
-    RUN = 64,
-};
-
-/* An int of one digit, read in place as CPython's own fast paths do. */
-TW_INLINE bool is_compact_int(PyObject *value, int64_t *number)
-{
-    PyLongObject *integer = (PyLongObject *)value;
-#if PY_VERSION_HEX >= 0x030c0000
-    if (!PyUnstable_Long_IsCompact(integer))
-        return false;
-    *number = PyUnstable_Long_CompactValue(integer);
-#else
-    Py_ssize_t size = Py_SIZE(value);
-    if (size < -1 || size > 1)
-        return false;
-    *number = size == 0 ? 0 : size * (int64_t)integer->ob_digit[0];
-#endif
-    return true;
-}
-
-/* Packs None, a bool, a small int or a float, if `plain` has its family. Else returns NULL. */
-TW_INLINE uint8_t *pack_scalar(uint8_t *p, unsigned plain, PyObject *value)
-{
-    int64_t number;
-    if (value == Py_None)
-        return plain & TW_BIT(TW_NIL) ? tw_pack_byte(p, TW_MP_NIL) : NULL;
-    if (PyLong_CheckExact(value))
-        return plain & TW_BIT(TW_INT) && is_compact_int(value, &number) ? tw_pack_int(p, number)
-                                                                        : NULL;
-    if (PyBool_Check(value) && plain & TW_BIT(TW_BOOL))
-        return tw_pack_byte(p, value == Py_True ? TW_MP_TRUE : TW_MP_FALSE);
-    if (PyFloat_CheckExact(value) && plain & TW_BIT(TW_FLOAT))
-        return tw_pack_float(p, PyFloat_AS_DOUBLE(value));
-    return NULL;
-}
 
 TW_INLINE bool write_scalar(encoder *e, const tw_type *type, PyObject *value)
 {
@@ -51,39 +14,10 @@ TW_INLINE bool write_scalar(encoder *e, const tw_type *type, PyObject *value)
     return end != NULL;
 }
 
-TW_INLINE bool is_ascii(PyObject *value)
-{
-    return PyUnicode_CheckExact(value) && PyUnicode_IS_COMPACT_ASCII(value);
-}
-
-TW_INLINE void write_ascii(encoder *e, PyObject *text)
-{
-    tw_write_str(&e->out, (tw_span){PyUnicode_DATA(text), (size_t)PyUnicode_GET_LENGTH(text)});
-}
-
-static bool changed_size(PyObject *container)
+bool changed_size(PyObject *container)
 {
     return PyErr_Format(PyExc_RuntimeError, "a %s changed size while it was being encoded",
                         Py_TYPE(container)->tp_name);
-}
-
-/* Writes the scalars from `index` on, and returns the index of the first other item. */
-TW_INLINE Py_ssize_t write_run(encoder *e, unsigned plain, PyObject *const *items, Py_ssize_t index,
-                               Py_ssize_t count)
-{
-    while (index < count && (size_t)(e->out.end - e->out.pos) >= (size_t)RUN * TW_MAX_HEAD) {
-        uint8_t *p = e->out.pos;
-        for (Py_ssize_t stop = count - index < RUN ? count : index + RUN; index < stop; index++) {
-            uint8_t *next = pack_scalar(p, plain, items[index]);
-            if (!next) {
-                e->out.pos = p;
-                return index;
-            }
-            p = next;
-        }
-        e->out.pos = p;
-    }
-    return index;
 }
 
 bool encode_items(encoder *e, const tw_type *item_type, PyObject *list_or_tuple)
@@ -95,13 +29,9 @@ bool encode_items(encoder *e, const tw_type *item_type, PyObject *list_or_tuple)
     bool ok = true;
     for (Py_ssize_t i = 0; ok; i++) {
         PyObject **items = PySequence_Fast_ITEMS(list_or_tuple); /* a callback may move them */
-        i = write_run(e, item_type->plain, items, i, count);
+        i = write_run(e, item_type, items, i, count);
         if (i == count)
             break;
-        if (is_ascii(items[i]) && ALLOWS(item_type, TW_STR)) {
-            write_ascii(e, items[i]);
-            continue;
-        }
         s.index = i;
         PyObject *item = Py_NewRef(items[i]);
         ok = encode_value(e, item_type, item);
@@ -131,26 +61,6 @@ bool encode_pairs(encoder *e, const tw_type *key_type, const tw_type *value_type
     return ok && (left == 0 || changed_size(dict));
 }
 
-/* The same for the fields of a record that are all slots. */
-TW_INLINE size_t write_field_run(encoder *e, const binding *b, PyObject *record, size_t index)
-{
-    size_t count = b->record->count;
-    if ((size_t)(e->out.end - e->out.pos) < (count - index) * TW_MAX_HEAD)
-        return index;
-    const tw_member *members = b->record->members;
-    const Py_ssize_t *offsets = b->offsets;
-    uint8_t *p = e->out.pos;
-    for (; index < count; index++) {
-        PyObject *value = *slot_at(record, offsets[index]);
-        uint8_t *next = value ? pack_scalar(p, members[index].type->plain, value) : NULL;
-        if (!next)
-            break;
-        p = next;
-    }
-    e->out.pos = p;
-    return index;
-}
-
 bool encode_fields(encoder *e, const tw_type *record, PyObject *value, bool with_names)
 {
     const binding *b = binding_of(record);
@@ -161,8 +71,8 @@ bool encode_fields(encoder *e, const tw_type *record, PyObject *value, bool with
     for (size_t i = 0; ok && i < record->count; i++) {
         if (with_names)
             tw_write_str(&e->out, record->members[i].name);
-        else if (b->offsets)
-            i = write_field_run(e, b, value, i);
+        else if (b->slots)
+            i = write_field_run(e, b, value, i, record->count);
         if (i == record->count)
             break;
 
@@ -258,8 +168,8 @@ static int try_container(encoder *e, const tw_type *owner, PyObject *value)
     const tw_member *members = owner->members;
     tw_dialect dialect = e->stock ? engine->dialect : TW_DIALECT_TUPLE;
     switch (owner->kind) {
-    case TW_KIND_LIST:
-        return PyList_CheckExact(value) ? outcome(encode_sequence(e, members[0].type, value)) : 0;
+    case TW_KIND_LIST: /* encode_value has seen to a list */
+        return 0;
     case TW_KIND_TUPLE:
         return PyTuple_CheckExact(value) ? outcome(encode_sequence(e, members[0].type, value)) : 0;
     case TW_KIND_FIXED_TUPLE:
@@ -299,8 +209,7 @@ static int try_container(encoder *e, const tw_type *owner, PyObject *value)
 static int try_plain(encoder *e, unsigned families, PyObject *value)
 {
     if (PyBytes_CheckExact(value) && families & TW_BIT(TW_BIN)) {
-        tw_write_bin(&e->out,
-                     (tw_span){(uint8_t *)PyBytes_AS_STRING(value), (size_t)Py_SIZE(value)});
+        tw_write_bin(&e->out, span_of_bytes(value));
         return 1;
     }
     if (PyUnicode_CheckExact(value) && families & TW_BIT(TW_STR)) {
@@ -421,10 +330,15 @@ bool encode_replacement(encoder *e, const tw_type *type, size_t offset)
 bool encode_value(encoder *e, const tw_type *type, PyObject *value)
 {
     size_t offset = tw_writer_size(&e->out);
+    const tw_type *owner = type->owner[TW_ARRAY];
+    if (PyList_CheckExact(value) && owner && owner->kind == TW_KIND_LIST)
+        return encode_sequence(e, owner->members[0].type, value) ||
+               encode_replacement(e, type, offset);
     if (write_scalar(e, type, value))
         return true;
-    if (is_ascii(value) && ALLOWS(type, TW_STR)) {
-        write_ascii(e, value);
+    tw_span text;
+    if (is_ascii(value, &text) && ALLOWS(type, TW_STR)) {
+        tw_write_str(&e->out, text);
         return true;
     }
     int result = try_declared(e, type, value);

@@ -58,4 +58,7 @@ bool encode_array(encoder *e, tw_dialect dialect, PyObject *array);
 /* Returns 1, -1 on an error, or 0 with nothing written if `value` is more than its elements. */
 int encode_buffer(encoder *e, tw_dialect dialect, const binding *b, PyObject *value);
 
+/* Raises the error for a container that a callback has resized. Returns false. */
+bool changed_size(PyObject *container);
+
 #endif

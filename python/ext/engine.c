@@ -42,6 +42,17 @@ binding *engine_bind_name(engine_object *self, PyObject *name, uint64_t fingerpr
                                         (unsigned long long)fingerprint));
 }
 
+void engine_clean_up(const engine_object *self, const char *method, PyObject *argument)
+{
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyObject *done = PyObject_CallMethod(self->policy, method, "(O)", argument);
+    if (!done)
+        PyErr_WriteUnraisable(self->policy);
+    Py_XDECREF(done);
+    PyErr_Restore(type, value, traceback);
+}
+
 static PyObject *engine_forget(engine_object *self, PyObject *Py_UNUSED(unused))
 {
     PyDict_Clear(self->by_class);
@@ -62,19 +73,30 @@ static PyObject *engine_set_roots(engine_object *self, PyObject *args)
     Py_RETURN_NONE;
 }
 
-static bool tabulate_one_byte_values(engine_object *self)
+static PyObject *one_byte_value(const tw_token *token)
+{
+    return token->family == TW_INT    ? PyLong_FromLongLong(token->i)
+           : token->family == TW_BOOL ? PyBool_FromLong(token->boolean)
+           : token->family == TW_STR  ? PyUnicode_FromString("")
+                                      : Py_NewRef(Py_None);
+}
+
+static bool tabulate_values(engine_object *self)
 {
     for (unsigned byte = 0; byte <= UINT8_MAX; byte++) {
         tw_token token;
         tw_reader r = tw_reader_of((tw_span){&(uint8_t){(uint8_t)byte}, 1}, &(tw_error){0});
-        if (!tw_read(&r, &token) || token.family > TW_INT)
+        if (!tw_read(&r, &token) || token.family > TW_STR)
             continue;
-        self->one_byte_values[byte] = token.family == TW_INT    ? PyLong_FromLongLong(token.i)
-                                      : token.family == TW_BOOL ? PyBool_FromLong(token.boolean)
-                                                                : Py_NewRef(Py_None);
+        self->one_byte_values[byte] = one_byte_value(&token);
         if (!self->one_byte_values[byte])
             return false;
         self->one_byte_families[byte] = (uint8_t)TW_BIT(token.family);
+    }
+    for (size_t i = 0; i < TW_COUNT(self->counts); i++) {
+        self->counts[i] = PyLong_FromSize_t(i);
+        if (!self->counts[i])
+            return false;
     }
     return true;
 }
@@ -121,7 +143,8 @@ static PyObject *engine_new(PyTypeObject *type, PyObject *args, PyObject *kwargs
     self->strict = strict;
     self->write_stock = write_stock;
     self->dialect = ext_dialect ? TW_DIALECT_EXT : TW_DIALECT_TUPLE;
-    if (!start_tables(self) || !tabulate_one_byte_values(self))
+    if (!start_tables(self) || !tabulate_values(self) ||
+        !token_arrays_probe(&self->token_arrays, self->state->array_type))
         Py_CLEAR(self);
     return (PyObject *)self;
 }
@@ -150,8 +173,8 @@ static void engine_dealloc(engine_object *self)
     Py_XDECREF(self->bindings);
     Py_XDECREF(self->by_class);
     Py_XDECREF(self->by_name);
-    for (size_t i = 0; i < TW_COUNT(self->unit_arrays); i++)
-        Py_XDECREF(self->unit_arrays[i]);
+    for (size_t i = 0; i < TW_COUNT(self->counts); i++)
+        Py_XDECREF(self->counts[i]);
     for (size_t i = 0; i < TW_COUNT(self->one_byte_values); i++)
         Py_XDECREF(self->one_byte_values[i]);
     text_cache_clear(&self->texts);

@@ -8,7 +8,13 @@
 
 #include "binding.h"
 #include "text.h"
+#include "token_array.h"
 #include "wire/buffer.h"
+
+/* Offsets, and the counts of a request's tokens, are mostly below this. */
+enum {
+    COUNTS_KEPT = 1024,
+};
 
 typedef struct engine_object {
     PyObject_HEAD
@@ -28,11 +34,12 @@ typedef struct engine_object {
 
     PyObject *bindings;           /* a set of every answer that the policy has given */
     PyObject *by_class, *by_name; /* the current ones */
-    PyObject *unit_arrays[128];   /* by typecode: an array.array of one item */
+    token_arrays token_arrays;
 
     /* By byte: the value that it is by itself, and that value's family as a set; or NULL and 0. */
     PyObject *one_byte_values[UINT8_MAX + 1];
     uint8_t one_byte_families[UINT8_MAX + 1];
+    PyObject *counts[COUNTS_KEPT]; /* the integers from 0 */
     text_cache texts;
 } engine_object;
 
@@ -61,6 +68,9 @@ binding *engine_bind_name(engine_object *self, PyObject *name, uint64_t fingerpr
 
 /* The index of the node that defined `type`, or -1 for the engine's own `any`. */
 Py_ssize_t engine_index_of(const engine_object *self, const tw_type *type);
+
+/* Calls a method of the policy while an exception is set, which stays the one that is raised. */
+void engine_clean_up(const engine_object *self, const char *method, PyObject *argument);
 
 /* The methods that have files of their own. */
 

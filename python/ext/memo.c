@@ -1,7 +1,6 @@
 #include "memo.h"
 
 enum {
-    FIRST_CAPACITY = 8,
     PLACES_PER_ENTRY = 2,
 };
 
@@ -17,28 +16,36 @@ static uint32_t *place_of(const memo *m, const PyObject *object)
 
 memo_entry *memo_find(const memo *m, const PyObject *object)
 {
-    uint32_t place = m->count ? *place_of(m, object) : 0;
-    return place ? &m->entries[place - 1] : NULL;
+    if (m->places) {
+        uint32_t place = *place_of(m, object);
+        return place ? &m->entries[place - 1] : NULL;
+    }
+    for (size_t i = 0; i < m->count; i++) {
+        if (m->entries[i].object == object)
+            return &m->entries[i];
+    }
+    return NULL;
 }
 
 bool memo_reserve(memo *m, size_t more)
 {
     if (m->count + more <= m->capacity)
         return true;
-    size_t capacity = FIRST_CAPACITY;
+    size_t capacity = m->capacity;
     while (capacity < m->count + more)
         capacity *= 2;
 
+    /* One block: the entries, and then the places. */
+    size_t places_size = PLACES_PER_ENTRY * capacity * sizeof *m->places;
     memo_entry *entries =
-        capacity <= INT32_MAX ? PyMem_Realloc(m->entries, capacity * sizeof *entries) : NULL;
+        capacity <= INT32_MAX ? PyMem_Malloc(capacity * sizeof *entries + places_size) : NULL;
     if (!entries)
         return PyErr_NoMemory();
+    memcpy(entries, m->entries, m->count * sizeof *entries);
+    if (m->places)
+        PyMem_Free(m->entries);
     m->entries = entries;
-    uint32_t *places = PyMem_Calloc(PLACES_PER_ENTRY * capacity, sizeof *places);
-    if (!places)
-        return PyErr_NoMemory();
-    PyMem_Free(m->places);
-    m->places = places;
+    m->places = memset(entries + capacity, 0, places_size);
     m->capacity = capacity;
     for (uint32_t i = 0; i < m->count; i++)
         *place_of(m, entries[i].object) = i + 1;
@@ -50,7 +57,8 @@ bool memo_add(memo *m, PyObject *object, size_t offset)
     if (!memo_reserve(m, 1))
         return false;
     m->entries[m->count++] = (memo_entry){.object = Py_NewRef(object), .offset = offset};
-    *place_of(m, object) = (uint32_t)m->count;
+    if (m->places)
+        *place_of(m, object) = (uint32_t)m->count;
     return true;
 }
 
@@ -70,13 +78,10 @@ bool memo_mark_shared(const memo *m, tw_writer *frame)
     return true;
 }
 
-void memo_clear(memo *m)
+void memo_free(memo *m)
 {
-    if (!m->entries)
-        return;
     for (size_t i = 0; i < m->count; i++)
         Py_DECREF(m->entries[i].object);
-    PyMem_Free(m->entries);
-    PyMem_Free(m->places);
-    *m = (memo){0};
+    if (m->places)
+        PyMem_Free(m->entries);
 }

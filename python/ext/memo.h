@@ -13,13 +13,23 @@ typedef struct memo_entry {
     uint32_t id;   /* from 1, given at the first reference */
 } memo_entry;
 
-/* A zeroed memo is empty. */
+/* Most messages have only a few entries, which need neither the heap nor a hash table. */
+enum {
+    MEMO_FEW = 8,
+};
+
 typedef struct memo {
     memo_entry *entries; /* in the order added */
-    uint32_t *places;    /* a hash table of indexes into `entries`, from 1 */
+    uint32_t *places;    /* once they are more than a few, a hash table of indexes, from 1 */
     size_t count, capacity;
     uint32_t last_id;
 } memo;
+
+/* An empty memo, which borrows the room for its first entries. */
+static inline memo memo_in(memo_entry few[MEMO_FEW])
+{
+    return (memo){.entries = few, .capacity = MEMO_FEW};
+}
 
 /* NULL if `object` is not there. The entry moves when another is added. */
 memo_entry *memo_find(const memo *m, const PyObject *object);
@@ -33,6 +43,6 @@ bool memo_add(memo *m, PyObject *object, size_t offset);
 /* Marks in the frame each value that was given an id. */
 bool memo_mark_shared(const memo *m, tw_writer *frame);
 
-void memo_clear(memo *m);
+void memo_free(memo *m);
 
 #endif

@@ -4,7 +4,7 @@
 #include "recorder.h"
 
 enum {
-    STATE_MEMBERS = sizeof(module_state) / sizeof(PyObject *),
+    STATE_MEMBERS = offsetof(module_state, collector_paused) / sizeof(PyObject *),
 };
 
 static bool import_from(const char *module_name, const char *name, void *member)
@@ -38,6 +38,7 @@ static int module_exec(PyObject *module)
               add_type(module, &engine_spec, &state->engine_type) &&
               add_type(module, &state_recipe_spec, &state->state_recipe_type) &&
               add_type(module, &recorder_spec, &state->recorder_type) &&
+              add_type(module, &sockets_spec, &state->sockets_type) &&
               add_type(module, &pool_spec, &state->pool_type) &&
               add_type(module, &attachment_spec, &state->attachment_type) &&
               add_type(module, &lease_spec, &state->lease_type) &&
@@ -68,7 +69,14 @@ static void module_free(void *module)
     module_clear(module);
 }
 
+static PyObject *after_fork(PyObject *module, PyObject *Py_UNUSED(unused))
+{
+    resume_collector(PyModule_GetState(module));
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef functions[] = {
+    {"after_fork", after_fork, METH_NOARGS, "Undo what another thread's decode had paused."},
     {"address_of", address_of, METH_O, "Where a buffer starts in memory."},
     {"copy_pooled", copy_pooled, METH_O, "A frame with the bytes of its pooled buffers."},
     {"slot_refs", slot_refs, METH_O, "The shared-memory slots that a frame names."},

@@ -6,21 +6,25 @@
 #include <Python.h>
 #include <structmember.h>
 
+#include "bytes.h"
 #include "wire/error.h"
 
-/* Every member is a strong reference, which lets module.c treat them as an array. */
+/* The pointers are strong references and come first, so module.c treats them as an array. */
 typedef struct module_state {
     PyObject *encode_error, *decode_error;
     PyTypeObject *array_type; /* array.array */
     PyTypeObject *binding_type, *engine_type, *state_recipe_type;
     PyTypeObject *pool_type, *attachment_type, *lease_type, *router_type;
-    PyTypeObject *recorder_type;
+    PyTypeObject *recorder_type, *sockets_type;
     PyObject *str_typecode, *str_frombytes;
+    bool collector_paused; /* by a decode in some thread */
 } module_state;
+
+void resume_collector(module_state *state);
 
 extern PyType_Spec binding_spec, engine_spec, state_recipe_spec;
 extern PyType_Spec pool_spec, attachment_spec, lease_spec, router_spec;
-extern PyType_Spec recorder_spec;
+extern PyType_Spec recorder_spec, sockets_spec;
 
 /* Function pointers go into CPython's tables under other types. */
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
@@ -40,9 +44,21 @@ static inline tw_span span_of_view(const Py_buffer *view)
     return (tw_span){view->buf, (size_t)view->len};
 }
 
+/* The span lives as long as `bytes` does. */
+static inline tw_span span_of_bytes(PyObject *bytes)
+{
+    return (tw_span){(uint8_t *)PyBytes_AS_STRING(bytes), (size_t)PyBytes_GET_SIZE(bytes)};
+}
+
 static inline PyObject *bytes_of_span(tw_span span)
 {
     return PyBytes_FromStringAndSize((const char *)span.data, (Py_ssize_t)span.size);
+}
+
+/* The characters of a string that is known to be compact ASCII. */
+static inline const uint8_t *ascii_data(PyObject *text)
+{
+    return (uint8_t *)((PyASCIIObject *)text + 1);
 }
 
 /* The span lives as long as `text` does. */

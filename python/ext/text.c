@@ -1,59 +1,87 @@
 #include "text.h"
 
-#define HIGH_BITS UINT64_C(0x8080808080808080)
+#include "wire/utf8.h"
+
 #define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
 
-static uint64_t load(const uint8_t *bytes, size_t size)
+enum {
+    WORD = sizeof(uint64_t),
+};
+
+static size_t place_of(uint64_t key)
 {
-    uint64_t word = 0;
-    memcpy(&word, bytes, size);
-    return word;
+    return (key ^ key >> 32) * GOLDEN_RATIO >> (64 - TEXT_CACHE_BITS);
 }
 
-/* Up to eight bytes as one word, by loads of fixed size that may overlap. */
-static uint64_t load_short(const uint8_t *p, size_t size)
+static PyObject *decode_anew(tw_span utf8)
 {
-    if (size >= 4)
-        return load(p, 4) | load(p + size - 4, 4) << 32;
-    return load(p, 2) | load(p + size - 2, 2) << 16;
+    return PyUnicode_DecodeUTF8((const char *)utf8.data, (Py_ssize_t)utf8.size, NULL);
 }
 
-static uint64_t mix(uint64_t hash, uint64_t word)
+/* From `width` to twice `width` bytes as one word, by two loads that may overlap. */
+TW_INLINE uint64_t load_ends(tw_span bytes, size_t width)
 {
-    return (hash ^ hash >> 32 ^ word) * GOLDEN_RATIO;
+    size_t rest = bytes.size - width;
+    return load_word(bytes.data, width) | load_word(bytes.data + rest, width) << 8 * rest;
 }
 
-/* Hashes two bytes or more, and tells whether they are all ASCII. */
-static bool hash_ascii(tw_span text, uint64_t *hash)
+static PyObject *decode_piece(text_cache *cache, tw_span utf8)
 {
-    uint64_t seen =
-        text.size >= 8 ? load(text.data + text.size - 8, 8) : load_short(text.data, text.size);
-    *hash = mix(text.size, seen);
-    for (size_t i = 0; i + 8 < text.size; i += 8) {
-        uint64_t word = load(text.data + i, 8);
-        seen |= word;
-        *hash = mix(*hash, word);
+    uint64_t bytes = utf8.size >= 4   ? load_ends(utf8, 4)
+                     : utf8.size >= 2 ? load_ends(utf8, 2)
+                                      : *utf8.data;
+    uint64_t key = bytes | utf8.size << 56;
+    text_piece *piece = &cache->pieces[place_of(key)];
+    if (piece->key == key)
+        return Py_NewRef(piece->text);
+    PyObject *text = decode_anew(utf8);
+    if (text) {
+        piece->key = key;
+        Py_XSETREF(piece->text, Py_NewRef(text));
     }
-    return !(seen & HIGH_BITS);
+    return text;
+}
+
+/* For a word or more. */
+TW_INLINE bool same_bytes(const uint8_t *a, tw_span b)
+{
+    size_t last = b.size - WORD;
+    uint64_t differences = load_word(a + last, WORD) ^ load_word(b.data + last, WORD);
+    for (size_t i = 0; i < last && !differences; i += WORD)
+        differences = load_word(a + i, WORD) ^ load_word(b.data + i, WORD);
+    return !differences;
+}
+
+static TW_NOINLINE PyObject *replace_name(PyObject **place, tw_span utf8)
+{
+    if (!tw_is_ascii(utf8))
+        return decode_anew(utf8);
+    PyObject *text = PyUnicode_New((Py_ssize_t)utf8.size, 127);
+    if (text) {
+        copy_bytes(PyUnicode_DATA(text), utf8);
+        Py_XSETREF(*place, Py_NewRef(text));
+    }
+    return text;
+}
+
+static PyObject *decode_longer(text_cache *cache, tw_span utf8)
+{
+    /* Names that differ only between these three words merely evict each other. */
+    size_t last = utf8.size - WORD;
+    uint64_t key = load_word(utf8.data, WORD) + 3 * load_word(utf8.data + last / 2, WORD) +
+                   5 * load_word(utf8.data + last, WORD);
+    PyObject **place = &cache->names[place_of(key)];
+    if (*place && (size_t)PyUnicode_GET_LENGTH(*place) == utf8.size &&
+        same_bytes(ascii_data(*place), utf8))
+        return Py_NewRef(*place);
+    return replace_name(place, utf8);
 }
 
 PyObject *text_decode(text_cache *cache, tw_span utf8)
 {
-    uint64_t hash;
-    if (utf8.size < 2 || utf8.size > TEXT_CACHE_LONGEST || !hash_ascii(utf8, &hash))
-        return PyUnicode_DecodeUTF8((const char *)utf8.data, (Py_ssize_t)utf8.size, NULL);
-
-    PyObject **place = &cache->strings[hash >> (64 - TEXT_CACHE_BITS)];
-    if (*place && (size_t)PyUnicode_GET_LENGTH(*place) == utf8.size &&
-        memcmp(PyUnicode_DATA(*place), utf8.data, utf8.size) == 0)
-        return Py_NewRef(*place);
-
-    PyObject *text = PyUnicode_New((Py_ssize_t)utf8.size, 127);
-    if (text) {
-        memcpy(PyUnicode_DATA(text), utf8.data, utf8.size);
-        Py_XSETREF(*place, Py_NewRef(text));
-    }
-    return text;
+    if (utf8.size >= WORD && utf8.size <= TEXT_CACHE_LONGEST)
+        return decode_longer(cache, utf8);
+    return utf8.size > 0 && utf8.size < WORD ? decode_piece(cache, utf8) : decode_anew(utf8);
 }
 
 PyObject *text_decode_surrogates(tw_span utf8)
@@ -63,6 +91,8 @@ PyObject *text_decode_surrogates(tw_span utf8)
 
 void text_cache_clear(text_cache *cache)
 {
-    for (size_t i = 0; i < TW_COUNT(cache->strings); i++)
-        Py_CLEAR(cache->strings[i]);
+    for (size_t i = 0; i < TW_COUNT(cache->names); i++) {
+        Py_XDECREF(cache->pieces[i].text);
+        Py_XDECREF(cache->names[i]);
+    }
 }

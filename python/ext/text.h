@@ -1,5 +1,6 @@
-/* Strings from frames. Short ones repeat: map keys, class names, and the id of a request at each
- * of its steps. A small cache hands out the same object again, with its hash already known. */
+/* Strings from frames. Short ones repeat: map keys, class names, the pieces of generated text, and
+ * the id of a request at each of its steps. A small cache hands out the same object again, with its
+ * hash already known. */
 #ifndef TW_EXT_TEXT_H
 #define TW_EXT_TEXT_H
 
@@ -10,9 +11,16 @@ enum {
     TEXT_CACHE_LONGEST = 96,
 };
 
+/* Under eight bytes of any UTF-8. The key is those bytes, and their number in its top byte. */
+typedef struct text_piece {
+    uint64_t key;
+    PyObject *text;
+} text_piece;
+
 /* A zeroed cache is empty. Each string has one place, and evicts what was there. */
 typedef struct text_cache {
-    PyObject *strings[1 << TEXT_CACHE_BITS];
+    text_piece pieces[1 << TEXT_CACHE_BITS];
+    PyObject *names[1 << TEXT_CACHE_BITS]; /* longer ones, if they are ASCII */
 } text_cache;
 
 /* Returns a new reference, or raises UnicodeDecodeError. */

@@ -114,14 +114,11 @@ void *walk_fail_too_deep(const walk *w)
 
 bool walk_repeat(walk *w, extent value, size_t size)
 {
-    unsigned depth = w->depth + value.height;
-    if (depth > w->engine->limits.max_depth)
+    if (!walk_has_room(w, value.height))
         return walk_fail_too_deep(w);
     if (w->values + value.values > tw_expansion_limit(size))
         return walk_fail(w, "shared references expand past the limit of %llu values",
                          (unsigned long long)tw_expansion_limit(size));
-    w->values += value.values;
-    if (depth > w->deepest)
-        w->deepest = depth;
+    walk_pass(w, value);
     return true;
 }

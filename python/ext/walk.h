@@ -67,6 +67,13 @@ TW_INLINE void walk_leave(walk *w)
     w->depth--;
 }
 
+/* Python hashes an integer anew at each use, so a big one weighs as the words that it fills. */
+static inline void walk_weigh_bytes(walk *w, tw_form form, size_t size)
+{
+    if (form == TW_FORM_BIGINT)
+        w->values += size / sizeof(uint64_t);
+}
+
 /* Call these two around a value that may be referred to later. Pass the first's result on. */
 
 static inline extent walk_start_measure(walk *w)
@@ -82,6 +89,20 @@ static inline extent walk_end_measure(walk *w, extent before)
     if (before.height > w->deepest)
         w->deepest = before.height;
     return measured;
+}
+
+/* Whether a value of this height can stand here. */
+static inline bool walk_has_room(const walk *w, unsigned height)
+{
+    return w->depth + height <= w->engine->limits.max_depth;
+}
+
+/* Counts a value that has room, and that was passed without stepping into it. */
+static inline void walk_pass(walk *w, extent value)
+{
+    w->values += value.values;
+    if (w->depth + value.height > w->deepest)
+        w->deepest = w->depth + value.height;
 }
 
 /* Counts a reference as the value that it stands for, in a frame of `size` bytes. */

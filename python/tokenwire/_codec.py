@@ -1,11 +1,12 @@
 """The public codec."""
 
+import os
 import types
 import typing
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tokenwire import _records
+from tokenwire import _core, _records
 from tokenwire._message import PickleWrapper
 from tokenwire._objects import Adapter
 from tokenwire._policy import Policy
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from typing_extensions import Buffer
 
 T = TypeVar("T")
+
+os.register_at_fork(after_in_child=_core.after_fork)
 
 
 def _choices(annotations: Any) -> list[Any]:

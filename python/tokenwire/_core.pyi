@@ -1,7 +1,7 @@
 """The C half of tokenwire. Private."""
 
 from collections.abc import Callable
-from typing import Any, Protocol, TypeAlias, final
+from typing import Any, Literal, Protocol, TypeAlias, final
 
 from typing_extensions import Buffer
 
@@ -99,9 +99,26 @@ class Engine:
 
 @final
 class StateRecipe:
+    """As a binding's `to_state`, it lets the engine write and read the states that it covers."""
+
     def __new__(cls, *parts: object) -> StateRecipe: ...
-    def to_state(self, obj: Any, /) -> Any: ...
-    def from_state(self, state: Any, /) -> Any: ...
+    def __call__(self, obj: Any, /) -> Any:
+        """The state, by the class's own method."""
+
+    def dumps(self, obj: Any, /) -> bytes | None:
+        """The state as msgpack, if the recipe covers it."""
+
+    def loads(self, state: bytes, /) -> Any | None: ...
+
+@final
+class Sockets:
+    """Calls that never wait, on a pyzmq socket's `underlying`, in the libzmq that `path` loaded."""
+
+    def __new__(cls, path: str, /) -> Sockets: ...
+    def receive(self, handle: int, /) -> bytes | Literal[False] | None:
+        """A frame; False if none is waiting; None after any other error."""
+
+    def send(self, handle: int, frame: bytes, /) -> bool: ...
 
 @final
 class Recorder:
@@ -164,6 +181,7 @@ class Router:
     def counters(self) -> tuple[int, ...]:
         """The totals of a `tw_router_counters`, in its order."""
 
+def after_fork() -> None: ...
 def address_of(buffer: Buffer, /) -> int: ...
 def copy_pooled(frame: bytes, /) -> bytes: ...
 def slot_refs(frame: Buffer, /) -> list[_SlotRef]: ...

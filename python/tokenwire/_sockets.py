@@ -10,7 +10,7 @@ import zmq.asyncio
 from tokenwire._codec import Codec
 from tokenwire._default import policy_of
 from tokenwire._errors import DecodeError
-from tokenwire._frames import receive_frame, send_frame
+from tokenwire._frames import async_receive_frame, receive_frame, send_frame
 from tokenwire._settings import Transport, uses_pickle
 
 
@@ -63,7 +63,7 @@ def sock_recv(
 ) -> Any:
     """Receive one message. A frame that cannot be read is consumed and raises `DecodeError`."""
     is_pickle = uses_pickle(transport)
-    return _decode(socket.recv(flags), is_pickle, codec)
+    return _decode(receive_frame(socket, flags), is_pickle, codec)
 
 
 async def async_sock_send(
@@ -76,7 +76,9 @@ async def async_sock_send(
     pool: bool = False,
 ) -> None:
     """`sock_send` for an asyncio socket."""
-    await send_frame(socket, _encode(obj, transport, codec, socket if pool else None), flags)
+    frame = _encode(obj, transport, codec, socket if pool else None)
+    if (pending := send_frame(socket, frame, flags)) is not None:
+        await pending
 
 
 async def async_sock_recv(
@@ -88,4 +90,4 @@ async def async_sock_recv(
 ) -> Any:
     """`sock_recv` for an asyncio socket. Cancelling it loses no message."""
     is_pickle = uses_pickle(transport)
-    return _decode(await receive_frame(socket, flags, time.monotonic()), is_pickle, codec)
+    return _decode(await async_receive_frame(socket, flags, time.monotonic()), is_pickle, codec)

@@ -2,8 +2,9 @@
 
 import dataclasses
 
+import msgspec
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from sglang.srt.observability import req_time_stats
 
@@ -31,15 +32,37 @@ def filled(cls):
     return st.builds(cls, disagg_mode=st.sampled_from(type(blank.disagg_mode)), **fields)
 
 
-@given(st.one_of([filled(cls) for cls in CLASSES]), st.floats(-1e6, 1e6))
-def test_the_fast_path_applies_and_equals_the_slow_one(stats, skew):
-    fast, slow = FAST[type(stats)], _objects.adapter_for(type(stats))
+ANY_STATS = st.one_of([filled(cls) for cls in CLASSES])
+
+
+@given(ANY_STATS, st.floats(-1e6, 1e6))
+def test_the_recipe_covers_times_that_are_floats_and_equals_the_methods(stats, skew):
+    recipe, slow = FAST[type(stats)].to_state, _objects.adapter_for(type(stats))
     state = slow.to_state(stats)
-    assert_same(fast.to_state(stats), state)
+    covered = all(type(time) is float for key, time in state.items() if key.endswith("time"))
+    assert recipe.dumps(stats) == (msgspec.msgpack.encode(state) if covered else None)
 
     if "diff_realtime_monotonic" in state:
         state["diff_realtime_monotonic"] += skew
-    assert_same(fast.from_state(by_pickle(state)), slow.from_state(by_pickle(state)))
+    rebuilt = recipe.loads(msgspec.msgpack.encode(state))
+    assert_same(rebuilt, slow.from_state(state) if covered else None)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.one_of([st.lists(filled(cls), min_size=1, max_size=4) for cls in CLASSES]))
+def test_rows_that_the_recipe_covers_and_others_mix_in_one_list(native, rows):
+    rows = [*rows, rows[0]]
+    arrived = by_sglang(request(time_stats=rows)).time_stats
+    assert_same(arrived, by_pickle(rows))
+    assert arrived[0] is arrived[-1]
+
+
+@pytest.mark.parametrize("cls", CLASSES)
+def test_a_state_that_is_cut_short_is_not_the_recipes(cls):
+    recipe = FAST[cls].to_state
+    state = recipe.dumps(cls(enable_metrics=True))
+    assert type(recipe.loads(state)) is cls
+    assert [size for size in range(len(state)) if recipe.loads(state[:size])] == []
 
 
 def test_the_clock_offset_is_read_for_each_message(native, monkeypatch):
@@ -58,7 +81,9 @@ def test_an_active_trace_goes_through_the_classes_own_method():
 
     stats = req_time_stats.APIServerReqTimeStats()
     stats.trace_ctx = Trace()
-    assert FAST[type(stats)].to_state(stats)["trace_ctx"] == Trace().__getstate__()
+    recipe = FAST[type(stats)].to_state
+    assert recipe.dumps(stats) is None
+    assert recipe(stats)["trace_ctx"] == Trace().__getstate__()
 
 
 class SendsMore(req_time_stats.APIServerReqTimeStats):

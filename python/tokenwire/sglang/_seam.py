@@ -37,7 +37,8 @@ def sock_recv(socket: Any, flags: int = 0) -> Any:
 
 
 async def async_sock_send(socket: Any, obj: Any, flags: int = 0) -> None:
-    await _tokenwire.send(socket, obj, flags)
+    if (pending := _tokenwire.send(socket, obj, flags)) is not None:
+        await pending
 
 
 async def async_sock_recv(socket: Any, flags: int = 0) -> Any:

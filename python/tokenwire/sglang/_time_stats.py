@@ -1,16 +1,17 @@
-"""The fast path for time statistics: see python/ext/state_recipe.c.
+"""The fast path for time statistics: see python/ext/state_recipe.h.
 
 The C code repeats SGLang's logic, which may change. So a recipe is read off the live class, and is
 used only if it agrees with the class's own methods on objects that differ in each field.
 """
 
-import copy
 import dataclasses
 import enum
 import logging
 import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
+
+import msgspec
 
 from tokenwire._core import StateRecipe
 from tokenwire._objects import Adapter
@@ -22,23 +23,49 @@ _CLOCK_NAME = "global_diff_realtime_monotonic"
 _GATES = ("enable_metrics", "has_timing_data")
 
 
+class Role(enum.IntEnum):
+    CONSTANT, MODE, TRACE, TIME, CLOCK = range(5)
+
+
+class Cell(NamedTuple):
+    """A key of the state, and what it can hold besides a float."""
+
+    role: Role
+    key: str
+    wire_key: bytes
+    values: tuple[Any, ...]  # as attributes; a trace context is given as its own attributes
+    wire: tuple[bytes, ...]  # the same in the state, as msgpack
+
+
 class Recipe(NamedTuple):
-    """In the order of the parts in state_recipe.c. A key is None if the state lacks it."""
+    """In the order in which state_recipe.c reads it."""
 
     cls: type
     gates: tuple[str, ...]  # if there are any, the state is empty unless one is true
-    template: dict[str, Any]  # a full state, whose other values never vary
-    copied: tuple[str, ...]  # times that are attributes
-    mode_key: str | None
-    modes: dict[str, enum.Enum]
-    trace_key: str | None
-    null_trace_class: type
-    null_trace_state: dict[str, Any]
-    clock_key: str | None
+    keys: tuple[str, ...]
+    cells: tuple[Cell, ...]
+    attributes: dict[str, Any]  # with the first of each cell's values
+    values: int  # the keys and values of a full state, at any level
+    height: int  # and its levels
+    trace_class: type
     clock_globals: dict[str, Any]
     clock_name: str
     slow_to_state: Any
-    slow_from_state: Any
+
+
+def _read_cell(probe: Any, key: str, value: Any) -> Cell:
+    choices: list[tuple[Any, Any]] = []
+    if key == _CLOCK_KEY or key.endswith("time"):
+        role = Role.CLOCK if key == _CLOCK_KEY else Role.TIME
+    elif key == "disagg_mode":
+        role, choices = Role.MODE, [(mode, mode.value) for mode in type(probe.disagg_mode)]
+    else:
+        role, choices = Role.TRACE if key == "trace_ctx" else Role.CONSTANT, [(value, value)]
+        plain = value.values() if role is Role.TRACE else [value]
+        if not all(isinstance(item, bool | None) for item in plain):
+            raise TypeError(f"{key} is not known to be a constant")
+    wire = tuple(msgspec.msgpack.encode(sent) for _, sent in choices)
+    return Cell(role, key, msgspec.msgpack.encode(key), tuple(v for v, _ in choices), wire)
 
 
 def _read_recipe(cls: type, slow: Adapter) -> Recipe:
@@ -47,30 +74,26 @@ def _read_recipe(cls: type, slow: Adapter) -> Recipe:
     for gate in gates:
         setattr(probe, gate, True)
     state = slow.to_state(probe)
-    mode_key, trace_key, clock_key = (
-        key if key in state else None for key in ("disagg_mode", "trace_ctx", _CLOCK_KEY)
-    )
+    cells = tuple(_read_cell(probe, key, value) for key, value in state.items())
     return Recipe(
         cls,
         gates,
-        state,
-        tuple(key for key in state if key.endswith("time")),
-        mode_key,
-        {mode.value: mode for mode in type(probe.disagg_mode)},
-        trace_key,
+        tuple(state),
+        cells,
+        {cell.key: cell.values[0] if cell.role <= Role.MODE else None for cell in cells},
+        2 * (len(state) + len(state.get("trace_ctx", ()))),
+        1 + ("trace_ctx" in state),
         type(probe.trace_ctx),
-        state.get("trace_ctx", {}),
-        clock_key,
         vars(sys.modules[cls.__mro__[-2].__module__]),
         _CLOCK_NAME,
-        *slow,
+        slow.to_state,
     )
 
 
 def _probes(recipe: Recipe) -> Iterator[Any]:
     """Objects with each field changed in turn, with every gate shut and with each one open."""
-    changes: list[dict[str, Any]] = [{"disagg_mode": mode} for mode in recipe.modes.values()]
     blank = recipe.cls()
+    changes: list[dict[str, Any]] = [{"disagg_mode": mode} for mode in type(blank.disagg_mode)]
     for number, field in enumerate(dataclasses.fields(blank)):
         value = getattr(blank, field.name)
         if isinstance(value, bool):
@@ -92,24 +115,23 @@ def _attributes(obj: Any) -> object:
     }
 
 
-def _agrees(fast: Adapter, slow: Adapter, probe: Any) -> bool:
+def _agrees(fast: StateRecipe, slow: Adapter, probe: Any) -> bool:
     state = slow.to_state(probe)
-    if list(fast.to_state(probe).items()) != list(state.items()):
+    if fast.dumps(probe) != msgspec.msgpack.encode(state):
         return False
     if _CLOCK_KEY in state:
         state[_CLOCK_KEY] += 7.5  # as from another host
-    rebuilt = [adapter.from_state(copy.deepcopy(state)) for adapter in (fast, slow)]
-    return _attributes(rebuilt[0]) == _attributes(rebuilt[1])
+    rebuilt = fast.loads(msgspec.msgpack.encode(state))
+    return rebuilt is not None and _attributes(rebuilt) == _attributes(slow.from_state(state))
 
 
 def fast_adapter(cls: type, slow: Adapter) -> Adapter | None:
-    """An adapter in C that does what `slow` does, or None if this release's class is different."""
+    """`slow` with a recipe for the engine, or None if this release's class is different."""
     try:
         recipe = _read_recipe(cls, slow)
-        compiled = StateRecipe(*recipe)
-        fast = Adapter(compiled.to_state, compiled.from_state)
+        fast = StateRecipe(*recipe)
         if all(_agrees(fast, slow, probe) for probe in _probes(recipe)):
-            return fast
+            return Adapter(fast, slow.from_state)
         reason = "its state is not what tokenwire knows"
     except Exception as error:  # a class that we have never seen can fail in any way
         reason = repr(error)

@@ -15,7 +15,13 @@ import zmq
 
 from tokenwire import _settings
 from tokenwire._errors import DecodeError, EncodeError
-from tokenwire._frames import NOBLOCK, milliseconds_left, receive_frame, send_frame
+from tokenwire._frames import (
+    NOBLOCK,
+    async_receive_frame,
+    milliseconds_left,
+    receive_frame,
+    send_frame,
+)
 from tokenwire._stats import DROPPED, REPLACED, Counters
 from tokenwire.sglang._policy import SGLangPolicy
 
@@ -98,19 +104,19 @@ class Transport:
 
     def receive(self, socket: Any, flags: int) -> Any:
         start = time.monotonic()
-        message = self._read(socket, socket.recv(flags))
+        message = self._read(socket, receive_frame(socket, flags))
         while message is _DROPPED:
             timeout = None if int(flags) & NOBLOCK else milliseconds_left(socket, start)
             if timeout is not None and not (timeout and socket.poll(timeout)):
                 raise zmq.Again
-            message = self._read(socket, socket.recv(flags))
+            message = self._read(socket, receive_frame(socket, flags))
         return message
 
     async def async_receive(self, socket: Any, flags: int) -> Any:
         start = time.monotonic()
         message = _DROPPED
         while message is _DROPPED:
-            message = self._read(socket, await receive_frame(socket, flags, start))
+            message = self._read(socket, await async_receive_frame(socket, flags, start))
         return message
 
     def _read(self, socket: Any, frame: bytes) -> Any:

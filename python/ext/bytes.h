@@ -1,0 +1,58 @@
+/* Loads and copies of a few bytes, where a call into the C library costs more than the work. */
+#ifndef TW_EXT_BYTES_H
+#define TW_EXT_BYTES_H
+
+#include "wire/base.h"
+
+/* Up to eight bytes as a little-endian word. `size` should be a constant. */
+TW_INLINE uint64_t load_word(const uint8_t *bytes, size_t size)
+{
+    uint64_t word = 0;
+    memcpy(&word, bytes, size);
+    return word;
+}
+
+/* msgpack's floats, which are big-endian. */
+
+TW_INLINE double load_float64(const uint8_t *bytes)
+{
+    uint64_t bits = __builtin_bswap64(load_word(bytes, sizeof bits));
+    double real;
+    memcpy(&real, &bits, sizeof real);
+    return real;
+}
+
+TW_INLINE double load_float32(const uint8_t *bytes)
+{
+    uint32_t bits = __builtin_bswap32((uint32_t)load_word(bytes, sizeof bits));
+    float real;
+    memcpy(&real, &bits, sizeof real);
+    return real;
+}
+
+/* Copies from `width` to twice `width` bytes, as two pieces that may overlap. */
+TW_INLINE void copy_ends(uint8_t *to, tw_span from, size_t width)
+{
+    memcpy(to, from.data, width);
+    memcpy(to + from.size - width, from.data + from.size - width, width);
+}
+
+/* Returns the end of the copy. */
+TW_INLINE uint8_t *copy_bytes(uint8_t *to, tw_span from)
+{
+    if (from.size > 32)
+        memcpy(to, from.data, from.size);
+    else if (from.size >= 16)
+        copy_ends(to, from, 16);
+    else if (from.size >= 8)
+        copy_ends(to, from, 8);
+    else if (from.size >= 4)
+        copy_ends(to, from, 4);
+    else if (from.size >= 2)
+        copy_ends(to, from, 2);
+    else if (from.size == 1)
+        *to = *from.data;
+    return to + from.size;
+}
+
+#endif
