@@ -26,6 +26,15 @@ TW_INLINE bool is_compact_int(PyObject *value, int64_t *number)
     return true;
 }
 
+TW_INLINE bool is_count(PyObject *value, uint32_t *count)
+{
+    int64_t number;
+    if (!PyLong_CheckExact(value) || !is_compact_int(value, &number) || number < 0)
+        return false;
+    *count = (uint32_t)number;
+    return true;
+}
+
 /* tw_pack_uint without branches, since the width of the next token id cannot be guessed. */
 TW_INLINE uint8_t *pack_uint32(uint8_t *p, uint32_t value)
 {
@@ -104,11 +113,8 @@ TW_INLINE void pack_repeats(run *r)
 
 TW_INLINE void pack_counts(run *r)
 {
-    int64_t number;
-    for (; r->item < r->end && PyLong_CheckExact(*r->item) && is_compact_int(*r->item, &number) &&
-           number >= 0;
-         r->item++)
-        r->p = pack_uint32(r->p, (uint32_t)number);
+    for (uint32_t count; r->item < r->end && is_count(*r->item, &count); r->item++)
+        r->p = pack_uint32(r->p, count);
 }
 
 TW_INLINE void pack_floats(run *r, bool shortest)
@@ -135,10 +141,37 @@ TW_INLINE void pack_texts(run *r)
         r->p = copy_bytes(tw_pack_length(r->p, TW_STR, (uint32_t)text.size), text);
 }
 
-TW_INLINE void pack_empty_lists(run *r)
+/* Packs a short list if it is all scalars, such as a row's logprobs. Else returns NULL. */
+TW_INLINE uint8_t *pack_short_list(uint8_t *p, unsigned plain, PyObject *list, bool shortest)
 {
-    for (; r->item < r->end && PyList_CheckExact(*r->item) && Py_SIZE(*r->item) == 0; r->item++)
-        r->p = tw_pack_byte(r->p, TW_MP_FIXARRAY);
+    p = tw_pack_byte(p, TW_MP_FIXARRAY + (size_t)Py_SIZE(list));
+    for (Py_ssize_t i = 0; p && i < Py_SIZE(list); i++) {
+        PyObject *item = PyList_GET_ITEM(list, i);
+        uint32_t count;
+        if (plain & TW_BIT(TW_INT) && is_count(item, &count))
+            p = pack_uint32(p, count);
+        else if (shortest && plain & TW_BIT(TW_FLOAT) && PyFloat_CheckExact(item))
+            p = pack_shortest_float(p, PyFloat_AS_DOUBLE(item));
+        else
+            p = pack_scalar(p, plain, item);
+    }
+    return p;
+}
+
+TW_INLINE void pack_short_lists(encoder *e, run *r, unsigned plain)
+{
+    enum {
+        LONGEST = 15
+    };
+    for (; r->item < r->end && PyList_CheckExact(*r->item); r->item++) {
+        size_t count = (size_t)Py_SIZE(*r->item);
+        bool fits = count <= LONGEST && take_room(r, count * TW_MAX_HEAD);
+        uint8_t *end = fits ? pack_short_list(r->p, plain, *r->item, !e->stock) : NULL;
+        if (!end)
+            break;
+        r->p = end;
+        walk_pass(&e->walk, (extent){count, count > 0});
+    }
 }
 
 /* In the tuple dialect, whose heads come to eight bytes at most. */
@@ -153,7 +186,7 @@ TW_INLINE void pack_token_arrays(run *r, const token_arrays *arrays)
 }
 
 /* Packs items of one kind. It has not moved if the first is not for these loops. */
-TW_INLINE void pack_alike(const encoder *e, run *r, const tw_type *type)
+TW_INLINE void pack_alike(encoder *e, run *r, const tw_type *type)
 {
     PyObject *first = *r->item;
     const tw_type *owner = type->owner[TW_ARRAY];
@@ -178,7 +211,8 @@ TW_INLINE void pack_alike(const encoder *e, run *r, const tw_type *type)
         if (PyLong_CheckExact(first))
             pack_counts(r);
     } else if (owner && owner->kind == TW_KIND_LIST) {
-        pack_empty_lists(r);
+        if (walk_has_room(&e->walk, 1))
+            pack_short_lists(e, r, owner->members[0].type->plain);
     } else if (owner && owner->kind == TW_KIND_ARRAY && !e->stock) {
         pack_token_arrays(r, &e->walk.engine->token_arrays);
     }

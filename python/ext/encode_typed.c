@@ -5,6 +5,10 @@
 
 #define ALLOWS(type, family) ((type)->plain & TW_BIT(family))
 
+enum {
+    CACHE_LINE = 64,
+};
+
 TW_INLINE bool write_scalar(encoder *e, const tw_type *type, PyObject *value)
 {
     uint8_t *end =
@@ -67,6 +71,9 @@ bool encode_fields(encoder *e, const tw_type *record, PyObject *value, bool with
     step s;
     if (!encoder_enter(e, &s, record, record->count))
         return false;
+    /* Slots are laid out by name, so the fields are read in no order that the hardware foresees. */
+    for (Py_ssize_t offset = CACHE_LINE; offset < b->cls->tp_basicsize; offset += CACHE_LINE)
+        __builtin_prefetch((char *)value + offset);
     bool ok = true;
     for (size_t i = 0; ok && i < record->count; i++) {
         if (with_names)

@@ -14,10 +14,10 @@ from tests.values import assert_same
 
 
 class Columns(tokenwire.Message):
-    scalars: list[int | float | str | bool | None] = []
-    loose: list[Any] = []
-    lists: list[list[int] | None] = []
-    ids: list[array.array | None] = []
+    scalars: list[int | float | str | bool | None] = msgspec.field(default_factory=list)
+    loose: list[Any] = msgspec.field(default_factory=list)
+    lists: list[list[int] | None] = msgspec.field(default_factory=list)
+    ids: list[array.array | None] = msgspec.field(default_factory=list)
 
 
 CODEC = tokenwire.Codec(Columns)
