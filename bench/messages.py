@@ -1,11 +1,12 @@
 """Streams of SGLang's own messages, filled as its tokenizer and scheduler fill them.
 
-A stream changes as a server's traffic does: every request has a new id, and at each step of a
-batch one request in 32 makes way for another.
+A stream changes as a server's traffic does. Every request has a new id. At each step of a batch
+one request in 32 finishes, the rows after it move up, and a new request joins at the end. Batches
+are decode steps: a request's first token comes in a batch of its own, which recordings have.
 """
 
 import array
-import functools
+import dataclasses
 import random
 from collections.abc import Iterator
 from typing import Any
@@ -16,6 +17,13 @@ from sglang.srt.observability import req_time_stats
 from sglang.srt.sampling.sampling_params import SamplingParams
 
 VOCABULARY = 128_000
+
+# From 1.0 on, a batch has one array of ids, and statistics only on a request's first and last rows.
+_IS_COMPACT = hasattr(io_struct, "RequestOutputStats")
+_SPECULATION_FIELDS = [
+    name for name in io_struct.BatchTokenIDOutput.__struct_fields__ if name.startswith("spec_")
+]
+_MEDIA_FIELDS = ("image_tokens", "audio_tokens", "video_tokens")
 
 
 def build(cls: Any, **values: Any) -> Any:
@@ -30,6 +38,11 @@ def _tokens(rng: random.Random, count: int) -> "array.array[int]":
 
 def _rid(rng: random.Random) -> str:
     return rng.randbytes(16).hex()
+
+
+def _float32s(rng: random.Random, count: int, low: float, high: float) -> list[float]:
+    """As a tensor's `tolist` gives them."""
+    return array.array("f", (rng.uniform(low, high) for _ in range(count))).tolist()
 
 
 def requests(tokens: int, count: int) -> list[Any]:
@@ -54,110 +67,143 @@ def requests(tokens: int, count: int) -> list[Any]:
     return [request() for _ in range(count)]
 
 
-def _steps(rng: random.Random, rows: int, count: int) -> Iterator[list[str]]:
-    rids = [_rid(rng) for _ in range(rows)]
-    for _ in range(count):
-        rids = [_rid(rng) if rng.randrange(32) == 0 else rid for rid in rids]
-        yield rids
+@dataclasses.dataclass
+class _Row:
+    """A running request. It keeps one id and one `time_stats` object for all of its steps."""
+
+    rid: str
+    prompt_tokens: int
+    completion_tokens: int
+    cached_tokens: int
+    time_stats: Any
+    finished: bool = False
+
+    def cache_details(self) -> dict[str, int] | None:
+        return {"device": self.cached_tokens, "host": 0} if self.cached_tokens else None
 
 
-@functools.cache
-def _scheduler_stats(rid: str, metrics: bool) -> Any:
-    """A request keeps one such object for all of its steps."""
+def _new_row(rng: random.Random, metrics: bool) -> _Row:
     stats = req_time_stats.SchedulerReqTimeStats()
     if metrics:
         stats.enable_metrics = True
-        stats.wait_queue_entry_time = 1000 + random.Random(rid).random()
+        stats.wait_queue_entry_time = 1000 + rng.random()
         stats.forward_entry_time = stats.wait_queue_entry_time + 0.01
         stats.prefill_finished_time = stats.forward_entry_time + 0.05
-    return stats
+    prompt = rng.randrange(2, 2000)
+    cached = rng.choice((0, prompt // 2))  # half of the prompts hit the prefix cache
+    return _Row(_rid(rng), prompt, rng.randrange(500), cached, stats)
 
 
-def _time_stats(rng: random.Random, rids: list[str], metrics: bool) -> dict[str, Any]:
-    """Each row's statistics, in the form that this release sends them in."""
-    if not hasattr(io_struct, "RequestOutputStats"):
-        stats = [_scheduler_stats(rid, metrics) for rid in rids]
-        return {"time_stats": stats, "retraction_counts": [0] * len(rids)}
-
-    def row_stats() -> Any:
-        now = 1.8e9 + rng.random()
-        times = {"forward_entry_time": now, "prefill_finished_time": now + 0.05, "queue_time": 0.01}
-        return io_struct.RequestOutputStats(
-            prompt_tokens=rng.randrange(2000),
-            cached_tokens=0,
-            cached_tokens_details=None,
-            retraction_count=0,
-            image_tokens=0,
-            audio_tokens=0,
-            video_tokens=0,
-            time_stats=req_time_stats.SchedulerOutputTimeStats(**times) if metrics else None,
-        )
-
-    return {"request_stats": [row_stats() for _ in rids]}
+def _steps(rng: random.Random, size: int, count: int, metrics: bool) -> Iterator[list[_Row]]:
+    rows: list[_Row] = []
+    for _ in range(count):
+        rows = [row for row in rows if not row.finished]
+        rows += [_new_row(rng, metrics) for _ in range(size - len(rows))]
+        for row in rows:
+            row.completion_tokens += 1
+            row.finished = rng.randrange(32) == 0
+        yield rows
 
 
-def _logprobs(rng: random.Random, rows: int) -> dict[str, Any]:
-    def column(width: int, floats: bool) -> list[Any]:
-        pick = (lambda: -rng.random()) if floats else (lambda: rng.randrange(VOCABULARY))
-        return [[[pick() for _ in range(width)] if width else pick()] for _ in range(rows)]
+def _finish(length: int) -> dict[str, Any]:
+    return {"type": "length", "length": length, **({"ignored_stop": None} if _IS_COMPACT else {})}
 
-    return {
-        "output_token_logprobs_val": column(0, True),
-        "output_token_logprobs_idx": column(0, False),
-        "output_top_logprobs_val": column(5, True),
-        "output_top_logprobs_idx": column(5, False),
+
+def _request_stats(row: _Row) -> Any:
+    return io_struct.RequestOutputStats(
+        prompt_tokens=row.prompt_tokens,
+        cached_tokens=row.cached_tokens,
+        cached_tokens_details=row.cache_details(),
+        retraction_count=0,
+        time_stats=row.time_stats.to_output_time_stats(),
+        **dict.fromkeys(_MEDIA_FIELDS, 0),
+    )
+
+
+def _stats_of_every_row(rows: list[_Row]) -> dict[str, Any]:
+    if _IS_COMPACT:
+        return {"request_stats": [_request_stats(row) for row in rows]}
+    return {name: [0] * len(rows) for name in (*_MEDIA_FIELDS, "retraction_counts")} | {
+        "prompt_tokens": [row.prompt_tokens for row in rows],
+        "cached_tokens": [row.cached_tokens for row in rows],
+        "cached_tokens_details": [row.cache_details() for row in rows],
+        "time_stats": [row.time_stats for row in rows],
     }
 
 
-def _step(rng: random.Random, rids: list[str]) -> dict[str, Any]:
-    """One token for each request."""
-    rows = len(rids)
-    values: dict[str, Any] = {
-        "rids": rids,
-        "http_worker_ipcs": [None] * rows,
-        "finished_reasons": [None] * rows,
-        "dp_ranks": [None] * rows,
-        "output_strs": [rng.choice((" the", " of", "ing", ",", " naïve")) for _ in rids],
-        "reasoning_tokens": [0] * rows,
-        "completion_tokens": [rng.randrange(500) for _ in rids],
-        "output_ids_flat": _tokens(rng, rows),
-        "output_ids_offsets": list(range(rows + 1)),
+def _compact_columns(rng: random.Random, rows: list[_Row], text: bool) -> dict[str, Any]:
+    from sglang.srt.utils.weight_versions import WeightVersionSpan
+
+    columns: dict[str, Any] = {
+        "output_ids_flat": _tokens(rng, len(rows)),
+        "output_ids_offsets": list(range(len(rows) + 1)),
+        "http_worker_ipcs": [None] * len(rows) if text else None,
     }
-    if "output_ids_flat" in io_struct.BatchTokenIDOutput.__struct_fields__:
-        return values
-    counts = ("cached_tokens", "image_tokens", "audio_tokens", "video_tokens")
-    return values | {name: [0] * rows for name in counts} | {
-        "decoded_texts": [""] * rows,
-        "decode_ids": [_tokens(rng, 1) for _ in rids],
-        "output_ids": [_tokens(rng, 1) for _ in rids],
-        "read_offsets": [5] * rows,
-        "skip_special_tokens": [True] * rows,
-        "spaces_between_special_tokens": [True] * rows,
-        "no_stop_trim": [False] * rows,
-        "prompt_tokens": [rng.randrange(2000) for _ in rids],
-        "cached_tokens_details": [None] * rows,
-    }  # fmt: skip
+    if any(row.finished for row in rows):
+        columns["request_stats"] = [_request_stats(row) if row.finished else None for row in rows]
+        columns["weight_versions"] = [
+            [WeightVersionSpan(version="default", start=0, end=row.completion_tokens)]
+            if row.finished
+            else None
+            for row in rows
+        ]
+    return columns
+
+
+def _full_columns(rng: random.Random, rows: list[_Row]) -> dict[str, Any]:
+    ids = [_tokens(rng, 1) for _ in rows]
+    return _stats_of_every_row(rows) | {
+        "http_worker_ipcs": [None] * len(rows),
+        "decoded_texts": [""] * len(rows),
+        "decode_ids": ids,
+        "output_ids": [row_ids[:] for row_ids in ids],
+        "read_offsets": [5] * len(rows),
+        "skip_special_tokens": [True] * len(rows),
+        "spaces_between_special_tokens": [True] * len(rows),
+        "no_stop_trim": [False] * len(rows),
+    }
+
+
+def _logprobs(rng: random.Random, rows: list[_Row]) -> dict[str, Any]:
+    """Once any row wants them, every row has a list in each of these columns."""
+    unused = ("input_token", "input_top", "input_token_ids", "output_token_ids")
+    columns: dict[str, Any] = {
+        f"{name}_logprobs_{part}": [[] for _ in rows] for name in unused for part in ("val", "idx")
+    }
+    return columns | {
+        "output_token_logprobs_val": [_float32s(rng, 1, -12, 0) for _ in rows],
+        "output_token_logprobs_idx": [_tokens(rng, 1).tolist() for _ in rows],
+        "output_top_logprobs_val": [[_float32s(rng, 5, -12, 0)] for _ in rows],
+        "output_top_logprobs_idx": [[_tokens(rng, 5).tolist()] for _ in rows],
+    }
+
+
+def _piece(rng: random.Random) -> str:
+    """A new object each time, as from the detokenizer: pickle writes a shared one only once."""
+    return rng.choice((" the", " of", "ing", ",", " naïve")).encode().decode()
 
 
 def batches(
-    rows: int,
-    count: int,
-    *,
-    text: bool = False,
-    metrics: bool = False,
-    logprobs: bool = False,
-    stats: bool = True,
+    rows: int, count: int, *, text: bool = False, metrics: bool = False, logprobs: bool = False
 ) -> list[Any]:
+    """`count` steps, each with one token for each of `rows` requests."""
     rng = random.Random(0)
-    cls = io_struct.BatchStrOutput if text else io_struct.BatchTokenIDOutput
     return [
         build(
-            cls,
-            **_step(rng, rids),
-            **(_time_stats(rng, rids, metrics) if stats else {}),
-            **(_logprobs(rng, rows) if logprobs else {}),
+            io_struct.BatchStrOutput if text else io_struct.BatchTokenIDOutput,
+            rids=[row.rid for row in step],
+            finished_reasons=[
+                _finish(row.completion_tokens) if row.finished else None for row in step
+            ],
+            output_strs=[_piece(rng) for _ in step],
+            reasoning_tokens=[0] * rows,
+            completion_tokens=[row.completion_tokens for row in step],
+            dp_ranks=[None] * rows,
+            **{name: [] for name in _SPECULATION_FIELDS},
+            **(_compact_columns(rng, step, text) if _IS_COMPACT else _full_columns(rng, step)),
+            **(_logprobs(rng, step) if logprobs else {}),
         )
-        for rids in _steps(rng, rows, count)
+        for step in _steps(rng, rows, count, metrics)
     ]
 
 
@@ -166,12 +212,11 @@ def embeddings(rows: int, width: int, count: int) -> list[Any]:
     return [
         build(
             io_struct.BatchEmbeddingOutput,
-            rids=rids,
-            finished_reasons=[{"type": "length", "length": 0} for _ in rids],
-            embeddings=[[rng.random() for _ in range(width)] for _ in rids],
-            prompt_tokens=[rng.randrange(2000) for _ in rids],
-            cached_tokens=[0] * rows,
-            **_time_stats(rng, rids, False),
+            rids=[row.rid for row in step],
+            http_worker_ipcs=[None] * rows,
+            finished_reasons=[_finish(0) for _ in step],
+            embeddings=[_float32s(rng, width, -0.1, 0.1) for _ in step],
+            **_stats_of_every_row(step),
         )
-        for rids in ([_rid(rng) for _ in range(rows)] for _ in range(count))
+        for step in ([_new_row(rng, False) for _ in range(rows)] for _ in range(count))
     ]
