@@ -1,10 +1,19 @@
-"""Run the benchmarks: all of them, or those that are named."""
+"""Run the benchmarks: all of them, or those that are named. The output is Markdown."""
 
 import argparse
-import subprocess
+import importlib
+import multiprocessing
 import sys
+import time
+import warnings
 
-SECTIONS = ("codec", "hop", "tensors", "c_library", "routers")
+from bench.harness import OUTPUT, describe_machine
+
+SECTIONS = ("codec", "others", "recorded", "hop", "tensors", "c_library", "routers", "serving")
+
+
+def _run(section: str) -> None:
+    importlib.import_module(f"bench.{section}").main()
 
 
 def main() -> None:
@@ -13,10 +22,20 @@ def main() -> None:
     sections = parser.parse_args().sections or SECTIONS
     if unknown := set(sections) - set(SECTIONS):
         parser.error(f"no such section: {', '.join(sorted(unknown))}")
+
+    print(describe_machine(), flush=True)
+    OUTPUT.mkdir(parents=True, exist_ok=True)
+    warnings.simplefilter("ignore")
+    importlib.import_module("bench.messages")  # SGLang is slow to import, so the forks share it
     for section in sections:
         # A process each, so that no section inherits another's heap or transport.
-        code = f"import bench.{section} as section; section.main()"
-        subprocess.run([sys.executable, "-W", "ignore", "-c", code], check=True)
+        start = time.monotonic()
+        process = multiprocessing.get_context("fork").Process(target=_run, args=(section,))
+        process.start()
+        process.join()
+        if process.exitcode:
+            raise SystemExit(f"the section {section} failed")
+        print(f"[{section} took {time.monotonic() - start:.0f} s]", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from sglang.srt.managers import data_parallel_controller, io_struct, multi_token
 from sglang.srt.utils.network import get_zmq_socket
 
 from bench import messages
-from bench.harness import TRANSPORTS, print_table, select
+from bench.harness import TRANSPORTS, cpu_seconds, print_table, select
 
 WORKERS = 8
 ROUNDS = 3
@@ -149,7 +149,7 @@ class Rig:
         self._ends = _frames(ends)
 
     def cpu_s(self) -> float:
-        return time.clock_gettime(~self._pid << 3 | 2)  # as clock_getcpuclockid(pid) makes it
+        return cpu_seconds(self._pid)
 
     def burst(self, count: int) -> float:
         """The CPU seconds that the router takes for each of `count` messages."""

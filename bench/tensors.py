@@ -61,7 +61,6 @@ def _serve(route: str, there: str, back: str) -> None:
 
 
 def _milliseconds(route: str, tensor: torch.Tensor, count: int) -> list[float]:
-
     select(route if route in TRANSPORTS else "pickle")
     times, expected = [], _checksum(tensor)
     with peer(functools.partial(_serve, route)) as endpoints:
