@@ -23,7 +23,7 @@ STREAMS: dict[str, Callable[[], list[Any]]] = {
 
 
 def main() -> None:
-    results = race.run({name: make() for name, make in STREAMS.items()}, rounds=15, seconds=0.01)
+    results = race.run({name: make() for name, make in STREAMS.items()}, rounds=11, seconds=0.01)
     print_results("Built messages", results)
     path = OUTPUT / f"codec-{RELEASE}.svg"
     path.write_text(chart.draw(results), encoding="utf-8")

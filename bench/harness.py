@@ -30,6 +30,7 @@ TRANSPORTS = {
     "stock msgpack": {"SGLANG_USE_PICKLE_IPC": "0", "TOKENWIRE": "off"},
     "tokenwire": {"SGLANG_USE_PICKLE_IPC": "0", "TOKENWIRE": "native"},
 }
+COMPARED = (*TRANSPORTS, "vs pickle", "vs stock")
 
 
 def select(transport: str) -> None:
@@ -82,6 +83,12 @@ def figure(value: float) -> str:
 
 def summary(samples: Sequence[float], unit: str = "") -> str:
     return f"{figure(statistics.median(samples))}{unit} {spread(samples)}"
+
+
+def compare(samples: Sequence[Sequence[float]]) -> list[str]:
+    """The cells under COMPARED, from the samples of each of TRANSPORTS."""
+    *others, ours = samples
+    return [*map(summary, samples), *(summary(ratios(other, ours), "x") for other in others)]
 
 
 def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

@@ -13,9 +13,9 @@ import zmq.asyncio
 from sglang.srt.managers import io_struct
 
 from bench import messages
-from bench.harness import TRANSPORTS, open_sockets, peer, print_table, select
+from bench.harness import COMPARED, TRANSPORTS, compare, open_sockets, peer, print_table, select
 
-ROUNDS = 5
+ROUNDS = 7
 TRIPS = 600
 WARM_UP = 50
 
@@ -28,7 +28,7 @@ async def _play(
     push, pull = open_sockets(context, *((there, back) if leads else (back, there)))
     wrapped = hasattr(stream[0], "time_stats")
     times: list[float] = []
-    for turn, batch in enumerate(itertools.cycle(stream)):
+    for turn, batch in enumerate(stream):
         if turn > 0 or not leads:
             got = io_struct.sock_recv(pull) if blocking else await io_struct.async_sock_recv(pull)
             if wrapped:
@@ -54,20 +54,19 @@ def _run(stream: list[Any], blocking: bool, leads: bool, there: str, back: str) 
 
 
 def main() -> None:
-    stream = messages.batches(32, 64)
+    stream = messages.batches(32, WARM_UP + TRIPS + 1)
     gc.freeze()  # or each fork would copy the heap at its first full collection
     rows = []
     for blocking in (True, False):
-        hops: dict[str, list[float]] = {transport: [] for transport in TRANSPORTS}
+        percentiles: dict[str, list[list[float]]] = {name: [] for name in TRANSPORTS}
         for transport in ROUNDS * list(TRANSPORTS):
             select(transport)
             with peer(functools.partial(_run, stream, blocking, False)) as endpoints:
                 times = _run(stream, blocking, True, *endpoints)
-            hops[transport] += [1e6 * (b - a) / 2 for a, b in itertools.pairwise(times)]
+            took = [1e6 * (b - a) / 2 for a, b in itertools.pairwise(times)]
+            percentiles[transport].append(statistics.quantiles(took, n=100))
 
-        for label, percentile in (("median", 50), ("99th percentile", 99)):
-            us = [statistics.quantiles(hops[t], n=100)[percentile - 1] for t in TRANSPORTS]
-            name = f"{'blocking' if blocking else 'asyncio'}, {label}"
-            rows.append([name, *(f"{t:.0f}" for t in us), *(f"{t / us[2]:.1f}x" for t in us[:2])])
-    header = ["token batch, 32 rows", *(f"{t}, µs" for t in TRANSPORTS), "vs pickle", "vs stock"]
-    print_table("One hop between processes", header, rows)
+        for label, index in (("median", 49), ("99th percentile", 98)):
+            samples = [[cuts[index] for cuts in rounds] for rounds in percentiles.values()]
+            rows.append([f"{'blocking' if blocking else 'asyncio'}, {label}", *compare(samples)])
+    print_table("One hop between processes, µs", ["token batch, 32 rows", *COMPARED], rows)

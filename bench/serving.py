@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bench import load
-from bench.harness import TRANSPORTS, cpu_seconds, figure, print_table, ratios, summary
+from bench.harness import COMPARED, TRANSPORTS, compare, cpu_seconds, figure, print_table
 from dev.models import build_llama
 from dev.server import Server, Transport
 
@@ -119,16 +119,11 @@ def main() -> None:
             100 * statistics.median(usage.ipc / usage.total for usage in probed[transport, process])
             for transport in MODES
         ]
-        total_rows.append([process, *_compare(totals)])
-        ipc_rows.append([process, *_compare(ipc), *(f"{figure(share)}%" for share in shares)])
+        total_rows.append([process, *compare(totals)])
+        ipc_rows.append([process, *compare(ipc), *(f"{figure(share)}%" for share in shares)])
 
-    header = ["process", *MODES, "vs pickle", "vs stock"]
+    header = ["process", *COMPARED]
     title = f"A server with {load.CLIENTS} streaming clients: CPU µs for each generated token"
     print_table(title, header, total_rows)
     header += [f"share, {transport}" for transport in MODES]
     print_table("The µs of that which are IPC, and their share of the process", header, ipc_rows)
-
-
-def _compare(samples: list[list[float]]) -> list[str]:
-    *others, ours = samples
-    return [*map(summary, samples), *(summary(ratios(other, ours), "x") for other in others)]
