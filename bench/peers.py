@@ -45,7 +45,7 @@ def opaque_fields(cls: type[msgspec.Struct]) -> tuple[str, ...]:
 def map_opaque(function: Callable[[Any], Any], message: Any) -> Any:
     """A copy of `message`, with `function` applied to its opaque fields and its requests'."""
     message = copy.copy(message)
-    for name in opaque_fields(type(message)):
+    for name in opaque_fields(message.__class__):
         setattr(message, name, function(getattr(message, name)))
     if hasattr(message, "batch"):
         message.batch = [map_opaque(function, request) for request in message.batch]
@@ -78,7 +78,7 @@ def _bare_msgspec() -> Peer:
     )
 
 
-def _subclasses(cls: type) -> Iterator[type]:
+def _subclasses(cls: Any) -> Iterator[type]:
     for subclass in cls.__subclasses__():
         if subclass.__module__.startswith("sglang."):
             yield subclass

@@ -18,6 +18,7 @@ from bench.peers import OURS, Peer, map_opaque, opaque_fields
 from dev.oracle import describe
 
 MEMCPY, OBJECTS = "memcpy", "objects alone"
+LONG_PASS_S = 0.05  # in which a cold start no longer shows
 
 Trip = Callable[[Any], Any]
 
@@ -66,7 +67,7 @@ def _trip(peer: Peer, stream: list[Any]) -> Trip:
 
     filled = {
         name
-        for name in opaque_fields(type(sample))
+        for name in opaque_fields(sample.__class__)
         if any(getattr(message, name) is not None for message in stream)
     }
     if peer.transport is None or not (filled or hasattr(sample, "batch")):
@@ -89,17 +90,22 @@ def _renew_ids(stream: list[Any]) -> None:
 
 
 def _microseconds(trip: Trip, stream: list[Any], seconds: float, renew: bool) -> float:
-    """CPU time for each message, over passes that fill `seconds`. The first only warms up."""
-    passes: list[float] = []
-    end = time.thread_time() + seconds
-    while len(passes) < 2 or time.thread_time() < end:
+    """CPU time for each message, over passes that fill `seconds`, after one to warm up."""
+
+    def one_pass() -> float:
         if renew:
             _renew_ids(stream)
         start = time.thread_time()
         for message in stream:
             trip(message)
-        passes.append(time.thread_time() - start)
-    return 1e6 * sum(passes[1:]) / (len(passes) - 1) / len(stream)
+        return time.thread_time() - start
+
+    end = time.thread_time() + seconds
+    first = one_pass()
+    passes = [first if first > LONG_PASS_S else one_pass()]
+    while time.thread_time() < end:
+        passes.append(one_pass())
+    return 1e6 * sum(passes) / len(passes) / len(stream)
 
 
 def _frames(peer: Peer, stream: list[Any]) -> list[Any]:

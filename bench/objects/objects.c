@@ -108,7 +108,8 @@ static PyObject *copy(PyObject *value)
 }
 
 /* A decoder makes no garbage, so it can put off collections. */
-static PyObject *module_copy(PyObject *Py_UNUSED(module), PyObject *value) {
+static PyObject *module_copy(PyObject *Py_UNUSED(module), PyObject *value)
+{
     int was_enabled = PyGC_Disable();
     PyObject *made = copy_item(value);
     if (was_enabled)
@@ -128,7 +129,7 @@ static PyMethodDef methods[] = {{"copy", module_copy, METH_O, NULL}, {0}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "bench_objects", .m_size = -1,
                                  .m_methods = methods};
 
-PyMODINIT_FUNC PyInit_bench_objects(void)
+PyMODINIT_FUNC PyInit_bench_objects(void) /* NOLINT(misc-use-internal-linkage) */
 {
     array_type = import_from("array", "array");
     enum_type = array_type ? import_from("enum", "Enum") : NULL;
