@@ -8,7 +8,7 @@ from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 from tokenwire import _settings
-from tokenwire.sglang._patches import Patches
+from tokenwire.sglang._patches import Patches, clone
 from tokenwire.sglang._transport import Transport
 
 # Functions that call pickle.dumps and pickle.loads, by the modules that have held them.
@@ -36,14 +36,12 @@ def replace(transport: Transport, patches: Patches) -> None:
         for name in _BETWEEN_RANKS[module.__name__]:
             function = vars(module).get(name)
             if inspect.isfunction(function) and function.__module__ == module.__name__:
-                stock[name] = FunctionType(
-                    function.__code__, vars(module), name, function.__defaults__
-                )
+                stock[name] = clone(function)
                 patches.redirect(module, function, "pickle", codec)
 
     def cache(module: ModuleType) -> None:
         if "broadcast_pyobj" in vars(module):
-            patches.set_global(module, "broadcast_pyobj", stock["broadcast_pyobj"])
+            patches.set(module, "broadcast_pyobj", stock["broadcast_pyobj"])
 
     def encoder(module: ModuleType) -> None:
         for method in _methods(module):
@@ -51,7 +49,7 @@ def replace(transport: Transport, patches: Patches) -> None:
                 patches.redirect(module, method, "pickle", codec)
 
     def receiver(module: ModuleType) -> None:
-        patches.set_global(module, "safe_pickle_loads", transport.decode)
+        patches.set(module, "safe_pickle_loads", transport.decode)
 
     def features(module: ModuleType) -> None:
         own_segment: Any = vars(module).get("_wrap_shm_or_inline")
@@ -63,7 +61,7 @@ def replace(transport: Transport, patches: Patches) -> None:
             return tensor if one_rank else own_segment(tensor, *args, **kwargs)
 
         if own_segment is not None and _settings.pool_size():
-            patches.set_global(module, "_wrap_shm_or_inline", choose)
+            patches.set(module, "_wrap_shm_or_inline", choose)
 
     for names, patch in (
         (_BETWEEN_RANKS, between_ranks),

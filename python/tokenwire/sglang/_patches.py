@@ -6,12 +6,21 @@ A function is changed by replacing its code, which every reference to it then ru
 
 import sys
 from collections.abc import Callable
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import _tokenwire_hook
 
 _ABSENT = object()
+
+
+def clone(function: Any) -> FunctionType:
+    """A function that goes on doing what `function` does now, however that is patched."""
+    copy = FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy
 
 
 class Patches:
@@ -22,22 +31,16 @@ class Patches:
         while self._undo:
             self._undo.pop()()
 
-    def _set(self, owner: object, name: str, value: object) -> None:
+    def set(self, owner: object, name: str, value: object) -> None:
         old = getattr(owner, name, _ABSENT)
         setattr(owner, name, value)
         self._undo.append(
             lambda: delattr(owner, name) if old is _ABSENT else setattr(owner, name, old)
         )
 
-    def set_global(self, module: ModuleType, name: str, value: object) -> None:
-        self._set(module, name, value)
-
-    def set_method(self, cls: type, name: str, function: object) -> None:
-        self._set(cls, name, function)
-
     def replace_body(self, function: Any, model: Any) -> None:
         """Make `function` run the code of `model`, but with its own globals and defaults."""
-        self._set(function, "__code__", model.__code__)
+        self.set(function, "__code__", model.__code__)
 
     def redirect(self, module: ModuleType, function: Any, name: str, value: object) -> None:
         """Make the global `name` mean `value` in `function`, and nowhere else in its module."""
@@ -51,8 +54,8 @@ class Patches:
                 ),
             )
 
-        self._set(module, alias, value)
-        self._set(function, "__code__", rename(function.__code__))
+        self.set(module, alias, value)
+        self.set(function, "__code__", rename(function.__code__))
 
     def when_imported(self, name: str, patch: Callable[[ModuleType], None]) -> None:
         """Call `patch` on the module `name`, now or as soon as it is imported."""

@@ -3,12 +3,12 @@
 As in _seam.py, the bodies run with the globals of `io_struct`.
 """
 
-from types import FunctionType, ModuleType, SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any, cast
 
 from tokenwire import _export, _settings
 from tokenwire._record import RecordedAsyncSocket, RecordedSocket, Recording
-from tokenwire.sglang._patches import Patches
+from tokenwire.sglang._patches import Patches, clone
 
 _tokenwire_recorded = cast(SimpleNamespace, None)  # only for the type checker
 
@@ -40,8 +40,8 @@ def replace(io_struct: ModuleType, patches: Patches) -> None:
         wrap=lambda socket: RecordedSocket(socket, recording),
         wrap_async=lambda socket: RecordedAsyncSocket(socket, recording),
     )
-    patches.set_global(io_struct, "_tokenwire_recorded", recorded)
+    patches.set(io_struct, "_tokenwire_recorded", recorded)
     for model in (sock_send, sock_recv, async_sock_send, async_sock_recv):
         function = getattr(io_struct, model.__name__)
-        setattr(recorded, model.__name__, FunctionType(function.__code__, vars(io_struct)))
+        setattr(recorded, model.__name__, clone(function))
         patches.replace_body(function, model)

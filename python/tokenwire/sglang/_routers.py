@@ -212,7 +212,7 @@ def replace(transport: Transport, patches: Patches) -> None:
         for known, name, loop in _LOOPS[module.__name__]:
             cls = getattr(module, known.cls, object)
             if name in vars(cls):
-                patches.set_method(cls, name, _method(loop, transport, vars(cls)[name]))
+                patches.set(cls, name, _method(loop, transport, vars(cls)[name]))
             else:
                 logger.warning("SGLang has no %s.%s, so it routes in Python", known.cls, name)
 
