@@ -109,7 +109,7 @@ def serve(
     stats_dir = folder / "stats"
     stats_dir.mkdir(parents=True)
     log_path = folder / "server.log"
-    port = _free_port()
+    port = free_port()
     command = [sys.executable, "-m", "sglang.launch_server", f"--model-path={model}"]
     command += [f"--host={_HOST}", f"--port={port}", *_CPU_ARGS, *args]
 
@@ -161,7 +161,7 @@ def _core_list(args: Sequence[str]) -> str:
     return "|".join(["0"] * sizes.tp_size * (sizes.dp_size if counts_replicas else 1))
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.socket() as probe:
         probe.bind((_HOST, 0))
         return int(probe.getsockname()[1])

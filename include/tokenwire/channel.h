@@ -24,7 +24,7 @@ enum {
     TW_NO_WAIT = 0,
 };
 
-/* Opens a socket that has no endpoint yet. As in SGLang, its queues have no bound. It sends:
+/* Opens a socket that has no endpoint yet. As in SGLang, its queues have no limit. It sends:
  *
  *   pickle   by default;
  *   msgpack  if SGLANG_USE_PICKLE_IPC=0;
@@ -39,7 +39,18 @@ TW_API tw_channel *tw_channel_open(const tw_schema *schema, tw_pattern pattern, 
  * stay valid. NULL is fine. */
 TW_API void tw_channel_close(tw_channel *channel);
 
-/* Each can be called several times. */
+/* Lets at most this many messages wait for each peer, and from each; 0 is no limit. A send to a
+ * full queue then waits, up to its timeout. The operating system's buffers hold some more, and the
+ * receiver needs a limit too, or its queue takes everything. Fails with TW_ERR_ARGUMENT once the
+ * channel has an endpoint. */
+TW_API bool tw_channel_limit_queue(tw_channel *channel, size_t messages, tw_error *error);
+
+/* Each can be called several times.
+ *
+ * If TOKENWIRE_CURVE is set, it names a key folder, and a tcp:// endpoint is encrypted and
+ * authenticated or the call fails. To bind one starts a thread that checks clients' keys until the
+ * context ends. It is the context's ZAP handler: the context can have no other, and its other
+ * sockets that ask for one admit the same clients and no more. */
 TW_API bool tw_channel_bind(tw_channel *channel, const char *endpoint, tw_error *error);
 TW_API bool tw_channel_connect(tw_channel *channel, const char *endpoint, tw_error *error);
 
@@ -53,7 +64,8 @@ typedef void tw_log_fn(void *user, const char *line);
 TW_API void tw_channel_set_log(tw_channel *channel, tw_log_fn *log, void *user);
 
 /* Sends a message, which stays the caller's. One that came in the channel's format goes as it is.
- * Fails with TW_ERR_TIMEOUT if no peer can take it in time. */
+ * Fails with TW_ERR_TIMEOUT if no queue can take it in time, or with TW_ERR_INTERRUPTED; it has
+ * then not been sent. Success means queued, not delivered. */
 TW_API bool tw_channel_send(tw_channel *channel, tw_message *message, int timeout, tw_error *error);
 
 /* Returns the next message, for the caller to free, or NULL. TW_ERR_TIMEOUT means that none came in

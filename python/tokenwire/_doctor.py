@@ -9,6 +9,7 @@ from types import ModuleType
 
 import _tokenwire_hook
 from tokenwire import __version__, _core, _objects, _settings
+from tokenwire._keys import Keys
 
 _TIME_STATS = "sglang.srt.observability.req_time_stats"
 _EXIT_BROKEN, _EXIT_OFF = 1, 3
@@ -27,6 +28,8 @@ class Report:
     error: str | None = None
     """Why a server would not start, or would not have tokenwire in every process."""
     recording: str | None = None
+    curve: str | None = None
+    """The key folder."""
     fast_paths: dict[str, str | None] = dataclasses.field(default_factory=dict)
     """For each, None if it applies, or else why not."""
 
@@ -44,6 +47,7 @@ class Report:
             "mode": self.mode or "unknown",
             "status": f"broken: {self.error}" if self.error else _on_unless(self.reason),
             "recording": self.recording or "off",
+            "curve": self.curve or "off",
             **{name: _on_unless(why) for name, why in self.fast_paths.items()},
         }
         width = max(map(len, rows))
@@ -72,14 +76,16 @@ def _examine(report: Report) -> None:
         report.sglang = importlib.metadata.version("sglang")
     report.mode = _settings.mode()
     report.recording = _settings.record_folder() or None
+    if folder := _settings.key_folder():
+        report.curve = str(Keys(folder).folder)
     if report.sglang is None:
         report.reason = "this Python has no SGLang"
+    elif not _tokenwire_hook.started and (report.curve or report.mode in ("native", "compat")):
+        report.error = "tokenwire.pth did not run; install the package into site-packages"
     elif report.mode == "pickle":
         report.reason = "SGLang uses pickle; set SGLANG_USE_PICKLE_IPC=0"
     elif report.mode == "off":
         report.reason = "TOKENWIRE is off"
-    elif not _tokenwire_hook.started:
-        report.error = "tokenwire.pth did not run; install the package into site-packages"
     else:
         io_struct = importlib.import_module(_tokenwire_hook.SEAM)  # which installs the plugin
         report.on = True

@@ -62,6 +62,14 @@ def logs_pickles() -> bool:
     return _flag("SGLANG_LOG_PICKLE_IPC_OBJECTS")
 
 
+def key_folder() -> str | None:
+    """Empty is an error, since it is more likely a slip in a script than a wish for plaintext."""
+    folder = os.environ.get("TOKENWIRE_CURVE")
+    if folder is not None and not os.path.isdir(folder):
+        raise ValueError(f"TOKENWIRE_CURVE must name a key folder, not {folder!r}")
+    return folder
+
+
 def record_folder() -> str:
     return _text("TOKENWIRE_RECORD")
 

@@ -1,10 +1,12 @@
 #include <tokenwire/channel.h>
 
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <zmq.h>
 
 #include "channel/audit.h"
+#include "channel/curve.h"
 #include "channel/settings.h"
 #include "message/message.h"
 #include "pool/pooled.h"
@@ -16,7 +18,9 @@ enum {
 struct tw_channel {
     const tw_schema *schema;
     void *socket;
-    void *own_context;
+    void *context;
+    bool owns_context, has_endpoint;
+    tw_pattern pattern;
     int fd;
     tw_settings settings;
     tw_log_fn *log;
@@ -49,9 +53,10 @@ static bool open_socket(tw_channel *channel, tw_pattern pattern, void *context, 
     };
     if (pattern < TW_PUSH || pattern > TW_PAIR)
         return TW_FAIL(error, TW_ERR_ARGUMENT, 0, "%d is not a tw_pattern", (int)pattern);
-    if (!context)
-        context = channel->own_context = zmq_ctx_new();
-    channel->socket = context ? zmq_socket(context, types[pattern]) : NULL;
+    channel->pattern = pattern;
+    channel->context = context ? context : zmq_ctx_new();
+    channel->owns_context = channel->context != context;
+    channel->socket = channel->context ? zmq_socket(channel->context, types[pattern]) : NULL;
 
     size_t fd_size = sizeof channel->fd;
     return (channel->socket && set_option(channel, ZMQ_SNDHWM, 0) &&
@@ -85,29 +90,47 @@ void tw_channel_close(tw_channel *channel)
         return;
     if (channel->socket)
         (void)zmq_close(channel->socket);
-    while (channel->own_context && zmq_ctx_term(channel->own_context) != 0 && zmq_errno() == EINTR)
+    while (channel->owns_context && zmq_ctx_term(channel->context) != 0 && zmq_errno() == EINTR)
         continue;
     free(channel);
 }
 
-/* SGLang's way to tell: an IPv6 address is in brackets. */
-static bool allow_ipv6(const tw_channel *channel, const char *endpoint)
+bool tw_channel_limit_queue(tw_channel *channel, size_t messages, tw_error *error)
 {
-    return !strchr(endpoint, '[') || set_option(channel, ZMQ_IPV6, 1);
+    if (error->status != TW_OK)
+        return false;
+    if (messages > INT_MAX)
+        return TW_FAIL(error, TW_ERR_ARGUMENT, 0, "a queue's limit is at most %d", INT_MAX);
+    if (channel->has_endpoint)
+        return TW_FAIL(error, TW_ERR_ARGUMENT, 0, "limit a queue before binding or connecting");
+    /* A publisher would drop what a full queue cannot take. */
+    return (set_option(channel, ZMQ_SNDHWM, (int)messages) &&
+            set_option(channel, ZMQ_RCVHWM, (int)messages) &&
+            (channel->pattern != TW_PUB || set_option(channel, ZMQ_XPUB_NODROP, 1))) ||
+           refused(error, "limit", "a queue");
+}
+
+static bool attach(tw_channel *channel, bool binds, const char *endpoint, tw_error *error)
+{
+    if (error->status != TW_OK ||
+        !tw_secure(channel->context, channel->socket, binds, endpoint, error))
+        return false;
+    const bool is_ipv6 = strchr(endpoint, '['); /* SGLang's way to tell */
+    if ((is_ipv6 && !set_option(channel, ZMQ_IPV6, 1)) ||
+        (binds ? zmq_bind : zmq_connect)(channel->socket, endpoint) != 0)
+        return refused(error, binds ? "bind" : "connect to", endpoint);
+    channel->has_endpoint = true;
+    return true;
 }
 
 bool tw_channel_bind(tw_channel *channel, const char *endpoint, tw_error *error)
 {
-    return error->status == TW_OK &&
-           ((allow_ipv6(channel, endpoint) && zmq_bind(channel->socket, endpoint) == 0) ||
-            refused(error, "bind", endpoint));
+    return attach(channel, true, endpoint, error);
 }
 
 bool tw_channel_connect(tw_channel *channel, const char *endpoint, tw_error *error)
 {
-    return error->status == TW_OK &&
-           ((allow_ipv6(channel, endpoint) && zmq_connect(channel->socket, endpoint) == 0) ||
-            refused(error, "connect to", endpoint));
+    return attach(channel, false, endpoint, error);
 }
 
 tw_format tw_channel_format(const tw_channel *channel)
@@ -195,7 +218,8 @@ static bool receive_frame(tw_channel *channel, zmq_msg_t *part, int timeout, tw_
     if (!zmq_msg_more(part))
         return true;
     /* The other parts have arrived with the first, and must not pass for messages. */
-    while (zmq_msg_more(part) && zmq_msg_recv(part, channel->socket, ZMQ_DONTWAIT) >= 0)
+    while (zmq_msg_more(part) &&
+           (zmq_msg_recv(part, channel->socket, ZMQ_DONTWAIT) >= 0 || zmq_errno() == EINTR))
         continue;
     return TW_FAIL(error, TW_ERR_MALFORMED, 0, "a message is one frame, and this has several");
 }

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "channel/curve.h"
+
 static bool set_option(const endpoint *e, int option, int value)
 {
     return zmq_setsockopt(e->socket, option, &value, sizeof value) == 0;
@@ -36,6 +38,8 @@ bool endpoint_open(endpoint *e, int type, const char *argument, int timeout, tw_
 
     e->context = zmq_ctx_new();
     e->socket = e->context ? zmq_socket(e->context, type) : NULL;
+    if (e->socket && !tw_secure(e->context, e->socket, binds, e->address, error))
+        return false;
     return (e->socket && set_option(e, ZMQ_IMMEDIATE, type == ZMQ_PUSH) &&
             set_option(e, ZMQ_IPV6, strchr(e->address, '[') != NULL) &&
             set_option(e, ZMQ_SNDTIMEO, timeout) && set_option(e, ZMQ_RCVTIMEO, timeout) &&

@@ -6,7 +6,9 @@
 
 #include "wire/error.h"
 
-#define ENDPOINT_HELP "An endpoint is connected to, or with @ before it, bound.\n"
+#define ENDPOINT_HELP                                                                              \
+    "An endpoint is connected to, or with @ before it, bound.\n"                                   \
+    "TOKENWIRE_CURVE protects those on TCP; see tokenwire keygen --help.\n"
 
 typedef struct endpoint {
     const char *address; /* without the @ */

@@ -20,6 +20,7 @@ static const command commands[] = {
     {"replay", "send recorded frames to an endpoint", run_replay},
     {"schema", "list, show and compare layouts; generate OpenAPI and C", run_schema},
     {"route", "run one of SGLang's routers", route_main},
+    {"keygen", "make the keys that protect TCP endpoints", run_keygen},
     {NULL, NULL, NULL},
 };
 
@@ -62,6 +63,7 @@ int main(int argc, char **argv)
         {NULL, 0, NULL, 0},
     };
     (void)signal(SIGPIPE, SIG_DFL); /* a closed pipe ends it quietly, whatever it inherited */
+    (void)signal(SIGXFSZ, SIG_IGN); /* a limit on a file's size is an error like a full disk */
     json_set_alloc_funcs(allocate_for_json, free);
     int option = getopt_long(argc, argv, "+h", options, NULL);
     if (option == -1 && optind < argc)

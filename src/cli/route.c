@@ -35,7 +35,8 @@ static const char usage[] =
     "  --aborts ENDPOINT  where to abort an unroutable request; by default its http_worker_ipc\n"
     "\n"
     "It sends what SGLANG_USE_PICKLE_IPC and TOKENWIRE select. On SIGTERM or SIGINT it delivers\n"
-    "what has arrived, prints its counters as JSON, and exits.\n";
+    "what has arrived, prints its counters as JSON, and exits. TOKENWIRE_CURVE protects the\n"
+    "endpoints on TCP; see tokenwire keygen --help.\n";
 
 /* Each binds and connects as SGLang's does. */
 typedef struct router_kind {

@@ -9,7 +9,8 @@ from types import ModuleType
 
 import _tokenwire_hook
 from tokenwire import _settings
-from tokenwire.sglang import _hops, _recording, _routers, _seam
+from tokenwire._keys import Keys
+from tokenwire.sglang import _curve, _hops, _recording, _routers, _seam
 from tokenwire.sglang._patches import Patches
 from tokenwire.sglang._transport import Transport
 
@@ -37,7 +38,7 @@ def install() -> str:
     """
     global _installed_for
     mode = _settings.mode()
-    active = mode in ("native", "compat") or _settings.record_folder()
+    active = mode in ("native", "compat") or _settings.record_folder() or _settings.key_folder()
     if not active and _tokenwire_hook.SEAM not in sys.modules:
         return mode
     io_struct = importlib.import_module(_tokenwire_hook.SEAM)  # which may call this again
@@ -47,6 +48,7 @@ def install() -> str:
             _patches.undo()
             _installed_for = None
             try:
+                _protect()
                 _apply(io_struct, mode)
                 if _settings.record_folder():
                     _recording.replace(io_struct, _patches)
@@ -57,12 +59,24 @@ def install() -> str:
     return mode
 
 
+def _protect() -> None:
+    folder = _settings.key_folder()
+    if folder is None:
+        return
+    if not _tokenwire_hook.started:
+        raise RuntimeError(
+            "TOKENWIRE_CURVE: tokenwire.pth did not run, so processes that SGLang starts would not "
+            "be protected; install the package into the environment's site-packages"
+        )
+    _curve.replace(Keys(folder), _patches)
+
+
 def _apply(io_struct: ModuleType, mode: _settings.Mode) -> None:
     if mode == "pickle":
         return
     if mode != "off":
         _seam.check(io_struct)
-    _patches.set_global(io_struct, "_USE_PICKLE_IPC", False)
+    _patches.set(io_struct, "_USE_PICKLE_IPC", False)
     if mode == "off":
         return
 
