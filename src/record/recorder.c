@@ -89,6 +89,8 @@ tw_recorder *tw_recorder_create(const char *path, tw_span process, tw_span schem
         write_parts(r, &(struct iovec){&head, sizeof head}, 1, error) &&
         write_entry(r, &source, error))
         return r;
+    if (r->fd >= 0)
+        (void)unlink(path); /* without its schema, it could not be read */
     tw_recorder_close(r);
     return NULL;
 }

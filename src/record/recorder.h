@@ -8,7 +8,8 @@
 typedef struct tw_recorder tw_recorder;
 
 /* Creates a file that only its owner can read, and that will stay within `cap` bytes. It never
- * replaces one. `schema` is the text of a schema file. NULL on an error. */
+ * replaces one. `schema` is the text of a schema file. On an error it returns NULL, and leaves no
+ * file. */
 tw_recorder *tw_recorder_create(const char *path, tw_span process, tw_span schema, uint64_t cap,
                                 tw_error *error);
 
