@@ -53,13 +53,6 @@ static bool make_client(void *socket, const char *folder, tw_error *error)
            set_key(socket, ZMQ_CURVE_SERVERKEY, server.public_key, error);
 }
 
-/* An earlier endpoint of the socket may have been on TCP. */
-static bool make_plain(void *socket, tw_error *error)
-{
-    return set_flag(socket, ZMQ_CURVE_SERVER, 0, error) &&
-           set(socket, ZMQ_ZAP_DOMAIN, NULL, 0, error);
-}
-
 static bool has_scheme(const char *endpoint, const char *scheme)
 {
     return strncmp(endpoint, scheme, strlen(scheme)) == 0;
@@ -78,7 +71,7 @@ bool tw_secure(void *context, void *socket, bool binds, const char *endpoint, tw
                        "TOKENWIRE_CURVE must name a key folder, not \"%s\": %s", setting,
                        zmq_strerror(errno));
     if (has_scheme(endpoint, "ipc://") || has_scheme(endpoint, "inproc://"))
-        return make_plain(socket, error);
+        return set_flag(socket, ZMQ_CURVE_SERVER, 0, error); /* undoes an earlier endpoint's */
     if (!has_scheme(endpoint, "tcp://"))
         return TW_FAIL(error, TW_ERR_ARGUMENT, 0, "TOKENWIRE_CURVE protects tcp://, and not %s",
                        endpoint);

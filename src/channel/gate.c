@@ -20,14 +20,14 @@ enum {
     IDENTITY,
     MECHANISM,
     CLIENT_KEY,
-    REQUEST_PARTS
+    REQUEST_PARTS,
 };
 enum {
     STATUS_CODE = 2,
     STATUS_TEXT,
     USER_ID,
     METADATA,
-    REPLY_PARTS
+    REPLY_PARTS,
 };
 
 enum {
@@ -62,6 +62,11 @@ static tw_span part(exchange *e, size_t index)
     return (tw_span){zmq_msg_data(&e->parts[index]), zmq_msg_size(&e->parts[index])};
 }
 
+static bool has(exchange *e, size_t index, const char *text)
+{
+    return tw_span_equal(part(e, index), tw_span_of(text));
+}
+
 static bool receive_parts(void *socket, exchange *e)
 {
     for (size_t i = 0;; i += i < REQUEST_PARTS) {
@@ -77,8 +82,8 @@ static bool receive_parts(void *socket, exchange *e)
 static bool send_parts(void *socket, const tw_span *parts, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        while (zmq_send(socket, parts[i].data, parts[i].size, i + 1 < count ? ZMQ_SNDMORE : 0) <
-               0) {
+        const int flags = i + 1 < count ? ZMQ_SNDMORE : 0;
+        while (zmq_send(socket, parts[i].data, parts[i].size, flags) < 0) {
             if (zmq_errno() != EINTR)
                 return false;
         }
@@ -90,11 +95,13 @@ static bool send_parts(void *socket, const tw_span *parts, size_t count)
 
 static bool admits(const gate *g, exchange *request)
 {
+    /* A domain cannot be unset, so a channel that is bound to TCP asks about its ipc peers too. */
+    if (has(request, MECHANISM, "NULL"))
+        return has(request, DOMAIN, TW_ZAP_DOMAIN);
     const tw_span key = part(request, CLIENT_KEY);
     char text[TW_KEY_TEXT_SIZE];
-    return tw_span_equal(part(request, MECHANISM), tw_span_of("CURVE")) &&
-           key.size == TW_KEY_SIZE && zmq_z85_encode(text, key.data, key.size) &&
-           tw_is_allowed(g->folder, text);
+    return has(request, MECHANISM, "CURVE") && key.size == TW_KEY_SIZE &&
+           zmq_z85_encode(text, key.data, key.size) && tw_is_allowed(g->folder, text);
 }
 
 /* The status text, which no peer sees, says whose gate this is. */
@@ -174,8 +181,7 @@ static bool has_gate_of(void *context, const char *folder)
     void *socket = open_socket(context, ZMQ_REQ, PATIENCE_MS);
     const bool is_ours = socket && zmq_connect(socket, ZAP_ENDPOINT) == 0 &&
                          send_parts(socket, request, REQUEST_PARTS) &&
-                         receive_parts(socket, &reply) &&
-                         tw_span_equal(part(&reply, STATUS_TEXT), tw_span_of(folder));
+                         receive_parts(socket, &reply) && has(&reply, STATUS_TEXT, folder);
     exchange_reset(&reply);
     (void)zmq_close(socket);
     return is_ours;

@@ -157,6 +157,45 @@ TEST(a_bad_frame_is_an_error_and_the_next_one_arrives)
     close_pair(&p);
 }
 
+/* Returns how many messages the channel takes before it pushes back, up to `most`. */
+static size_t fill(pair *p, tw_channel *out, size_t most)
+{
+    tw_error error = {0};
+    size_t sent = 0;
+    while (sent < most && tw_channel_send(out, p->job, TW_NO_WAIT, &error))
+        sent++;
+    assert_int_equal(error.status, sent < most ? TW_ERR_TIMEOUT : TW_OK);
+    return sent;
+}
+
+TEST(only_a_limited_queue_pushes_back_and_a_publishers_does_too)
+{
+    static const tw_pattern patterns[][2] = {{TW_PUSH, TW_PULL}, {TW_PUB, TW_SUB}};
+    for (size_t i = 0; i < TW_COUNT(patterns); i++) {
+        pair p;
+        open_pair(&p, "", "", "");
+        assert_int_equal(fill(&p, p.out, 3000), 3000);
+
+        tw_channel *out = tw_channel_open(schema, patterns[i][0], p.context, &p.error);
+        tw_channel *in = tw_channel_open(schema, patterns[i][1], p.context, &p.error);
+        tw_channel_limit_queue(out, 3, &p.error);
+        tw_channel_limit_queue(in, 4, &p.error);
+        tw_channel_bind(out, "inproc://limited", &p.error);
+        tw_channel_connect(in, "inproc://limited", &p.error);
+        zmq_poll(&(zmq_pollitem_t){.socket = tw_channel_socket(out)}, 1, 0); /* meets its peer */
+        assert_int_equal(fill(&p, out, 100), 3 + 4);
+        for (size_t n = 0; n < 3 + 4; n++)
+            tw_message_free(tw_channel_recv(in, PATIENCE_MS, &p.error));
+        assert_true(tw_channel_send(out, p.job, PATIENCE_MS, &p.error));
+
+        assert_false(tw_channel_limit_queue(out, 1, &p.error));
+        assert_error(p.error, TW_ERR_ARGUMENT, "before binding or connecting");
+        tw_channel_close(in);
+        tw_channel_close(out);
+        close_pair(&p);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -166,6 +205,7 @@ int main(void)
         cmocka_unit_test(a_channel_that_is_not_ready_times_out),
         cmocka_unit_test(the_descriptor_wakes_a_poll),
         cmocka_unit_test(a_bad_frame_is_an_error_and_the_next_one_arrives),
+        cmocka_unit_test(only_a_limited_queue_pushes_back_and_a_publishers_does_too),
     };
     return cmocka_run_group_tests(tests, make_schema, free_schema);
 }
