@@ -1,0 +1,1 @@
+"""Faults and CURVE, between real processes."""

@@ -1,0 +1,218 @@
+"""TOKENWIRE_CURVE inside SGLang, on the sockets that its own functions make."""
+
+import asyncio
+import contextlib
+import multiprocessing
+import os
+import subprocess
+import sys
+import threading
+
+import pytest
+import zmq
+import zmq.asyncio
+from sglang.srt.managers import io_struct, load_snapshot
+from sglang.srt.utils import network
+
+import _tokenwire_hook
+from dev.server import free_port
+from tokenwire import _doctor
+
+from .keys import FLAWS, PATIENCE_MS, STRANGERS, client, save_as_on_windows
+
+ANY_PORT = "tcp://127.0.0.1:*"
+PING = io_struct.AbortReq(rid="r")
+
+
+@pytest.fixture
+def protect(use, keys):
+    return lambda mode="native": use(mode, TOKENWIRE_CURVE=str(keys))
+
+
+@pytest.fixture
+def context():
+    context = zmq.Context()
+    context.rcvtimeo = context.sndtimeo = PATIENCE_MS
+    yield context
+    context.destroy(linger=0)
+
+
+def pair(context):
+    port, receiver = network.get_zmq_socket_on_host(context, zmq.PULL)
+    return network.get_zmq_socket(context, zmq.PUSH, f"tcp://127.0.0.1:{port}", False), receiver
+
+
+@pytest.mark.parametrize("mode", ["pickle", "off", "compat", "native"])
+def test_in_every_mode_only_a_peer_with_the_keys_delivers(protect, mode, keys, context, caplog):
+    protect(mode)
+    sender, receiver = pair(context)
+    for stranger in STRANGERS:
+        with client(zmq.PUSH, receiver.last_endpoint.decode(), keys, stranger, b"junk"):
+            pass
+    io_struct.sock_send(sender, PING)
+    assert io_struct.sock_recv(receiver) == PING
+    assert not receiver.poll(0)
+    assert set(caplog.messages) == {"refused a client at 127.0.0.1: its key is not allowed"}
+
+
+@pytest.mark.parametrize("stranger", STRANGERS)
+def test_a_stranger_receives_nothing(protect, keys, context, stranger):
+    protect()
+    sender = network.get_zmq_socket(context, zmq.PUSH, ANY_PORT, True)
+    endpoint = sender.last_endpoint.decode()
+    with client(zmq.PULL, endpoint, keys, stranger), client(zmq.PULL, endpoint, keys) as receiver:
+        for _ in range(4):  # two peers would take turns
+            io_struct.sock_send(sender, PING)
+            assert io_struct.sock_recv(receiver) == PING
+
+
+def test_c_and_an_asyncio_socket_of_sglang_talk_both_ways(protect, peer, keys, context):
+    async def relay():
+        shadow = zmq.asyncio.Context.shadow(context.underlying)
+        with (
+            network.get_zmq_socket(shadow, zmq.PULL, ANY_PORT, True) as source,
+            network.get_zmq_socket(shadow, zmq.PUSH, receiver.endpoint, False) as target,
+        ):
+            peer("c", "send", source.last_endpoint.decode(), keys=keys).send([7])
+            await target.send(await asyncio.wait_for(source.recv(), 60))
+
+    protect()
+    receiver = peer("c", "receive", "@" + ANY_PORT, keys=keys)
+    asyncio.run(relay())
+    receiver.expect([7])
+
+
+def test_a_socket_that_sglang_opens_by_hand_is_protected(protect, context):
+    protect()
+    listener = network.get_zmq_socket(context, zmq.PULL, ANY_PORT, True)
+    writer = load_snapshot.ZmqLoadSnapshotWriter(listener.last_endpoint.decode(), 1, 0)
+    with contextlib.closing(writer):
+        assert writer._socket.mechanism == zmq.CURVE
+
+
+def test_other_sockets_are_left_alone_and_a_feed_for_outsiders_says_so(
+    protect, context, ipc, caplog
+):
+    from sglang.srt.observability.forward_pass_metrics import _FpmPublisherThread
+
+    protect()
+    local, own = network.get_zmq_socket(context, zmq.PULL, ipc, True), context.socket(zmq.PULL)
+    own.bind(ANY_PORT)
+    feed = _FpmPublisherThread(ANY_PORT, "worker", 0)
+    mechanisms = {socket.mechanism for socket in (local, own, feed._pub)}
+    feed.shutdown()
+    assert mechanisms == {zmq.NULL}
+    assert f"TOKENWIRE_CURVE does not cover {ANY_PORT}" in caplog.text
+
+
+def test_a_forked_process_has_a_gate_of_its_own(protect, keys, context):
+    def serve():
+        socket = network.get_zmq_socket(zmq.Context(), zmq.REP, endpoint, True)
+        socket.send(socket.recv())
+        socket.recv()
+
+    protect()
+    parents = pair(context)
+    endpoint = f"tcp://127.0.0.1:{free_port()}"
+    child = multiprocessing.get_context("fork").Process(target=serve)
+    child.start()
+    try:
+        with client(zmq.REQ, endpoint, keys, "a key that is not allowed", b"theirs"):
+            pass
+        with client(zmq.REQ, endpoint, keys, frame=b"ours") as socket:
+            assert socket.recv() == b"ours"
+    finally:
+        child.kill()
+        child.join()
+    io_struct.sock_send(parents[0], PING)
+    assert io_struct.sock_recv(parents[1]) == PING
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_context_that_is_dropped_takes_its_gate_with_it(protect):
+    protect()
+    before = set(threading.enumerate())
+    socket = network.get_zmq_socket(zmq.Context(), zmq.PULL, ANY_PORT, True)
+    (gate,) = set(threading.enumerate()) - before
+    socket.close()
+    del socket
+    gate.join(60)
+    assert not gate.is_alive()
+
+
+def test_a_context_with_another_handler_is_refused(protect, context):
+    protect()
+    handler = context.socket(zmq.REP)
+    handler.bind("inproc://zeromq.zap.01")
+    with pytest.raises(RuntimeError, match="cannot be the ZAP handler"):
+        pair(context)
+
+
+@pytest.mark.skipif(not hasattr(network, "restrict_zmq_peers"), reason="not in this release")
+@pytest.mark.parametrize(("address", "stranger"), [("127.0.0.1", None), ("192.0.2.1", "elsewhere")])
+def test_sglangs_list_of_addresses_applies_as_well(protect, keys, context, address, stranger):
+    protect()
+    os.environ["SGLANG_ZMQ_ALLOWED_PEERS"] = address
+    try:
+        receiver = network.get_zmq_socket(context, zmq.PULL, ANY_PORT, True)
+    finally:
+        network._zmq_authenticators.clear()
+    endpoint = receiver.last_endpoint.decode()
+    with (
+        client(zmq.PUSH, endpoint, keys, "a key that is not allowed", b"theirs"),
+        client(zmq.PUSH, endpoint, keys, stranger, b"ours"),
+    ):
+        assert not receiver.poll(0) if stranger else receiver.recv() == b"ours"
+
+
+def test_keys_that_were_saved_on_windows_still_work(protect, keys, context):
+    save_as_on_windows(keys)
+    protect()
+    sender, receiver = pair(context)
+    io_struct.sock_send(sender, PING)
+    assert io_struct.sock_recv(receiver) == PING
+
+
+@pytest.mark.parametrize("flaw", FLAWS)
+def test_a_flaw_in_the_folder_stops_the_start_and_names_the_file(protect, keys, flaw):
+    name, damage, words = FLAWS[flaw]
+    damage(keys / name)
+    with pytest.raises(ValueError, match="TOKENWIRE_CURVE") as raised:
+        protect("pickle")
+    assert words in str(raised.value).partition(str(keys / name))[2]
+    assert _doctor.examine().error == str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("server.key", "is not the key of server"), ("allowed/client.key", "lacks the key of client")],
+)
+def test_a_folder_with_which_sglang_could_not_reach_itself_is_refused(protect, keys, name, words):
+    (keys / name).write_text(f'public-key = "{zmq.curve_keypair()[0].decode()}"')
+    with pytest.raises(ValueError, match=words):
+        protect()
+
+
+def test_no_curve_or_no_hook_stops_the_start(protect, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(zmq, "has", lambda _: False)
+        with pytest.raises(ValueError, match="libzmq has no CURVE"):
+            protect()
+    monkeypatch.setattr(_tokenwire_hook, "started", False)
+    with pytest.raises(RuntimeError, match="would not be protected"):
+        protect()
+
+
+def test_the_hook_obeys_the_setting_when_no_other_is_set(tmp_path):
+    (tmp_path / "sglang/srt/managers").mkdir(parents=True)
+    (tmp_path / "sglang/__init__.py").touch()
+    (tmp_path / "sglang/srt/managers/io_struct.py").touch()
+    done = subprocess.run(
+        [sys.executable, "-c", "import sglang.srt.managers.io_struct"],
+        env=os.environ | {"TOKENWIRE_CURVE": ""},
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert "TOKENWIRE_CURVE must name a key folder, not ''" in done.stderr
