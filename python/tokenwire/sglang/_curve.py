@@ -11,6 +11,7 @@ import logging
 import sys
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -41,7 +42,7 @@ class _Gate:
     def __init__(self, context: int, keys: Keys) -> None:
         self.addresses: set[str] = set()
         self._context, self._keys = context, keys
-        self._socket = zmq.Context.shadow(context).socket(zmq.REP)
+        self._socket: zmq.Socket[bytes] = zmq.Context.shadow(context).socket(zmq.REP)
         try:
             self._socket.bind("inproc://zeromq.zap.01")
             threading.Thread(target=self._keep, name="tokenwire-gate", daemon=True).start()
@@ -56,9 +57,10 @@ class _Gate:
                     version, request_id, *request = self._socket.recv_multipart()
                     status = b"200" if self._admits(*request) else b"400"
                     self._socket.send_multipart([version, request_id, status, b"", b"", b""])
-            finally:  # while the socket still keeps another context from having this address
-                with _lock:
-                    del _gates[self._context, self._keys]
+            finally:
+                # Until the socket closes, no new context can have this one's address. The lock
+                # may be with a thread whose garbage collection waits for this context to end.
+                del _gates[self._context, self._keys.folder]
 
     def _admits(self, domain: bytes, address: bytes, _: bytes, method: bytes, *key: bytes) -> bool:
         if method != b"CURVE" or not self._keys.allows(key[0]):
@@ -72,14 +74,15 @@ class _Gate:
 
 
 _lock = threading.Lock()
-_gates: dict[tuple[int, Keys], _Gate] = {}
+_gates: dict[tuple[int, Path], _Gate] = {}
 
 
 def _gate_of(context: "zmq.Context[Any]", keys: Keys) -> _Gate:
+    place = context.underlying, keys.folder
     with _lock:
-        if (context.underlying, keys) not in _gates:
-            _gates[context.underlying, keys] = _Gate(context.underlying, keys)
-        return _gates[context.underlying, keys]
+        if place not in _gates:
+            _gates[place] = _Gate(context.underlying, keys)
+        return _gates[place]
 
 
 def _make_server(socket: Any, keys: Keys) -> None:
