@@ -17,6 +17,13 @@ def llama(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def qwen2_vl(tmp_path_factory):
+    from dev.models import build_qwen2_vl
+
+    return build_qwen2_vl(tmp_path_factory.mktemp("qwen2-vl"))
+
+
+@pytest.fixture(scope="session")
 def launch(tmp_path_factory):
     """Start a server for a `with` block. Its log stays in pytest's temporary folder."""
 

@@ -18,19 +18,19 @@ ODD_SAMPLING = {
 }
 
 
-def odd_request(server, name):
-    """What the server answers, refusals included, on two routes.
-
-    Release 1.0.1 checks JSON types on /generate. On the Vertex route, they reach the scheduler.
-    """
-    body = greedy(sampling=ODD_SAMPLING[name])
+def routes(body):
+    """Release 1.0.1 checks JSON types on /generate. By the Vertex route they reach the wire."""
     parameters = {key: value for key, value in body.items() if key != "text"}
-    bodies = {
+    return {
         "/generate": body,
         "/vertex_generate": {"instances": [{"text": body["text"]}], "parameters": parameters},
     }
+
+
+def odd_request(server, name):
+    """What the server answers, refusals included, on two routes."""
     answers = {}
-    for path, body in bodies.items():
+    for path, body in routes(greedy(sampling=ODD_SAMPLING[name])).items():
         flush_cache(server)
         response = server.request("POST", path, body)
         answers[path] = {"status": response.status_code, "body": response.json()}

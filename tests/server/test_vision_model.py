@@ -53,21 +53,14 @@ def ask(server, name):
 
 
 @pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    from dev.models import build_qwen2_vl  # imports torch, which takes seconds
-
-    return build_qwen2_vl(tmp_path_factory.mktemp("qwen2-vl"))
-
-
-@pytest.fixture(scope="module")
-def reference(launch, model):
-    with launch("vision-pickle", model, "pickle") as server:
+def reference(launch, qwen2_vl):
+    with launch("vision-pickle", qwen2_vl, "pickle") as server:
         return {name: ask(server, name) for name in REQUESTS}
 
 
 @pytest.fixture(scope="module")
-def server(launch, model, reference):
-    with launch("vision", model, "native") as server:
+def server(launch, qwen2_vl, reference):
+    with launch("vision", qwen2_vl, "native") as server:
         yield server
 
 
