@@ -15,6 +15,11 @@ def qualified_name(cls: type) -> str:
     return join_name(cls.__module__, cls.__qualname__)
 
 
+def printable(name: str) -> str:
+    """A name from a frame, as it may go in a log."""
+    return f"{name!a:.200}".strip("'")
+
+
 def import_class(name: str) -> type:
     """Import a class whose name comes from an allow list, never from a frame alone."""
     found = pkgutil.resolve_name(name)

@@ -6,8 +6,10 @@ Only the class's own methods run. No function is ever named by a state.
 import copyreg
 import enum
 from collections.abc import Callable
+from types import NoneType
 from typing import Any, NamedTuple
 
+from tokenwire._checks import only
 from tokenwire._errors import DecodeError, EncodeError
 from tokenwire._names import qualified_name
 
@@ -15,6 +17,15 @@ from tokenwire._names import qualified_name
 class Adapter(NamedTuple):
     to_state: Callable[[Any], Any]
     from_state: Callable[[Any], Any]
+
+    def checked(self, check: Callable[[Any], object]) -> "Adapter":
+        """The same, except that `check` first sees each state, and may raise."""
+
+        def from_state(state: Any) -> Any:
+            check(state)
+            return self.from_state(state)
+
+        return Adapter(self.to_state, from_state)
 
 
 def adapter_for(cls: type) -> Adapter:
@@ -66,7 +77,7 @@ def _reduced_state(obj: object) -> dict[str, Any]:
 
 
 def _from_reduced(cls: type, parts: dict[str, Any]) -> object:
-    build, how = (call, "call") if "call" in parts else (new, "new")
+    build, how = (call, "call") if "call" in only(parts, dict) else (new, "new")
     rest = map(parts.get, ("kwargs", "state", "appended", "assigned"))
     return build(cls, parts[how], *rest)
 
@@ -84,29 +95,35 @@ def call(cls: type, args: Any, kwargs: Any, *contents: Any) -> object:
 
 
 def _check_arguments(args: Any, kwargs: Any) -> None:
-    if not isinstance(args, list | tuple) or not isinstance(kwargs, dict | None):
-        raise DecodeError("a constructor's arguments are not a list and a dict")
     # A few bytes of range would have a container's constructor fill all memory.
-    if any(isinstance(arg, range) for arg in (*args, *(kwargs or {}).values())):
-        raise DecodeError("a constructor cannot be given a range")
+    for arg in (*only(args, list, tuple), *(only(kwargs, dict, NoneType) or {}).values()):
+        if type(arg) is range:
+            raise DecodeError("a constructor cannot be given a range")
 
 
 def _fill(obj: Any, state: Any = None, appended: Any = None, assigned: Any = None) -> object:
-    if not isinstance(appended, list | None) or not isinstance(assigned, dict | None):
-        raise DecodeError("an object's items are not a list and a dict")
-    for item in appended or ():
-        obj.append(item)
-    for key, value in (assigned or {}).items():
+    cls = type(obj)  # whose methods, unlike the object's, no attribute from the sender can hide
+    for item in only(appended, list, NoneType) or ():
+        cls.append(obj, item)
+    for key, value in (only(assigned, dict, NoneType) or {}).items():
         obj[key] = value
     if state is None:
         return obj
-    if hasattr(type(obj), "__setstate__"):
-        obj.__setstate__(state)
+    if hasattr(cls, "__setstate__"):
+        cls.__setstate__(obj, state)
         return obj
 
-    attributes, slots = state if isinstance(state, tuple) else (state, None)
-    for name, value in (attributes or {}).items():
+    attributes, slots = state if type(state) is tuple else (state, None)
+    for name, value in _named(attributes).items():
         obj.__dict__[name] = value
-    for name, value in (slots or {}).items():
+    for name, value in _named(slots).items():
+        if name in ("__class__", "__dict__"):
+            raise DecodeError(f"refused to set an object's {name}")
         object.__setattr__(obj, name, value)
     return obj
+
+
+def _named(values: Any) -> dict[str, Any]:
+    if not isinstance(values, dict | None):
+        raise DecodeError(f"an object's attributes cannot be a {type(values).__name__}")
+    return values or {}

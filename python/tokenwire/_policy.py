@@ -41,7 +41,7 @@ class Policy:
             self, wrapper_class, strict, write_stock, ext_dialect, max_frame, max_depth
         )
         self.registry = Registry(self.engine, catalog, wrapper_class, max_frame)
-        self._rules = _unpickle.PickleRules(self.engine, self.registry)
+        self._pickles = _unpickle.PickleReader(self.engine, self.registry)
 
     def set_roots(self, native: Iterable[Any], stock: Iterable[Any]) -> None:
         """Say what a native and a stock frame may hold, besides a message."""
@@ -79,7 +79,7 @@ class Policy:
         """The values of pickles that one pickler wrote in this order."""
         data = b"".join(pickles)
         try:
-            return self.engine.unpickle(data, self._rules, len(pickles))[0]
+            return self._pickles.load(data, len(pickles))
         except DecodeError as refusal:
             if not _settings.trusts_pickle():
                 raise

@@ -1,18 +1,22 @@
 """The allow list: which classes a codec will send and rebuild, and the binding of each."""
 
+import contextlib
 import enum
 import importlib
+import os
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import msgspec
 
 from tokenwire import _objects, _records, _settings, _standard
+from tokenwire._checks import only
 from tokenwire._compile import Compiler
 from tokenwire._core import Binding, Engine
 from tokenwire._errors import DecodeError, EncodeError
-from tokenwire._names import import_class, qualified_name
+from tokenwire._names import import_class, printable, qualified_name
 from tokenwire._objects import Adapter
 
 # A library's classes are looked up in its module here, which is imported only then.
@@ -22,6 +26,24 @@ _LIBRARIES = {"numpy": "tokenwire._numpy", "torch": "tokenwire._torch"}
 BUILTIN_TYPES = {
     qualified_name(cls): cls for cls in (bool, int, float, str, bytes, list, tuple, set, dict)
 }
+
+
+_locks: "weakref.WeakSet[threading.RLock]" = weakref.WeakSet()  # those of the registries
+_forking = threading.local()
+
+
+def _before_fork() -> None:
+    """Wait for other threads' look-ups, which in the child would never end."""
+    _forking.held = contextlib.ExitStack()
+    for lock in list(_locks):
+        _forking.held.enter_context(lock)
+
+
+def _after_fork() -> None:
+    _forking.held.close()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
 
 
 def _library(name: str) -> Any:
@@ -37,6 +59,14 @@ def subclasses_of(base: type[object]) -> Iterator[type]:
 
 def how_to_allow(name: str) -> str:
     return f"set TOKENWIRE_ALLOW={name} on both sides to allow it"
+
+
+def only_its_objects(name: str) -> str:
+    return f"{name} cannot travel as a value; only what it makes can"
+
+
+def _not_allowed(name: str) -> str:
+    return f"{name} is not an allowed class; {how_to_allow(name)}"
 
 
 class Catalog:
@@ -73,12 +103,13 @@ class Registry:
         self.compiler = Compiler(engine, wrapper_class, self._bind_declared, catalog.is_message)
         self._engine = engine
         self._catalog = catalog
-        self._max_bytes = max_bytes
+        self.max_bytes = max_bytes
         self._lock = threading.RLock()
         self._allowed: dict[str, type] = {}
         self._to_import = _settings.allowed_classes()
         self._objects: dict[type, Binding] = {}
         self._rebuilders: dict[type, Callable[[Any], object]] = {}
+        _locks.add(self._lock)
 
     def allow(self, cls: type, adapter: Adapter | None = None) -> None:
         with self._lock:
@@ -108,7 +139,7 @@ class Registry:
                 return record
             if cls.__module__ == "builtins":
                 raise EncodeError(f"a {cls.__name__} object cannot be sent as data")
-            raise EncodeError(f"{name} is not an allowed class; {how_to_allow(name)}")
+            raise EncodeError(_not_allowed(name))
 
     def bind_name(self, name: str, fingerprint: int) -> Binding:
         with self._lock:
@@ -121,11 +152,30 @@ class Registry:
             if cls is None and "." not in name:
                 raise DecodeError(f"{name!r:.200} is not a known message type")
             if cls is None:
-                name = f"{name!a:.200}".strip("'")
-                raise DecodeError(f"{name} is not an allowed class; {how_to_allow(name)}")
-            if fingerprint and _records.is_record(cls):
+                raise DecodeError(_not_allowed(printable(name)))
+            # Compiling a record allows the classes in its annotations, so a frame's word is too
+            # little for one that is merely on a list.
+            if fingerprint and _records.is_record(cls) and self._is_chosen(cls):
                 return self._bind_record(cls)
             return self.bind_class(cls)
+
+    def can_be_a_value(self, cls: type) -> bool:
+        """Whether an allowed class may itself travel, and not only its objects.
+
+        Whatever receives it may call it, as a defaultdict does its factory. The constructor of an
+        image, say, opens files.
+        """
+        name = qualified_name(cls)
+        if name in BUILTIN_TYPES or issubclass(cls, enum.Enum | msgspec.Struct):
+            return True
+        return self._is_chosen(cls) or not (
+            name.startswith("PIL.") or self._catalog.find_class(name)
+        )
+
+    def _is_chosen(self, cls: type) -> bool:
+        """Whether the program has allowed or declared `cls`."""
+        name = qualified_name(cls)
+        return name in self._allowed or name in self._to_import or bool(self.compiler.record(cls))
 
     def rebuild(self, cls: type, state: object) -> object:
         """An object of an allowed class, from the state that pickle takes."""
@@ -174,7 +224,7 @@ class Registry:
             name = qualified_name(cls)
             library = _library(name)
             if library and library.find_class(name) is cls:
-                self._objects[cls] = library.bind(cls, self._max_bytes)
+                self._objects[cls] = library.bind(cls, self.max_bytes)
             else:
                 self._objects[cls] = self._object_binding(cls, self._adapter_for(cls))
         return self._objects[cls]
@@ -193,8 +243,13 @@ class Registry:
     def _name_of_class(self, cls: type) -> str:
         name = qualified_name(cls)
         if (BUILTIN_TYPES.get(name) or self.find_class(name)) is not cls:
-            raise EncodeError(f"{name} is not an allowed class; {how_to_allow(name)}")
+            raise EncodeError(_not_allowed(name))
+        if not self.can_be_a_value(cls):
+            raise EncodeError(only_its_objects(name))
         return name
 
     def _class_of_name(self, name: str) -> type:
-        return BUILTIN_TYPES.get(name) or self.bind_name(name, 0).cls
+        cls = BUILTIN_TYPES.get(only(name, str)) or self.bind_name(name, 0).cls
+        if not self.can_be_a_value(cls):
+            raise DecodeError(only_its_objects(name))
+        return cls

@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 
+from tokenwire import _checks
+from tokenwire._checks import only
 from tokenwire._core import Binding
 from tokenwire._errors import DecodeError, EncodeError
 from tokenwire._names import qualified_name
@@ -20,7 +22,7 @@ _WORTH_EXPANDING = 64 * 1024
 
 
 def find_dtype(name: str) -> torch.dtype | None:
-    found = vars(torch).get(name)  # getattr would import submodules on demand
+    found = vars(torch).get(only(name, str))  # getattr would import submodules on demand
     return found if isinstance(found, torch.dtype) else None
 
 
@@ -39,11 +41,17 @@ def _is_dense(tensor: torch.Tensor) -> bool:
     return tensor.layout == torch.strided and not (tensor.is_quantized or tensor.is_nested)
 
 
+def _check_size(max_bytes: int, tensor: torch.Tensor) -> None:
+    """Before an expanded view or a sparse tensor is spelled out, on either side."""
+    size = tensor.numel() * tensor.element_size()
+    if size > max_bytes:
+        raise EncodeError(f"a tensor of {size} bytes is over the limit of {max_bytes}")
+
+
 def _to_buffer(max_bytes: int, tensor: Any) -> tuple[tuple[int, ...], str, str, Any] | None:
     if tensor.requires_grad or tensor.is_meta or tensor.__dict__ or not _is_dense(tensor):
         return None
-    if tensor.nbytes > max_bytes:  # before an expanded view is spelled out
-        raise EncodeError(f"a tensor of {tensor.nbytes} bytes is over the limit of {max_bytes}")
+    _check_size(max_bytes, tensor)
     if tensor.nbytes >= _WORTH_EXPANDING and 0 in tensor.stride() and not tensor.is_contiguous():
         return None
     elements = tensor.resolve_conj().resolve_neg().cpu().contiguous()
@@ -62,14 +70,16 @@ def from_bytes(shape: Any, dtype: torch.dtype, device: str, data: Any) -> torch.
     return tensor if device in ("", "cpu") else tensor.to(device)
 
 
-def _to_state(tensor: Any) -> dict[str, Any]:
+def _to_state(max_bytes: int, tensor: Any) -> dict[str, Any]:
     """For a tensor that is more than its elements."""
     state = {"requires_grad": tensor.requires_grad, "attributes": tensor.__dict__}
     if tensor.is_meta:
         return state | {"shape": tensor.shape, "dtype": tensor.dtype}
+    _check_size(max_bytes, tensor)
     if tensor.layout == torch.sparse_coo:
         sparse = tensor.detach().coalesce()
-        return state | {"shape": sparse.shape, "indices": sparse.indices(), "data": sparse.values()}
+        indices, data = sparse.indices().contiguous(), sparse.values().contiguous()
+        return state | {"shape": sparse.shape, "indices": indices, "data": data}
     if not _is_dense(tensor):
         raise EncodeError(
             "quantized, nested and compressed sparse tensors are not supported; send their parts"
@@ -79,34 +89,45 @@ def _to_state(tensor: Any) -> dict[str, Any]:
     return state | {"shape": data.shape, "data": data[distinct].contiguous()}
 
 
-def _from_state(state: dict[str, Any], *, parameter: bool = False) -> torch.Tensor:
-    if "data" not in state:
-        tensor = torch.empty(state["shape"], dtype=state["dtype"], device="meta")
-    elif not all(
-        isinstance(state.get(k, state["data"]), torch.Tensor) for k in ("data", "indices")
-    ):
-        raise DecodeError("a tensor's data must be a tensor")
-    elif "indices" in state:
-        tensor = torch.sparse_coo_tensor(
-            state["indices"], state["data"], state["shape"], check_invariants=True
-        )
+def bare(tensor: Any) -> Any:
+    """A tensor from the sender, which has no attributes that could hide its methods."""
+    if vars(only(tensor, torch.Tensor)) or not _is_dense(tensor):
+        raise DecodeError("a tensor's data must be a dense tensor with no attributes")
+    return tensor
+
+
+def _from_state(max_bytes: int, cls: type, state: Any) -> torch.Tensor:
+    if "data" not in only(state, dict):
+        tensor = torch.empty(_checks.shape(state["shape"]), dtype=state["dtype"], device="meta")
     else:
-        tensor = state["data"].expand(size(state["shape"])).detach()
-    if parameter:
+        data = bare(state["data"])
+        shape = _checks.bounded_shape(state["shape"], data.element_size(), max_bytes)
+        if "indices" in state:
+            tensor = _sparse(bare(state["indices"]), data, shape)
+        else:
+            tensor = data.expand(shape).detach()
+    if cls is torch.nn.Parameter:
         tensor = torch.nn.Parameter(tensor, requires_grad=False)
-    tensor.__dict__.update(state["attributes"].items())
-    return tensor.requires_grad_(state["requires_grad"])
+    tensor.requires_grad_(state["requires_grad"])
+    for name, value in only(state["attributes"], dict).items():
+        if hasattr(cls, name):
+            raise DecodeError(f"refused a tensor whose attribute would hide Tensor.{name}")
+        vars(tensor)[name] = value
+    return tensor
+
+
+def _sparse(indices: torch.Tensor, data: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
+    if not (indices.is_contiguous() and data.is_contiguous()):  # each element would be visited
+        raise DecodeError("a sparse tensor cannot be made of expanded views")
+    return torch.sparse_coo_tensor(indices, data, shape, check_invariants=True)
 
 
 def size(lengths: Any) -> torch.Size:
-    if not isinstance(lengths, list | tuple):
-        raise DecodeError("a torch.Size must be made of a list")
-    return torch.Size(lengths)
+    return torch.Size(map(_checks.small, only(lengths, list, tuple)))
 
 
+_TENSORS = (torch.Tensor, torch.nn.Parameter)
 _ADAPTERS: dict[type, Adapter] = {
-    torch.Tensor: Adapter(_to_state, _from_state),
-    torch.nn.Parameter: Adapter(_to_state, partial(_from_state, parameter=True)),
     torch.dtype: Adapter(_dtype_name, dtype_named),
     torch.device: Adapter(str, torch.device),
     torch.Size: Adapter(list, size),
@@ -115,11 +136,14 @@ _ADAPTERS: dict[type, Adapter] = {
 
 def find_class(name: str) -> type | None:
     """The class called `name`, if it is one that `bind` knows."""
-    return next((cls for cls in _ADAPTERS if qualified_name(cls) == name), None)
+    return next((cls for cls in (*_TENSORS, *_ADAPTERS) if qualified_name(cls) == name), None)
 
 
 def bind(cls: type, max_bytes: int) -> Binding:
-    name, (to_state, from_state) = qualified_name(cls), _ADAPTERS[cls]
+    name = qualified_name(cls)
+    to_state, from_state = _ADAPTERS.get(cls) or Adapter(
+        partial(_to_state, max_bytes), partial(_from_state, max_bytes, cls)
+    )
     if cls is not torch.Tensor:
         return Binding(cls, name, to_state=to_state, from_state=from_state)
     return Binding(

@@ -8,34 +8,33 @@ import array
 import enum
 import importlib
 import sys
+import weakref
 from collections.abc import Callable
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import msgspec
 
 from tokenwire import _objects, _standard
+from tokenwire._checks import only
 from tokenwire._core import Engine
 from tokenwire._errors import DecodeError
-from tokenwire._names import join_name, qualified_name
-from tokenwire._registry import BUILTIN_TYPES, Registry, how_to_allow
+from tokenwire._names import join_name, printable, qualified_name
+from tokenwire._registry import BUILTIN_TYPES, Registry, how_to_allow, only_its_objects
 
 StandIn = Callable[[tuple[Any, ...], Any], object]  # takes the arguments and the state
 
 
-class _Function(NamedTuple):
-    """A name that has a stand-in."""
+class _Callee:
+    """What a name comes to if a pickle may call it, but not deliver it: a class, or a stand-in."""
 
-    name: str
+    __slots__ = ("__weakref__", "cls", "name")
 
-
-def _of_kind(kind: Any, value: Any) -> Any:
-    if not isinstance(value, kind):
-        raise DecodeError(f"a pickle has a {type(value).__name__} where none belongs")
-    return value
+    def __init__(self, name: str, cls: type | None) -> None:
+        self.name, self.cls = name, cls
 
 
 def _array(args: tuple[Any, ...], _: Any) -> object:
-    return array.array(args[0], *(_of_kind(list | str, items) for items in args[1:]))
+    return array.array(args[0], *(only(items, list, str) for items in args[1:]))
 
 
 def _array_from_bytes(args: tuple[Any, ...], _: Any) -> object:
@@ -50,27 +49,27 @@ def _enum_member(args: tuple[Any, ...], _: Any) -> object:
 
 
 def _struct(args: tuple[Any, ...], _: Any) -> object:
-    cls, fields = args
+    cls, fields = _class_of(args[0]), only(args[1], dict)
     if not issubclass(cls, msgspec.Struct):
         raise DecodeError(f"a pickle rebuilds {qualified_name(cls)} as a Struct")
     return cls(**fields)
 
 
 def _from_list(cls: type) -> StandIn:
-    return lambda args, _: cls(*(_of_kind(list, items) for items in args))
+    return lambda args, _: cls(*(only(items, list) for items in args))
 
 
 def _from_bytes(cls: type) -> StandIn:
-    return lambda args, _: cls(*(_of_kind(bytes, data) for data in args[:1]))
+    return lambda args, _: cls(*(only(data, bytes) for data in args[:1]))
 
 
 _STAND_INS: dict[str, StandIn] = {
-    "_codecs.encode": lambda args, _: _of_kind(str, args[0]).encode("latin-1"),
+    "_codecs.encode": lambda args, _: only(args[0], str).encode("latin-1"),
     "array.array": _array,
     "array._array_reconstructor": _array_from_bytes,
     "builtins.bytearray": _from_bytes(bytearray),
     "builtins.bytes": _from_bytes(bytes),
-    "builtins.complex": lambda args, _: complex(*args),
+    "builtins.complex": lambda args, _: complex(*(only(part, float) for part in args)),
     "builtins.frozenset": _from_list(frozenset),
     "builtins.getattr": _enum_member,
     "builtins.set": _from_list(set),
@@ -78,74 +77,108 @@ _STAND_INS: dict[str, StandIn] = {
 }
 
 # Protocol 2 uses Python 2's names.
-_OLD_NAMES = {"builtins.xrange": "builtins.range", "builtins.long": "builtins.int"}
+_OLD_NAMES = {
+    "builtins.xrange": "builtins.range",
+    "builtins.long": "builtins.int",
+    "builtins.unicode": "builtins.str",
+}
 
 
-class PickleRules:
+class PickleReader:
     def __init__(self, engine: Engine, registry: Registry) -> None:
         self._engine = engine
         self._registry = registry
         self._stand_ins = dict(_STAND_INS)
         self._libraries = {"numpy", "torch"}  # whose stand-ins have not been added
 
+    def load(self, data: bytes, count: int) -> list[Any]:
+        rules = _Rules(self._registry, self._stand_in)
+        values: list[Any] = self._engine.unpickle(data, rules, count)[0]
+        for reference in rules.callees:
+            if callee := reference():  # so it is among the values
+                raise DecodeError(only_its_objects(callee.name))
+        return values
+
+    def _stand_in(self, name: str) -> StandIn | None:
+        library = name.partition(".")[0]
+        if library in self._libraries:
+            if library == "numpy":
+                module = importlib.import_module("tokenwire._numpy")
+                self._stand_ins |= module.pickle_calls(self._registry.max_bytes)
+            else:
+                module = importlib.import_module("tokenwire._torch_pickle")
+                self._stand_ins |= module.pickle_calls(self._engine, self._registry.max_bytes)
+            self._libraries.discard(library)
+        return self._stand_ins.get(name)
+
+
+class _Rules:
+    """Answers the engine during one load."""
+
+    def __init__(self, registry: Registry, stand_in: Callable[[str], StandIn | None]) -> None:
+        self.callees: list[weakref.ref[_Callee]] = []
+        self._registry = registry
+        self._stand_in = stand_in
+
     def find(self, module: str, name: str) -> object:
         full_name = join_name(module, name)
         full_name = _OLD_NAMES.get(full_name, full_name)
-        self._add_library(module.partition(".")[0])
-        found = BUILTIN_TYPES.get(full_name) or self._registry.find_class(full_name)
-        if found is None and module == "torch":
-            found = sys.modules["tokenwire._torch"].find_dtype(name)
-        if found is not None:
-            return found
-        if full_name in self._stand_ins:
-            return _Function(full_name)
-        full_name = f"{full_name!a:.200}".strip("'")
+        cls = BUILTIN_TYPES.get(full_name) or self._registry.find_class(full_name)
+        if cls is not None and self._registry.can_be_a_value(cls):
+            return cls
+        if cls is not None or self._stand_in(full_name):
+            callee = _Callee(full_name, cls)
+            self.callees.append(weakref.ref(callee))
+            return callee
+        if module == "torch" and (dtype := sys.modules["tokenwire._torch"].find_dtype(name)):
+            return dtype
         raise DecodeError(
-            f"refused a pickle that needs {full_name}: a function is never called, "
-            f"and if it is a class, {how_to_allow(full_name)}"
+            f"refused a pickle that needs {printable(full_name)}: a function is never called, "
+            f"and if it is a class, {how_to_allow(printable(full_name))}"
         )
 
     def persistent(self, identifier: Any) -> NoReturn:
         raise DecodeError("refused a pickle with a persistent id")
 
     def call(self, callee: Any, *parts: Any) -> object:
-        args, _, state, *_ = parts
-        name = (
-            callee.name if isinstance(callee, _Function) else qualified_name(_of_kind(type, callee))
-        )
-        if name in self._stand_ins:
-            return self._stand_ins[name](args, state)
-        self._check_rebuildable(callee)
-        if issubclass(callee, enum.Enum):
-            return callee(args[0])
-        if issubclass(callee, msgspec.Struct):
-            return callee(*args)
-        return _objects.call(callee, *parts)
+        args, kwargs, state, *_ = parts
+        name = callee.name if type(callee) is _Callee else qualified_name(_class_of(callee))
+        if stand_in := self._stand_in(name):
+            return stand_in(args, state)
+        cls = _rebuildable(callee, args, kwargs)
+        if issubclass(cls, enum.Enum):
+            return cls(args[0])
+        if issubclass(cls, msgspec.Struct):
+            return cls(*args)
+        return _objects.call(cls, *parts)
 
     def new(self, callee: Any, *parts: Any) -> object:
-        self._check_rebuildable(_of_kind(type, callee))
-        if not _objects.is_plain(callee):
-            return _objects.new(callee, *parts)
-        # By the class's own adapter, which may check the state.
-        _, _, state, *_ = parts
-        return self._registry.rebuild(callee, state)
+        args, kwargs, state, *_ = parts
+        cls = _rebuildable(callee, args, kwargs)
+        # The state would change a member for the whole process, or skip a Struct's checks.
+        if issubclass(cls, enum.Enum | msgspec.Struct):
+            raise DecodeError(f"refused a pickle that sets the state of a {qualified_name(cls)}")
+        if _objects.is_plain(cls):  # by the class's own adapter, which may check the state
+            return self._registry.rebuild(cls, state)
+        return _objects.new(cls, *parts)
 
-    def _check_rebuildable(self, cls: type) -> None:
-        """Some classes may be named, but their constructors allocate whatever they are told to."""
-        name = qualified_name(cls)
-        special = name in BUILTIN_TYPES or name.startswith(("numpy.", "torch."))
-        if special or not _standard.is_rebuilt_by_own_methods(cls):
-            raise DecodeError(f"refused a pickle that calls {name}")
 
-    def _add_library(self, library: str) -> None:
-        if library not in self._libraries:
-            return
-        if library == "numpy":
-            self._stand_ins |= importlib.import_module("tokenwire._numpy").PICKLE_CALLS
-        else:
-            module = importlib.import_module("tokenwire._torch_pickle")
-            self._stand_ins |= module.pickle_calls(self._engine)
-        self._libraries.discard(library)
+def _class_of(callee: Any) -> type:
+    cls = callee.cls if type(callee) is _Callee else callee
+    if not isinstance(cls, type):
+        raise DecodeError(f"a pickle has a {type(cls).__name__} in place of a class")
+    return cls
+
+
+def _rebuildable(callee: Any, args: Any, kwargs: Any) -> type:
+    """Some classes may be named, but their constructors allocate whatever they are told to."""
+    cls = _class_of(callee)
+    name = qualified_name(cls)
+    special = name in BUILTIN_TYPES or name.startswith(("numpy.", "torch."))
+    if special or not _standard.is_rebuilt_by_own_methods(cls):
+        raise DecodeError(f"refused a pickle that calls {name}")
+    _standard.check_arguments(cls, args, kwargs)
+    return cls
 
 
 class _Name(str):
@@ -180,4 +213,4 @@ def describe(engine: Engine, data: bytes) -> str:
     except DecodeError:
         return "unreadable"
     text = f"list of {class_of(value[0])}" if isinstance(value, list) and value else class_of(value)
-    return f"{text!a:.200}".strip("'")
+    return printable(text)

@@ -1,16 +1,14 @@
 """SGLang's messages, and the other classes of its own that it puts in them."""
 
-import re
 import sys
 from types import ModuleType
 from typing import Any
 
 from tokenwire import _objects, _records
-from tokenwire._errors import DecodeError
 from tokenwire._names import import_class
 from tokenwire._objects import Adapter
 from tokenwire._registry import Catalog, subclasses_of
-from tokenwire.sglang import _time_stats
+from tokenwire.sglang import _states, _time_stats
 
 # By the modules that have held them. Those of io_struct, and those that a message's
 # annotations name, need no entry.
@@ -62,8 +60,6 @@ _CLASSES = {
 }
 _NAMES = frozenset(name for names in _CLASSES.values() for name in names)
 
-_SHM_NAME = re.compile(r"sgl_shm_[a-z_]+_\d+_[0-9a-f]{8}")  # as make_shm_name makes them
-
 
 class SGLangCatalog(Catalog):
     def __init__(self, io_struct: ModuleType) -> None:
@@ -97,14 +93,10 @@ class SGLangCatalog(Catalog):
     def adapter_for(self, cls: type) -> Adapter:
         adapter = _objects.adapter_for(cls)
         if cls.__name__.endswith("ReqTimeStats"):
+            adapter = adapter.checked(_states.check_time_stats)
             return _time_stats.fast_adapter(cls, adapter) or adapter
         if cls.__name__ == "ShmPointerMMData":
-            return adapter._replace(from_state=lambda state: adapter.from_state(_own_shm(state)))
+            return adapter.checked(_states.check_segment)
+        if cls.__name__.lstrip("_").startswith("Cuda"):
+            return adapter.checked(_states.check_cuda_handle)
         return adapter
-
-
-def _own_shm(state: Any) -> Any:
-    """The handle maps its segment as it is rebuilt, and unlinks it later."""
-    if type(state) is not dict or not _SHM_NAME.fullmatch(state["shm_name"]):
-        raise DecodeError("refused a shared-memory handle whose segment is not one of SGLang's")
-    return state

@@ -68,7 +68,7 @@ class SGLangPolicy(Policy):
         for request in getattr(message, "batch", [message]):
             for name in getattr(request, "__struct_fields__", ()):
                 value = getattr(request, name)
-                if hasattr(value, "map_object_fields"):
+                if hasattr(type(value), "map_object_fields"):
                     opened = self.unwrap_object_fields(value, f"{type(request).__name__}.{name}")
                     if self._native:  # a stock peer, if this is forwarded, needs the pickles back
                         setattr(request, name, opened)
@@ -89,4 +89,5 @@ class SGLangPolicy(Policy):
             loaded = iter(self.load_pickles(pickles, audited_as or type(obj).__name__))
             return [next(loaded) if is_pickled(value) else value for value in values]
 
-        return obj.map_object_fields(unpickle) if hasattr(obj, "map_object_fields") else obj
+        method = getattr(type(obj), "map_object_fields", None)  # never one of a sender's attributes
+        return method(obj, unpickle) if method else obj
