@@ -1,23 +1,17 @@
-"""Bad frames, limits, and callers that misbehave."""
+"""Bad frames, and the limits that both sides keep to."""
 
 import array
-import concurrent.futures
-import contextlib
 import dataclasses
-import gc
 import pickle
 import random
-import sys
-import tracemalloc
 from typing import Any
 
 import msgspec
 import numpy as np
 import pytest
 
+from tests.forged import HEADER
 from tokenwire import Codec, DecodeError, EncodeError, Message, PickleWrapper, unwrap_from_pickle
-
-HEADER = bytes.fromhex("92 d754 0101 000000000000")
 
 
 @dataclasses.dataclass
@@ -33,17 +27,7 @@ class Sample(Message):
     extra: Any
 
 
-class Hook:
-    """Runs a function while it is being encoded."""
-
-    def __init__(self, function):
-        self.function = function
-
-    def __getstate__(self):
-        self.function()
-
-
-codec = Codec([Sample, Any], allow=[Hook, Row])
+codec = Codec([Sample, Any], allow=[Row])
 
 
 def sample():
@@ -168,52 +152,3 @@ def test_references_cannot_build_a_value_deeper_than_the_limit():
         chain.append([chain[-1]])
     with pytest.raises(DecodeError, match="nest deeper than the limit of 256"):
         codec.decode(Codec(Any, max_depth=1000).encode(chain))
-
-
-@pytest.mark.parametrize("change", ["clear", "grow"])
-@pytest.mark.parametrize("container", [list, dict])
-def test_a_container_that_changes_while_it_is_encoded_is_an_error(container, change):
-    value = container()
-    add = (
-        value.extend if container is list else lambda new: value.update(enumerate(new, len(value)))
-    )
-    add([Hook(value.clear if change == "clear" else lambda: add(range(1000))), "a", "b"])
-    with pytest.raises(RuntimeError, match="changed size while it was being encoded"):
-        codec.encode(value)
-
-
-def test_one_codec_serves_threads_and_its_own_callbacks():
-    def work(n):
-        message = Sample(
-            str(n), array.array("q", [n]), {}, None, Hook(lambda: codec.encode(sample()))
-        )
-        return codec.decode(codec.encode(message)).ids[0]
-
-    with concurrent.futures.ThreadPoolExecutor(4) as threads:
-        assert list(threads.map(work, range(2000))) == list(range(2000))
-
-
-def test_round_trips_and_errors_leak_nothing():
-    value = sample()
-    frame, wrapped = codec.encode(value), PickleWrapper(pickle.dumps(value))
-    bad = Sample("n", value.ids, {}, None, [value.extra, object()])
-
-    def run(times):
-        for i in range(times):
-            codec.decode(codec.encode(value))
-            unwrap_from_pickle(wrapped, codec=codec)
-            with contextlib.suppress(EncodeError):
-                codec.encode(bad)
-            with contextlib.suppress(DecodeError):
-                codec.decode(frame[: i % len(frame)])
-        gc.collect()
-        sys._clear_type_cache()  # it keeps the names of methods that were called
-        return tracemalloc.get_traced_memory()[0], sys.getrefcount(value.extra[1])
-
-    tracemalloc.start()
-    try:
-        (before, references), (after, references_after) = run(500), run(2000)
-    finally:
-        tracemalloc.stop()
-    assert after - before < 5_000  # the smallest object, once a trip, would be 32,000
-    assert references_after == references

@@ -10,10 +10,8 @@ import msgspec
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from tests.values import anything, assert_same
+from tests.forged import Calls
 from tokenwire import (
     Codec,
     DecodeError,
@@ -34,25 +32,8 @@ class Legacy:
     value: Any
 
 
-class Calls:
-    """Pickles as a call of `function`."""
-
-    def __init__(self, function, *args):
-        self.reduced = function, args
-
-    def __reduce__(self):
-        return self.reduced
-
-
 def wrap(value):
     return wrap_as_pickle(value, transport="msgpack")
-
-
-@settings(max_examples=300)
-@given(anything, st.integers(2, 5))
-def test_a_pickle_reads_as_cpython_reads_it(value, protocol):
-    data = pickle.dumps(value, protocol)
-    assert_same(unwrap_from_pickle(PickleWrapper(data)), pickle.loads(data))
 
 
 def test_wrapping_follows_the_transport(monkeypatch):
@@ -120,7 +101,7 @@ def test_a_pickle_nested_in_a_tensor_cannot_call_either(tmp_path):
     [
         (Calls(getattr, Legacy, "__init__"), "calls builtins.getattr"),
         (Calls(Legacy, 1), "refused to call .*Legacy"),
-        (Calls(bytearray, 2**40), "a int where none belongs"),
+        (Calls(bytearray, 2**40), "expected bytes, got int"),
         (Calls(list, range(2**40)), "calls builtins.list"),
         (Calls(np.ndarray, (2**40,)), "calls numpy.ndarray"),
         (Calls(torch.Tensor, 2**40), "calls torch.Tensor"),

@@ -1,7 +1,9 @@
 """The shared-memory pool, between real processes."""
 
+import concurrent.futures
 import contextlib
 import gc
+import multiprocessing
 import os
 import random
 import signal
@@ -18,7 +20,8 @@ import pytest
 import torch
 import zmq
 
-from tokenwire import Codec, DecodeError, EncodeError, _pool, sock_recv, sock_send
+from tests.forged import NDARRAY, POOLED, form
+from tokenwire import Codec, DecodeError, EncodeError, _core, _pool, sock_recv, sock_send
 
 MIB = 1 << 20
 codec = Codec(Any)
@@ -184,16 +187,21 @@ def test_memory_stays_bounded_and_private_over_a_thousand_sends(connect):
     assert stat.S_IMODE(status.st_mode) == 0o600
 
 
-def test_a_frame_cannot_name_any_other_file(tmp_path):
-    def frame(fd):
-        pooled = [msgspec.msgpack.Ext(84, b"\x10"), os.getpid(), fd, 1, 0, 1, 4]
-        body = [msgspec.msgpack.Ext(84, b"\x0a"), [4], "|u1", pooled]
-        return bytes.fromhex("92 d754 0102 000000000000") + msgspec.msgpack.encode(body)
-
-    with (tmp_path / "secret").open("w+b") as file:
-        file.truncate(MIB)
-        with pytest.raises(DecodeError, match="cannot open the shared memory of process"):
-            codec.decode(frame(file.fileno()))
+@pytest.mark.parametrize("kind", ["file", "pipe", "memory", "a file with a pool's name"])
+def test_a_frame_cannot_name_any_other_file(tmp_path, kind):
+    if kind == "pipe":
+        os.mkfifo(tmp_path / "secret")
+    if kind == "memory":
+        fd = os.memfd_create("secret")
+    else:
+        name = f"memfd:tokenwire-{1:016x} (deleted)" if "name" in kind else "secret"
+        fd = os.open(tmp_path / name, os.O_RDWR | os.O_CREAT)
+    pooled = form(POOLED, os.getpid(), fd, 1, 0, 1, 4)
+    body = msgspec.msgpack.encode(form(NDARRAY, [4], "|u1", pooled))
+    # A file that had been opened would be refused later, for not being laid out as a pool.
+    with pytest.raises(DecodeError, match=r"shared memory of process \d+ \(No such file"):
+        codec.decode(bytes.fromhex("92 d754 0102 000000000000") + body)
+    os.close(fd)
 
 
 def test_the_slots_of_a_killed_receiver_come_back(tmp_path, spawn):
@@ -220,6 +228,43 @@ def test_a_forked_child_does_not_release_its_parents_slot(connect):
         os._exit(0)
     os.waitpid(pid, 0)
     assert _pool.lend(block(2)) is None
+
+
+def test_a_forked_child_sends_through_a_pool_of_its_own(connect):
+    sender, receiver = connect()
+    send(sender, block(1))
+    from_parent = receiver.recv()
+    endpoint = receiver.last_endpoint.decode()
+
+    def send_and_wait():
+        with zmq.Context() as context, context.socket(zmq.REQ) as socket:
+            socket.connect(endpoint + "-child")
+            send(socket, block(2))
+            socket.recv()
+
+    with sender.context.socket(zmq.REP) as server:
+        server.rcvtimeo = 20_000
+        server.bind(endpoint + "-child")
+        child = multiprocessing.get_context("fork").Process(target=send_and_wait, daemon=True)
+        child.start()
+        from_child = server.recv()
+        assert [ref[0] for ref in _core.slot_refs(from_child)] == [child.pid]
+        assert (codec.decode(from_child) == 2).all()
+        server.send(b"")
+        child.join()
+    assert (codec.decode(from_parent) == 1).all()
+
+
+def test_threads_share_the_pool_without_sharing_a_slot(connect):
+    def round_trips(fill, sockets):
+        for _ in range(200):
+            send(sockets[0], block(fill, MIB // 4))
+            frame = sockets[1].recv()
+            assert is_pooled(frame)
+            assert (codec.decode(frame) == fill).all()
+
+    with concurrent.futures.ThreadPoolExecutor(4) as threads:
+        list(threads.map(round_trips, range(4), [connect() for _ in range(4)]))
 
 
 def test_a_reference_that_outlived_its_sender_is_an_error(connect, spawn):

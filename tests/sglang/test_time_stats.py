@@ -1,15 +1,19 @@
 """The C path for time statistics must equal the classes' own methods."""
 
+import contextlib
 import dataclasses
+import functools
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sglang.srt.managers import io_struct
 from sglang.srt.observability import req_time_stats
 
+from tests.resources import assert_failed_allocations_leak_nothing, assert_flat, in_child, parts_of
 from tests.sglang.messages import by_pickle, by_sglang, request
 from tests.values import assert_same
-from tokenwire import _objects
+from tokenwire import DecodeError, EncodeError, _objects
 from tokenwire.sglang._time_stats import fast_adapter
 
 CLASSES = [
@@ -59,6 +63,73 @@ def test_an_active_trace_goes_through_the_classes_own_method():
     stats = req_time_stats.APIServerReqTimeStats()
     stats.trace_ctx = Trace()
     assert FAST[type(stats)].to_state(stats)["trace_ctx"] == Trace().__getstate__()
+
+
+def timed_rows():
+    """Tables and single objects, with their gates open and shut."""
+    tables = [[cls(enable_metrics=on) for on in (True, True, False)] for cls in CLASSES]
+    for number, row in enumerate(row for table in tables for row in table):
+        for field in dataclasses.fields(row):
+            if field.name.endswith("time"):
+                setattr(row, field.name, 1000.5 + number)
+    return [*tables, CLASSES[0](created_time=2.5)]
+
+
+@pytest.mark.parametrize("times", [2000, pytest.param(100_000, marks=pytest.mark.slow)])
+def test_round_trips_and_errors_leave_memory_and_reference_counts_flat(native, times):
+    rows = timed_rows()
+    frame = io_struct.msgpack_encode(rows)
+    engine = io_struct._tokenwire.policy.engine
+
+    def round_trip_and_error(i):
+        engine.decode(engine.encode(rows))
+        with contextlib.suppress(DecodeError):
+            engine.decode(frame[: i % len(frame)])
+
+    watched = parts_of([row for table in rows[:3] for row in map(vars, table) if row])
+    print(in_child(lambda: assert_flat(round_trip_and_error, times, watched), cpu_seconds=900))
+
+
+@pytest.mark.parametrize("direction", ["encode", "decode"])
+def test_an_allocation_that_fails_at_any_point_raises_and_leaks_nothing(native, direction):
+    rows, engine = timed_rows(), io_struct._tokenwire.policy.engine
+    frame = engine.encode(rows)
+    expected = engine.decode(frame)
+
+    def check(result):
+        assert_same(engine.decode(result) if direction == "encode" else result, expected)
+
+    action = functools.partial(getattr(engine, direction), rows if direction == "encode" else frame)
+    print(assert_failed_allocations_leak_nothing(action, check, [*CLASSES, *rows[0]]))
+
+
+@pytest.mark.parametrize("change", ["its attributes", "the list", "nothing"])
+def test_a_trace_that_changes_the_rows_and_uses_the_codec_crashes_nothing(native, change):
+    rows = [req_time_stats.APIServerReqTimeStats() for _ in range(3)]
+    calls = []
+
+    class Trace:
+        tracing_enable = True
+
+        def __getstate__(self):
+            calls.append(by_sglang(timed_rows()))
+            {"its attributes": vars(rows[1]), "the list": rows, "nothing": []}[change].clear()
+            return {"tracing_enable": False}
+
+    def encode():
+        rows[1].trace_ctx = Trace()
+        try:
+            outcome = len(by_sglang(rows))
+        except (EncodeError, RuntimeError) as error:
+            outcome = str(error)
+        assert calls
+        return outcome
+
+    outcome = in_child(encode)
+    if change == "the list":
+        assert "changed size" in outcome
+    else:
+        assert outcome == 3
 
 
 class SendsMore(req_time_stats.APIServerReqTimeStats):

@@ -11,6 +11,7 @@ import pytest
 import torch
 from sglang.srt.managers import io_struct
 
+from tests.forged import Calls
 from tests.sglang.messages import batch, by_pickle, by_sglang, request
 from tests.values import assert_same
 from tokenwire import DecodeError, EncodeError
@@ -70,12 +71,8 @@ def test_a_view_in_an_opaque_field_sends_only_its_row(native):
 
 @pytest.mark.parametrize("mode", ["native", "compat"])
 def test_a_pickle_that_calls_a_function_is_refused(use, mode, tmp_path):
-    class Calls:
-        def __reduce__(self):
-            return os.mkdir, (str(tmp_path / "ran"),)
-
     use(mode)
-    wrapper = io_struct.PickleWrapper(pickle.dumps(Calls()))
+    wrapper = io_struct.PickleWrapper(pickle.dumps(Calls(os.mkdir, str(tmp_path / "ran"))))
     for message in (wrapper, request(time_stats=wrapper)):
         with pytest.raises(DecodeError, match=r"posix\.mkdir"):
             io_struct.msgpack_decode(io_struct._msgpack_encoder.encode(message))

@@ -1,0 +1,134 @@
+"""Measuring memory, failing allocations, and running what could crash in a process of its own."""
+
+import array
+import contextlib
+import ctypes
+import enum
+import faulthandler
+import gc
+import multiprocessing
+import resource
+import sys
+import traceback
+from pathlib import Path
+
+import pytest
+
+GIB = 1 << 30
+
+
+def in_child(function, *, memory=GIB, cpu_seconds=60):
+    """The result of `function` in a forked process, which may map only `memory` more bytes."""
+    fork = multiprocessing.get_context("fork")
+    ours, theirs = fork.Pipe(duplex=False)
+
+    def run():
+        mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (mapped + memory,) * 2)
+        resource.setrlimit(resource.RLIMIT_CPU, (cpu_seconds,) * 2)
+        faulthandler.dump_traceback_later(20 * cpu_seconds, exit=True, file=sys.__stderr__)
+        gc.freeze()  # collecting what the parent has imported would take most of the time
+        try:
+            theirs.send((function(), None))
+        except BaseException:
+            theirs.send((None, traceback.format_exc()))
+
+    child = fork.Process(target=run)
+    child.start()
+    theirs.close()
+    result, failure = None, None
+    with contextlib.suppress(EOFError):
+        result, failure = ours.recv()
+    child.join()
+    assert child.exitcode == 0, f"the process ended with status {child.exitcode}"
+    if failure:
+        pytest.fail(failure, pytrace=False)
+    return result
+
+
+class _MallocInfo(ctypes.Structure):
+    _fields_ = (("fields", ctypes.c_size_t * 10),)
+
+
+_mallinfo = ctypes.CDLL(None).mallinfo2
+_mallinfo.restype = _MallocInfo
+
+
+def _usage(watched):
+    gc.collect()
+    sys._clear_type_cache()  # it keeps the names of methods that were called
+    _, _, _, _, mapped, _, _, allocated, _, _ = _mallinfo().fields
+    references = sum(map(sys.getrefcount, watched)), *map(sys.getrefcount, (None, True, False, 0))
+    return sys.getallocatedblocks(), mapped + allocated, references
+
+
+def parts_of(value):
+    """`value`, what it holds, and their classes; but not the values that all code shares."""
+    if value is None or (isinstance(value, int) and abs(value) <= 256):
+        return []
+    parts = [value, type(value)]
+    if not isinstance(value, type | enum.Enum):
+        held = gc.get_referents(value) + (list(value) if isinstance(value, dict) else [])
+        parts += [part for item in held for part in parts_of(item)]
+    return parts
+
+
+def assert_flat(action, times, watched):
+    """`action(i)` keeps no memory, and leaves the reference counts of `watched` as they were.
+
+    Returns the growth in Python's blocks and in malloc's bytes.
+    """
+    usages = []
+    for count in (min(times, 1000), times):  # caches fill in the first round
+        for i in range(count):
+            action(i)
+        usages.append(_usage(watched))
+    (blocks, size, references), (blocks_after, size_after, references_after) = usages
+    assert blocks_after - blocks < 20, f"{blocks_after - blocks} blocks leaked"
+    assert size_after - size < 16_000, f"{size_after - size} bytes leaked"
+    assert references_after == pytest.approx(references, abs=20)
+    return blocks_after - blocks, size_after - size
+
+
+def _fail_each_allocation(action, check):
+    """Run `action` with Python's first allocation failing, then its second, and so on to the last.
+
+    Any result or exception but MemoryError must pass `check`. Returns how often that was raised.
+    """
+    import _testcapi
+
+    n = raised = last_to_raise = 0
+    while n < last_to_raise + 50:
+        gc.collect()  # which empties the free lists, so that every object is allocated
+        try:
+            _testcapi.set_nomemory(n, n + 1)
+            try:
+                result = action()
+            finally:
+                _testcapi.remove_mem_hooks()
+        except Exception as error:
+            result = error.with_traceback(None)
+        # CPython 3.11 can lose a MemoryError as it leaves a Python callback, and then says this.
+        if isinstance(result, MemoryError) or "error return without exception" in repr(result):
+            raised, last_to_raise = raised + 1, n
+        else:
+            check(result)
+        n += 1
+    return raised
+
+
+def assert_failed_allocations_leak_nothing(action, check, watched):
+    """Returns the number of allocations whose failure raised."""
+    pytest.importorskip("_testcapi")
+
+    def sweeps():
+        usage = array.array("q", [0] * 8)  # which holds no objects
+        for i in range(4):
+            raised = _fail_each_allocation(action, check)
+            usage[i], _, (usage[4 + i], *_) = _usage(watched)
+        assert raised > 0
+        assert usage[3] <= usage[2], "blocks leaked"
+        assert usage[7] == usage[6], "reference counts changed"
+        return raised
+
+    return in_child(sweeps)
