@@ -109,7 +109,8 @@ def _fail_each_allocation(action, check):
         except Exception as error:
             result = error.with_traceback(None)
         # CPython 3.11 can lose a MemoryError as it leaves a Python callback, and then says this.
-        if isinstance(result, MemoryError) or "error return without exception" in repr(result):
+        is_lost = isinstance(result, Exception) and "error return without exception" in str(result)
+        if isinstance(result, MemoryError) or is_lost:
             raised, last_to_raise = raised + 1, n
         else:
             check(result)

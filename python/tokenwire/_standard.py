@@ -39,6 +39,7 @@ _BY_OWN_METHODS: dict[str, tuple[type, ...]] = {
     "PIL.PngImagePlugin.iTXt": (str,),
     "PIL.TiffImagePlugin.IFDRational": (),
 }
+_LONGEST_PARSED = 4096  # a frame can refer to one string many times, and each is parsed anew
 _IMAGE = re.compile(r"PIL\.(Image\.Image|\w+ImagePlugin\.\w+ImageFile)")
 
 _ADAPTERS: dict[type, Adapter] = {
@@ -90,6 +91,8 @@ def check_arguments(cls: type, args: Any, kwargs: Any) -> None:
             raise DecodeError(f"a {cls.__name__} cannot be made of a {type(arg).__name__}")
         if type(arg) is int:
             small(arg)
+        if type(arg) is str and len(arg) > _LONGEST_PARSED and not issubclass(cls, str):
+            raise DecodeError(f"a {cls.__name__}'s text is limited to {_LONGEST_PARSED} characters")
 
 
 def _check_parts(cls: type, parts: Any) -> None:

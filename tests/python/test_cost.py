@@ -9,7 +9,6 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import PIL.Image
 import pytest
 import torch
 
@@ -51,6 +50,11 @@ def doubled_pickle(before, after):
 def big_number_hashed_often():
     number = form(forged.SHARED, 0, form(forged.BIGINT, b"\x01" * 500_000))
     return frame([number, form(forged.SET, *[form(forged.REF, 0)] * 100_000)])
+
+
+def text_parsed_often():
+    number = instance("decimal.Decimal", {"call": [form(forged.REF, 0)]})
+    return frame([form(forged.SHARED, 0, "1" * 500_000), *[number] * 10_000])
 
 
 def tensor(**state):
@@ -150,6 +154,7 @@ CASES = {
     ),
     "a power of ten": (lambda: frame(instance("fractions.Fraction", ["1e999999999", None])), "str"),
     "long division": (lambda: call("builtins.range", 0, 1 << 2**23, (1 << 2**22) - 1), "4096"),
+    "a text parsed often": (text_parsed_often, "limited to 4096 characters"),
     "a long decimal": (lambda: pickled(Calls(decimal.Decimal, 1 << 2**23)), "made of a int"),
 }
 
@@ -157,7 +162,6 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_it_is_refused_within_a_second_and_a_gibibyte(case):
     make, reason = CASES[case]
-    assert PIL.Image  # imported, as are numpy and torch, before the clock starts
 
     def refuse():
         data = make()
