@@ -5,6 +5,7 @@ option(TOKENWIRE_TESTS "Build the C tests, which need cmocka" OFF)
 option(TOKENWIRE_PYTHON "Build the Python extension" OFF)
 option(TOKENWIRE_LIBRARY "Build libtokenwire and the command, which need libzmq and jansson" ON)
 option(TOKENWIRE_BENCH "Build the C benchmark, which needs msgpack-c" OFF)
+option(TOKENWIRE_FUZZ "Build the fuzz targets, which need clang, the library and the extension" OFF)
 set(TOKENWIRE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 set(CMAKE_C_STANDARD 11)
@@ -39,6 +40,10 @@ endif()
 
 if(TOKENWIRE_BENCH)
   add_subdirectory(bench/c)
+endif()
+
+if(TOKENWIRE_FUZZ)
+  add_subdirectory(fuzz)
 endif()
 
 if(TOKENWIRE_TESTS)

@@ -1,0 +1,25 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Embed)
+
+add_custom_target(fuzzers DEPENDS _core tokenwire)
+
+function(add_fuzzer name)
+  add_executable(fuzz_${name} EXCLUDE_FROM_ALL ${name}.c ${ARGN})
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers fuzz_${name})
+endfunction()
+
+function(add_library_fuzzer name)
+  add_fuzzer(${name} support.c ${ARGN})
+  target_link_libraries(fuzz_${name} PRIVATE tokenwire_internal -Wl,--wrap=tw_attach)
+endfunction()
+
+foreach(name IN ITEMS msgpack pickle schema json split)
+  add_library_fuzzer(${name})
+endforeach()
+
+list(FILTER command_sources EXCLUDE REGEX "/main\\.c$")
+add_library_fuzzer(recording ${command_sources})
+
+add_fuzzer(python)
+target_link_libraries(fuzz_python PRIVATE Python::Python)
+set_target_properties(fuzz_python PROPERTIES ENABLE_EXPORTS ON)

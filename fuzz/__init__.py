@@ -1,0 +1,1 @@
+"""Fuzz targets for our own parsers."""

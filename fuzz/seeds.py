@@ -1,0 +1,109 @@
+"""Each target's first inputs: the fixtures, and what our own encoders write."""
+
+import json
+import pickle
+import struct
+import subprocess
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from fuzz import messages
+from tokenwire import _export
+
+FIXTURES = Path(__file__).parents[1] / "tests/fixtures"
+OWN, OLD = b"\0", b"\1"  # as schema_numbered has them
+
+
+def own_schema() -> dict[str, Any]:
+    return _export.of_classes("fuzz", messages.MESSAGES)
+
+
+def _compact(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def _join(frames: Iterable[bytes]) -> bytes:
+    return b"".join(struct.pack("<I", len(frame)) + frame for frame in frames)
+
+
+def _split(data: bytes) -> Iterator[bytes]:
+    while data:
+        end = 4 + int.from_bytes(data[:4], "little")
+        yield data[4:end]
+        data = data[end:]
+
+
+def _recording(frames: Iterable[bytes]) -> bytes:
+    """Its schema has one small type, so that most mutations fall outside it."""
+    fields = [{"name": "rid", "type": "any"}, {"name": "w", "type": "wrapped", "default": None}]
+    record = {"kind": "record", "module": "m", "message": True, "tag": "R", "fields": fields}
+    schema = {"format": 1, "name": "m", "buffers": "ext", "types": {"m.R": record}}
+    entries = [(1, _compact(schema)), *((2 + i % 2, f) for i, f in enumerate(frames)), (4, b"")]
+    return b"TWR\x89\r\n\x1a\n\1\0\0\0\7\0\0\0" + b"".join(
+        struct.pack("<IHHQ", len(data), 1, kind, time) + b"p" + data
+        for time, (kind, data) in enumerate(entries)
+    )
+
+
+def _batches(native: list[bytes]) -> Iterator[bytes]:
+    """Batches of three rows for two workers, with each kind of column that can be split."""
+    twice = messages.Stats([1])
+    columns = [[twice, messages.Stats(2), twice], {"k": [1, 2]}, np.eye(3), ([twice], [twice], 3)]
+    for frame in native:
+        header, name, *fields = msgspec.msgpack.decode(frame)
+        if not name.endswith("Output") or not name.startswith("Batch"):
+            continue
+        fields = [f[:1] * 3 if isinstance(f, list) else f for f in fields]
+        fields[:2] = ["a", "b", "c"], ["w0", "w1", "w0"]
+        for column in columns:
+            own_header, value = msgspec.msgpack.decode(_untyped(column))
+            flagged = msgspec.msgpack.Ext(header.code, own_header.data[:2] + header.data[2:])
+            yield msgspec.msgpack.encode([flagged, name, *fields[:-1], value])
+
+
+def _untyped(value: object) -> bytes:
+    return messages.make_codec(strict=False).encode(value)
+
+
+def make(command: Path, schema_path: Path) -> dict[str, list[bytes]]:
+    """The seeds by target. `command` is a built `tokenwire`."""
+
+    def convert(verb: str, schema: object, data: bytes, *options: str) -> bytes:
+        arguments = [str(command), verb, "--schema", str(schema), *options]
+        return subprocess.run(arguments, input=data, stdout=subprocess.PIPE, check=True).stdout
+
+    def tagged(prefix: bytes, frames: Iterable[bytes]) -> list[bytes]:
+        return [prefix + frame for frame in frames]
+
+    native = [*map(_untyped, messages.samples())]
+    stock = [*map(msgspec.msgpack.encode, messages.stock_samples())]
+    pickles = [pickle.dumps(m, protocol) for m in messages.samples() for protocol in (2, 5)]
+    own_json = convert("decode", schema_path, _join(native)).splitlines()
+
+    old_stock = (FIXTURES / "0.5.18-msgpack-sample.frames").read_bytes()
+    old_pickles = (FIXTURES / "0.5.18-pickle-sample.frames").read_bytes()
+    old_json = convert("decode", "0.5.18", old_stock)
+    old_native = [*_split(convert("encode", "0.5.18", old_json, "--transport", "native"))]
+
+    small = [pickle.dumps(value) for value in messages.undeclared_values()]
+    records = [msgspec.msgpack.encode(["R", "a", ["PickleWrapper", data]]) for data in small]
+    files = [_recording([r, p]) for r, p in zip(records, small, strict=True)]
+    files += [_join([frame]) for frame in stock + native]
+    schema = _compact(own_schema())
+    loose = own_schema()
+    for definition in loose["types"].values():
+        definition.pop("fingerprint", None)  # or any change to a field would be refused
+
+    return {
+        "msgpack": tagged(OWN, native + stock) + tagged(OLD, [*_split(old_stock), *old_native]),
+        "pickle": tagged(OWN, pickles) + tagged(OLD, _split(old_pickles)),
+        "schema": [schema, *tagged(_compact(loose) + b"\0", stock + pickles[:8])],
+        "recording": [bytes([reader]) + file for reader in range(6) for file in files],
+        "json": tagged(OWN, own_json) + tagged(OLD, old_json.splitlines()),
+        "split": [bytes([rules]) + f for rules in (0, 2) for f in [*old_native, *_batches(old_native)]],
+        "python": [bytes([codec]) + f for codec in (0, 1) for f in native + stock + pickles],
+    }
