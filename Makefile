@@ -4,17 +4,20 @@ VENV ?= .venv
 # The release that is already in VENV, or else the pinned one.
 SGLANG ?= $(or $(patsubst $(VENV)/sglang-%.stamp,%,$(wildcard $(VENV)/sglang-*.stamp)),1.0.1)
 PREFIX ?= /usr/local
+FUZZ_SECONDS ?= 600
 JOBS ?= $(shell nproc)
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 PY := $(VENV)/bin/python
-C_FILES = $(shell find $(wildcard src include python tests bench examples) -name '*.[ch]')
+C_FILES = $(shell find $(wildcard src include python tests bench examples fuzz) -name '*.[ch]')
 
 # $(call build,PRESET,FOLDER)
 build = cmake --preset $(1) --log-level=WARNING && cmake --build $(2) -j $(JOBS) -- -s
+# $(call build_only,PRESET,TARGET)
+build_only = $(call build,$(1),build/$(1) --target $(2))
 
 .PHONY: all install example schemas venv packages run bench clean
-.PHONY: test test-full test-c test-python check lint format
+.PHONY: test test-full test-c test-python test-fuzz test-sanitized check lint format fuzz fuzzers
 
 all: packages
 	$(call build,release,build)
@@ -46,10 +49,11 @@ $(VENV)/tokenwire.stamp: $(VENV)/sglang-$(SGLANG).stamp pyproject.toml CMakeList
 run: venv
 	@$(PY) -m dev.demo $(if $(MODEL),--model '$(MODEL)')
 
-test: test-c test-python
+test: test-c test-python test-fuzz
 	$(PY) -m pytest tests/server -m 'not slow'
 
-test-full: all test-c venv
+test-full: all test-c test-sanitized
+	ROUND_TRIPS=1000000 build/debug/tests/c/library_allocation_test
 	$(PY) -m pytest tests
 	$(MAKE) test SGLANG=0.5.18 VENV=.venv-0.5.18
 
@@ -58,9 +62,23 @@ check: lint test-c test-python
 test-c: packages venv
 	$(call build,debug,build/debug) && ctest --test-dir build/debug --output-on-failure
 	$(call build,asan,build/asan) && ctest --test-dir build/asan --output-on-failure
+	$(call build_only,tsan,library_threads_test) && ctest --test-dir build/tsan -R threads --output-on-failure
 
 test-python: all venv
 	$(PY) -m pytest tests --ignore tests/server -m 'not slow'
+
+test-fuzz: fuzzers
+	$(PY) -m fuzz --runs 2000
+
+test-sanitized: test-c
+	COMMAND_UNDER_TEST=build/asan/tokenwire $(PY) -m pytest tests/command
+	sh dev/sanitized.sh $(VENV) -m pytest tests/python
+
+fuzzers: packages venv
+	$(call build_only,fuzz,fuzzers)
+
+fuzz: fuzzers
+	$(PY) -m fuzz --seconds $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 lint: packages venv
 	clang-format --dry-run --Werror $(C_FILES)

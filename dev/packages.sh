@@ -3,7 +3,7 @@
 set -eu
 
 packages="build-essential cmake pkg-config libzmq3-dev libjansson-dev libcmocka-dev libmsgpack-dev
-          curl jq"
+          curl jq iproute2 clang libclang-rt-dev llvm"
 
 missing=
 for package in $packages; do

@@ -19,6 +19,7 @@ endforeach()
 
 list(FILTER command_sources EXCLUDE REGEX "/main\\.c$")
 add_library_fuzzer(recording ${command_sources})
+target_link_options(fuzz_recording PRIVATE -Wl,--wrap=tw_schema_builtin)
 
 add_fuzzer(python)
 target_link_libraries(fuzz_python PRIVATE Python::Python)

@@ -6,6 +6,15 @@
 #include "cli/command.h"
 #include "support.h"
 
+/* After a bad frame the command would load every release, to see if one fits. That takes as long
+ * as a hundred inputs do. */
+/* NOLINTNEXTLINE(*-reserved-identifier,cert-dcl*,misc-use-internal-linkage) */
+const char *__wrap_tw_schema_builtin(size_t index)
+{
+    (void)index;
+    return NULL;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const struct {

@@ -14,8 +14,31 @@ import numpy as np
 from fuzz import messages
 from tokenwire import _export
 
-FIXTURES = Path(__file__).parents[1] / "tests/fixtures"
+ROOT = Path(__file__).parents[1]
+FIXTURES = ROOT / "tests/fixtures"
 OWN, OLD = b"\0", b"\1"  # as schema_numbered has them
+
+
+def _routed_messages() -> bytes:
+    """As JSON, the newest release's messages that a router looks into, with the least in each."""
+    least: dict[str, Any] = {
+        "int": 1,
+        "str": "a",
+        "bool": True,
+        "float": 0.5,
+        "list": [],
+        "array": [],
+    }
+    types = json.loads((ROOT / "schemas/1.0.1.json").read_text())["types"]
+    lines = []
+    for name, record in types.items():
+        if record.get("tag", "").startswith(
+            ("BatchTokenID", "BatchEmb", "Abort", "Active", "Pause")
+        ):
+            kinds = {f["name"]: f["type"] for f in record["fields"] if "default" not in f}
+            fields = {f: least.get(k if isinstance(k, str) else min(k)) for f, k in kinds.items()}
+            lines.append(_compact({"$type": name} | fields))
+    return b"\n".join(lines)
 
 
 def own_schema() -> dict[str, Any]:
@@ -89,6 +112,10 @@ def make(command: Path, schema_path: Path) -> dict[str, list[bytes]]:
     old_json = convert("decode", "0.5.18", old_stock)
     old_native = [*_split(convert("encode", "0.5.18", old_json, "--transport", "native"))]
 
+    new_json = _routed_messages()
+    new_native = [*_split(convert("encode", "1.0.1", new_json, "--transport", "native"))]
+    routed = [*old_native, *_batches(old_native)]
+
     small = [pickle.dumps(value) for value in messages.undeclared_values()]
     records = [msgspec.msgpack.encode(["R", "a", ["PickleWrapper", data]]) for data in small]
     files = [_recording([r, p]) for r, p in zip(records, small, strict=True)]
@@ -104,6 +131,8 @@ def make(command: Path, schema_path: Path) -> dict[str, list[bytes]]:
         "schema": [schema, *tagged(_compact(loose) + b"\0", stock + pickles[:8])],
         "recording": [bytes([reader]) + file for reader in range(6) for file in files],
         "json": tagged(OWN, own_json) + tagged(OLD, old_json.splitlines()),
-        "split": [bytes([rules]) + f for rules in (0, 2) for f in [*old_native, *_batches(old_native)]],
+        "split": tagged(b"\0", routed)
+        + tagged(b"\2", routed)
+        + tagged(b"\1", [*new_native, *_batches(new_native)]),
         "python": [bytes([codec]) + f for codec in (0, 1) for f in native + stock + pickles],
     }

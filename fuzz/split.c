@@ -45,6 +45,20 @@ static void check_line(void *context, tw_severity severity, const char *line)
     REQUIRE(strlen(line) > 0, "a line of the log says something");
 }
 
+/* Some for each rule. With all of a release's, making the router would take most of the time. */
+static const char *const names[] = {
+    "TokenizedGenerateReqInput",
+    "BatchTokenizedGenerateReqInput",
+    "AbortReq",
+    "BatchTokenIDOutput",
+    "BatchEmbeddingOutput",
+    "ActiveRanksOutput",
+    "TokenizerWorkerRegistrationReq",
+    "PauseGenerationReqInput",
+    "PauseContinueBroadcastReq",
+    "ElasticDrainClearReq",
+};
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const tw_router_io io = {
@@ -62,12 +76,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     host h = {schema, message != NULL};
     tw_message_free(message);
 
+    const tw_type *messages[TW_COUNT(names)];
+    size_t count = 0;
+    for (size_t i = 0; i < TW_COUNT(names); i++) {
+        messages[count] = tw_schema_find(schema, names[i]);
+        count += messages[count] != NULL;
+    }
     const tw_target targets[] = {{&h, .local = true}, {&h, .local = false}};
     const tw_router_options options = {
         .io = &io,
         .host = &h,
-        .messages = schema->records,
-        .message_count = schema->record_count,
+        .messages = messages,
+        .message_count = count,
         .limits = schema->limits,
         .targets = targets,
         .target_count = TW_COUNT(targets),

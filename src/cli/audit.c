@@ -77,6 +77,11 @@ static tw_span whole_pickle(tw_span bytes)
 static void count_fields(audit *a, const frame *f, tw_error *error)
 {
     tw_message *m = f->message;
+    const tw_path *paths = tw_sealed_paths(m);
+    if (!paths) {
+        (void)TW_NO_MEMORY(error);
+        return;
+    }
     const tw_sealed *last = NULL;
     tw_unpickler u = {0};
     for (const tw_sealed *s = m->sealed; s < m->sealed + m->sealed_count; s++) {
@@ -89,11 +94,11 @@ static void count_fields(audit *a, const frame *f, tw_error *error)
             tw_unpickler_reset(&u);
             tw_unpickler_init(&u, s->content, f->schema->limits, &failure);
         }
-        const tw_path path = tw_path_to((tw_value){m, f->schema->any, s->at, m->root.end});
-        count_pickle(a, f, &path, &u);
+        const tw_path *path = &paths[s - m->sealed];
+        count_pickle(a, f, path, &u);
         if (failure.status != TW_OK && error->status == TW_OK) {
             *error = failure;
-            tw_path_blame(&path, tw_message_title(m), false, error);
+            tw_path_blame(path, tw_message_title(m), false, error);
         }
         last = failure.status == TW_OK ? s : NULL;
     }

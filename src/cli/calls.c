@@ -71,11 +71,15 @@ static const tw_node *callee_of(const tw_node *call)
  * be read and call nothing. */
 static bool loads_plain_storage(const tw_schema *schema, const tw_node *call)
 {
+    static char plain, suspect;
     const tw_node *args = call->items[TW_CALL_ARGS];
     if (!tw_node_names(call->items[TW_CALL_CALLEE], "torch.storage._load_from_bytes") ||
         args->count != 1 || args->items[0]->kind != TW_NODE_BYTES)
         return false;
-    tw_span rest = args->items[0]->bytes;
+    tw_node *blob = args->items[0];
+    if (blob->user) /* any number of calls can share one, so its verdict is kept */
+        return blob->user == &plain;
+    tw_span rest = blob->bytes;
     bool is_plain = true;
     for (int i = 0; is_plain && i < STORAGE_PICKLES; i++) {
         tw_error error = {0};
@@ -85,6 +89,7 @@ static bool loads_plain_storage(const tw_schema *schema, const tw_node *call)
         rest = (tw_span){u.input.pos, tw_reader_left(&u.input)};
         tw_unpickler_reset(&u);
     }
+    blob->user = is_plain ? &plain : &suspect;
     return is_plain;
 }
 

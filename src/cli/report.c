@@ -9,6 +9,7 @@
 enum {
     MOST_COLUMNS = 12,
     GAP = 2,
+    WIDEST_COLUMN = 200, /* a longer cell juts out, or every row would be padded to its length */
 };
 
 /* Tallies */
@@ -110,7 +111,7 @@ static size_t measure_columns(const json_t *table, column *columns)
         for (column *c = columns; c < columns + count; c++) {
             cell = json_object_get(json_array_get(table, i), c->name);
             size_t width = print_cell(NULL, cell);
-            c->width = width > c->width ? width : c->width;
+            c->width = width > c->width && width <= WIDEST_COLUMN ? width : c->width;
             c->is_numeric |= json_is_number(cell);
         }
     }
@@ -123,7 +124,8 @@ static void print_row(const json_t *row, const column *columns, size_t count)
     size_t owed = 0; /* spaces, which are printed only if something follows */
     for (const column *c = columns; c < columns + count; c++) {
         const json_t *cell = json_object_get(row, c->name);
-        size_t slack = c->width - (row ? print_cell(NULL, cell) : strlen(c->name));
+        size_t width = row ? print_cell(NULL, cell) : strlen(c->name);
+        size_t slack = width < c->width ? c->width - width : 0;
         printf("%*s", (int)(owed + (c->is_numeric ? slack : 0)), "");
         if (row)
             print_cell(stdout, cell);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "message/convert.h"
+#include "message/flatten.h"
 #include "schema/describe.h"
 #include "json/value.h"
 
@@ -12,6 +13,8 @@
 
 enum {
     FORMAT_VERSION = 1,
+    MOST_TYPES = 4096,           /* a fingerprint takes time for each type that it reaches */
+    ROOM_FOR_DEFAULTS = 1 << 20, /* beyond the file's size: one default can repeat others */
 };
 
 typedef struct loader {
@@ -21,6 +24,7 @@ typedef struct loader {
     json_t *definitions;
     json_t *indexes; /* in `named`, by qualified name */
     tw_type **named;
+    size_t room; /* left for defaults */
     const tw_type *leaves[TW_KIND_COUNT];
 } loader;
 
@@ -280,12 +284,17 @@ static bool define(loader *l, size_t index, const char *name, json_t *definition
 /* The third pass */
 
 static bool keep_converted(loader *l, tw_conversion mode, const tw_type *type, tw_value value,
-                           tw_span *copy, tw_error *error)
+                           tw_span *copy)
 {
-    tw_writer w = tw_expansion_writer(l->schema, 0, error);
+    tw_writer w = tw_writer_on_heap(l->room, l->error), checked = w;
     tw_convert_value(l->schema, mode, type, value, &w);
-    bool ok = tw_writer_finish(&w) && keep(l, tw_written(&w), copy);
+    if (tw_writer_finish(&w)) /* for its depth, to which the defaults within it have added */
+        tw_flatten(tw_written(&w), l->schema->limits.max_depth, &checked);
+    bool ok = tw_writer_finish(&checked) && keep(l, tw_written(&checked), copy);
+    if (ok)
+        l->room -= copy->size;
     free(w.start);
+    free(checked.start);
     return ok;
 }
 
@@ -294,10 +303,14 @@ static bool read_default(loader *l, const tw_type *type, json_t *json, tw_span *
     tw_writer draft = tw_expansion_writer(l->schema, 0, l->error);
     (void)tw_json_to_draft(l->schema, type, json, &draft, &l->path);
     tw_message *value = tw_message_adopt(l->schema, &draft);
+    if (!value)
+        return false;
+    bool ok = keep_converted(l, TW_CONVERT_STRICT, type, value->root, fallback);
     /* Python lets a default break its annotation, as in `x: int = None`. */
-    bool ok = value &&
-              (keep_converted(l, TW_CONVERT_STRICT, type, value->root, fallback, &(tw_error){0}) ||
-               keep_converted(l, TW_CONVERT_EXACT, type, value->root, fallback, l->error));
+    if (l->error->status == TW_ERR_TYPE || l->error->status == TW_ERR_SCHEMA) {
+        tw_error_clear(l->error);
+        ok = keep_converted(l, TW_CONVERT_EXACT, type, value->root, fallback);
+    }
     tw_message_free(value);
     return ok;
 }
@@ -373,6 +386,9 @@ static bool read_schema(loader *l, json_t *root)
         return false;
     tw_schema *schema = l->schema;
     size_t count = json_object_size(l->definitions);
+    if (count > MOST_TYPES)
+        return TW_FAIL(l->error, TW_ERR_LIMIT, 0, "%zu types are over the limit of %d", count,
+                       MOST_TYPES);
     schema->limits = TW_DEFAULT_LIMITS;
     schema->any = leaf(l, TW_KIND_ANY);
     schema->records = allocate(l, count, sizeof(tw_type *));
@@ -387,7 +403,10 @@ tw_schema *tw_schema_parse(const char *json, size_t size, tw_error *error)
     if (error->status != TW_OK)
         return NULL;
     json_t *root = tw_json_parse((tw_span){(const uint8_t *)json, size}, error);
-    loader l = {.schema = calloc(1, sizeof(tw_schema)), .error = error, .indexes = json_object()};
+    loader l = {.schema = calloc(1, sizeof(tw_schema)),
+                .error = error,
+                .indexes = json_object(),
+                .room = ROOM_FOR_DEFAULTS + size};
     bool ok = root && (l.schema ? read_schema(&l, root) : TW_NO_MEMORY(error));
     json_decref(l.indexes);
     json_decref(root);

@@ -1,4 +1,25 @@
+#include <errno.h>
+
 #include "json/value.h"
+
+typedef struct source {
+    tw_span rest;
+    bool is_starved;
+} source;
+
+/* When jansson cannot store a byte of a token, it leaves it out and goes on. The only trace is
+ * errno, which the next number clears. So it gets one byte at a time, and errno is read between. */
+static size_t feed(void *buffer, size_t capacity, void *user)
+{
+    (void)capacity;
+    source *s = user;
+    s->is_starved |= errno == ENOMEM;
+    if (s->is_starved || s->rest.size == 0)
+        return 0;
+    *(uint8_t *)buffer = *s->rest.data++;
+    s->rest.size--;
+    return 1;
+}
 
 json_t *tw_json_parse(tw_span text, tw_error *error)
 {
@@ -6,9 +27,16 @@ json_t *tw_json_parse(tw_span text, tw_error *error)
     const size_t mark_size = sizeof mark - 1;
     size_t start = text.size >= mark_size && !memcmp(text.data, mark, mark_size) ? mark_size : 0;
 
+    source s = {start ? (tw_span){text.data + start, text.size - start} : text, false};
     json_error_t failure;
-    json_t *json = json_loadb(text.size ? (const char *)text.data + start : "", text.size - start,
-                              JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &failure);
+    errno = 0;
+    json_t *json = json_load_callback(
+        feed, &s, JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &failure);
+    if (s.is_starved || errno == ENOMEM) {
+        json_decref(json);
+        (void)TW_NO_MEMORY(error);
+        return NULL;
+    }
     if (!json)
         tw_error_set(error, TW_ERR_MALFORMED, start + (size_t)failure.position,
                      "bad JSON at line %d, column %d: %s", failure.line, failure.column,

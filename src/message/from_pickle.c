@@ -267,7 +267,8 @@ static void write_node(drafter *d, const tw_node *node)
     }
 }
 
-static void transcode(const tw_schema *schema, const tw_node *root, bool whole, tw_writer *w)
+/* Returns the size of the draft. */
+static size_t transcode(const tw_schema *schema, const tw_node *root, bool whole, tw_writer *w)
 {
     drafter d = {schema, tw_writer_on_heap(w->max_size, w->error)};
     write_node(&d, root);
@@ -281,7 +282,9 @@ static void transcode(const tw_schema *schema, const tw_node *root, bool whole, 
     } else if (whole) {
         tw_path_blame(&(tw_path){0}, tw_span_of("frame"), false, w->error);
     }
+    size_t size = tw_writer_size(&d.out);
     free(d.out.start);
+    return size;
 }
 
 void tw_pickle_to_frame(const tw_schema *schema, tw_span pickle, tw_writer *w)
@@ -296,9 +299,11 @@ void tw_pickle_to_frame(const tw_schema *schema, tw_span pickle, tw_writer *w)
     tw_unpickler_reset(&u);
 }
 
-void tw_pickle_to_value(const tw_schema *schema, tw_unpickler *u, tw_writer *w)
+size_t tw_pickle_to_value(const tw_schema *schema, tw_unpickler *u, tw_writer *w)
 {
     const tw_node *root = tw_unpickle(u);
-    if (root)
-        transcode(schema, root, false, w);
+    if (!root)
+        return 0;
+    size_t size = transcode(schema, root, false, w);
+    return size > root->weight ? size : root->weight;
 }

@@ -189,6 +189,7 @@ bool tw_message_check(tw_message *message, tw_error *error)
         if (error->status == TW_OK)
             *error = message->error;
         tw_error_clear(&message->error);
+        message->failed_opens = 0;
     }
     return error->status == TW_OK;
 }

@@ -49,7 +49,8 @@ struct tw_message {
 
     tw_sealed *sealed; /* in the order of their places */
     size_t sealed_count, sealed_capacity;
-    size_t opened_size; /* of those that are pickles, together */
+    size_t spent;          /* of the allowance for opening those that are pickles */
+    unsigned failed_opens; /* since the last check */
 
     tw_error error; /* of reads */
     tw_arena arena; /* for what reads must copy */

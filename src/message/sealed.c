@@ -6,6 +6,11 @@
 #include "message/from_pickle.h"
 #include "message/view.h"
 
+enum {
+    /* A failure can cost as much as the whole message, and only the first is reported. */
+    MOST_FAILED_OPENS = 3,
+};
+
 static int by_place(const void *place, const void *sealed)
 {
     uintptr_t wanted = (uintptr_t)place, at = (uintptr_t)((const tw_sealed *)sealed)->at;
@@ -58,10 +63,17 @@ static void open_pickles(tw_message *m, tw_sealed *wanted, tw_error *error)
             continue;
         /* All of a message's sealed values draw on one allowance. */
         tw_writer w = tw_expansion_writer(m->schema, m->body.size, error);
-        w.max_size -= m->opened_size;
-        tw_pickle_to_value(m->schema, &u, &w);
+        w.max_size -= m->spent;
+        size_t cost = tw_pickle_to_value(m->schema, &u, &w);
+        cost = cost > tw_writer_size(&w) ? cost : tw_writer_size(&w);
+        if (cost > w.max_size) {
+            tw_error_clear(error); /* it may be the writer's, whose limit is only what was left */
+            tw_error_set(error, TW_ERR_LIMIT, 0,
+                         "the message's pickles expand past the limit of %zu bytes together",
+                         w.max_size + m->spent);
+        }
         keep_opened(s, &w);
-        m->opened_size += s->opened.size < w.max_size ? s->opened.size : w.max_size;
+        m->spent += cost < w.max_size ? cost : w.max_size;
     }
     tw_unpickler_reset(&u);
     free(joined.start);
@@ -134,17 +146,54 @@ static TW_NOINLINE void open_now(tw_message *m, tw_sealed *sealed)
         open_pickles(m, sealed, &error);
     else
         open_extension(m, sealed, &error);
-    if (!sealed->opened.data)
-        tw_value_fail((tw_value){.message = m, .at = sealed->at}, error.status, "%s",
-                      error.message);
+    if (sealed->opened.data)
+        return;
+    m->failed_opens++;
+    tw_value_fail((tw_value){.message = m, .at = sealed->at}, error.status, "%s", error.message);
 }
 
 tw_value tw_unseal(tw_message *message, tw_sealed *sealed)
 {
-    if (!sealed->opened.data)
+    bool gave_up = message->failed_opens >= MOST_FAILED_OPENS && message->error.status != TW_OK;
+    if (!sealed->opened.data && !gave_up)
         open_now(message, sealed);
     tw_span opened = sealed->opened;
     if (!opened.data)
         return (tw_value){.message = message};
     return (tw_value){message, message->schema->any, opened.data, opened.data + opened.size};
+}
+
+/* Paths */
+
+typedef struct step {
+    const tw_cursor *cursor;
+    const struct step *outer;
+} step;
+
+static void find_paths(tw_value value, const step *way, tw_path *paths)
+{
+    const tw_sealed *sealed = tw_sealed_at(value);
+    if (sealed) {
+        tw_path *path = &paths[sealed - value.message->sealed];
+        for (; way && !path->cut; way = way->outer)
+            tw_path_cursor(path, way->cursor);
+        return;
+    }
+    tw_view view = tw_look(value);
+    if (view.kind == TW_VALUE_OBJECT)
+        find_paths(view.inner, way, paths);
+    if (view.kind < TW_VALUE_LIST || view.kind > TW_VALUE_STRUCT)
+        return;
+    for (tw_cursor c = tw_view_items(&view); tw_next(&c);) {
+        find_paths(c.key, &(step){&c, way}, paths);
+        find_paths(c.value, &(step){&c, way}, paths);
+    }
+}
+
+tw_path *tw_sealed_paths(tw_message *message)
+{
+    tw_path *paths = tw_arena_alloc(&message->arena, message->sealed_count, sizeof *paths);
+    if (paths)
+        find_paths(message->root, NULL, paths);
+    return paths;
 }

@@ -1,5 +1,7 @@
 #include "message/split.h"
 
+#include <inttypes.h>
+
 #include "wire/buffer.h"
 
 typedef enum column_kind {
@@ -31,7 +33,18 @@ typedef struct opener {
     tw_split *split;
     tw_arena *arena;
     tw_error *error;
+    uint64_t allowance; /* for the work that the frame's own bytes do not pay for */
 } opener;
+
+static bool spend(opener *o, uint64_t values)
+{
+    if (values > o->allowance)
+        return TW_FAIL(o->error, TW_ERR_LIMIT, 0,
+                       "the batch's columns expand past the limit of %" PRIu64 " values",
+                       tw_expansion_limit(o->split->shares.frame.size));
+    o->allowance -= values;
+    return true;
+}
 
 static void *allocate(opener *o, size_t count, size_t item_size)
 {
@@ -179,11 +192,13 @@ static bool open_column(opener *o, tw_reader *r, const tw_type *declared, bool i
     if (!tw_unwrap(&o->split->shares, r, &value))
         return false;
     *c = (column){.wrapped = value.wrapped, .form = value.form, .count = value.count};
+    const uint8_t *contents = r->pos;
     if (!open_contents(o, r, &value, owner_of(declared, &value), is_field, c))
         return false;
     if (value.elsewhere) {
+        size_t size = (size_t)(r->pos - contents);
         *r = start;
-        if (!tw_skip(r, 1))
+        if (!spend(o, size) || !tw_skip(r, 1))
             return false;
     }
     c->value = (tw_span){start.pos, (size_t)(r->pos - start.pos)};
@@ -238,6 +253,8 @@ static bool fit_to_rows(opener *o)
     const tw_split_layout *layout = &s->layout;
     for (size_t i = 0; i < layout->type->count; i++) {
         column *c = &s->columns[i];
+        if (c->kind == COLUMN_DICT && !spend(o, c->count / 2 * s->rows)) /* gaps become nils */
+            return false;
         if (i == layout->flat || c->kind != COLUMN_LIST)
             continue;
         if (i == layout->stacked && c->count == 1 && s->rows > 1) {
@@ -269,7 +286,7 @@ bool tw_split_open(tw_split *split, const tw_split_layout *layout, tw_span frame
         return false;
     split->name = token.bytes;
 
-    opener o = {split, arena, error};
+    opener o = {split, arena, error, tw_expansion_limit(frame.size)};
     split->columns = allocate(&o, type->count, sizeof *split->columns);
     bool ok = split->columns != NULL;
     for (size_t i = 0; ok && i < type->count; i++)

@@ -163,7 +163,7 @@ static const char *storage_dtype(const tw_node *storage_class)
 }
 
 /* Five pickles, of which the fourth names the storage; a 64-bit count; the data. */
-static bool read_storage(tw_span blob, tw_limits limits, tw_buffer *buffer)
+static bool read_storage(tw_span blob, tw_limits limits, tw_buffer *buffer, tw_error *failure)
 {
     tw_error error = {0};
     for (int i = 0; i < 5 && error.status == TW_OK; i++) {
@@ -179,6 +179,8 @@ static bool read_storage(tw_span blob, tw_limits limits, tw_buffer *buffer)
         blob = (tw_span){u.input.pos, tw_reader_left(&u.input)};
         tw_unpickler_reset(&u);
     }
+    if (error.status == TW_ERR_MEMORY)
+        return TW_NO_MEMORY(failure);
     if (error.status != TW_OK || blob.size < sizeof(uint64_t))
         return false;
     buffer->data = (tw_span){blob.data + sizeof(uint64_t), blob.size - sizeof(uint64_t)};
@@ -198,7 +200,7 @@ static bool write_tensor(tw_writer *w, const tw_node *args, bool has_dtype, tw_l
     const tw_node *blob = item(storage->items[TW_CALL_ARGS], 0, TW_NODE_BYTES);
     strided s = {.buffer.kind = TW_BUFFER_TENSOR, .offset = (uint64_t)offset->integer};
     size_t stride_count;
-    if (!blob || !read_storage(blob->bytes, limits, &s.buffer) ||
+    if (!blob || !read_storage(blob->bytes, limits, &s.buffer, w->error) ||
         !read_numbers(item(args, 2, TW_NODE_TUPLE), s.buffer.shape, &s.buffer.ndim) ||
         !read_numbers(item(args, 3, TW_NODE_TUPLE), s.strides, &stride_count) ||
         stride_count != s.buffer.ndim)

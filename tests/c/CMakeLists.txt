@@ -1,6 +1,6 @@
 find_package(cmocka CONFIG REQUIRED)
 
-# One program for each file, which mirrors a file of src/.
+# One program for each file, which mirrors a file of src/. Those in library/ test the whole.
 file(GLOB tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.c)
 foreach(source IN LISTS tests)
   string(REGEX REPLACE "(.*)/(.*)\\.c" "\\1_\\2" name ${source})
@@ -10,3 +10,11 @@ foreach(source IN LISTS tests)
   target_link_libraries(${name} PRIVATE tokenwire_internal ${CMOCKA_LIBRARIES})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+# These include library/heap.h.
+foreach(name IN ITEMS library_allocation_test library_growth_test)
+  target_link_options(${name} PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free)
+endforeach()
+
+find_package(Threads REQUIRED)
+target_link_libraries(library_threads_test PRIVATE Threads::Threads)

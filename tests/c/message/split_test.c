@@ -138,6 +138,49 @@ TEST(what_cannot_be_split_is_refused_with_its_cause)
     assert_refused(*state, "[2 'x 'y  [2 shared:2 1 [0 shared:2 1 [0  nil", "defined twice");
 }
 
+/* A dict of many columns: references to one long list, or empty lists in a long batch. */
+static void assert_wide_dict_refused(bench *b, bool by_reference)
+{
+    enum {
+        ROWS = 5000
+    };
+    tw_writer w = tw_writer_on_heap(TW_DEFAULT_LIMITS.max_frame, &b->error);
+    tw_write_header(&w, b->layout.type->fingerprint, 4);
+    tw_set_frame_flags(&w, TW_FLAG_SHARED);
+    tw_write_str(&w, b->layout.type->name);
+    tw_write_length(&w, TW_ARRAY, by_reference ? 2 : ROWS);
+    for (size_t i = 0; i < (by_reference ? 2 : ROWS); i++)
+        tw_write_nil(&w);
+    tw_write_form(&w, TW_FORM_SHARED, 2);
+    tw_write_uint(&w, 0);
+    tw_write_length(&w, TW_ARRAY, ROWS);
+    for (size_t i = 0; i < ROWS; i++)
+        tw_write_nil(&w);
+    tw_write_length(&w, TW_MAP, ROWS);
+    for (size_t key = 0; key < ROWS; key++) {
+        tw_write_uint(&w, key);
+        if (by_reference) {
+            tw_write_form(&w, TW_FORM_REF, 1);
+            tw_write_uint(&w, 0);
+        } else {
+            tw_write_length(&w, TW_ARRAY, 0);
+        }
+    }
+    assert_int_equal(part_of(b, written(&w), "1").size, 0);
+    assert_error(b->error, TW_ERR_LIMIT, "columns expand past the limit");
+    free(w.start);
+}
+
+TEST(columns_that_all_refer_to_one_long_list_are_refused)
+{
+    assert_wide_dict_refused(*state, true);
+}
+
+TEST(a_dict_whose_gaps_would_be_filled_past_the_limit_is_refused)
+{
+    assert_wide_dict_refused(*state, false);
+}
+
 TEST(a_damaged_batch_gives_an_error_or_whole_msgpack)
 {
     bench *b = *state;
@@ -178,6 +221,8 @@ int main(void)
         WITH_FIXTURE(a_shared_row_of_a_table_can_stand_anywhere),
         WITH_FIXTURE(a_column_that_refers_to_another_is_split_too),
         WITH_FIXTURE(what_cannot_be_split_is_refused_with_its_cause),
+        WITH_FIXTURE(columns_that_all_refer_to_one_long_list_are_refused),
+        WITH_FIXTURE(a_dict_whose_gaps_would_be_filled_past_the_limit_is_refused),
         WITH_FIXTURE(a_damaged_batch_gives_an_error_or_whole_msgpack),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

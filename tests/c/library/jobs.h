@@ -1,0 +1,141 @@
+/* The library's main paths, as jobs that can be run again and again, on any thread. */
+#ifndef TW_TESTS_LIBRARY_JOBS_H
+#define TW_TESTS_LIBRARY_JOBS_H
+
+#include "messages.h"
+#include "route/router.h"
+#include "schema/schema.h"
+
+typedef struct job {
+    const tw_schema *schema;
+    tw_span input;
+    tw_error error;
+    uint64_t digest; /* of all that it produced */
+} job;
+
+typedef void job_fn(job *j);
+
+static inline void digest(job *j, const void *bytes, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        j->digest = 31 * j->digest + ((const uint8_t *)bytes)[i];
+}
+
+static inline void digest_text(job *j, char *text)
+{
+    digest(j, text, text ? strlen(text) : 0);
+    tw_free(text);
+}
+
+static inline void digest_message(job *j, tw_message *message)
+{
+    digest_text(j, tw_to_json(tw_root(message), TW_JSON_TYPE, &j->error));
+    for (tw_format format = TW_FORMAT_PICKLE; format <= TW_FORMAT_NATIVE; format++) {
+        size_t size;
+        void *frame = tw_encode(message, format, &size, &j->error);
+        digest(j, frame, size);
+        tw_free(frame);
+    }
+    tw_message_free(message);
+}
+
+/* The input is a frame. */
+static inline void decode_job(job *j)
+{
+    digest_message(j, tw_decode(j->schema, j->input.data, j->input.size, &j->error));
+}
+
+/* These need the schema of 0.5.18. */
+
+static inline void build_job(job *j)
+{
+    tw_builder *b = tw_builder_new(j->schema, "SamplingParams");
+    tw_put_float(b, "temperature", 0);
+    tw_begin_list(b, "stop_token_ids");
+    tw_put_int(b, NULL, 7);
+    tw_end(b);
+    tw_begin_dict(b, "custom_params");
+    tw_put_str(b, "key", "value");
+    tw_end(b);
+    tw_message *built = tw_builder_finish(b, &j->error);
+    digest_message(j, tw_normalize_sampling(built, 100, NULL, NULL, &j->error));
+    tw_message_free(built);
+}
+
+static inline tw_delivery digest_sent(void *host, void *socket, tw_span frame, tw_error *error)
+{
+    (void)socket, (void)error;
+    digest(host, frame.data, frame.size);
+    return TW_DELIVERED;
+}
+
+static inline void *connect_to_job(void *host, const char *endpoint, tw_error *error)
+{
+    (void)endpoint, (void)error;
+    return host;
+}
+
+static inline uint64_t stopped_clock(void *host)
+{
+    (void)host;
+    return 1;
+}
+
+/* A router has no caller to tell, so it logs. */
+static inline void fail_on_warning(void *host, tw_severity severity, const char *line)
+{
+    if (severity != TW_SEVERITY_INFO)
+        tw_error_set(&((job *)host)->error, strstr(line, "memory") ? TW_ERR_MEMORY : TW_ERR_SYSTEM,
+                     0, "%s", line);
+}
+
+/* The input is a frame of batch_of. */
+static inline void route_job(job *j)
+{
+    static const tw_router_io io = {
+        .send = digest_sent,
+        .connect = connect_to_job,
+        .now = stopped_clock,
+        .log = fail_on_warning,
+    };
+    const tw_router_options options = {
+        .io = &io,
+        .host = j,
+        .messages = j->schema->records,
+        .message_count = j->schema->record_count,
+        .limits = j->schema->limits,
+    };
+    tw_router *router = tw_router_create(&options, &j->error);
+    if (router) {
+        tw_router_route(router, TW_FLOW_OUTPUTS, j->input);
+        tw_router_destroy(router);
+    }
+}
+
+/* A batch whose rows go to two workers by turns. */
+static inline tw_message *batch_of(const tw_schema *release, size_t rows)
+{
+    const tw_type *type = tw_schema_find(release, "BatchEmbeddingOutput");
+    tw_builder *b = tw_builder_new(release, tw_type_name(type));
+    for (size_t i = 0; i < type->count; i++) {
+        const tw_field *field = tw_type_field(type, i);
+        bool is_text = strstr(field->annotation, "list[str") == field->annotation;
+        bool is_number = strstr(field->annotation, "list[int") == field->annotation;
+        tw_begin_list(b, field->name);
+        for (size_t row = 0; row < rows && (is_text || is_number); row++) {
+            if (is_text)
+                tw_put_str(b, NULL, row % 2 ? "ipc://odd" : "ipc://even");
+            else
+                tw_put_uint(b, NULL, 1000 + row);
+        }
+        tw_end(b);
+        if (!is_text && !is_number && !field->required)
+            tw_put_none(b, field->name);
+    }
+    tw_error error = {0};
+    tw_message *batch = tw_builder_finish(b, &error);
+    assert_string_equal(error.message, "");
+    return batch;
+}
+
+#endif
