@@ -163,7 +163,7 @@ def test_one_long_id_does_not_pad_every_row_of_a_table():
 
 
 def chain(count, fields_for):
-    """Records, each of which but the first has the fields made for a reference to the one before."""
+    """Records whose fields are made from a reference to the record before."""
     types = {
         f"m.T{i}": {
             "kind": "record",
