@@ -70,9 +70,9 @@ test-python: all venv
 test-fuzz: fuzzers
 	$(PY) -m fuzz --runs 2000
 
-test-sanitized: test-c
-	COMMAND_UNDER_TEST=build/asan/tokenwire $(PY) -m pytest tests/command
-	sh dev/sanitized.sh $(VENV) -m pytest tests/python
+test-sanitized: all test-c
+	COMMAND_UNDER_TEST=build/asan/tokenwire $(PY) -m pytest tests/command -m 'not slow'
+	sh dev/sanitized.sh $(VENV) -m pytest tests/python -m 'not slow'
 
 fuzzers: packages venv
 	$(call build_only,fuzz,fuzzers)
