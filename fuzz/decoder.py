@@ -16,7 +16,7 @@ def _refuse(ref: _pool.SlotRef) -> NoReturn:
 
 
 # A pooled buffer names a process, and random bytes must not reach the others on this machine.
-_pool._core.Attachment = _refuse  # type: ignore[attr-defined,assignment,misc]
+_pool._core.Attachment = _refuse  # type: ignore[attr-defined]
 warnings.simplefilter("ignore")
 
 
@@ -26,7 +26,7 @@ def run(data: memoryview) -> None:
         return
     codec, frame = CODECS[data[0] % len(CODECS)], data[1:]
     with contextlib.suppress(tokenwire.DecodeError, tokenwire.EncodeError):
-        if frame[:1] == b"\x80":
+        if bytes(frame[:1]) == b"\x80":
             value = tokenwire.unwrap_from_pickle(tokenwire.PickleWrapper(bytes(frame)), codec=codec)
         else:
             value = codec.decode(frame)

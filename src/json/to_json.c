@@ -13,6 +13,7 @@ typedef struct printer {
     const tw_type *any;
     tw_error *error;
     tw_path path;
+    size_t values, most_values;
 } printer;
 
 static json_t *print_value(printer *p, const tw_type *type, tw_value value);
@@ -223,6 +224,11 @@ static TW_NOINLINE json_t *print_buffer(const tw_type *type, const tw_view *view
 
 static json_t *print_value(printer *p, const tw_type *type, tw_value value)
 {
+    if (++p->values > p->most_values) {
+        tw_error_set(p->error, TW_ERR_LIMIT, 0, "as JSON it expands past the limit of %zu values",
+                     p->most_values);
+        return NULL;
+    }
     /* Where a number is declared, an enum member or a numpy scalar is that number. */
     bool takes_objects = type->open || tw_has_option(type, TW_KIND_CLASS);
     tw_view view = takes_objects ? tw_look(value) : tw_look_through(value);
@@ -253,6 +259,8 @@ json_t *tw_json_of(tw_value value, unsigned flags, tw_error *error)
         return NULL;
     }
     printer p = {.any = value.message->schema->any, .error = error};
+    /* Tighter than tw_expansion_limit, since jansson takes up to 300 bytes for a value. */
+    p.most_values = ((size_t)1 << 20) + 16 * value.message->frame.size;
     json_t *json = view.kind == TW_VALUE_STRUCT ? print_struct(&p, &view, flags & TW_JSON_TYPE)
                                                 : print_value(&p, value.type, value);
     if (!json && error->status == TW_OK) {

@@ -107,6 +107,11 @@ def test_the_library_refuses_a_frame(frame, reason):
     assert reason in done.stdout.decode(), done.stderr
 
 
+def test_a_small_frame_that_keeps_the_limit_is_still_too_much_to_print():
+    done = capped(BINARY, "decode", *SCHEMA, stdin=join(doubling_frame(22)))
+    assert "as JSON it expands past the limit" in done.stderr
+
+
 def test_a_length_that_lies_costs_no_memory():
     done = capped(BINARY, "decode", *SCHEMA, stdin=struct.pack("<I", 2**31) + b"x")
     assert "cut short" in done.stderr
