@@ -74,7 +74,8 @@ test-sanitized: all test-c
 	COMMAND_UNDER_TEST=build/asan/tokenwire $(PY) -m pytest tests/command -m 'not slow'
 	sh dev/sanitized.sh $(VENV) -m pytest tests/python -m 'not slow'
 
-fuzzers: packages venv
+fuzzers: venv
+	@sh dev/packages.sh clang libclang-rt-dev llvm
 	$(call build_only,fuzz,fuzzers)
 
 fuzz: fuzzers

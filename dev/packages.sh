@@ -1,9 +1,10 @@
 #!/bin/sh
-# Installs the system packages that the C library, the tests and the benchmarks need.
+# Installs the system packages that the C library, the tests and the benchmarks need, and any
+# that the arguments name.
 set -eu
 
 packages="build-essential cmake pkg-config libzmq3-dev libjansson-dev libcmocka-dev libmsgpack-dev
-          curl jq iproute2 clang libclang-rt-dev llvm"
+          curl jq iproute2 $*"
 
 missing=
 for package in $packages; do

@@ -1,8 +1,7 @@
 /* Hands each input to decoder.py, in an interpreter that finds everything by PYTHONPATH. */
 #include <Python.h>
 
-int LLVMFuzzerInitialize(int *argc, char ***argv);
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+#include "target.h"
 
 static PyObject *decoder;
 

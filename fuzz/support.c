@@ -37,13 +37,12 @@ const tw_schema *schema_numbered(size_t number)
     return schemas[number];
 }
 
-/* Has the sanitizer check that all of it can be read. */
+/* Has the sanitizer check that both its ends can be read. */
 static void touch(const void *data, size_t size)
 {
-    static uint8_t sink[MAX_FRAME * sizeof(int64_t)];
+    const volatile uint8_t *bytes = data;
     if (size > 0)
-        memcpy(sink, data, size);
-    __asm__ volatile("" : : "r"(sink) : "memory");
+        (void)(bytes[0] + bytes[size - 1]);
 }
 
 static void read_value(tw_value value)

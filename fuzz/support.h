@@ -4,6 +4,7 @@
 
 #include <tokenwire/tokenwire.h>
 
+#include "target.h"
 #include "wire/base.h"
 
 enum {
@@ -11,8 +12,6 @@ enum {
     MAX_FRAME = 64 << 10, /* so that an input which expands is soon done with */
     NOT_FOR_CORPUS = -1,
 };
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 /* A property that does not hold is a finding, as a crash is. */
 #define REQUIRE(condition, detail) ((condition) ? (void)0 : report_finding(#condition, detail))

@@ -54,8 +54,8 @@ static void assert_linear(const char *name, writer_fn *write, job_fn *run)
     tw_schema_free(release);
     print_message("%s: time x%.1f, memory x%.1f\n", name, large.seconds / usual.seconds,
                   large.bytes / usual.bytes);
-    assert_true(large.bytes <= MOST_MEMORY_GROWTH * usual.bytes);
-    assert_true(large.seconds <= MOST_TIME_GROWTH * usual.seconds);
+    assert_true(large.bytes <= (double)MOST_MEMORY_GROWTH * usual.bytes);
+    assert_true(large.seconds <= (double)MOST_TIME_GROWTH * usual.seconds);
 }
 
 #define ASSERT_LINEAR(write, run) assert_linear(#write ", " #run, write, run)
