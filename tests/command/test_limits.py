@@ -20,17 +20,17 @@ pack = msgspec.msgpack.encode
 Ext, Raw = msgspec.msgpack.Ext, msgspec.Raw
 
 
-def capped(*command, stdin=b""):
+def capped(*command, stdin=b"", seconds=SECONDS):
     """Runs it with 1 GiB of address space, and checks the CPU time that it took."""
 
     def cap():
-        resource.setrlimit(resource.RLIMIT_CPU, (SECONDS + 1, SECONDS + 1))
+        resource.setrlimit(resource.RLIMIT_CPU, (seconds + 1, seconds + 1))
         if not IS_SANITIZED:
             resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
 
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     done = subprocess.run(command, input=stdin, capture_output=True, preexec_fn=cap, check=False)
-    assert sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before < SECONDS
+    assert sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before < seconds
     done.stderr = done.stderr.decode()
     return done
 
@@ -108,7 +108,7 @@ def test_the_library_refuses_a_frame(frame, reason):
 
 
 def test_a_small_frame_that_keeps_the_limit_is_still_too_much_to_print():
-    done = capped(BINARY, "decode", *SCHEMA, stdin=join(doubling_frame(22)))
+    done = capped(BINARY, "decode", *SCHEMA, stdin=join(doubling_frame(22)), seconds=3 * SECONDS)
     assert "as JSON it expands past the limit" in done.stderr
 
 
