@@ -1,7 +1,5 @@
 #include "pool/pooled.h"
 
-#include "pool/attachment.h"
-
 bool tw_has_pooled(tw_span frame)
 {
     const tw_reader r = tw_reader_of(frame, NULL);
@@ -12,9 +10,9 @@ bool tw_has_pooled(tw_span frame)
 }
 
 /* The slot goes back even if the writer has failed: nobody else will claim it. */
-static void copy_slot(const tw_slot_ref *ref, bool takes, tw_writer *w)
+static void copy_slot(tw_senders *senders, const tw_slot_ref *ref, bool takes, tw_writer *w)
 {
-    tw_attachment *pool = tw_attach(ref, w->error);
+    tw_attachment *pool = tw_senders_find(senders, ref, w->error);
     if (!pool)
         return;
     const void *data =
@@ -23,10 +21,9 @@ static void copy_slot(const tw_slot_ref *ref, bool takes, tw_writer *w)
         tw_write_bin(w, (tw_span){data, ref->size});
     if (data && takes)
         tw_slot_release(pool, ref);
-    tw_detach(pool);
 }
 
-static void copy_frame(tw_span frame, bool takes_slots, tw_writer *w)
+static void copy_frame(tw_senders *senders, tw_span frame, bool takes_slots, tw_writer *w)
 {
     tw_reader r = tw_reader_of(frame, w->error);
     const uint8_t *copied = r.pos;
@@ -43,19 +40,41 @@ static void copy_frame(tw_span frame, bool takes_slots, tw_writer *w)
             r = at;
             if (!tw_next_slot_ref(&r, &ref))
                 return;
-            copy_slot(&ref, takes_slots, w);
+            copy_slot(senders, &ref, takes_slots, w);
             copied = r.pos;
         }
     }
     tw_write_raw(w, (tw_span){copied, (size_t)(r.end - copied)});
 }
 
+bool tw_inline_slots(tw_senders *senders, tw_span frame, tw_writer *w)
+{
+    copy_frame(senders, frame, true, w);
+    return tw_writer_finish(w);
+}
+
+void tw_release_slots(tw_senders *senders, tw_span frame)
+{
+    /* A writer that has failed writes nothing. */
+    tw_error failed = {.status = TW_ERR_LIMIT};
+    tw_writer nowhere = tw_writer_on_heap(0, &failed);
+    if (tw_has_pooled(frame))
+        copy_frame(senders, frame, true, &nowhere);
+}
+
+static void copy_once(tw_span frame, bool takes_slots, tw_writer *w)
+{
+    tw_senders senders = {0};
+    copy_frame(&senders, frame, takes_slots, w);
+    tw_senders_reset(&senders);
+}
+
 void tw_inline_pooled(tw_span frame, tw_writer *w)
 {
-    copy_frame(frame, true, w);
+    copy_once(frame, true, w);
 }
 
 void tw_copy_pooled(tw_span frame, tw_writer *w)
 {
-    copy_frame(frame, false, w);
+    copy_once(frame, false, w);
 }

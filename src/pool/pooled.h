@@ -1,8 +1,11 @@
-/* A Python sender on the same host leaves large buffers in its shared memory. */
+/* A Python sender on the same host leaves large buffers in its shared memory.
+ *
+ * A reference to a slot is good for one receiver on this host. For any other the bytes must go into
+ * the frame, and if there is none the slot must be let go. */
 #ifndef TW_POOL_POOLED_H
 #define TW_POOL_POOLED_H
 
-#include "wire/native.h"
+#include "pool/senders.h"
 
 /* Whether the header of a native frame says that it has such buffers. */
 bool tw_has_pooled(tw_span frame);
@@ -13,5 +16,11 @@ void tw_inline_pooled(tw_span frame, tw_writer *w);
 
 /* The same, but the slots stay on offer, so the frame can still be delivered. */
 void tw_copy_pooled(tw_span frame, tw_writer *w);
+
+/* tw_inline_pooled for a receiver of many frames. It finishes the writer. */
+bool tw_inline_slots(tw_senders *senders, tw_span frame, tw_writer *w);
+
+/* Gives back the slots of a frame that nobody will read. Some may have been used up already. */
+void tw_release_slots(tw_senders *senders, tw_span frame);
 
 #endif

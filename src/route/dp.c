@@ -189,7 +189,7 @@ static bool finish_scaling(tw_passage *p)
 {
     int64_t first, count;
     tw_span direction = tw_envelope_text(&p->envelope, TW_LABEL_DIRECTION);
-    bool joined = !tw_span_equal(direction, tw_span_of("shrink"));
+    bool joined = !tw_span_is(direction, "shrink");
     if (!read_int(p, TW_LABEL_SLOT_OFFSET, &first) || !read_int(p, TW_LABEL_SLOT_COUNT, &count) ||
         !tw_balancer_scale(&p->router->balancer, first, count, joined, &p->error))
         return false;

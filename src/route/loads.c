@@ -38,11 +38,6 @@ static bool read_timestamp(tw_reader *r, double *timestamp)
     return true;
 }
 
-static bool is(tw_token key, const char *name)
-{
-    return tw_span_equal(key.bytes, tw_span_of(name));
-}
-
 bool tw_load_parse(tw_span snapshot, size_t *rank, tw_load *load, tw_error *error)
 {
     *rank = 0;
@@ -53,13 +48,14 @@ bool tw_load_parse(tw_span snapshot, size_t *rank, tw_load *load, tw_error *erro
     for (size_t i = 0; ok && i < map.count; i++) {
         if (!tw_expect(&r, TW_STR, "a key", &key))
             return false;
-        if (is(key, "timestamp"))
+        if (tw_span_is(key.bytes, "timestamp"))
             ok = read_timestamp(&r, &load->timestamp);
-        else if (is(key, "dp_rank"))
+        else if (tw_span_is(key.bytes, "dp_rank"))
             ok = add_count(&r, rank);
-        else if (is(key, "num_running_reqs") || is(key, "num_waiting_reqs"))
+        else if (tw_span_is(key.bytes, "num_running_reqs") ||
+                 tw_span_is(key.bytes, "num_waiting_reqs"))
             ok = add_count(&r, &load->requests);
-        else if (is(key, "num_total_tokens"))
+        else if (tw_span_is(key.bytes, "num_total_tokens"))
             ok = add_count(&r, &load->tokens);
         else
             ok = tw_skip(&r, 1);

@@ -53,8 +53,7 @@ static bool is_list(const place *value)
 
 static bool is_text(const place *value, const char *text)
 {
-    return value->head.token.family == TW_STR &&
-           tw_span_equal(value->head.token.bytes, tw_span_of(text));
+    return value->head.token.family == TW_STR && tw_span_is(value->head.token.bytes, text);
 }
 
 /* Python's `not value`, for what a request may hold. */

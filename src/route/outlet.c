@@ -132,7 +132,7 @@ static bool deliver_inlined(tw_outlets *all, tw_outlet *outlet, tw_span frame, b
 static bool send_frame(tw_outlets *all, tw_outlet *outlet, tw_span frame, bool may_hold)
 {
     bool claims_slots = outlet->target.local && !all->io->from_native;
-    if (!claims_slots && tw_frame_has_slots(frame))
+    if (!claims_slots && tw_has_pooled(frame))
         return deliver_inlined(all, outlet, frame, may_hold);
     return deliver(all, outlet, frame, may_hold);
 }

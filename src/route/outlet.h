@@ -5,8 +5,8 @@
 #ifndef TW_ROUTE_OUTLET_H
 #define TW_ROUTE_OUTLET_H
 
+#include "pool/pooled.h"
 #include "route/names.h"
-#include "route/pooled.h"
 #include "route/router.h"
 
 typedef struct tw_held_frame {

@@ -63,7 +63,7 @@ static void label_fields(tw_meaning *meaning)
     for (tw_label label = 0; label < TW_LABEL_COUNT; label++) {
         meaning->field[label] = TW_SPLIT_NO_FIELD;
         for (size_t i = 0; meaning->type && i < meaning->type->count; i++) {
-            if (tw_span_equal(meaning->type->members[i].name, tw_span_of(label_names[label]))) {
+            if (tw_span_is(meaning->type->members[i].name, label_names[label])) {
                 meaning->field[label] = i;
                 meaning->labels[i] = label;
             }

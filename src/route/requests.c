@@ -37,7 +37,7 @@ static bool announce_pause(tw_passage *p, bool paused)
     }
     /* In this mode the worker aborts the requests itself, and the scheduler runs on. */
     tw_span mode = tw_envelope_text(&p->envelope, TW_LABEL_MODE);
-    if (!paused || !tw_span_equal(mode, tw_span_of("abort")))
+    if (!paused || !tw_span_is(mode, "abort"))
         relay(p, p->frame);
     return true;
 }

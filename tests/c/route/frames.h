@@ -11,7 +11,7 @@
 
 static inline bool word_is(tw_span word, const char *text)
 {
-    return tw_span_equal(word, tw_span_of(text));
+    return tw_span_is(word, text);
 }
 
 static inline tw_form form_named(tw_span name)
