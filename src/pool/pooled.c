@@ -53,13 +53,18 @@ bool tw_inline_slots(tw_senders *senders, tw_span frame, tw_writer *w)
     return tw_writer_finish(w);
 }
 
-void tw_release_slots(tw_senders *senders, tw_span frame)
+void tw_release_slots_in(tw_senders *senders, tw_span values)
 {
     /* A writer that has failed writes nothing. */
     tw_error failed = {.status = TW_ERR_LIMIT};
     tw_writer nowhere = tw_writer_on_heap(0, &failed);
+    copy_frame(senders, values, true, &nowhere);
+}
+
+void tw_release_slots(tw_senders *senders, tw_span frame)
+{
     if (tw_has_pooled(frame))
-        copy_frame(senders, frame, true, &nowhere);
+        tw_release_slots_in(senders, frame);
 }
 
 static void copy_once(tw_span frame, bool takes_slots, tw_writer *w)

@@ -23,4 +23,7 @@ bool tw_inline_slots(tw_senders *senders, tw_span frame, tw_writer *w);
 /* Gives back the slots of a frame that nobody will read. Some may have been used up already. */
 void tw_release_slots(tw_senders *senders, tw_span frame);
 
+/* The same for some of the values of a frame. */
+void tw_release_slots_in(tw_senders *senders, tw_span values);
+
 #endif

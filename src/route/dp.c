@@ -27,7 +27,7 @@ static void refresh_loads(tw_router *router)
 /* Requests */
 
 /* Tells the client, who would otherwise wait for ever. */
-static void refuse(tw_router *router, const tw_envelope *request, tw_span frame, const char *reason)
+static void refuse(tw_router *router, const tw_envelope *request, const char *reason)
 {
     const tw_span texts[TW_LABEL_COUNT] = {
         [TW_LABEL_RID] = tw_envelope_text(request, TW_LABEL_RID),
@@ -35,7 +35,8 @@ static void refuse(tw_router *router, const tw_envelope *request, tw_span frame,
         [TW_LABEL_REASON] = tw_span_of(reason),
     };
     tw_note_unrouted(router, request->meaning, texts[TW_LABEL_RID], reason);
-    tw_release_slots(&router->outlets.senders, frame);
+    if (request->flags & TW_FLAG_POOLED)
+        tw_release_slots_in(&router->outlets.senders, request->fields);
 
     const tw_meaning *abort = router->protocol.by_role[TW_ROLE_ABORT];
     if (!abort || texts[TW_LABEL_RID].size == 0) /* an empty id would match every request */
@@ -90,7 +91,7 @@ static void dispatch(tw_router *router, const tw_envelope *request, tw_span fram
             tw_error_set(&reason, TW_ERR_SYSTEM, 0, "data-parallel rank %zu is down", rank);
     }
     if (reason.status != TW_OK)
-        refuse(router, request, frame, reason.message);
+        refuse(router, request, reason.message);
 }
 
 static bool dispatch_batch(tw_passage *p)
@@ -105,10 +106,14 @@ static bool dispatch_batch(tw_passage *p)
             return false;
     }
     while (requests.left > 0) {
-        if (!tw_requests_next(&requests, &p->router->protocol, &request) ||
-            !tw_envelope_write(&request, tw_passage_redraft(p)))
+        if (!tw_requests_next(&requests, &p->router->protocol, &request))
             return false;
-        dispatch(p->router, &request, tw_passage_draft(p));
+        if (tw_envelope_write(&request, tw_passage_redraft(p))) {
+            dispatch(p->router, &request, tw_passage_draft(p));
+        } else {
+            refuse(p->router, &request, p->error.message);
+            tw_error_clear(&p->error);
+        }
     }
     return true;
 }
@@ -150,7 +155,7 @@ static void refuse_held(tw_router *router)
             tw_passage p;
             if (tw_passage_open(&p, router, (tw_span){held->data, held->size}) &&
                 p.envelope.meaning->role == TW_ROLE_REQUEST && tw_passage_read(&p))
-                refuse(router, &p.envelope, p.frame, "its data-parallel rank went down");
+                refuse(router, &p.envelope, "its data-parallel rank went down");
             else
                 tw_outlets_drop(&router->outlets, p.frame, "its data-parallel rank went down");
             tw_passage_close(&p);

@@ -89,6 +89,11 @@ static bool transmit(tw_outlets *all, const tw_outlet *outlet, tw_span frame)
 
 static void hold(tw_outlets *all, tw_outlet *outlet, tw_span frame)
 {
+    if (outlet->held_size + sizeof(tw_held_frame) + frame.size > all->limits.max_frame &&
+        outlet->first_held) {
+        tw_outlets_drop(all, frame, "its peer is not connected, and too much waits for it already");
+        return;
+    }
     tw_held_frame *held = malloc(sizeof *held + frame.size);
     if (!held) {
         tw_outlets_drop(all, frame, "no memory to hold it until its peer connects");
@@ -98,6 +103,7 @@ static void hold(tw_outlets *all, tw_outlet *outlet, tw_span frame)
     memcpy(held->data, frame.data, frame.size);
     *(outlet->first_held ? &outlet->last_held->next : &outlet->first_held) = held;
     outlet->last_held = held;
+    outlet->held_size += sizeof *held + frame.size;
     all->held++;
 }
 
@@ -152,6 +158,7 @@ tw_held_frame *tw_outlet_take_held(tw_outlets *all, tw_outlet *outlet)
     tw_held_frame *held = outlet->first_held;
     if (held) {
         outlet->first_held = held->next;
+        outlet->held_size -= sizeof *held + held->size;
         all->held--;
     }
     return held;

@@ -19,8 +19,9 @@ typedef struct tw_outlet {
     tw_target target;
     struct tw_outlet *next;
     tw_held_frame *first_held, *last_held;
-    bool registered; /* a tokenizer worker that hears of each pause */
-    size_t *rows;    /* its share of the batch that is being split */
+    size_t held_size; /* in bytes, which the frame limit bounds */
+    bool registered;  /* a tokenizer worker that hears of each pause */
+    size_t *rows;     /* its share of the batch that is being split */
     size_t row_count;
 } tw_outlet;
 

@@ -1,9 +1,14 @@
 #include "route/passage.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
+
+#include "wire/weight.h"
 
 enum {
     MAX_QUOTED = 80, /* bytes of an id in the log */
+    /* Bytes are cheap to pass on, and a whole batch of requests may share one image. */
+    BYTES_PER_VALUE = 16,
 };
 
 bool tw_passage_open(tw_passage *p, tw_router *router, tw_span frame)
@@ -12,6 +17,7 @@ bool tw_passage_open(tw_passage *p, tw_router *router, tw_span frame)
     p->router = router;
     p->frame = frame;
     p->arena = (tw_arena){0};
+    p->scattered = 0;
     p->inlined = p->draft = tw_writer_on_heap(options->limits.max_frame, &p->error);
     tw_error_clear(&p->error);
 
@@ -33,9 +39,37 @@ void tw_passage_close(tw_passage *p)
     free(p->draft.start);
 }
 
+/* The most bytes that the parts of a frame may come to. */
+static uint64_t byte_limit(const tw_passage *p)
+{
+    return BYTES_PER_VALUE * tw_expansion_limit(p->frame.size);
+}
+
+static bool too_large(tw_passage *p)
+{
+    return TW_FAIL(&p->error, TW_ERR_LIMIT, 0,
+                   "what its parts share expands it past the limit of %" PRIu64
+                   " values or %" PRIu64 " bytes",
+                   tw_expansion_limit(p->frame.size), byte_limit(p));
+}
+
+/* A shared value is read, hashed or copied again for each request or row that refers to it. */
+static bool check_weight(tw_passage *p)
+{
+    tw_weight weight;
+    if (!(p->envelope.flags & TW_FLAG_SHARED))
+        return true;
+    if (!tw_weigh(p->frame, p->router->options.limits.max_depth, &weight, &p->error))
+        return false;
+    return (weight.values <= tw_expansion_limit(p->frame.size) && weight.bytes <= byte_limit(p)) ||
+           too_large(p);
+}
+
 bool tw_passage_read(tw_passage *p)
 {
-    return tw_shares_index(&p->shares, p->frame, p->envelope.flags, p->router->options.limits,
+    bool has_parts = p->envelope.meaning->role == TW_ROLE_REQUEST_BATCH;
+    return (!has_parts || check_weight(p)) &&
+           tw_shares_index(&p->shares, p->frame, p->envelope.flags, p->router->options.limits,
                            &p->arena, &p->error) &&
            tw_envelope_read(&p->envelope, &p->shares, &p->error);
 }
@@ -73,7 +107,8 @@ void tw_note_unrouted(tw_router *router, const tw_meaning *meaning, tw_span rid,
 bool tw_passage_open_rows(tw_passage *p, tw_split *split)
 {
     tw_split_layout layout = tw_layout_of_rows(p->envelope.meaning);
-    return tw_split_open(split, &layout, p->frame, p->router->options.limits, &p->arena, &p->error);
+    return check_weight(p) &&
+           tw_split_open(split, &layout, p->frame, p->router->options.limits, &p->arena, &p->error);
 }
 
 /* Where the rows of a batch go. */
@@ -131,6 +166,9 @@ static bool send_rows(tw_passage *p, tw_split *split, tw_outlet *outlet, const s
         return false;
     if (!tw_split_write(split, rows, count, tw_passage_redraft(p)))
         return false;
+    p->scattered += tw_writer_size(&p->draft); /* each part repeats the fields that have no rows */
+    if (p->scattered > byte_limit(p))
+        return too_large(p);
     tw_outlet_send(&p->router->outlets, outlet, tw_passage_draft(p));
     return true;
 }

@@ -38,6 +38,7 @@ typedef struct tw_passage {
     tw_arena arena;
     tw_writer inlined; /* the frame, if it had to lose its pooled buffers */
     tw_writer draft;   /* the last message that was made from it */
+    size_t scattered;  /* the bytes of all such messages */
     tw_error error;
 } tw_passage;
 

@@ -93,10 +93,15 @@ static bool repeat_early_abort(tw_passage *p, const tw_envelope *request)
     };
     if (!tw_early_aborts_take(&router->early_aborts, texts[TW_LABEL_RID], tw_router_now(router)))
         return true;
-    if (!tw_compose(router->protocol.by_role[TW_ROLE_ABORT], texts, TW_LABEL_NONE,
-                    tw_passage_redraft(p)))
-        return false;
-    relay(p, tw_passage_draft(p));
+    if (tw_compose(router->protocol.by_role[TW_ROLE_ABORT], texts, TW_LABEL_NONE,
+                   tw_passage_redraft(p))) {
+        relay(p, tw_passage_draft(p));
+    } else {
+        /* The request has gone, so it must not be dropped: that would take back its buffers. */
+        tw_note_unrouted(router, router->protocol.by_role[TW_ROLE_ABORT], texts[TW_LABEL_RID],
+                         p->error.message);
+        tw_error_clear(&p->error);
+    }
     return true;
 }
 

@@ -1,18 +1,14 @@
 /* Frames written as text, and a small protocol in SGLang's shape, for the tests of routing.
  *
- * Words stand for tokens: 7, -7, nil, true, false, 'text, #bytes, [3 for an array of three items,
- * {2 for a map of two pairs, and shared:2 or the like for a form of two items. */
+ * Words stand for tokens: 7, -7, ~0.5 for a float32, nil, true, false, 'text, #bytes, [3 for an
+ * array of three items, {2 for a map of two pairs, and shared:2 or the like for a form of two
+ * items. */
 #ifndef TW_TESTS_ROUTE_FRAMES_H
 #define TW_TESTS_ROUTE_FRAMES_H
 
 #include "schema/type.h"
 #include "support.h"
 #include "wire/native.h"
-
-static inline bool word_is(tw_span word, const char *text)
-{
-    return tw_span_is(word, text);
-}
 
 static inline tw_form form_named(tw_span name)
 {
@@ -23,7 +19,7 @@ static inline tw_form form_named(tw_span name)
         [TW_FORM_POOLED] = "pooled",
     };
     tw_form form = TW_FORM_POOLED;
-    while (form > TW_FORM_NONE && !(names[form] && word_is(name, names[form])))
+    while (form > TW_FORM_NONE && !(names[form] && tw_span_is(name, names[form])))
         form--;
     assert_int_not_equal(form, TW_FORM_NONE);
     return form;
@@ -40,15 +36,21 @@ static inline unsigned write_word(tw_writer *w, tw_span word)
         tw_write_bin(w, rest);
     } else if (*text == '[' || *text == '{') {
         tw_write_length(w, *text == '[' ? TW_ARRAY : TW_MAP, strtoul(text + 1, NULL, 10));
+    } else if (*text == '~') {
+        const float value = strtof(text + 1, NULL);
+        uint32_t bits;
+        memcpy(&bits, &value, sizeof bits);
+        if (tw_reserve(w, TW_MAX_HEAD))
+            w->pos = tw_pack_head(w->pos, TW_MP_FLOAT32, sizeof bits, bits);
     } else if (colon) {
         tw_form form = form_named((tw_span){word.data, (size_t)(colon - text)});
         tw_write_form(w, form, strtoul(colon + 1, NULL, 10));
         return form == TW_FORM_SHARED   ? TW_FLAG_SHARED
                : form == TW_FORM_POOLED ? TW_FLAG_POOLED
                                         : 0;
-    } else if (word_is(word, "nil")) {
+    } else if (tw_span_is(word, "nil")) {
         tw_write_nil(w);
-    } else if (word_is(word, "true") || word_is(word, "false")) {
+    } else if (tw_span_is(word, "true") || tw_span_is(word, "false")) {
         tw_write_bool(w, *text == 't');
     } else if (*text == '-') {
         tw_write_int(w, strtoll(text, NULL, 10));

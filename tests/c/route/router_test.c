@@ -168,11 +168,16 @@ static void route(host *h, tw_flow flow, message type, const char *fields)
     tw_router_route(router_of(h), flow, frame_of(&h->arena, h->messages[type], fields));
 }
 
-static void assert_got(host *h, size_t peer, message type, const char *fields)
+static void assert_got_frame(host *h, size_t peer, tw_span expected)
 {
     tw_span frame = {0};
     assert_true(receive_frame(h, &h->peers[peer], &frame));
-    assert_span_equal(frame, frame_of(&h->arena, h->messages[type], fields));
+    assert_span_equal(frame, expected);
+}
+
+static void assert_got(host *h, size_t peer, message type, const char *fields)
+{
+    assert_got_frame(h, peer, frame_of(&h->arena, h->messages[type], fields));
 }
 
 static void assert_no_more(host *h)
@@ -331,6 +336,177 @@ TEST(a_detokenizer_is_chosen_by_the_crc_of_the_id)
     assert_got(h, 1, FREEZE, "nil");
 }
 
+/* A frame that has only the first `count` fields. */
+static tw_span shortened(host *h, message type, size_t count, const char *fields)
+{
+    tw_type shorter = *h->messages[type];
+    shorter.count = count;
+    return frame_of(&h->arena, &shorter, fields);
+}
+
+TEST(fields_that_are_left_out_at_the_end_are_nil)
+{
+    host *h = *state;
+    route(h, TW_FLOW_DP, BATCH,
+          "[2 [2 'TokenizedGenerateReqInput 'a [5 'TokenizedGenerateReqInput 'b nil ~0.5 0");
+    assert_got_frame(h, 0, shortened(h, REQUEST, 1, "'a"));
+    assert_got_frame(h, 0, shortened(h, REQUEST, 4, "'b nil ~0.5 0"));
+    tw_router_route(h->router, TW_FLOW_DP, shortened(h, REQUEST, 1, "'c"));
+    assert_got_frame(h, 1, shortened(h, REQUEST, 1, "'c"));
+
+    tw_router_route(h->router, TW_FLOW_OUTPUTS, shortened(h, OUTPUT, 2, "[2 'a 'b [2 'w0 'w1"));
+    assert_got(h, TARGETS, OUTPUT, "[1 'a [1 'w0 nil");
+    assert_got(h, TARGETS + 1, OUTPUT, "[1 'b [1 'w1 nil");
+
+    for (size_t i = 0; i < (size_t)MESSAGES * TW_FLOW_COUNT; i++)
+        tw_router_route(h->router, i % TW_FLOW_COUNT, shortened(h, i / TW_FLOW_COUNT, 0, ""));
+    tw_router_route(h->router, TW_FLOW_DP, shortened(h, BATCH, 0, ""));
+    assert_says(h->last_log, "batch is missing");
+}
+
+TEST(a_narrow_float_keeps_its_width_in_a_part)
+{
+    host *h = *state;
+    route(h, TW_FLOW_OUTPUTS, OUTPUT, "[2 'a 'b [2 'w0 'w1 [2 ~0.5 [1 ~2");
+    assert_got(h, TARGETS, OUTPUT, "[1 'a [1 'w0 [1 ~0.5");
+    assert_got(h, TARGETS + 1, OUTPUT, "[1 'b [1 'w1 [1 [1 ~2");
+}
+
+/* Words, for frames that are too long to spell. */
+typedef struct phrase {
+    const char *words;
+    size_t times;
+} phrase;
+
+static void route_long(host *h, tw_flow flow, message type, const phrase *phrases)
+{
+    tw_error error = {0};
+    tw_writer w = tw_writer_on_heap(SIZE_MAX / 2, &error);
+    for (; phrases->words; phrases++) {
+        for (size_t i = 0; i < phrases->times; i++)
+            tw_write_raw(&w, tw_span_of(phrases->words));
+    }
+    tw_write_raw(&w, (tw_span){(const uint8_t *)"", 1});
+    route(h, flow, type, (const char *)w.start);
+    free(w.start);
+}
+
+#define MEBIBYTE                                                                                   \
+    {                                                                                              \
+        "0123456789abcdef", 1 << 16                                                                \
+    }
+#define A_REQUEST " [6 'TokenizedGenerateReqInput 'r nil "
+
+static tw_delivery discard_frame(void *context, void *socket, tw_span frame, tw_error *error)
+{
+    (void)context, (void)socket, (void)frame, (void)error;
+    return TW_DELIVERED;
+}
+
+static const tw_router_counters *count_only(host *h)
+{
+    static tw_router_io io;
+    io = *h->options.io;
+    io.send = discard_frame;
+    h->options.io = &io;
+    return tw_router_count(router_of(h));
+}
+
+TEST(requests_may_share_a_large_tensor_but_not_without_bound)
+{
+    host *h = *state;
+    const tw_router_counters *counters = count_only(h);
+    phrase batch[] = {{"[256", 1},
+                      {A_REQUEST "shared:2 1 tensor:3 [1 1048576 'uint8 #", 1},
+                      MEBIBYTE,
+                      {" nil nil", 1},
+                      {A_REQUEST "ref:1 1 nil nil", 255},
+                      {0}};
+    route_long(h, TW_FLOW_DP, BATCH, batch);
+    route_long(h, TW_FLOW_REQUESTS, BATCH, batch);
+    assert_int_equal(counters->sent, 256 + 1);
+
+    batch[0].words = "[1000";
+    batch[4].times = 999;
+    route_long(h, TW_FLOW_DP, BATCH, batch);
+    assert_int_equal(counters->sent, 256 + 1);
+    assert_says(h->last_log, "expands it past the limit");
+}
+
+TEST(references_cannot_make_a_router_read_a_value_without_bound)
+{
+    host *h = *state;
+    const tw_router_counters *counters = count_only(h);
+    route_long(h, TW_FLOW_REQUESTS, BATCH,
+               (phrase[]){{"[10001 shared:2 1" A_REQUEST "[10000", 1},
+                          {" 0", 10000},
+                          {" nil nil", 1},
+                          {" ref:1 1", 10000},
+                          {0}});
+    route_long(
+        h, TW_FLOW_DETOKENIZERS, OUTPUT,
+        (phrase[]){{"[1000 shared:2 1 '", 1}, MEBIBYTE, {" ref:1 1", 999}, {" nil nil", 1}, {0}});
+    assert_int_equal(counters->dropped, 2);
+    assert_says(h->last_log, "expands it past the limit");
+}
+
+TEST(what_goes_into_every_part_of_a_batch_is_bounded_too)
+{
+    host *h = *state;
+    h->options.row_by_row = true;
+    const tw_router_counters *counters = count_only(h);
+    route_long(
+        h, TW_FLOW_OUTPUTS, OUTPUT,
+        (phrase[]){
+            {"[1000", 1}, {" 'r", 1000}, {" [1000", 1}, {" 'w0", 1000}, {" #", 1}, MEBIBYTE, {0}});
+    assert_in_range(counters->sent, 256, 520);
+    assert_says(h->last_log, "expands it past the limit");
+}
+
+TEST(no_more_than_the_frame_limit_waits_for_one_peer)
+{
+    host *h = *state;
+    h->options.limits.max_frame = 1000;
+    for (int round = 0; round < 2; round++) {
+        h->peers[0].absent = true;
+        for (int i = 0; i < 100; i++)
+            route(h, TW_FLOW_DP, REQUEST, "'r nil nil 0 nil");
+        assert_says(h->last_log, "too much waits for it");
+        h->peers[0] = (queue){0};
+        assert_true(tw_router_run(h->router, 0));
+        assert_in_range(h->peers[0].count, 10, 25);
+    }
+}
+
+TEST(a_request_that_cannot_be_cut_from_its_batch_is_aborted_alone)
+{
+    host *h = *state;
+    h->options.limits.max_frame = 1000;
+    route_long(h, TW_FLOW_DP, BATCH,
+               (phrase[]){{"[2 [6 'TokenizedGenerateReqInput 'a 'w0 table:102 'LongName [0", 1},
+                          {" [0", 100},
+                          {" nil nil" A_REQUEST "shared:2 1 [0 nil nil", 1},
+                          {0}});
+    assert_int_equal(h->peers[TARGETS].count, 1);
+    assert_says(h->last_log, "of a: the frame is larger than the limit");
+    assert_got(h, 0, REQUEST, "'r nil shared:2 1 [0 nil nil");
+}
+
+TEST(a_request_that_was_relayed_is_not_dropped_if_its_abort_cannot_be_repeated)
+{
+    host *h = *state;
+    char fields[300] = "rid http_worker_ipc abort_message ?from_non_owner";
+    for (size_t size = strlen(fields); size + 3 < sizeof fields; size += 2)
+        fields[size] = ' ', fields[size + 1] = 'x';
+    h->messages[ABORT] = define_record(&h->types, "AbortReq", fields);
+    h->options.limits.max_frame = 100;
+    tw_router_route(router_of(h), TW_FLOW_REQUESTS, shortened(h, ABORT, 4, "'r nil nil true"));
+    route(h, TW_FLOW_REQUESTS, REQUEST, "'r nil nil nil nil");
+    assert_int_equal(tw_router_count(h->router)->sent, 2);
+    assert_int_equal(tw_router_count(h->router)->dropped, 0);
+    assert_says(h->last_log, "cannot route AbortReq of r");
+}
+
 TEST(a_pooled_buffer_is_inlined_only_for_a_remote_peer)
 {
     host *h = *state;
@@ -407,6 +583,14 @@ int main(void)
         WITH_FIXTURE(an_early_abort_is_repeated_unless_an_output_shows_that_it_was_not),
         WITH_FIXTURE(a_field_that_no_rule_names_is_split_with_the_rest),
         WITH_FIXTURE(a_detokenizer_is_chosen_by_the_crc_of_the_id),
+        WITH_FIXTURE(fields_that_are_left_out_at_the_end_are_nil),
+        WITH_FIXTURE(a_narrow_float_keeps_its_width_in_a_part),
+        WITH_FIXTURE(requests_may_share_a_large_tensor_but_not_without_bound),
+        WITH_FIXTURE(references_cannot_make_a_router_read_a_value_without_bound),
+        WITH_FIXTURE(what_goes_into_every_part_of_a_batch_is_bounded_too),
+        WITH_FIXTURE(no_more_than_the_frame_limit_waits_for_one_peer),
+        WITH_FIXTURE(a_request_that_cannot_be_cut_from_its_batch_is_aborted_alone),
+        WITH_FIXTURE(a_request_that_was_relayed_is_not_dropped_if_its_abort_cannot_be_repeated),
         WITH_FIXTURE(a_pooled_buffer_is_inlined_only_for_a_remote_peer),
         WITH_FIXTURE(messages_that_lack_what_routing_needs_are_refused_at_the_start),
         WITH_FIXTURE(no_damaged_frame_stops_a_router),
