@@ -1,6 +1,6 @@
 #include "message/runs.h"
 
-#include "wire/buffer.h"
+#include "message/mould.h"
 #include "wire/utf8.h"
 
 #define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
@@ -9,13 +9,19 @@ enum {
     WORD = sizeof(uint64_t),
     /* A value is looked at only with this much input left, so that heads need no bounds checks. */
     MARGIN = 16,
+    /* A mould is given up once this many more values have missed it than have fitted. */
+    PATIENCE = 12,
 };
 
 /* From here on a `const uint8_t *` result is the end of the value at `p`, or NULL. */
 
 TW_INLINE const uint8_t *pass_text(const uint8_t *text, size_t size, const uint8_t *end)
 {
-    return size <= (size_t)(end - text) && tw_is_ascii((tw_span){text, size}) ? text + size : NULL;
+    uint64_t word;
+    memcpy(&word, text, WORD);
+    if (size < WORD && !(word & EACH_BYTE(0x80) & (((uint64_t)1 << 8 * size) - 1)))
+        return text + size;
+    return size <= (size_t)(end - text) && tw_is_utf8((tw_span){text, size}) ? text + size : NULL;
 }
 
 TW_INLINE const uint8_t *pass_scalar(const uint8_t *p, const uint8_t *end, unsigned plain)
@@ -27,11 +33,13 @@ TW_INLINE const uint8_t *pass_scalar(const uint8_t *p, const uint8_t *end, unsig
         /* Counters and token ids change width at random, so this part must not branch. */
         unsigned step = first - TW_MP_UINT8;
         bool is_tiny = (uint8_t)(first - TW_MP_NEGATIVE) < TW_MP_FIXMAP + 32;
-        if ((unsigned)is_tiny | (unsigned)(step < 4))
+        if ((unsigned)is_tiny | (unsigned)(step <= TW_MP_INT64 - TW_MP_UINT8))
             return p + 1 + ((size_t)!is_tiny << (step & 3));
     }
     if (first == TW_MP_FLOAT64)
         return plain & TW_BIT(TW_FLOAT) ? p + 1 + sizeof(double) : NULL;
+    if (first == TW_MP_FLOAT32)
+        return plain & TW_BIT(TW_FLOAT) ? p + 1 + sizeof(float) : NULL;
     if (first == TW_MP_TRUE || first == TW_MP_FALSE)
         return plain & TW_BIT(TW_BOOL) ? p + 1 : NULL;
     if (!(plain & TW_BIT(TW_STR)))
@@ -63,20 +71,35 @@ TW_INLINE const uint8_t *pass_tokens(const uint8_t *p, const uint8_t *end)
 static const uint8_t *pass_inner(const uint8_t *p, const uint8_t *end, const tw_type *owner,
                                  unsigned levels);
 
-/* A list of up to 15 items, or a record that is an array of as many. `levels` counts this one. */
+TW_INLINE bool may_have(const tw_type *owner, tw_kind kind, size_t count)
+{
+    if (kind == TW_KIND_LIST)
+        return true;
+    if (kind == TW_KIND_FIXED_TUPLE)
+        return count == owner->count;
+    for (size_t i = count; i < owner->count; i++) {
+        if (!tw_defaults_to_nil(owner, i))
+            return false;
+    }
+    return count <= owner->count && owner->tag.size == 0;
+}
+
+/* A list, a fixed tuple or a record that is a short array. `levels` counts this one. */
 TW_INLINE const uint8_t *pass_short(const uint8_t *p, const uint8_t *end, const tw_type *owner,
                                     tw_kind kind, unsigned levels)
 {
     size_t count = (size_t)*p++ - TW_MP_FIXARRAY;
-    bool is_record = kind == TW_KIND_RECORD;
-    if (count > 15 || (is_record && (count != owner->count || owner->tag.size > 0)))
+    if (count > TW_RUN_WIDTH || !may_have(owner, kind, count))
         return NULL;
-    for (size_t i = 0; p && i < count; i++) {
-        const tw_type *type = owner->members[is_record ? i : 0].type;
+    const tw_member *members = owner->members;
+    for (size_t i = 0; i < count; i++) {
+        const tw_type *type = members[kind == TW_KIND_LIST ? 0 : i].type;
         if (end - p < MARGIN)
             return NULL;
         const uint8_t *next = pass_scalar(p, end, type->plain);
-        p = next ? next : pass_inner(p, end, type->owner[TW_ARRAY], levels - 1);
+        if (!next && !(next = pass_inner(p, end, type->owner[TW_ARRAY], levels - 1)))
+            return NULL;
+        p = next;
     }
     return p;
 }
@@ -91,45 +114,98 @@ static const uint8_t *pass_inner(const uint8_t *p, const uint8_t *end, const tw_
     return owner->kind == TW_KIND_RECORD ? pass_short(p, end, owner, TW_KIND_RECORD, levels) : NULL;
 }
 
-/* Whether the word is eight values of one byte each that the type admits. */
-TW_INLINE bool is_eight_values(uint64_t word, unsigned plain, bool is_list)
+/* Runs. `kind` is that of the type's owner of arrays. Each call has a constant one, and so gets
+ * loops of its own. */
+
+typedef struct run {
+    const uint8_t *pos, *end;
+    const tw_type *type;
+    size_t left; /* values */
+} run;
+
+TW_INLINE bool pass_one(run *r, tw_kind kind)
 {
+    if (r->left == 0 || r->end - r->pos < MARGIN)
+        return false;
+    const uint8_t *next = NULL;
+    if (kind == TW_KIND_ARRAY)
+        next = pass_tokens(r->pos, r->end);
+    else if (kind != TW_KIND_NIL)
+        next = pass_short(r->pos, r->end, r->type->owner[TW_ARRAY], kind, TW_RUN_LEVELS);
+    if (!next && !(next = pass_scalar(r->pos, r->end, r->type->plain)))
+        return false;
+    r->pos = next;
+    r->left--;
+    return true;
+}
+
+/* Whether the word is eight values of one byte each that the type admits. */
+TW_INLINE bool is_eight_values(uint64_t word, const tw_type *type, tw_kind kind)
+{
+    const unsigned plain = type->plain;
     if (plain & TW_BIT(TW_INT) && !(word & EACH_BYTE(0x80)))
         return true;
     if (plain & TW_BIT(TW_BOOL) && (word & EACH_BYTE(0xfe)) == EACH_BYTE(TW_MP_FALSE))
         return true;
+    if (kind != TW_KIND_NIL && kind != TW_KIND_ARRAY && word == EACH_BYTE(TW_MP_FIXARRAY))
+        return may_have(type->owner[TW_ARRAY], kind, 0);
     return (plain & TW_BIT(TW_NIL) && word == EACH_BYTE(TW_MP_NIL)) ||
-           (plain & TW_BIT(TW_STR) && word == EACH_BYTE(TW_MP_FIXSTR)) ||
-           (is_list && word == EACH_BYTE(TW_MP_FIXARRAY));
+           (plain & TW_BIT(TW_STR) && word == EACH_BYTE(TW_MP_FIXSTR));
 }
 
-/* `kind` is that of the type's owner of arrays. Each call has a constant one, and so gets a loop of
- * its own. */
+TW_INLINE void pass_words(run *r, tw_kind kind)
+{
+    for (uint64_t word; r->left >= WORD && r->end - r->pos >= WORD; r->left -= WORD) {
+        memcpy(&word, r->pos, WORD);
+        if (!is_eight_values(word, r->type, kind))
+            break;
+        r->pos += WORD;
+    }
+}
+
+/* Returns how many values fitted. */
+TW_INLINE size_t pass_fitting(run *r, const tw_mould *mould, size_t size)
+{
+    const size_t before = r->left;
+    for (; r->left > 0 && r->end - r->pos >= TW_MOULD_SIZE && tw_mould_fits(mould, r->pos);
+         r->left--)
+        r->pos += size;
+    return before - r->left;
+}
+
+/* Casts a mould whenever two values of one size have come in a row without fitting. */
+TW_INLINE void pass_alike(run *r, tw_kind kind)
+{
+    tw_mould mould;
+    size_t mould_size = 0, last_size = 0;
+    for (size_t patience = PATIENCE; patience > 0; patience--) {
+        const uint8_t *value = r->pos;
+        if (r->end - value < TW_MOULD_SIZE || !pass_one(r, kind))
+            return;
+        size_t size = (size_t)(r->pos - value);
+        if (size == last_size && size <= TW_MOULD_SIZE && r->left >= PATIENCE) {
+            tw_mould_cast(&mould, (tw_span){value, size});
+            mould_size = size;
+        }
+        size_t fitted = mould_size ? pass_fitting(r, &mould, mould_size) : 0;
+        /* A miss is a mispredicted branch, which costs what two fits save. */
+        patience += fitted / 3;
+        last_size = fitted ? 0 : size;
+    }
+}
+
 TW_INLINE size_t pass_run(const uint8_t **pos, const uint8_t *end, const tw_type *type,
                           size_t count, tw_kind kind)
 {
-    const uint8_t *p = *pos;
-    const unsigned plain = type->plain;
-    size_t left = count;
-    for (uint64_t word; left >= WORD && end - p >= WORD; left -= WORD, p += WORD) {
-        memcpy(&word, p, WORD);
-        if (!is_eight_values(word, plain, kind == TW_KIND_LIST))
-            break;
-    }
-    for (; left > 0 && end - p >= MARGIN; left--) {
-        const uint8_t *next = NULL;
-        if (kind == TW_KIND_ARRAY)
-            next = pass_tokens(p, end);
-        else if (kind != TW_KIND_NIL)
-            next = pass_short(p, end, type->owner[TW_ARRAY], kind, TW_RUN_LEVELS);
-        if (!next)
-            next = pass_scalar(p, end, plain);
-        if (!next)
-            break;
-        p = next;
-    }
-    *pos = p;
-    return count - left;
+    run r = {*pos, end, type, count};
+    pass_words(&r, kind);
+    /* The typecode of token ids is text that must not change, and a number needs no mould. */
+    if (kind != TW_KIND_ARRAY && (kind != TW_KIND_NIL || type->plain & TW_BIT(TW_STR)))
+        pass_alike(&r, kind);
+    while (pass_one(&r, kind))
+        continue;
+    *pos = r.pos;
+    return count - r.left;
 }
 
 size_t tw_pass_run(const uint8_t **pos, const uint8_t *end, const tw_type *type, size_t count)
@@ -138,6 +214,8 @@ size_t tw_pass_run(const uint8_t **pos, const uint8_t *end, const tw_type *type,
     switch (owner ? owner->kind : TW_KIND_NIL) {
     case TW_KIND_LIST:
         return pass_run(pos, end, type, count, TW_KIND_LIST);
+    case TW_KIND_FIXED_TUPLE:
+        return pass_run(pos, end, type, count, TW_KIND_FIXED_TUPLE);
     case TW_KIND_RECORD:
         return pass_run(pos, end, type, count, TW_KIND_RECORD);
     case TW_KIND_ARRAY:

@@ -6,6 +6,7 @@
 #include "message/path.h"
 #include "message/runs.h"
 #include "wire/utf8.h"
+#include "wire/weight.h"
 
 #define FAIL_AT(v, at, status, ...)                                                                \
     TW_FAIL((v)->in.error, status, (size_t)((at) - (v)->in.start), __VA_ARGS__)
@@ -14,9 +15,10 @@ typedef struct validator {
     tw_reader in;
     tw_message *message;
     const tw_type *any;
-    bool stock, quick;
+    bool stock, quick, in_table;
     unsigned levels_left;
     size_t group;
+    uint64_t growth;    /* of the frame, if its tables were spelled out */
     tw_verdict stopped; /* why, if not for an error */
     tw_path path;
 } validator;
@@ -132,10 +134,10 @@ static bool wrong_count(validator *v, const tw_type *record, size_t count)
                           record->name.data, count, v->message->schema->name, record->count);
 }
 
-/* A stock sender may leave out defaults at the end. */
+/* A sender may leave out defaults at the end: a stock one any, a native one those that are nil. */
 static bool check_fields(validator *v, const tw_type *record, size_t count, bool is_root)
 {
-    if (count > record->count || (count < record->count && !v->stock))
+    if (count > record->count)
         return wrong_count(v, record, count);
     if (!enter(v))
         return false;
@@ -147,6 +149,8 @@ static bool check_fields(validator *v, const tw_type *record, size_t count, bool
             return false;
     }
     for (size_t i = count; i < record->count; i++) {
+        if (!v->stock && !tw_defaults_to_nil(record, i))
+            return wrong_count(v, record, count);
         if (!check_left_out(v, record, i))
             return false;
     }
@@ -261,9 +265,100 @@ static TW_NOINLINE bool check_extension(validator *v, const uint8_t *at, const t
                .at = at, .content = ext->bytes, .is_extension = true, .ext_type = ext->ext_type});
 }
 
+/* Tables and shared values */
+
+/* How large the body may become. */
+static uint64_t flat_limit(const tw_message *m)
+{
+    uint64_t limit = tw_expansion_limit(m->body.size);
+    return limit < m->schema->limits.max_frame ? limit : m->schema->limits.max_frame;
+}
+
+/* Weighs the frame first, so that one which is too large is refused before it takes any memory. */
+static TW_COLD bool stop_to_flatten(validator *v)
+{
+    const tw_message *m = v->message;
+    tw_weight weight;
+    if (!tw_weigh(m->body, m->schema->limits.max_depth, &weight, v->in.error))
+        return false;
+    if (weight.bytes > flat_limit(m))
+        return TW_READER_FAIL(&v->in, TW_ERR_LIMIT,
+                              "shared references and tables expand a frame of %zu bytes past the "
+                              "limit of %" PRIu64,
+                              m->body.size, flat_limit(m));
+    v->stopped = TW_NOT_FLAT;
+    return false;
+}
+
+/* A row stands for an object whose state is a dict, so its values lie two levels down. */
+static bool check_row(validator *v, size_t width)
+{
+    tw_token token;
+    tw_form_head head;
+    if (!tw_read_head(&v->in, &token, &head))
+        return false;
+    if (token.family == TW_NIL)
+        return true;
+    if (head.form == TW_FORM_ANY)
+        return enter(v) && check_value(v, v->any) && leave(v);
+    if (token.family != TW_ARRAY || head.form != TW_FORM_NONE || token.count != width)
+        return stop_to_flatten(v);
+    return enter(v) && check_items(v, v->any, width) && leave(v);
+}
+
+static bool check_rows(validator *v, size_t width, size_t count)
+{
+    /* To the fast path, a row is a tuple of undeclared values, or None. */
+    tw_member cells[TW_RUN_WIDTH];
+    for (size_t i = 0; i < TW_RUN_WIDTH; i++)
+        cells[i].type = v->any;
+    const tw_type tuple = {.kind = TW_KIND_FIXED_TUPLE, .count = width, .members = cells};
+    const tw_type row = {.plain = TW_BIT(TW_NIL), .owner[TW_ARRAY] = &tuple};
+
+    bool quick = v->quick && v->levels_left >= TW_RUN_LEVELS;
+    for (size_t i = 0; i < count; i++) {
+        if (quick)
+            i += tw_pass_run(&v->in.pos, v->in.end, &row, count - i);
+        if (i < count && !check_row(v, width))
+            return tw_path_index(&v->path, i);
+    }
+    return true;
+}
+
+/* A table of plain rows, where a list may stand, is left as it is until it is read. */
+static TW_NOINLINE bool check_table(validator *v, const uint8_t *at, const tw_type *type,
+                                    size_t rows)
+{
+    tw_message *m = v->message;
+    const tw_type *owner = type->owner[TW_ARRAY];
+    if (v->in_table || (owner && owner->kind != TW_KIND_LIST && owner->kind != TW_KIND_WRAPPED))
+        return stop_to_flatten(v);
+
+    const uint8_t *head = v->in.pos;
+    tw_span name;
+    tw_token keys;
+    if (!read_name(v, "a class name", &name) ||
+        !tw_expect(&v->in, TW_ARRAY, "a table's keys", &keys))
+        return false;
+    for (size_t i = 0; i < keys.count; i++) {
+        if (!read_name(v, "a table's key", &name))
+            return false;
+    }
+    v->growth += rows * tw_row_growth((size_t)(v->in.pos - head));
+    if (m->body.size + v->growth > flat_limit(m))
+        return stop_to_flatten(v);
+
+    v->in_table = true;
+    if (!enter(v) || !check_rows(v, keys.count, rows))
+        return false;
+    v->in_table = false;
+    return leave(v) &&
+           tw_tables_add(&m->tables, (tw_span){at, (size_t)(v->in.pos - at)}, v->in.error);
+}
+
 /* Values */
 
-static bool check_form(validator *v, const uint8_t *at, size_t count)
+static bool check_form(validator *v, const uint8_t *at, const tw_type *type, size_t count)
 {
     tw_form_head head;
     tw_token token;
@@ -294,12 +389,12 @@ static bool check_form(validator *v, const uint8_t *at, size_t count)
         return read_name(v, "a class name", &name) && enter(v) && check_value(v, v->any) &&
                leave(v);
     case TW_FORM_PICKLE:
-        return check_pickle(v, at);
+        return v->in_table ? stop_to_flatten(v) : check_pickle(v, at);
     case TW_FORM_TABLE:
+        return check_table(v, at, type, head.count - 2);
     case TW_FORM_SHARED:
     case TW_FORM_REF:
-        v->stopped = TW_NOT_FLAT;
-        return false;
+        return stop_to_flatten(v);
     default:
         if (head.form != TW_FORM_MESSAGE || head.fingerprint == 0)
             return FAIL_AT(v, at, TW_ERR_MALFORMED, "this form cannot stand for a value");
@@ -357,7 +452,7 @@ static bool check_value(validator *v, const tw_type *type)
     if (token.family == TW_EXT)
         return check_extension(v, at, type, &token);
     if (token.family == TW_ARRAY && tw_at_form(&v->in, token.count))
-        return check_form(v, at, token.count);
+        return check_form(v, at, type, token.count);
 
     const tw_type *owner = type->owner[token.family];
     if (!owner && v->stock && !tw_admits_unowned(type, &token))
@@ -448,7 +543,7 @@ tw_verdict tw_validate(tw_message *message, tw_pace pace, tw_error *error)
     };
     message->root = (tw_value){message, schema->any, v.in.start, v.in.end};
     message->type = NULL;
-    message->indexed = message->sealed_count = 0;
+    message->indexed = message->sealed_count = message->tables.count = 0;
 
     if (check_frame(&v) && tw_expect_end(&v.in))
         return TW_VALID;

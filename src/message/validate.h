@@ -10,7 +10,7 @@
 typedef enum tw_verdict {
     TW_INVALID,
     TW_VALID,
-    TW_NOT_FLAT,      /* it stopped at a table or a shared form: see message/flatten.h */
+    TW_NOT_FLAT,      /* it needs message/flatten.h, and is not too large for that */
     TW_WRAPPED_WHOLE, /* the frame is one wrapper, and the message's `pickle` is its content */
 } tw_verdict;
 
@@ -20,7 +20,7 @@ typedef enum tw_pace {
     TW_VALIDATE_PLAINLY, /* token by token */
 } tw_pace;
 
-/* Validates the message's body, and sets its root, type, field index and sealed values. */
+/* Validates the message's body, and sets its root, type, field index, sealed values and tables. */
 tw_verdict tw_validate(tw_message *message, tw_pace pace, tw_error *error);
 
 #endif

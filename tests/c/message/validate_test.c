@@ -55,8 +55,44 @@ TEST(references_cannot_expand_without_bound)
             tw_write_uint(&w, id - 1);
         }
     }
-    assert_refused(written(&w), TW_ERR_LIMIT, "limit");
+    assert_refused(written(&w), TW_ERR_LIMIT, "shared references and tables expand");
     free(w.start);
+}
+
+/* A list of one value of a mebibyte, or a table with a key as long, and `count` uses of it. */
+static tw_error decode_repeats(tw_form form, size_t count)
+{
+    static const uint8_t large[1 << 20];
+    tw_error error = {0};
+    tw_writer w = tw_writer_on_heap(SIZE_MAX / 2, &error);
+    tw_write_header(&w, 0, 1);
+    if (form == TW_FORM_TABLE) {
+        tw_write_form(&w, form, 2 + count);
+        tw_write_raw(&w, SPAN("\xa1m\x91"));
+    } else {
+        tw_write_length(&w, TW_ARRAY, 1 + count);
+        tw_write_form(&w, form, 2);
+        tw_write_uint(&w, 0);
+    }
+    tw_write_str(&w, (tw_span){large, sizeof large});
+    for (size_t i = 0; i < count; i++)
+        tw_write_raw(&w, form == TW_FORM_TABLE ? SPAN("\x91\x00") : SPAN("\x92\xd4T\x0e\x00"));
+
+    /* Nothing is spelled out until this has passed. */
+    tw_message message = {.schema = schema, .frame = written(&w), .body = written(&w)};
+    (void)tw_validate(&message, TW_VALIDATE_QUICKLY, &error);
+    tw_message_reset(&message);
+    free(w.start);
+    return error;
+}
+
+TEST(shared_bytes_are_weighed_before_they_are_copied)
+{
+    for (tw_form form = TW_FORM_TABLE; form <= TW_FORM_SHARED; form++) {
+        assert_int_equal(decode_repeats(form, 30).status, TW_OK);
+        const tw_error error = decode_repeats(form, 33);
+        assert_error(error, TW_ERR_LIMIT, "shared references and tables expand a frame of 1048");
+    }
 }
 
 static bool is_valid(const tw_schema *release, tw_span frame, tw_pace pace)
@@ -146,6 +182,7 @@ int main(void)
         cmocka_unit_test(what_is_no_message_of_the_schema_is_refused),
         cmocka_unit_test(the_limits_are_those_of_the_schema),
         cmocka_unit_test(references_cannot_expand_without_bound),
+        cmocka_unit_test(shared_bytes_are_weighed_before_they_are_copied),
         cmocka_unit_test(a_damaged_frame_is_refused_or_safe_and_both_paces_agree),
         cmocka_unit_test(both_paces_agree_on_each_change_to_long_runs),
     };
