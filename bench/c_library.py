@@ -1,4 +1,4 @@
-"""libtokenwire's validation beside msgpack-c's unpack, which checks no types, on stock frames."""
+"""libtokenwire's validation and builder beside msgpack-c, which checks no types."""
 
 import importlib.metadata
 import statistics
@@ -24,17 +24,16 @@ CASES: dict[str, dict[str, Any]] = {
 }
 
 
-def _build() -> Path:
+def _compile() -> None:
     options = ("-DCMAKE_BUILD_TYPE=Release", "-DTOKENWIRE_BENCH=ON")
     for arguments in (
         ("-S", str(ROOT), "-B", str(BUILD), *options),
-        ("--build", str(BUILD), "--target", "validate_bench"),
+        ("--build", str(BUILD), "--target", "validate_bench", "build_bench"),
     ):
         subprocess.run(["cmake", *arguments], check=True, stdout=subprocess.DEVNULL)
-    return BUILD / "bench/c/validate_bench"
 
 
-def _stock_frame(batch: Any) -> bytes:
+def _frame(batch: Any) -> bytes:
     for name in ("time_stats", "customized_info"):
         if hasattr(batch, name):
             setattr(batch, name, io_struct.wrap_as_pickle(getattr(batch, name)))
@@ -42,9 +41,9 @@ def _stock_frame(batch: Any) -> bytes:
     return frame
 
 
-def _measure(program: Path, frames: list[bytes]) -> list[str]:
+def _measure(program: str, frames: list[bytes]) -> list[str]:
     output = subprocess.run(
-        [program, importlib.metadata.version("sglang")],
+        [BUILD / "bench/c" / program, importlib.metadata.version("sglang")],
         input=b"".join(struct.pack("<I", len(frame)) + frame for frame in frames),
         stdout=subprocess.PIPE,
         check=True,
@@ -59,15 +58,26 @@ def _measure(program: Path, frames: list[bytes]) -> list[str]:
     ]
 
 
+def _frames(transport: str) -> dict[str, list[bytes]]:
+    harness.select(transport)
+    return {
+        name: [_frame(batch) for batch in messages.batches(count=FRAMES, **case)]
+        for name, case in CASES.items()
+    }
+
+
+def _report(title: str, program: str, sides: list[str], cases: dict[str, list[bytes]]) -> None:
+    rows = [[name, *_measure(program, frames)] for name, frames in cases.items()]
+    harness.print_table(title, ["Message", "bytes", *sides, "ratio"], rows)
+
+
 def main() -> None:
-    program = _build()
-    harness.select("stock msgpack")
-    rows = []
-    for name, case in CASES.items():
-        frames = [_stock_frame(batch) for batch in messages.batches(count=FRAMES, **case)]
-        rows.append([name, *_measure(program, frames)])
-    header = ["Message", "bytes", "msgpack-c unpack, µs", "tw_decode, µs", "ratio"]
-    harness.print_table("Validating a frame in C", header, rows)
+    _compile()
+    stock, native = _frames("stock msgpack"), _frames("tokenwire")
+    readers = ["msgpack-c unpack, µs", "tw_decode, µs"]
+    _report("Validating a stock frame in C", "validate_bench", readers, stock)
+    _report("Validating a native frame in C", "validate_bench", readers, native)
+    _report("Building a frame in C", "build_bench", ["msgpack-c pack, µs", "builder, µs"], native)
 
 
 if __name__ == "__main__":
