@@ -33,6 +33,24 @@ TW_API void tw_put_bytes(tw_builder *builder, const char *name, const void *data
 TW_API void tw_put_tokens(tw_builder *builder, const char *name, tw_tokens value);
 TW_API void tw_put_tensor(tw_builder *builder, const char *name, const tw_tensor *value);
 
+/* Each puts a list of `count` values, as a loop between tw_begin_list and tw_end would, but faster.
+ * A text whose data is NULL is None. */
+TW_API void tw_put_nones(tw_builder *builder, const char *name, size_t count);
+TW_API void tw_put_bools(tw_builder *builder, const char *name, const bool *values, size_t count);
+TW_API void tw_put_ints(tw_builder *builder, const char *name, const int64_t *values, size_t count);
+TW_API void tw_put_floats(tw_builder *builder, const char *name, const double *values,
+                          size_t count);
+TW_API void tw_put_texts(tw_builder *builder, const char *name, const tw_text *values,
+                         size_t count);
+TW_API void tw_put_token_lists(tw_builder *builder, const char *name, const tw_tokens *values,
+                               size_t count);
+
+/* The same for an array of generated structs, such as tw_request_output_stats, whose layout is then
+ * tw_request_output_stats_layout(). Each is put as tw_struct_put would put it in a dict. */
+struct tw_layout;
+TW_API void tw_put_structs(tw_builder *builder, const char *name, const struct tw_layout *layout,
+                           const void *values, size_t count);
+
 /* Copies a value of any message, even one of another schema. */
 TW_API void tw_put_value(tw_builder *builder, const char *name, tw_value value);
 

@@ -1,4 +1,4 @@
-#include <tokenwire/structs.h>
+#include "message/structs.h"
 
 #include "message/builder.h"
 #include "message/view.h"
@@ -41,8 +41,7 @@ static void read_slot(const tw_slot *slot, tw_value value, void *member)
         *(const void **)member = read_nested(slot->layout(), value);
 }
 
-/* The index of the slot with this name, looking first at `guess`; or the count if there is none. */
-static size_t find_slot(const tw_layout *layout, const char *name, size_t guess)
+size_t tw_find_slot(const tw_layout *layout, const char *name, size_t guess)
 {
     for (size_t n = 0; n < layout->count; n++) {
         size_t i = (guess + n) % layout->count;
@@ -71,7 +70,7 @@ static bool read_struct(const tw_layout *layout, tw_value value, void *out)
     size_t guess = 0;
     for (tw_cursor c = view.kind == TW_VALUE_STRUCT ? tw_view_items(&view) : (tw_cursor){0};
          tw_next(&c);) {
-        size_t i = find_slot(layout, c.field->name, guess);
+        size_t i = tw_find_slot(layout, c.field->name, guess);
         if (i < layout->count) {
             read_slot(&layout->slots[i], c.value, (char *)out + layout->slots[i].offset);
             guess = i + 1;
@@ -110,15 +109,6 @@ static void put_set(tw_builder *b, const tw_slot *slot, const void *member)
     }
 }
 
-static tw_presence presence_of(const tw_slot *slot, const void *member)
-{
-    if (slot->kind == TW_SLOT_VALUE)
-        return ((const tw_value *)member)->at ? TW_SET : TW_UNSET;
-    if (slot->kind == TW_SLOT_STRUCT)
-        return *(const void *const *)member ? TW_SET : TW_UNSET;
-    return *(const tw_presence *)member;
-}
-
 /* Puts None first, so that whatever is put later takes its place. */
 static void put_required_nones(tw_builder *b, const tw_type *record)
 {
@@ -131,7 +121,7 @@ static void put_required_nones(tw_builder *b, const tw_type *record)
 
 void tw_struct_put(const tw_layout *layout, tw_builder *builder, const void *in)
 {
-    if (!builder || builder->error.status != TW_OK)
+    if (!tw_builder_is_sound(builder))
         return;
     const tw_type *record = tw_schema_find(builder->schema, layout->name);
     if (record)
@@ -139,7 +129,7 @@ void tw_struct_put(const tw_layout *layout, tw_builder *builder, const void *in)
     for (size_t i = 0; i < layout->count; i++) {
         const tw_slot *slot = &layout->slots[i];
         const void *member = (const char *)in + slot->offset;
-        tw_presence presence = presence_of(slot, member);
+        tw_presence presence = tw_presence_of(slot->kind, member);
         if (presence == TW_SET)
             put_set(builder, slot, member);
         else if (presence == TW_NONE)

@@ -24,6 +24,11 @@ TW_INLINE uint8_t *tw_pack_byte(uint8_t *p, uint64_t byte)
     return p + 1;
 }
 
+TW_INLINE uint8_t *tw_pack_bool(uint8_t *p, bool value)
+{
+    return tw_pack_byte(p, value ? TW_MP_TRUE : TW_MP_FALSE);
+}
+
 TW_INLINE uint8_t *tw_pack_uint(uint8_t *p, uint64_t value)
 {
     if (value < TW_MP_FIXMAP)
@@ -124,7 +129,7 @@ TW_INLINE void tw_write_nil(tw_writer *w)
 TW_INLINE void tw_write_bool(tw_writer *w, bool value)
 {
     if (tw_reserve(w, 1))
-        w->pos = tw_pack_byte(w->pos, value ? TW_MP_TRUE : TW_MP_FALSE);
+        w->pos = tw_pack_bool(w->pos, value);
 }
 
 static inline void tw_write_int(tw_writer *w, int64_t value)
