@@ -82,7 +82,7 @@ tw_message *tw_builder_assemble(tw_builder *b)
 {
     tw_message source = {.schema = b->schema, .draft_of = b->record};
     tw_writer w = tw_writer_on_heap(b->schema->limits.max_frame, &b->error);
-    size_t starts[TW_INDEXED_FIELDS];
+    size_t starts[TW_INDEXED_FIELDS] = {0};
     bool ok = (b->all_fit ? tw_writer_finish(&b->draft) : open_draft(&source, &b->draft)) &&
               tw_reserve(&w, tw_writer_size(&b->draft)) && write_fields(b, &source, &w, starts);
     tw_message_reset(&source);

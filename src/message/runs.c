@@ -97,9 +97,9 @@ TW_INLINE const uint8_t *pass_short(const uint8_t *p, const uint8_t *end, const 
         if (end - p < MARGIN)
             return NULL;
         const uint8_t *next = pass_scalar(p, end, type->plain);
-        if (!next && !(next = pass_inner(p, end, type->owner[TW_ARRAY], levels - 1)))
+        p = next ? next : pass_inner(p, end, type->owner[TW_ARRAY], levels - 1);
+        if (!p)
             return NULL;
-        p = next;
     }
     return p;
 }
@@ -132,7 +132,9 @@ TW_INLINE bool pass_one(run *r, tw_kind kind)
         next = pass_tokens(r->pos, r->end);
     else if (kind != TW_KIND_NIL)
         next = pass_short(r->pos, r->end, r->type->owner[TW_ARRAY], kind, TW_RUN_LEVELS);
-    if (!next && !(next = pass_scalar(r->pos, r->end, r->type->plain)))
+    if (!next)
+        next = pass_scalar(r->pos, r->end, r->type->plain);
+    if (!next)
         return false;
     r->pos = next;
     r->left--;
