@@ -46,6 +46,11 @@ if(TOKENWIRE_FUZZ)
   add_subdirectory(fuzz)
 endif()
 
+# The benchmark builds this by itself. Here it is for the warnings and for clang-tidy.
+if(TOKENWIRE_PYTHON AND TOKENWIRE_TESTS)
+  add_subdirectory(bench/objects)
+endif()
+
 if(TOKENWIRE_TESTS)
   enable_testing()
   add_subdirectory(tests/c)

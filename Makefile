@@ -36,7 +36,8 @@ packages:
 
 venv: $(VENV)/tokenwire.stamp
 
-$(VENV)/sglang-$(SGLANG).stamp: dev/venv.sh $(wildcard dev/requirements/* dev/placeholder/*.*)
+$(VENV)/sglang-$(SGLANG).stamp: dev/venv.sh \
+		$(filter-out %/bench.txt,$(wildcard dev/requirements/* dev/placeholder/*.*))
 	@sh dev/venv.sh $(VENV) $(SGLANG)
 	@rm -f $(VENV)/sglang-*.stamp && touch $@
 
@@ -94,7 +95,14 @@ format: venv
 	ruff check --fix-only .
 	ruff format .
 
-bench: all venv
+build/bench/peers.stamp: dev/requirements/bench.txt | venv
+	@echo "[build/bench/peers] the codecs to compare with (1 GB)"
+	@rm -rf build/bench/peers
+	@$(PY) -m pip install --quiet --disable-pip-version-check --no-deps --no-compile \
+		--target build/bench/peers -r $<
+	@touch $@
+
+bench: all venv build/bench/peers.stamp
 	$(PY) -m bench
 
 clean:

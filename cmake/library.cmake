@@ -3,7 +3,7 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(tokenwire_zmq REQUIRED IMPORTED_TARGET libzmq)
 pkg_check_modules(tokenwire_jansson REQUIRED IMPORTED_TARGET jansson>=2.14)
-set(dependencies PkgConfig::tokenwire_zmq PkgConfig::tokenwire_jansson)
+set(dependencies PkgConfig::tokenwire_zmq PkgConfig::tokenwire_jansson pthread)
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated}/tokenwire)

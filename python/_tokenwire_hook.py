@@ -25,7 +25,8 @@ _callbacks: "dict[str, Callable[[ModuleType], None]]" = {}
 def _has_setting() -> bool:
     import os
 
-    return "SGLANG_USE_PICKLE_IPC" in os.environ or "TOKENWIRE_RECORD" in os.environ
+    names = ("SGLANG_USE_PICKLE_IPC", "TOKENWIRE_RECORD", "TOKENWIRE_CURVE")
+    return any(name in os.environ for name in names)
 
 
 class _Loader:

@@ -38,10 +38,7 @@ PyObject *slot_refs(PyObject *Py_UNUSED(module), PyObject *frame)
         return NULL;
     tw_error ignored = {0};
     tw_reader r = tw_reader_of(span_of_view(&view), &ignored);
-    tw_token token;
-    tw_form_head head;
-    bool pooled = tw_read_head(&r, &token, &head) && head.form == TW_FORM_MESSAGE &&
-                  head.flags & TW_FLAG_POOLED;
+    bool pooled = tw_has_pooled(span_of_view(&view));
     PyObject *refs = PyList_New(0);
     for (tw_slot_ref ref; refs && pooled && tw_next_slot_ref(&r, &ref);) {
         PyObject *tuple = build_slot_ref(&ref);

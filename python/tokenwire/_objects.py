@@ -5,6 +5,7 @@ Only the class's own methods run. No function is ever named by a state.
 
 import copyreg
 import enum
+import operator
 from collections.abc import Callable
 from types import NoneType
 from typing import Any, NamedTuple
@@ -30,10 +31,22 @@ class Adapter(NamedTuple):
 
 def adapter_for(cls: type) -> Adapter:
     if issubclass(cls, enum.Enum):
-        return Adapter(lambda member: member._value_, cls)
+        return Adapter(operator.attrgetter("_value_"), _member_finder(cls))
     if is_plain(cls):
         return Adapter(_plain_state, lambda state: new(cls, (), None, state))
     return Adapter(_reduced_state, lambda state: _from_reduced(cls, state))
+
+
+def _member_finder(cls: type[enum.Enum]) -> Callable[[Any], Any]:
+    """What calling `cls` does, without Python's two frames, which cost more than a short message."""
+
+    class Members(dict[Any, Any]):
+        def __missing__(self, value: object) -> object:
+            return cls(value)
+
+    if not all(type(member._value_) in (int, str) for member in cls):
+        return cls
+    return Members({member._value_: member for member in cls}).__getitem__
 
 
 def _has_own_reduce(cls: Any) -> bool:

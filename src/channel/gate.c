@@ -64,7 +64,7 @@ static tw_span part(exchange *e, size_t index)
 
 static bool has(exchange *e, size_t index, const char *text)
 {
-    return tw_span_equal(part(e, index), tw_span_of(text));
+    return tw_span_is(part(e, index), text);
 }
 
 static bool receive_parts(void *socket, exchange *e)

@@ -33,21 +33,27 @@ static size_t find_field(const tw_type *record, tw_span name, size_t guess)
     return index;
 }
 
+bool tw_next_field(const tw_schema *schema, const tw_type *record, const tw_token *name,
+                   size_t *index, tw_path *path, tw_error *error)
+{
+    if (name->family != TW_STR)
+        return TW_FAIL(error, TW_ERR_TYPE, 0, "a field's name must be a string");
+    *index = find_field(record, name->bytes, *index + 1);
+    if (*index < record->count)
+        return true;
+    tw_error_set(error, TW_ERR_SCHEMA, 0, "%s has no such field in schema %s; the nearest is %s",
+                 record->name.data, schema->name, tw_nearest_field(record, name->bytes));
+    return tw_path_name(path, name->bytes);
+}
+
 static bool gather_by_name(tw_converter *c, const tw_type *record, const tw_view *dict,
                            tw_value *values)
 {
     size_t index = SIZE_MAX;
     for (tw_cursor item = tw_view_items(dict); tw_next(&item);) {
         tw_view key = tw_look(item.key);
-        if (key.kind != TW_VALUE_STR)
-            return TW_FAIL(c->out->error, TW_ERR_TYPE, 0, "a field's name must be a string");
-        index = find_field(record, key.token.bytes, index + 1);
-        if (index == record->count) {
-            tw_error_set(c->out->error, TW_ERR_SCHEMA, 0,
-                         "%s has no such field in schema %s; the nearest is %s", record->name.data,
-                         c->schema->name, tw_nearest_field(record, key.token.bytes));
-            return tw_path_name(&c->path, key.token.bytes);
-        }
+        if (!tw_next_field(c->schema, record, &key.token, &index, &c->path, c->out->error))
+            return false;
         values[index] = item.value;
     }
     return true;
@@ -69,7 +75,7 @@ static TW_NOINLINE bool gather(tw_converter *c, const tw_type *record, const tw_
 
 /* Writing */
 
-static bool write_default(tw_converter *c, const tw_type *record, size_t index, tw_message *m)
+bool tw_write_default(tw_converter *c, const tw_type *record, size_t index, tw_message *m)
 {
     const tw_field_detail *field = &tw_detail_of(record)->fields[index];
     const tw_type *type = record->members[index].type;
@@ -131,7 +137,7 @@ static bool write_record(tw_converter *c, const tw_type *type, const tw_type *re
         if (bare && record->as_map)
             tw_write_str(c->out, field->name);
         if (!(values[i].at ? tw_convert(c, field->type, values[i])
-                           : write_default(c, record, i, source)))
+                           : tw_write_default(c, record, i, source)))
             return tw_path_name(&c->path, field->name);
     }
     return true;

@@ -43,6 +43,13 @@ bool tw_convert_scalar(tw_converter *c, const tw_type *type, const tw_view *view
 /* The record of the schema that a struct, an object or a dict stands for here, or NULL. */
 const tw_type *tw_record_for(const tw_converter *c, const tw_type *type, const tw_view *view);
 
+/* Moves `index` to the field with this name or attribute, trying the next one first. */
+bool tw_next_field(const tw_schema *schema, const tw_type *record, const tw_token *name,
+                   size_t *index, tw_path *path, tw_error *error);
+
+/* Fails if the field has no default. `m` is the message that is being converted. */
+bool tw_write_default(tw_converter *c, const tw_type *record, size_t index, tw_message *m);
+
 /* Writes the value as `record`, in a place declared as `type`, or as a frame if that is NULL. */
 bool tw_convert_record(tw_converter *c, const tw_type *type, const tw_type *record,
                        const tw_view *view);

@@ -113,6 +113,7 @@ void tw_message_reset(tw_message *message)
     for (size_t i = 0; i < message->sealed_count; i++)
         free((void *)message->sealed[i].opened.data);
     free(message->sealed);
+    tw_tables_reset(&message->tables);
     free(message->own_body);
     if (message->free_frame)
         message->free_frame(message->own_frame);

@@ -1,6 +1,6 @@
 /* What a message is inside.
  *
- * Views read one thing only: msgpack that has been validated, and has no table, shared or pooled
+ * Views read one thing only: msgpack that has been validated, and has no shared or pooled
  * form. For most frames that is the frame itself. A pickle, or a native frame with such forms, is
  * first rewritten into it. */
 #ifndef TW_MESSAGE_MESSAGE_H
@@ -8,6 +8,7 @@
 
 #include <tokenwire/message.h>
 
+#include "message/tables.h"
 #include "schema/schema.h"
 
 #define TW_WRAPPER_TAG "PickleWrapper"
@@ -51,6 +52,8 @@ struct tw_message {
     size_t sealed_count, sealed_capacity;
     size_t spent;          /* of the allowance for opening those that are pickles */
     unsigned failed_opens; /* since the last check */
+
+    tw_tables tables;
 
     tw_error error; /* of reads */
     tw_arena arena; /* for what reads must copy */

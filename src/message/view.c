@@ -149,6 +149,8 @@ tw_view tw_look(tw_value value)
         if (sealed)
             return tw_look(tw_unseal(value.message, sealed));
     }
+    if (head.form == TW_FORM_TABLE)
+        return tw_look(tw_table_rows(value));
 
     view.inner = (tw_value){value.message, value.message->schema->any, r.pos, value.end};
     view.form = head.form;

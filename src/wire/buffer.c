@@ -33,7 +33,7 @@ static size_t first_number(tw_span text)
 /* PyTorch names a dtype by its bits, and packs those under eight into one byte. */
 static size_t tensor_item_size(tw_span name)
 {
-    return tw_span_equal(name, tw_span_of("bool")) ? 1 : (first_number(name) + 7) / 8;
+    return tw_span_is(name, "bool") ? 1 : (first_number(name) + 7) / 8;
 }
 
 /* numpy writes byte order, kind and size. The size counts bytes, or for 'U' code points. */

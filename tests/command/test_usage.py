@@ -4,7 +4,7 @@ import pytest
 
 from .support import ROOT, STOCK, run
 
-COMMANDS = ["decode", "encode", "audit", "stats", "tap", "replay", "schema"]
+COMMANDS = ["decode", "encode", "audit", "stats", "tap", "replay", "schema", "keygen"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -104,9 +104,9 @@ def replace(io_struct: ModuleType, transport: Transport, patches: Patches) -> No
     else:
         del bodies["wrap_as_pickle"]
 
-    patches.set_global(io_struct, "_tokenwire", transport)
-    patches.set_global(io_struct, "_tokenwire_encode", transport.encode)
-    patches.set_global(io_struct, "_tokenwire_decode", transport.decode)
+    patches.set(io_struct, "_tokenwire", transport)
+    patches.set(io_struct, "_tokenwire_encode", transport.encode)
+    patches.set(io_struct, "_tokenwire_decode", transport.decode)
     for name, model in bodies.items():
         if hasattr(io_struct, name):
             patches.replace_body(getattr(io_struct, name), model)
