@@ -4,6 +4,7 @@
 
 #include "pool/attachment.h"
 #include "pool/pool.h"
+#include "pool/pooled.h"
 
 PyObject *build_slot_ref(const tw_slot_ref *ref)
 {

@@ -73,15 +73,8 @@ static const uint8_t *pass_inner(const uint8_t *p, const uint8_t *end, const tw_
 
 TW_INLINE bool may_have(const tw_type *owner, tw_kind kind, size_t count)
 {
-    if (kind == TW_KIND_LIST)
-        return true;
-    if (kind == TW_KIND_FIXED_TUPLE)
-        return count == owner->count;
-    for (size_t i = count; i < owner->count; i++) {
-        if (!tw_defaults_to_nil(owner, i))
-            return false;
-    }
-    return count <= owner->count && owner->tag.size == 0;
+    return kind == TW_KIND_LIST ||
+           (count == owner->count && (kind == TW_KIND_FIXED_TUPLE || owner->tag.size == 0));
 }
 
 /* A list, a fixed tuple or a record that is a short array. `levels` counts this one. */

@@ -11,14 +11,6 @@ enum {
     TW_RUN_WIDTH = 15, /* and how many items it may have on each level */
 };
 
-/* Whether a native frame may leave this field out at the end of a record. Fingerprints do not cover
- * defaults, so sender and receiver can be trusted to agree on no other. */
-static inline bool tw_defaults_to_nil(const tw_type *record, size_t index)
-{
-    tw_span fallback = tw_detail_of(record)->fields[index].fallback;
-    return fallback.size == 1 && fallback.data[0] == TW_MP_NIL;
-}
-
 /* Passes over up to `count` values of `type` at `*pos`, and returns how many. */
 size_t tw_pass_run(const uint8_t **pos, const uint8_t *end, const tw_type *type, size_t count);
 

@@ -6,7 +6,6 @@
 
 typedef enum column_kind {
     COLUMN_CONSTANT,
-    COLUMN_LEFT_OUT, /* at the end of the message, and so nil */
     COLUMN_LIST,
     COLUMN_BUFFER,
     COLUMN_DICT,
@@ -279,7 +278,7 @@ bool tw_split_open(tw_split *split, const tw_split_layout *layout, tw_span frame
     if (!tw_read_head(&r, &token, &head))
         return false;
     if (head.form != TW_FORM_MESSAGE || head.fingerprint != type->fingerprint ||
-        head.count > 1 + type->count)
+        head.count != 1 + type->count)
         return TW_FAIL(error, TW_ERR_MALFORMED, 0, "this is not a native frame of %s",
                        type->name.data);
     if (!tw_expect(&r, TW_STR, "a message's name", &token) ||
@@ -290,15 +289,13 @@ bool tw_split_open(tw_split *split, const tw_split_layout *layout, tw_span frame
     opener o = {split, arena, error, tw_expansion_limit(frame.size)};
     split->columns = allocate(&o, type->count, sizeof *split->columns);
     bool ok = split->columns != NULL;
-    for (size_t i = 0; ok && i < head.count - 1; i++)
+    for (size_t i = 0; ok && i < type->count; i++)
         ok = open_column(&o, &r, type->members[i].type, true, &split->columns[i]);
     if (!ok || !tw_expect_end(&r))
         return false;
-    for (size_t i = head.count - 1; i < type->count; i++)
-        split->columns[i].kind = COLUMN_LEFT_OUT;
 
     const column *ids = &split->columns[layout->ids];
-    if (ids->kind != COLUMN_LIST && ids->kind != COLUMN_LEFT_OUT && *ids->value.data != TW_MP_NIL)
+    if (ids->kind != COLUMN_LIST && *ids->value.data != TW_MP_NIL)
         return TW_FAIL(error, TW_ERR_MALFORMED, 0, "%s must be a list",
                        type->members[layout->ids].name.data);
     split->rows = ids->count;
@@ -412,9 +409,6 @@ static bool write_column(tw_split *s, const tw_member *field, const column *c, p
                          tw_writer *w)
 {
     switch (c->kind) {
-    case COLUMN_LEFT_OUT:
-        tw_write_nil(w);
-        return true;
     case COLUMN_CONSTANT:
         return write_value(s, c->value, NULL, w);
     case COLUMN_LIST:

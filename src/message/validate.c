@@ -134,10 +134,10 @@ static bool wrong_count(validator *v, const tw_type *record, size_t count)
                           record->name.data, count, v->message->schema->name, record->count);
 }
 
-/* A sender may leave out defaults at the end: a stock one any, a native one those that are nil. */
+/* A stock sender may leave out defaults at the end. */
 static bool check_fields(validator *v, const tw_type *record, size_t count, bool is_root)
 {
-    if (count > record->count)
+    if (count > record->count || (count < record->count && !v->stock))
         return wrong_count(v, record, count);
     if (!enter(v))
         return false;
@@ -149,8 +149,6 @@ static bool check_fields(validator *v, const tw_type *record, size_t count, bool
             return false;
     }
     for (size_t i = count; i < record->count; i++) {
-        if (!v->stock && !tw_defaults_to_nil(record, i))
-            return wrong_count(v, record, count);
         if (!check_left_out(v, record, i))
             return false;
     }

@@ -32,8 +32,7 @@ static bool read_name(tw_envelope *e, const tw_protocol *protocol, tw_reader *r,
                               name.bytes.data);
     e->meaning = entry->pointer;
     const tw_type *type = e->meaning->type;
-    e->count = count;
-    if (count > type->count || (fingerprint && fingerprint != type->fingerprint))
+    if (count != type->count || (fingerprint && fingerprint != type->fingerprint))
         return TW_READER_FAIL(r, TW_ERR_UNSUPPORTED,
                               "the layouts differ: the sender's %s has %zu fields and fingerprint "
                               "%012" PRIx64 ", and ours has %zu and %012" PRIx64,
@@ -62,7 +61,7 @@ static bool find_fields(tw_envelope *e, tw_reader *r)
     const tw_meaning *meaning = e->meaning;
     if (!meaning->type)
         return tw_skip(r, 1);
-    for (size_t i = 0; i < e->count; i++) {
+    for (size_t i = 0; i < meaning->type->count; i++) {
         e->at[meaning->labels[i]] = r->pos;
         if (!tw_skip(r, 1))
             return false;
@@ -205,8 +204,6 @@ bool tw_envelope_flags(const tw_envelope *e, tw_label label, bool *flags, size_t
 
 bool tw_requests_open(tw_requests *requests, const tw_envelope *batch, tw_error *error)
 {
-    if (!batch->at[TW_LABEL_BATCH])
-        return TW_FAIL(error, TW_ERR_MALFORMED, 0, "%s.batch is missing", batch->meaning->name);
     tw_reader r = tw_shares_reader(batch->shares, batch->at[TW_LABEL_BATCH], error);
     tw_unwrapped list;
     if (!tw_unwrap(batch->shares, &r, &list))
@@ -243,14 +240,14 @@ bool tw_envelope_write(const tw_envelope *request, tw_writer *w)
 {
     const tw_type *type = request->meaning->type;
     tw_shares *shares = request->shares;
-    tw_write_header(w, type->fingerprint, 1 + request->count);
+    tw_write_header(w, type->fingerprint, 1 + type->count);
     tw_write_str(w, tw_span_of(request->meaning->name));
 
     tw_excerpt_begin(shares);
     tw_reader r = tw_shares_reader(shares, request->fields.data, w->error);
     if (shares->count == 0)
         tw_write_raw(w, request->fields);
-    for (size_t i = 0; shares->count > 0 && i < request->count; i++) {
+    for (size_t i = 0; shares->count > 0 && i < type->count; i++) {
         if (!tw_excerpt_copy(shares, &r, NULL, w))
             return false;
     }

@@ -8,7 +8,6 @@ typedef struct tw_envelope {
     const tw_meaning *meaning;
     unsigned flags;                    /* of the frame */
     tw_span fields;                    /* all of them, encoded */
-    size_t count;                      /* of those; any that the sender left out are nil */
     tw_shares *shares;                 /* of the frame, once the fields are read */
     const uint8_t *at[TW_LABEL_COUNT]; /* NULL for a field that the message lacks */
 } tw_envelope;

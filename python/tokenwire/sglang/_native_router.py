@@ -2,7 +2,6 @@
 
 import enum
 import logging
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ import zmq
 
 from tokenwire import _core, _pool, _stats
 from tokenwire._errors import DecodeError
+from tokenwire._frames import LIBZMQ_USER
 from tokenwire.sglang._transport import Transport
 
 logger = logging.getLogger("tokenwire")
@@ -91,7 +91,7 @@ class NativeRouter:
         host = _Host(transport, connect)
         self._router = _core.Router(
             host,
-            sys.modules[zmq.backend.Socket.__module__].__file__ or "",
+            LIBZMQ_USER,
             policy.engine,
             tuple(map(policy.registry.bind_class, policy.catalog.messages())),
             tuple(host.lend(inputs.get(flow)) for flow in Flow),

@@ -77,8 +77,8 @@ TEST(both_paces_agree_on_each_change_to_rows_of_one_shape)
         {"ids", SPAN("\xd9\x09identical")},
         {"ids", SPAN("\xa4n\xc3\xa9\x65")},
         {"rows", SPAN("\x94\xcd\x01\x00\x92" HALF_64 "\xc0\xc3\xa1x")},
-        {"rows", SPAN("\x92\x05\x91" HALF_32)},
-        {"rows", SPAN("\x91\xff")},
+        {"rows", SPAN("\x94\x05\x92" HALF_32 "\xc0\xc0\xc0")},
+        {"rows", SPAN("\x94\xff\xc0\xc0\xc0")},
         {"scores", SPAN("\x93" HALF_32 "\xc0" HALF_64)},
         {"counts", SPAN("\xd1\x80\x00")},
         {"moods", SPAN("\x01")},
@@ -102,17 +102,17 @@ static void assert_passed_whole(const char *field, tw_span row, const char *json
     free((void *)frame.data);
 }
 
-TEST(narrow_floats_and_left_out_nils_are_on_the_fast_path)
+TEST(narrow_floats_are_on_the_fast_path)
 {
     assert_passed_whole("scores", SPAN("\x91" HALF_32), "[0.5]");
-    assert_passed_whole("rows", SPAN("\x92\x05\x91" HALF_32),
+    assert_passed_whole("rows", SPAN("\x94\x05\x92" HALF_32 "\xc0\xc0\xc0"),
                         "{'count':5,'times':{'wait':0.5,'end':null},'done':null,'note':null}");
 }
 
-TEST(a_native_frame_may_leave_out_no_default_but_nil)
+TEST(only_a_stock_frame_may_leave_out_defaults)
 {
     for (int native = 0; native < 2; native++) {
-        const tw_span frame = batch_with(native, "rows", LIST_HEAD, SPAN("\x92\x05\x90"));
+        const tw_span frame = batch_with(native, "rows", LIST_HEAD, SPAN("\x94\x05\x90\xc0\xc0"));
         tw_error error = {0};
         tw_message_free(tw_decode(schema, frame.data, frame.size, &error));
         if (native)
@@ -121,20 +121,6 @@ TEST(a_native_frame_may_leave_out_no_default_but_nil)
             assert_string_equal(error.message, "");
         free((void *)frame.data);
     }
-}
-
-TEST(a_message_may_leave_out_its_last_nils)
-{
-    tw_error error = {0};
-    tw_writer w = tw_writer_on_heap(SIZE_MAX / 2, &error);
-    tw_write_header(&w, tw_schema_find(schema, "Batch")->fingerprint, 2);
-    tw_write_raw(&w, SPAN("\xa5"
-                          "Batch\x91\xa1x"));
-    tw_message *message = decode(written(&w));
-    assert_json(tw_get(tw_root(message), "ids"), "['x']");
-    assert_json(tw_get(tw_root(message), "extra"), "null");
-    tw_message_free(message);
-    free(w.start);
 }
 
 static char *json_of(tw_span frame)
@@ -179,9 +165,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(both_paces_agree_on_each_change_to_rows_of_one_shape),
-        cmocka_unit_test(narrow_floats_and_left_out_nils_are_on_the_fast_path),
-        cmocka_unit_test(a_native_frame_may_leave_out_no_default_but_nil),
-        cmocka_unit_test(a_message_may_leave_out_its_last_nils),
+        cmocka_unit_test(narrow_floats_are_on_the_fast_path),
+        cmocka_unit_test(only_a_stock_frame_may_leave_out_defaults),
         cmocka_unit_test(a_table_that_stays_in_place_reads_as_it_would_spelled_out),
     };
     return cmocka_run_group_tests(tests, make_batch_schema, free_schema);

@@ -8,6 +8,7 @@
 #include "pool/attachment.h"
 #include "pool/pool.h"
 #include "route/frames.h"
+#include "route/passage.h"
 
 enum {
     TARGETS = 2, /* the first peers; the rest are the workers "w0" and "w1" */
@@ -336,34 +337,6 @@ TEST(a_detokenizer_is_chosen_by_the_crc_of_the_id)
     assert_got(h, 1, FREEZE, "nil");
 }
 
-/* A frame that has only the first `count` fields. */
-static tw_span shortened(host *h, message type, size_t count, const char *fields)
-{
-    tw_type shorter = *h->messages[type];
-    shorter.count = count;
-    return frame_of(&h->arena, &shorter, fields);
-}
-
-TEST(fields_that_are_left_out_at_the_end_are_nil)
-{
-    host *h = *state;
-    route(h, TW_FLOW_DP, BATCH,
-          "[2 [2 'TokenizedGenerateReqInput 'a [5 'TokenizedGenerateReqInput 'b nil ~0.5 0");
-    assert_got_frame(h, 0, shortened(h, REQUEST, 1, "'a"));
-    assert_got_frame(h, 0, shortened(h, REQUEST, 4, "'b nil ~0.5 0"));
-    tw_router_route(h->router, TW_FLOW_DP, shortened(h, REQUEST, 1, "'c"));
-    assert_got_frame(h, 1, shortened(h, REQUEST, 1, "'c"));
-
-    tw_router_route(h->router, TW_FLOW_OUTPUTS, shortened(h, OUTPUT, 2, "[2 'a 'b [2 'w0 'w1"));
-    assert_got(h, TARGETS, OUTPUT, "[1 'a [1 'w0 nil");
-    assert_got(h, TARGETS + 1, OUTPUT, "[1 'b [1 'w1 nil");
-
-    for (size_t i = 0; i < (size_t)MESSAGES * TW_FLOW_COUNT; i++)
-        tw_router_route(h->router, i % TW_FLOW_COUNT, shortened(h, i / TW_FLOW_COUNT, 0, ""));
-    tw_router_route(h->router, TW_FLOW_DP, shortened(h, BATCH, 0, ""));
-    assert_says(h->last_log, "batch is missing");
-}
-
 TEST(a_narrow_float_keeps_its_width_in_a_part)
 {
     host *h = *state;
@@ -391,10 +364,7 @@ static void route_long(host *h, tw_flow flow, message type, const phrase *phrase
     free(w.start);
 }
 
-#define MEBIBYTE                                                                                   \
-    {                                                                                              \
-        "0123456789abcdef", 1 << 16                                                                \
-    }
+#define MEBIBYTE {"0123456789abcdef", 1 << 16}
 #define A_REQUEST " [6 'TokenizedGenerateReqInput 'r nil "
 
 static tw_delivery discard_frame(void *context, void *socket, tw_span frame, tw_error *error)
@@ -496,11 +466,14 @@ TEST(a_request_that_was_relayed_is_not_dropped_if_its_abort_cannot_be_repeated)
 {
     host *h = *state;
     char fields[300] = "rid http_worker_ipc abort_message ?from_non_owner";
-    for (size_t size = strlen(fields); size + 3 < sizeof fields; size += 2)
-        fields[size] = ' ', fields[size + 1] = 'x';
+    char values[600] = "'r nil nil true";
+    for (size_t i = 0, size = strlen(fields), length = strlen(values); i < 100; i++) {
+        memcpy(fields + size + 2 * i, " x", sizeof " x");
+        memcpy(values + length + 4 * i, " nil", sizeof " nil");
+    }
     h->messages[ABORT] = define_record(&h->types, "AbortReq", fields);
-    h->options.limits.max_frame = 100;
-    tw_router_route(router_of(h), TW_FLOW_REQUESTS, shortened(h, ABORT, 4, "'r nil nil true"));
+    route(h, TW_FLOW_REQUESTS, ABORT, values);
+    h->router->options.limits.max_frame = 100; /* stands for a lack of memory */
     route(h, TW_FLOW_REQUESTS, REQUEST, "'r nil nil nil nil");
     assert_int_equal(tw_router_count(h->router)->sent, 2);
     assert_int_equal(tw_router_count(h->router)->dropped, 0);
@@ -583,7 +556,6 @@ int main(void)
         WITH_FIXTURE(an_early_abort_is_repeated_unless_an_output_shows_that_it_was_not),
         WITH_FIXTURE(a_field_that_no_rule_names_is_split_with_the_rest),
         WITH_FIXTURE(a_detokenizer_is_chosen_by_the_crc_of_the_id),
-        WITH_FIXTURE(fields_that_are_left_out_at_the_end_are_nil),
         WITH_FIXTURE(a_narrow_float_keeps_its_width_in_a_part),
         WITH_FIXTURE(requests_may_share_a_large_tensor_but_not_without_bound),
         WITH_FIXTURE(references_cannot_make_a_router_read_a_value_without_bound),
