@@ -31,7 +31,7 @@ bool encode_items(encoder *e, const tw_type *item_type, PyObject *list_or_tuple)
     if (!encoder_enter(e, &s, NULL, (size_t)count))
         return false;
     bool ok = true;
-    for (Py_ssize_t i = 0; ok; i++) {
+    for (Py_ssize_t i = 0; ok && i < count; i++) {
         PyObject **items = PySequence_Fast_ITEMS(list_or_tuple); /* a callback may move them */
         i = write_run(e, item_type, items, i, count);
         if (i == count)

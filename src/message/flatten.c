@@ -128,6 +128,9 @@ static bool copy_next(flattener *f, const table *row_of)
         return copy_row(f, row_of, &token, head.form);
     if (head.form == TW_FORM_TABLE)
         return copy_table(f, head.count - 2);
+    /* Unwrapped at the start of an array, it would turn the array into a form. */
+    if (token.family == TW_EXT && token.ext_type == TW_NATIVE_EXT)
+        return TW_READER_FAIL(&f->in, TW_ERR_MALFORMED, "a form's marker cannot stand for a value");
 
     tw_write_raw(f->out, (tw_span){start, (size_t)(f->in.pos - start)});
     if (token.family == TW_MAP)

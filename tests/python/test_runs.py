@@ -80,6 +80,12 @@ def test_a_run_goes_on_where_the_frame_has_to_grow(item):
     assert_same(CODEC.decode(CODEC.encode(message)), message)
 
 
+def test_an_empty_list_has_no_items_to_point_into():
+    """Under UBSan, an offset from its null pointer is an error."""
+    message = Columns(loose=[[], {"a": []}])
+    assert_same(CODEC.decode(CODEC.encode(message)), message)
+
+
 def test_a_float_takes_32_bits_only_where_nothing_is_lost():
     (odd_nan,) = struct.unpack(">d", bytes.fromhex("7ff8000000000001"))
     for value, size in [(0.5, 5), (-0.0, 5), (0.1, 9), (1e300, 9), (5e-324, 9), (odd_nan, 9)]:

@@ -59,6 +59,14 @@ TEST(references_cannot_expand_without_bound)
     free(w.start);
 }
 
+TEST(unwrapping_a_shared_value_makes_no_new_form)
+{
+    /* A header; then an array of three, whose first item is a shared form around a marker. */
+    assert_refused(SPAN("\x92\xd7T\x01\x01\0\0\0\0\0\0"
+                        "\x93\x93\xd4T\x0d\x01\xd4T\x0d\x02\x00"),
+                   TW_ERR_MALFORMED, "a form's marker cannot stand for a value");
+}
+
 /* A list of one value of a mebibyte, or a table with a key as long, and `count` uses of it. */
 static tw_error decode_repeats(tw_form form, size_t count)
 {
@@ -182,6 +190,7 @@ int main(void)
         cmocka_unit_test(what_is_no_message_of_the_schema_is_refused),
         cmocka_unit_test(the_limits_are_those_of_the_schema),
         cmocka_unit_test(references_cannot_expand_without_bound),
+        cmocka_unit_test(unwrapping_a_shared_value_makes_no_new_form),
         cmocka_unit_test(shared_bytes_are_weighed_before_they_are_copied),
         cmocka_unit_test(a_damaged_frame_is_refused_or_safe_and_both_paces_agree),
         cmocka_unit_test(both_paces_agree_on_each_change_to_long_runs),
