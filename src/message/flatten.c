@@ -1,13 +1,9 @@
 #include "message/flatten.h"
 
-#include <inttypes.h>
-#include <search.h>
-
-#include "wire/arena.h"
+#include "wire/share_tree.h"
 
 /* A shared value, by its place in the output. */
 typedef struct share {
-    uint64_t id;
     size_t start, size;
 } share;
 
@@ -21,49 +17,28 @@ typedef struct flattener {
     tw_reader in;
     tw_writer *out;
     size_t levels_left;
-    void *shares; /* a tsearch tree */
-    tw_arena arena;
+    tw_share_tree shares;
 } flattener;
 
 /* With a table, the value is a row of it. */
 static bool copy_value(flattener *f, const table *row_of);
 
-static int by_id(const void *a, const void *b)
-{
-    uint64_t left = ((const share *)a)->id, right = ((const share *)b)->id;
-    return (left > right) - (left < right);
-}
-
-static void leave_to_arena(void *node)
-{
-    (void)node;
-}
-
 static bool copy_shared(flattener *f, const table *row_of)
 {
-    share *s = tw_arena_alloc(&f->arena, 1, sizeof *s);
-    if (!s)
-        return TW_NO_MEMORY(f->in.error);
-    s->start = tw_writer_size(f->out);
-    if (!tw_expect_uint(&f->in, UINT32_MAX, "an id", &s->id) || !copy_value(f, row_of))
+    const size_t start = tw_writer_size(f->out);
+    share *s = tw_share_begin(&f->shares, &f->in, sizeof *s);
+    if (!s || !copy_value(f, row_of))
         return false;
-    s->size = tw_writer_size(f->out) - s->start;
-    return tsearch(s, &f->shares, by_id) || TW_NO_MEMORY(f->in.error);
+    *s = (share){start, tw_writer_size(f->out) - start};
+    return tw_share_end(&f->shares, &f->in, s);
 }
 
 static bool copy_ref(flattener *f)
 {
-    share wanted;
-    if (!tw_expect_uint(&f->in, UINT32_MAX, "an id", &wanted.id))
-        return false;
-    const share *const *found = tfind(&wanted, &f->shares, by_id);
-    if (!found)
-        return TW_READER_FAIL(&f->in, TW_ERR_MALFORMED,
-                              "a reference to %" PRIu64 ", which no earlier value has as its id",
-                              wanted.id);
-    if (tw_reserve(f->out, (*found)->size)) /* first, since it may move the output */
-        tw_write_raw(f->out, (tw_span){f->out->start + (*found)->start, (*found)->size});
-    return true;
+    const share *s = tw_share_find(&f->shares, &f->in);
+    if (s && tw_reserve(f->out, s->size)) /* first, since it may move the output */
+        tw_write_raw(f->out, (tw_span){f->out->start + s->start, s->size});
+    return s != NULL;
 }
 
 static bool copy_values(flattener *f, const table *rows_of, size_t count)
@@ -155,6 +130,5 @@ void tw_flatten(tw_span frame, unsigned max_depth, tw_writer *w)
     flattener f = {tw_reader_of(frame, w->error), w, .levels_left = 3 * ((size_t)max_depth + 2)};
     if (copy_value(&f, NULL))
         (void)tw_expect_end(&f.in);
-    tdestroy(f.shares, leave_to_arena);
-    tw_arena_reset(&f.arena);
+    tw_share_tree_reset(&f.shares);
 }

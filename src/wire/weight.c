@@ -1,22 +1,13 @@
 #include "wire/weight.h"
 
-#include <inttypes.h>
-#include <search.h>
-
-#include "wire/arena.h"
+#include "wire/share_tree.h"
 
 #define HEAVIEST (UINT64_MAX / 4)
-
-typedef struct share {
-    uint64_t id;
-    tw_weight weight;
-} share;
 
 typedef struct scale {
     tw_reader in;
     size_t levels_left;
-    void *shares; /* a tsearch tree */
-    tw_arena arena;
+    tw_share_tree shares;
 } scale;
 
 /* Adds the next value to `total`. If it is a row, `growth` is what it gains as an object. */
@@ -28,46 +19,21 @@ static void add(tw_weight *total, tw_weight more)
     total->bytes = total->bytes + more.bytes < HEAVIEST ? total->bytes + more.bytes : HEAVIEST;
 }
 
-static int by_id(const void *a, const void *b)
-{
-    uint64_t left = ((const share *)a)->id, right = ((const share *)b)->id;
-    return (left > right) - (left < right);
-}
-
-static void leave_to_arena(void *node)
-{
-    (void)node;
-}
-
 static bool add_shared(scale *s, uint64_t growth, tw_weight *total)
 {
-    share *shared = tw_arena_alloc(&s->arena, 1, sizeof *shared);
-    if (!shared)
-        return TW_NO_MEMORY(s->in.error);
-    if (!tw_expect_uint(&s->in, UINT32_MAX, "an id", &shared->id) ||
-        !add_value(s, growth, &shared->weight))
+    tw_weight *weight = tw_share_begin(&s->shares, &s->in, sizeof *weight);
+    if (!weight || !add_value(s, growth, weight))
         return false;
-    add(total, shared->weight);
-    const share *const *kept = tsearch(shared, &s->shares, by_id);
-    if (!kept)
-        return TW_NO_MEMORY(s->in.error);
-    return *kept == shared ||
-           TW_READER_FAIL(&s->in, TW_ERR_MALFORMED, "shared value %" PRIu64 " is defined twice",
-                          shared->id);
+    add(total, *weight);
+    return tw_share_end(&s->shares, &s->in, weight);
 }
 
 static bool add_ref(scale *s, tw_weight *total)
 {
-    share wanted;
-    if (!tw_expect_uint(&s->in, UINT32_MAX, "an id", &wanted.id))
-        return false;
-    const share *const *found = tfind(&wanted, &s->shares, by_id);
-    if (!found)
-        return TW_READER_FAIL(&s->in, TW_ERR_MALFORMED,
-                              "a reference to %" PRIu64 ", which no earlier value has as its id",
-                              wanted.id);
-    add(total, (*found)->weight);
-    return true;
+    const tw_weight *weight = tw_share_find(&s->shares, &s->in);
+    if (weight)
+        add(total, *weight);
+    return weight != NULL;
 }
 
 static bool add_values(scale *s, size_t count, uint64_t growth, tw_weight *total)
@@ -119,7 +85,6 @@ bool tw_weigh(tw_span frame, unsigned max_depth, tw_weight *weight, tw_error *er
     scale s = {tw_reader_of(frame, error), .levels_left = 3 * ((size_t)max_depth + 2)};
     *weight = (tw_weight){0};
     bool ok = add_value(&s, 0, weight);
-    tdestroy(s.shares, leave_to_arena);
-    tw_arena_reset(&s.arena);
+    tw_share_tree_reset(&s.shares);
     return ok;
 }
