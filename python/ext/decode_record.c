@@ -51,7 +51,9 @@ PyObject *decode_fields(decoder *d, const tw_type *type, size_t count)
         ok = walk_fail(&d->walk, "wrong number of fields");
 
     for (size_t i = 0; ok && i < count; i++) {
-        if (b->slots && (i = unpack_field_run(d, b, record, i, count)) == count)
+        if (b->slots)
+            i = unpack_field_run(d, b, record, i, count);
+        if (i == count)
             break;
         s.index = (Py_ssize_t)i;
         ok = init_field(b, record, i, decode_next(d, type->members[i].type));

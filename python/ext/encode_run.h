@@ -185,36 +185,44 @@ TW_INLINE void pack_token_arrays(run *r, const token_arrays *arrays)
     }
 }
 
+/* Packs None, a bool or a small int, and what is like it after it. */
+TW_INLINE void pack_small_scalars(run *r, unsigned plain)
+{
+    PyObject *first = *r->item;
+    uint8_t *start = r->p, *end = pack_scalar(start, plain, first);
+    if (!end)
+        return;
+    r->p = end;
+    if (end == start + 1)
+        pack_repeats(r);
+    else
+        r->item++;
+    if (PyLong_CheckExact(first))
+        pack_counts(r);
+}
+
 /* Packs items of one kind. It has not moved if the first is not for these loops. */
 TW_INLINE void pack_alike(encoder *e, run *r, const tw_type *type)
 {
     PyObject *first = *r->item;
     const tw_type *owner = type->owner[TW_ARRAY];
-    uint8_t *end;
-    if (PyFloat_CheckExact(first)) {
-        if (type->plain & TW_BIT(TW_FLOAT))
-            pack_floats(r, !e->stock);
-    } else if (PyUnicode_CheckExact(first)) {
-        if (type->plain & TW_BIT(TW_STR) && PyUnicode_GET_LENGTH(first) == 0) {
+    if (PyFloat_CheckExact(first) && type->plain & TW_BIT(TW_FLOAT)) {
+        pack_floats(r, !e->stock);
+    } else if (PyUnicode_CheckExact(first) && type->plain & TW_BIT(TW_STR)) {
+        if (PyUnicode_GET_LENGTH(first) > 0) {
+            pack_texts(r);
+        } else {
             r->p = tw_pack_byte(r->p, TW_MP_FIXSTR);
             pack_repeats(r);
-        } else if (type->plain & TW_BIT(TW_STR)) {
-            pack_texts(r);
         }
-    } else if ((end = pack_scalar(r->p, type->plain, first))) {
-        bool one_byte = end == r->p + 1;
-        r->p = end;
-        if (one_byte)
-            pack_repeats(r);
-        else
-            r->item++;
-        if (PyLong_CheckExact(first))
-            pack_counts(r);
-    } else if (owner && owner->kind == TW_KIND_LIST) {
-        if (walk_has_room(&e->walk, 1))
+    } else if (PyList_CheckExact(first)) {
+        if (owner && owner->kind == TW_KIND_LIST && walk_has_room(&e->walk, 1))
             pack_short_lists(e, r, owner->members[0].type->plain);
-    } else if (owner && owner->kind == TW_KIND_ARRAY && !e->stock) {
-        pack_token_arrays(r, &e->walk.engine->token_arrays);
+    } else if (Py_IS_TYPE(first, e->walk.engine->token_arrays.cls)) {
+        if (owner && owner->kind == TW_KIND_ARRAY && !e->stock)
+            pack_token_arrays(r, &e->walk.engine->token_arrays);
+    } else {
+        pack_small_scalars(r, type->plain);
     }
 }
 

@@ -20,8 +20,8 @@ NOBLOCK = int(zmq.NOBLOCK)  # arithmetic on zmq's flag enum is slow
 LIBZMQ_USER = sys.modules[zmq.backend.Socket.__module__].__file__ or ""
 
 # A subclass or a stand-in may have its own way to send and receive, and does not go straight.
-_PLAIN: type | None
-_PLAIN_ASYNC: type | None
+_PLAIN: Any
+_PLAIN_ASYNC: Any
 try:
     _libzmq = _core.Sockets(LIBZMQ_USER)
     _PLAIN, _PLAIN_ASYNC = zmq.Socket, zmq.asyncio.Socket

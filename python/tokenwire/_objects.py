@@ -38,7 +38,7 @@ def adapter_for(cls: type) -> Adapter:
 
 
 def _member_finder(cls: type[enum.Enum]) -> Callable[[Any], Any]:
-    """What calling `cls` does, without Python's two frames, which cost more than a short message."""
+    """What calling `cls` does, without its two frames, which cost more than a short message."""
 
     class Members(dict[Any, Any]):
         def __missing__(self, value: object) -> object:
