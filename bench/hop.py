@@ -13,11 +13,28 @@ import zmq.asyncio
 from sglang.srt.managers import io_struct
 
 from bench import messages
-from bench.harness import COMPARED, TRANSPORTS, compare, open_sockets, peer, print_table, select
+from bench.harness import (
+    COMPARED,
+    TRANSPORTS,
+    compare,
+    open_sockets,
+    peer,
+    print_table,
+    select,
+    summary,
+)
+from tokenwire._frames import async_receive_frame, send_frame
 
 ROUNDS = 7
 TRIPS = 600
 WARM_UP = 50
+FLOOR = "frames alone"  # tokenwire's, made beforehand and never decoded
+
+
+async def _receive(pull: Any, blocking: bool, bare: bool) -> Any:
+    if bare:
+        return pull.recv() if blocking else await async_receive_frame(pull, 0, 0)
+    return io_struct.sock_recv(pull) if blocking else await io_struct.async_sock_recv(pull)
 
 
 async def _play(
@@ -26,11 +43,11 @@ async def _play(
     """The two sides send batches by turns. Returns the times at which the leader's arrived."""
     context: Any = zmq.Context() if blocking else zmq.asyncio.Context()
     push, pull = open_sockets(context, *((there, back) if leads else (back, there)))
-    wrapped = hasattr(stream[0], "time_stats")
+    wrapped, bare = hasattr(stream[0], "time_stats"), isinstance(stream[0], bytes)
     times: list[float] = []
     for turn, batch in enumerate(stream):
         if turn > 0 or not leads:
-            got = io_struct.sock_recv(pull) if blocking else await io_struct.async_sock_recv(pull)
+            got = await _receive(pull, blocking, bare)
             if wrapped:
                 got.time_stats = io_struct.unwrap_from_pickle(got.time_stats)
             times.append(time.perf_counter())
@@ -39,7 +56,9 @@ async def _play(
         if wrapped:
             stats = batch.time_stats
             batch.time_stats = io_struct.wrap_as_pickle(stats)
-        if blocking:
+        if bare:
+            send_frame(push, batch, 0)  # the queue has room, so there is nothing to await
+        elif blocking:
             io_struct.sock_send(push, batch)
         else:
             await io_struct.async_sock_send(push, batch)
@@ -55,18 +74,22 @@ def _run(stream: list[Any], blocking: bool, leads: bool, there: str, back: str) 
 
 def main() -> None:
     stream = messages.batches(32, WARM_UP + TRIPS + 1)
+    select("tokenwire")
+    streams = dict.fromkeys(TRANSPORTS, stream)
+    streams[FLOOR] = [io_struct.msgpack_encode(batch) for batch in stream]
     gc.freeze()  # or each fork would copy the heap at its first full collection
     rows = []
     for blocking in (True, False):
-        percentiles: dict[str, list[list[float]]] = {name: [] for name in TRANSPORTS}
-        for transport in ROUNDS * list(TRANSPORTS):
-            select(transport)
-            with peer(functools.partial(_run, stream, blocking, False)) as endpoints:
-                times = _run(stream, blocking, True, *endpoints)
+        percentiles: dict[str, list[list[float]]] = {name: [] for name in streams}
+        for name in ROUNDS * list(streams):
+            select("tokenwire" if name == FLOOR else name)
+            with peer(functools.partial(_run, streams[name], blocking, False)) as endpoints:
+                times = _run(streams[name], blocking, True, *endpoints)
             took = [1e6 * (b - a) / 2 for a, b in itertools.pairwise(times)]
-            percentiles[transport].append(statistics.quantiles(took, n=100))
+            percentiles[name].append(statistics.quantiles(took, n=100))
 
         for label, index in (("median", 49), ("99th percentile", 98)):
-            samples = [[cuts[index] for cuts in rounds] for rounds in percentiles.values()]
-            rows.append([f"{'blocking' if blocking else 'asyncio'}, {label}", *compare(samples)])
-    print_table("One hop between processes, µs", ["token batch, 32 rows", *COMPARED], rows)
+            *samples, floor = ([cuts[index] for cuts in each] for each in percentiles.values())
+            title = f"{'blocking' if blocking else 'asyncio'}, {label}"
+            rows.append([title, *compare(samples), summary(floor)])
+    print_table("One hop between processes, µs", ["token batch, 32 rows", *COMPARED, FLOOR], rows)

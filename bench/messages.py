@@ -184,9 +184,18 @@ def _piece(rng: random.Random) -> str:
 
 
 def batches(
-    rows: int, count: int, *, text: bool = False, metrics: bool = False, logprobs: bool = False
+    rows: int,
+    count: int,
+    *,
+    text: bool = False,
+    metrics: bool = False,
+    logprobs: bool = False,
+    all_stats: bool = False,
 ) -> list[Any]:
-    """`count` steps, each with one token for each of `rows` requests."""
+    """`count` steps, each with one token for each of `rows` requests.
+
+    With `all_stats` every row has its statistics, as in a batch of first tokens.
+    """
     rng = random.Random(0)
     return [
         build(
@@ -200,7 +209,8 @@ def batches(
             completion_tokens=[row.completion_tokens for row in step],
             dp_ranks=[None] * rows,
             **{name: [] for name in _SPECULATION_FIELDS},
-            **(_compact_columns(rng, step, text) if _IS_COMPACT else _full_columns(rng, step)),
+            **(_compact_columns(rng, step, text) if _IS_COMPACT else _full_columns(rng, step))
+            | (_stats_of_every_row(step) if all_stats else {}),
             **(_logprobs(rng, step) if logprobs else {}),
         )
         for step in _steps(rng, rows, count, metrics)

@@ -13,6 +13,14 @@ static size_t place_of(uint64_t key)
     return (key ^ key >> 32) * GOLDEN_RATIO >> (64 - TEXT_CACHE_BITS);
 }
 
+static PyObject *copy_ascii(tw_span ascii)
+{
+    PyObject *text = PyUnicode_New((Py_ssize_t)ascii.size, 127);
+    if (text)
+        copy_bytes(PyUnicode_DATA(text), ascii);
+    return text;
+}
+
 static PyObject *decode_anew(tw_span utf8)
 {
     return PyUnicode_DecodeUTF8((const char *)utf8.data, (Py_ssize_t)utf8.size, NULL);
@@ -56,11 +64,9 @@ static TW_NOINLINE PyObject *replace_name(PyObject **place, tw_span utf8)
 {
     if (!tw_is_ascii(utf8))
         return decode_anew(utf8);
-    PyObject *text = PyUnicode_New((Py_ssize_t)utf8.size, 127);
-    if (text) {
-        copy_bytes(PyUnicode_DATA(text), utf8);
+    PyObject *text = copy_ascii(utf8);
+    if (text)
         Py_XSETREF(*place, Py_NewRef(text));
-    }
     return text;
 }
 
@@ -79,9 +85,11 @@ static PyObject *decode_longer(text_cache *cache, tw_span utf8)
 
 PyObject *text_decode(text_cache *cache, tw_span utf8)
 {
-    if (utf8.size >= WORD && utf8.size <= TEXT_CACHE_LONGEST)
+    if (utf8.size > TEXT_CACHE_LONGEST) /* CPython checks and copies a word at a time */
+        return tw_is_ascii(utf8) ? copy_ascii(utf8) : decode_anew(utf8);
+    if (utf8.size >= WORD)
         return decode_longer(cache, utf8);
-    return utf8.size > 0 && utf8.size < WORD ? decode_piece(cache, utf8) : decode_anew(utf8);
+    return utf8.size > 0 ? decode_piece(cache, utf8) : decode_anew(utf8);
 }
 
 PyObject *text_decode_surrogates(tw_span utf8)

@@ -68,7 +68,19 @@ TW_INLINE const uint8_t *pass_tokens(const uint8_t *p, const uint8_t *end)
     return size % sizeof(int64_t) == 0 && size <= (size_t)(end - p) ? p + size : NULL;
 }
 
-static const uint8_t *pass_inner(const uint8_t *p, const uint8_t *end, const tw_type *owner,
+/* A dict of a few scalars. */
+static const uint8_t *pass_pairs(const uint8_t *p, const uint8_t *end, const tw_type *owner)
+{
+    size_t count = (size_t)*p++ - TW_MP_FIXMAP;
+    if (!owner || owner->kind != TW_KIND_DICT)
+        return NULL;
+    for (size_t i = 0; p && i < 2 * count; i++)
+        p = end - p < MARGIN ? NULL : pass_scalar(p, end, owner->members[i % 2].type->plain);
+    return p;
+}
+
+/* A container inside a value, where `type` is declared. `levels` counts this one. */
+static const uint8_t *pass_inner(const uint8_t *p, const uint8_t *end, const tw_type *type,
                                  unsigned levels);
 
 TW_INLINE bool may_have(const tw_type *owner, tw_kind kind, size_t count)
@@ -90,17 +102,22 @@ TW_INLINE const uint8_t *pass_short(const uint8_t *p, const uint8_t *end, const 
         if (end - p < MARGIN)
             return NULL;
         const uint8_t *next = pass_scalar(p, end, type->plain);
-        p = next ? next : pass_inner(p, end, type->owner[TW_ARRAY], levels - 1);
+        p = next ? next : pass_inner(p, end, type, levels - 1);
         if (!p)
             return NULL;
     }
     return p;
 }
 
-static const uint8_t *pass_inner(const uint8_t *p, const uint8_t *end, const tw_type *owner,
+static const uint8_t *pass_inner(const uint8_t *p, const uint8_t *end, const tw_type *type,
                                  unsigned levels)
 {
-    if (!owner || levels == 0)
+    const tw_type *owner = type->owner[TW_ARRAY];
+    if (levels == 0)
+        return NULL;
+    if (*p >= TW_MP_FIXMAP && *p < TW_MP_FIXARRAY)
+        return pass_pairs(p, end, type->owner[TW_MAP]);
+    if (!owner)
         return NULL;
     if (owner->kind == TW_KIND_LIST)
         return pass_short(p, end, owner, TW_KIND_LIST, levels);
@@ -158,6 +175,21 @@ TW_INLINE void pass_words(run *r, tw_kind kind)
     }
 }
 
+/* Some columns are nil but for the rows that have just finished. */
+TW_INLINE void pass_nils(run *r)
+{
+    while (r->type->plain & TW_BIT(TW_NIL) && r->left > 0 && r->end - r->pos >= WORD &&
+           *r->pos == TW_MP_NIL) {
+        uint64_t word;
+        memcpy(&word, r->pos, WORD);
+        uint64_t others = word ^ EACH_BYTE(TW_MP_NIL);
+        size_t count = others ? (size_t)__builtin_ctzll(others) / 8 : WORD;
+        count = count < r->left ? count : r->left;
+        r->pos += count;
+        r->left -= count;
+    }
+}
+
 /* Returns how many values fitted. */
 TW_INLINE size_t pass_fitting(run *r, const tw_mould *mould, size_t size)
 {
@@ -174,6 +206,7 @@ TW_INLINE void pass_alike(run *r, tw_kind kind)
     tw_mould mould;
     size_t mould_size = 0, last_size = 0;
     for (size_t patience = PATIENCE; patience > 0; patience--) {
+        pass_nils(r);
         const uint8_t *value = r->pos;
         if (r->end - value < TW_MOULD_SIZE || !pass_one(r, kind))
             return;
@@ -197,8 +230,9 @@ TW_INLINE size_t pass_run(const uint8_t **pos, const uint8_t *end, const tw_type
     /* The typecode of token ids is text that must not change, and a number needs no mould. */
     if (kind != TW_KIND_ARRAY && (kind != TW_KIND_NIL || type->plain & TW_BIT(TW_STR)))
         pass_alike(&r, kind);
-    while (pass_one(&r, kind))
-        continue;
+    do
+        pass_nils(&r);
+    while (pass_one(&r, kind));
     *pos = r.pos;
     return count - r.left;
 }

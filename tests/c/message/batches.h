@@ -29,6 +29,7 @@ static inline int make_batch_schema(__attribute__((unused)) void **state)
             OPTIONAL("tokens", LIST("'array'")) ","
             OPTIONAL("flat", "'array'") ","
             OPTIONAL("reasons", LIST(OR_NIL("{'dict': ['str', 'int']}"))) ","
+            OPTIONAL("details", LIST(OR_NIL(LIST("{'dict': ['str', 'int']}")))) ","
             OPTIONAL("flags", "{'set': 'bool'}") ","
             "{'name': 'extra', 'type': 'any', 'default': null}]}"), &error);
     /* clang-format on */

@@ -80,6 +80,8 @@ TEST(both_paces_agree_on_each_change_to_rows_of_one_shape)
         {"rows", SPAN("\x94\x05\x92" HALF_32 "\xc0\xc0\xc0")},
         {"rows", SPAN("\x94\xff\xc0\xc0\xc0")},
         {"scores", SPAN("\x93" HALF_32 "\xc0" HALF_64)},
+        {"details", SPAN("\x91\x82\xa1x\x01\xa1y\xcd\x01\x00")},
+        {"details", SPAN("\xc0")},
         {"counts", SPAN("\xd1\x80\x00")},
         {"moods", SPAN("\x01")},
         {"tokens", SPAN("\x92\xa1q\xc4\x08_token__")},
