@@ -227,7 +227,8 @@ TEST(an_array_is_the_list_of_its_values)
     assert_json(tw_root(message),
                 "{'ids':['a',''],'rows':[{'count':7,'times':{'wait':0.5,'end':2.0},'done':null,"
                 "'note':null}],'scores':null,'stats':[true,false],'counts':[-1,70000],'moods':null,"
-                "'tokens':[[4,5]],'flat':null,'reasons':[null,null],'flags':null,'extra':[0.5]}");
+                "'tokens':[[4,5]],'flat':null,'reasons':[null,null],'details':null,"
+                "'flags':null,'extra':[0.5]}");
     tw_message_free(message);
 }
 
