@@ -23,12 +23,23 @@ from bench.harness import (
     select,
     summary,
 )
-from tokenwire._frames import async_receive_frame, send_frame
+from tokenwire._frames import async_receive_frame, async_send_frame
 
 ROUNDS = 7
 TRIPS = 600
 WARM_UP = 50
 FLOOR = "frames alone"  # tokenwire's, made beforehand and never decoded
+
+
+async def _send(push: Any, batch: Any, blocking: bool, bare: bool) -> None:
+    if bare and blocking:
+        push.send(batch)
+    elif bare:
+        await async_send_frame(push, batch, 0)
+    elif blocking:
+        io_struct.sock_send(push, batch)
+    else:
+        await io_struct.async_sock_send(push, batch)
 
 
 async def _receive(pull: Any, blocking: bool, bare: bool) -> Any:
@@ -56,12 +67,7 @@ async def _play(
         if wrapped:
             stats = batch.time_stats
             batch.time_stats = io_struct.wrap_as_pickle(stats)
-        if bare:
-            send_frame(push, batch, 0)  # the queue has room, so there is nothing to await
-        elif blocking:
-            io_struct.sock_send(push, batch)
-        else:
-            await io_struct.async_sock_send(push, batch)
+        await _send(push, batch, blocking, bare)
         if wrapped:
             batch.time_stats = stats
     context.destroy()

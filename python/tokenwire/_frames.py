@@ -8,7 +8,6 @@ before release 25, so that its queues of futures stay in order and awake.
 import asyncio
 import sys
 import time
-from collections.abc import Awaitable
 from typing import Any
 
 import zmq
@@ -33,31 +32,32 @@ _LONGEST_STREAK = 64
 _streak = 0  # frames taken without a visit to the event loop
 
 
-def send_frame(socket: Any, frame: bytes, flags: int) -> Awaitable[None] | None:
-    """Send, and free the frame's pooled buffers if that fails.
-
-    Returns what an asyncio socket's caller must await, or None if the frame has gone.
-    """
-    is_next = type(socket) is _PLAIN_ASYNC and not flags and not socket._send_futures
-    if is_next and _libzmq.send(socket.underlying, frame):
-        socket._schedule_remaining_events()
-        return None
+def send_frame(socket: Any, frame: bytes, flags: int) -> Any:
+    """Send, and free the frame's pooled buffers if that fails. Returns what the socket does."""
     try:
-        pending: asyncio.Future[None] | None = socket.send(frame, flags)
+        result = socket.send(frame, flags)
     except zmq.ZMQError:
         _pool.discard_frame(frame)
         raise
-    if pending is not None:
+    if result is not None:  # an asyncio socket's future
 
         def check(sent: Any) -> None:
             if sent.cancelled() or sent.exception() is not None:
                 _pool.discard_frame(frame)
 
-        if pending.done():
-            check(pending)
+        if result.done():
+            check(result)
         else:
-            pending.add_done_callback(check)
-    return pending
+            result.add_done_callback(check)
+    return result
+
+
+async def async_send_frame(socket: Any, frame: bytes, flags: int) -> None:
+    is_next = type(socket) is _PLAIN_ASYNC and not flags and not socket._send_futures
+    if is_next and _libzmq.send(socket.underlying, frame):
+        socket._schedule_remaining_events()
+    else:
+        await send_frame(socket, frame, flags)
 
 
 def receive_frame(socket: Any, flags: int) -> bytes:

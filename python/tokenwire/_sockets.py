@@ -10,7 +10,7 @@ import zmq.asyncio
 from tokenwire._codec import Codec
 from tokenwire._default import policy_of
 from tokenwire._errors import DecodeError
-from tokenwire._frames import async_receive_frame, receive_frame, send_frame
+from tokenwire._frames import async_receive_frame, async_send_frame, receive_frame, send_frame
 from tokenwire._settings import Transport, uses_pickle
 
 
@@ -77,8 +77,7 @@ async def async_sock_send(
 ) -> None:
     """`sock_send` for an asyncio socket."""
     frame = _encode(obj, transport, codec, socket if pool else None)
-    if (pending := send_frame(socket, frame, flags)) is not None:
-        await pending
+    await async_send_frame(socket, frame, flags)
 
 
 async def async_sock_recv(

@@ -165,3 +165,14 @@ def test_a_cancelled_receive_loses_no_message(native, connect):
         connect, -1, io_struct.async_sock_send, io_struct.async_sock_recv
     )
     assert asyncio.run(cancelling) == 0
+
+
+def test_a_plain_send_on_an_asyncio_socket_returns_the_future_that_sglang_watches(native, connect):
+    async def main():
+        sender, receiver = connect(asynchronous=True)
+        sent = io_struct.sock_send(sender, io_struct.AbortReq(rid="a"))
+        assert asyncio.isfuture(sent)
+        await sent
+        return await io_struct.async_sock_recv(receiver)
+
+    assert asyncio.run(main()).rid == "a"

@@ -37,8 +37,7 @@ def sock_recv(socket: Any, flags: int = 0) -> Any:
 
 
 async def async_sock_send(socket: Any, obj: Any, flags: int = 0) -> None:
-    if (pending := _tokenwire.send(socket, obj, flags)) is not None:
-        await pending
+    await _tokenwire.async_send(socket, obj, flags)
 
 
 async def async_sock_recv(socket: Any, flags: int = 0) -> Any:

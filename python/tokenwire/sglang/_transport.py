@@ -8,6 +8,7 @@ import copy
 import logging
 import math
 import time
+from collections.abc import Awaitable
 from types import ModuleType
 from typing import Any
 
@@ -18,6 +19,7 @@ from tokenwire._errors import DecodeError, EncodeError
 from tokenwire._frames import (
     NOBLOCK,
     async_receive_frame,
+    async_send_frame,
     milliseconds_left,
     receive_frame,
     send_frame,
@@ -54,15 +56,21 @@ class Transport:
         return self.policy.open_pickle(wrapper.data, "unwrap_from_pickle")
 
     def send(self, socket: Any, obj: Any, flags: int) -> Any:
+        """On an asyncio socket this returns pyzmq's future, which SGLang's tokenizer watches."""
+        return send_frame(socket, self._frame_for(socket, obj), flags)
+
+    def async_send(self, socket: Any, obj: Any, flags: int) -> Awaitable[None]:
+        return async_send_frame(socket, self._frame_for(socket, obj), flags)
+
+    def _frame_for(self, socket: Any, obj: Any) -> bytes:
         # Only a router sends on a request that it has just received, and it has no more use for
         # the request's pooled buffers.
         destination = socket, id(obj) == self._last_received and type(obj) in self._requests
         self._last_received = 0
         try:
-            frame = self.encode(obj, destination)
+            return self.encode(obj, destination)
         except EncodeError as error:
-            frame = self.encode_damaged(obj, destination, error)
-        return send_frame(socket, frame, flags)
+            return self.encode_damaged(obj, destination, error)
 
     def encode_damaged(self, obj: Any, destination: object, error: Exception) -> bytes:
         """Encode an output or a reply that has bad values. For a request, raise `error`."""
