@@ -6,8 +6,8 @@
 
 #include "decoder.h"
 
-/* Where an object's header is only its count and its type, a float is made without the two
- * further calls that PyFloat_FromDouble spends on them. */
+/* Where an object's header is only its count and its type, a float is made without the further
+ * calls that PyFloat_FromDouble spends on them. */
 #if PY_VERSION_HEX < 0x030d0000 && !defined(Py_REF_DEBUG)
 TW_INLINE PyObject *new_float(double value)
 {

@@ -2,6 +2,7 @@
  *
  *   decode_frame.c   the top of a frame
  *   decode_typed.c   plain msgpack, read as the annotation says
+ *   decode_next.h    the inner loops for the commonest values
  *   decode_record.c  Structs and dataclasses
  *   decode_form.c    the forms of the native format
  *   decode_buffer.c  arrays, tensors and ndarrays

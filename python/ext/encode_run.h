@@ -206,10 +206,11 @@ TW_INLINE void pack_alike(encoder *e, run *r, const tw_type *type)
 {
     PyObject *first = *r->item;
     const tw_type *owner = type->owner[TW_ARRAY];
+    tw_span text;
     if (PyFloat_CheckExact(first) && type->plain & TW_BIT(TW_FLOAT)) {
         pack_floats(r, !e->stock);
-    } else if (PyUnicode_CheckExact(first) && type->plain & TW_BIT(TW_STR)) {
-        if (PyUnicode_GET_LENGTH(first) > 0) {
+    } else if (is_ascii(first, &text) && type->plain & TW_BIT(TW_STR)) {
+        if (text.size > 0) {
             pack_texts(r);
         } else {
             r->p = tw_pack_byte(r->p, TW_MP_FIXSTR);

@@ -2,6 +2,7 @@
  *
  *   encode_frame.c   the top of a frame, and the memory that it is written into
  *   encode_typed.c   values that fit their annotation, written as stock SGLang writes them
+ *   encode_run.h     the inner loops for runs of those
  *   encode_any.c     all other values, in forms that describe themselves
  *   encode_buffer.c  arrays, tensors and ndarrays
  *
