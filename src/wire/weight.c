@@ -7,6 +7,7 @@
 typedef struct scale {
     tw_reader in;
     size_t levels_left;
+    unsigned flags; /* of the frame */
     tw_share_tree shares;
 } scale;
 
@@ -52,6 +53,11 @@ static bool add_next(scale *s, uint64_t growth, tw_weight *total)
     tw_form_head head;
     if (!tw_read_head(&s->in, &token, &head))
         return false;
+    if (head.form == TW_FORM_MESSAGE && start == s->in.start)
+        s->flags = head.flags;
+    if (head.form == TW_FORM_SHARED && !(s->flags & TW_FLAG_SHARED)) /* which a router trusts */
+        return TW_READER_FAIL(&s->in, TW_ERR_MALFORMED,
+                              "the frame has shared values, and its header says otherwise");
     if (head.form == TW_FORM_SHARED)
         return add_shared(s, growth, total);
     if (head.form == TW_FORM_REF)

@@ -45,6 +45,7 @@ TEST(references_cannot_expand_without_bound)
     tw_error error = {0};
     tw_writer w = tw_writer_on_heap(SIZE_MAX / 2, &error);
     tw_write_header(&w, 0, 1);
+    tw_set_frame_flags(&w, TW_FLAG_SHARED);
     tw_write_length(&w, TW_ARRAY, 60);
     for (unsigned id = 0; id < 60; id++) {
         tw_write_form(&w, TW_FORM_SHARED, 2);
@@ -57,6 +58,12 @@ TEST(references_cannot_expand_without_bound)
     }
     assert_refused(written(&w), TW_ERR_LIMIT, "shared references and tables expand");
     free(w.start);
+}
+
+TEST(a_shared_value_needs_its_flag_in_the_header)
+{
+    assert_refused(SPAN("\x92\xd7T\x01\0\0\0\0\0\0\0\x93\xd4T\x0d\x01\x90"), TW_ERR_MALFORMED,
+                   "its header says otherwise");
 }
 
 TEST(unwrapping_a_shared_value_makes_no_new_form)
@@ -74,6 +81,7 @@ static tw_error decode_repeats(tw_form form, size_t count)
     tw_error error = {0};
     tw_writer w = tw_writer_on_heap(SIZE_MAX / 2, &error);
     tw_write_header(&w, 0, 1);
+    tw_set_frame_flags(&w, TW_FLAG_SHARED);
     if (form == TW_FORM_TABLE) {
         tw_write_form(&w, form, 2 + count);
         tw_write_raw(&w, SPAN("\xa1m\x91"));
@@ -190,6 +198,7 @@ int main(void)
         cmocka_unit_test(what_is_no_message_of_the_schema_is_refused),
         cmocka_unit_test(the_limits_are_those_of_the_schema),
         cmocka_unit_test(references_cannot_expand_without_bound),
+        cmocka_unit_test(a_shared_value_needs_its_flag_in_the_header),
         cmocka_unit_test(unwrapping_a_shared_value_makes_no_new_form),
         cmocka_unit_test(shared_bytes_are_weighed_before_they_are_copied),
         cmocka_unit_test(a_damaged_frame_is_refused_or_safe_and_both_paces_agree),
