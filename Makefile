@@ -9,7 +9,7 @@ JOBS ?= $(shell nproc)
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 PY := $(VENV)/bin/python
-C_FILES = $(shell find $(wildcard src include python tests bench examples fuzz) -name '*.[ch]')
+C_FILES = $(shell find $(wildcard src include tools python tests bench examples fuzz) -name '*.[ch]')
 
 # $(call build,PRESET,FOLDER)
 build = cmake --preset $(1) --log-level=WARNING && cmake --build $(2) -j $(JOBS) -- -s

@@ -23,7 +23,7 @@ from bench.harness import (
     select,
     summary,
 )
-from tokenwire._frames import async_receive_frame, async_send_frame
+from tokenwire._transport._frames import async_receive_frame, async_send_frame
 
 ROUNDS = 7
 TRIPS = 600

@@ -16,14 +16,14 @@ add_custom_command(
   DEPENDS ${schemas} ${CMAKE_CURRENT_LIST_DIR}/embed_schemas.cmake)
 
 # The layers above the core.
-file(GLOB upper_sources CONFIGURE_DEPENDS
-  src/message/*.c src/sampling/*.c src/json/*.c src/channel/*.c src/structgen/*.c)
-list(REMOVE_ITEM upper_sources ${core_sources} ${PROJECT_SOURCE_DIR}/src/structgen/main.c)
+file(GLOB_RECURSE upper_sources CONFIGURE_DEPENDS src/*.c tools/structgen/*.c)
+list(REMOVE_ITEM upper_sources ${core_sources} ${PROJECT_SOURCE_DIR}/tools/structgen/main.c)
 add_library(tokenwire_upper OBJECT ${upper_sources} ${generated}/builtin.c)
 target_link_libraries(tokenwire_upper PUBLIC tokenwire_core ${dependencies})
+target_include_directories(tokenwire_upper PUBLIC tools)
 set(objects $<TARGET_OBJECTS:tokenwire_core> $<TARGET_OBJECTS:tokenwire_upper>)
 
-add_executable(structgen src/structgen/main.c)
+add_executable(structgen tools/structgen/main.c)
 target_link_libraries(structgen PRIVATE tokenwire_core tokenwire_upper)
 add_custom_command(
   OUTPUT ${generated}/tokenwire/sglang.h
@@ -46,9 +46,9 @@ endforeach()
 
 # For our own programs, which may also use the headers of src/.
 add_library(tokenwire_internal INTERFACE)
-target_include_directories(tokenwire_internal INTERFACE src)
+target_include_directories(tokenwire_internal INTERFACE src tools)
 target_link_libraries(tokenwire_internal INTERFACE tokenwire_static ${dependencies})
 
-file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c)
+file(GLOB command_sources CONFIGURE_DEPENDS tools/cli/*.c)
 add_executable(tokenwire ${command_sources})
 target_link_libraries(tokenwire PRIVATE tokenwire_internal)

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from fuzz import seeds
-from tokenwire import _export
+from tokenwire._codec import _export
 
 ROOT = Path(__file__).parents[1]
 BUILD = ROOT / "build/fuzz"

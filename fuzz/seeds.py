@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from fuzz import messages
-from tokenwire import _export
+from tokenwire._codec import _export
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests/fixtures"

@@ -1,6 +1,6 @@
 /* A byte that picks the schema and the rules, then a native frame for each flow of a router. The
  * router splits batches for workers that exist only here. */
-#include "route/router.h"
+#include "router/router.h"
 #include "schema/schema.h"
 #include "support.h"
 

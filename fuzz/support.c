@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/utf8.h"
 #include "message/message.h"
-#include "pool/attachment.h"
-#include "wire/utf8.h"
+#include "shm/attachment.h"
 
 void report_finding(const char *property, const char *detail)
 {

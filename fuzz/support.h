@@ -4,8 +4,8 @@
 
 #include <tokenwire/tokenwire.h>
 
+#include "base/base.h"
 #include "target.h"
-#include "wire/base.h"
 
 enum {
     SCHEMA_COUNT = 3,

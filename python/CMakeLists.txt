@@ -1,7 +1,8 @@
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 
-file(GLOB sources CONFIGURE_DEPENDS ext/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ext/*.c)
 Python_add_library(_core MODULE WITH_SOABI ${sources})
+target_include_directories(_core PRIVATE ext)
 target_link_libraries(_core PRIVATE tokenwire_core)
 target_compile_options(_core PRIVATE -fno-plt)
 

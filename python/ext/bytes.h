@@ -2,7 +2,7 @@
 #ifndef TW_EXT_BYTES_H
 #define TW_EXT_BYTES_H
 
-#include "wire/base.h"
+#include "base/base.h"
 
 /* Up to eight bytes as a little-endian word. `size` should be a constant. */
 TW_INLINE uint64_t load_word(const uint8_t *bytes, size_t size)

@@ -1,7 +1,7 @@
 #include "module.h"
 
-#include "pool.h"
-#include "recorder.h"
+#include "transport/pool.h"
+#include "transport/recorder.h"
 
 enum {
     STATE_MEMBERS = offsetof(module_state, collector_paused) / sizeof(PyObject *),

@@ -6,8 +6,8 @@
 #include <Python.h>
 #include <structmember.h>
 
+#include "base/error.h"
 #include "bytes.h"
-#include "wire/error.h"
 
 /* The pointers are strong references and come first, so module.c treats them as an array. */
 typedef struct module_state {

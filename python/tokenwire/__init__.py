@@ -1,11 +1,11 @@
 """The typed message layer for LLM servers."""
 
-from tokenwire._codec import Codec
+from tokenwire._codec._codec import Codec
+from tokenwire._codec._wrapping import unwrap_from_pickle, wrap_as_pickle
 from tokenwire._errors import DecodeError, EncodeError, Error
 from tokenwire._message import Message, PickleWrapper
 from tokenwire._mooncake import Modality, MooncakeMMUrlItem
-from tokenwire._sockets import async_sock_recv, async_sock_send, sock_recv, sock_send
-from tokenwire._wrapping import unwrap_from_pickle, wrap_as_pickle
+from tokenwire._transport._sockets import async_sock_recv, async_sock_send, sock_recv, sock_send
 
 __version__ = "0.1.0"
 

@@ -6,7 +6,9 @@ import importlib.util
 import sys
 from pathlib import Path
 
-from tokenwire import __version__, _doctor, _export
+from tokenwire import __version__
+from tokenwire._codec import _export
+from tokenwire.sglang import _doctor
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -156,7 +156,7 @@ class _RouterHost(Protocol):
 
 @final
 class Router:
-    """See src/route/router.h. A socket is the address of one that `libzmq` made, or 0."""
+    """See src/router/router.h. A socket is the address of one that `libzmq` made, or 0."""
 
     def __new__(
         cls,

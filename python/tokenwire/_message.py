@@ -29,7 +29,7 @@ class Message(msgspec.Struct, tag=True, kw_only=True, array_like=True):
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
         """Make a message a pydantic v2 type, and so a FastAPI body or response."""
-        from tokenwire import _pydantic
+        from tokenwire._codec import _pydantic
 
         return _pydantic.struct_schema(cls, handler)
 

@@ -8,8 +8,8 @@
 
 #include <tokenwire/builder.h>
 
+#include "base/utf8.h"
 #include "message/message.h"
-#include "wire/utf8.h"
 
 /* A container whose head is written when its count is known. */
 typedef struct tw_level {

@@ -1,8 +1,8 @@
 /* From a builder's draft to a message. See message/builder.h. */
 #include <stdlib.h>
 
+#include "convert/converter.h"
 #include "message/builder.h"
-#include "message/converter.h"
 #include "message/validate.h"
 
 /* Validating a draft checks its text and its buffers. */

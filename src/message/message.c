@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
-#include "message/convert.h"
+#include "convert/convert.h"
+#include "convert/from_pickle.h"
+#include "convert/to_pickle.h"
 #include "message/flatten.h"
-#include "message/from_pickle.h"
-#include "message/to_pickle.h"
 #include "message/validate.h"
 #include "pickle/opcodes.h"
 

@@ -1,7 +1,7 @@
 #include "message/runs.h"
 
-#include "message/mould.h"
-#include "wire/utf8.h"
+#include "base/utf8.h"
+#include "message/row_pattern.h"
 
 #define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
 

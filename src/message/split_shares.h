@@ -5,7 +5,7 @@
 #ifndef TW_MESSAGE_SPLIT_SHARES_H
 #define TW_MESSAGE_SPLIT_SHARES_H
 
-#include "wire/arena.h"
+#include "base/arena.h"
 #include "wire/native.h"
 
 /* What the rows of a `table` form have in common. */

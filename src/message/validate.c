@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/utf8.h"
 #include "message/path.h"
 #include "message/runs.h"
-#include "wire/utf8.h"
-#include "wire/weight.h"
+#include "wire/expanded_size.h"
 
 #define FAIL_AT(v, at, status, ...)                                                                \
     TW_FAIL((v)->in.error, status, (size_t)((at) - (v)->in.start), __VA_ARGS__)

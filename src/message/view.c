@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "message/sealed.h"
+#include "convert/embedded.h"
 
 /* tw_cursor.shape. The cursor's `rest` has the container's declared type, or NULL. */
 enum {

@@ -2,7 +2,7 @@
 #ifndef TW_PICKLE_NODE_H
 #define TW_PICKLE_NODE_H
 
-#include "wire/error.h"
+#include "base/error.h"
 
 typedef enum tw_node_kind {
     TW_NODE_NONE,

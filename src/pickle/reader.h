@@ -3,8 +3,8 @@
 #ifndef TW_PICKLE_READER_H
 #define TW_PICKLE_READER_H
 
+#include "base/arena.h"
 #include "pickle/node.h"
-#include "wire/arena.h"
 #include "wire/reader.h"
 
 typedef struct tw_unpickler {

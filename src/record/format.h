@@ -2,7 +2,7 @@
 #ifndef TW_RECORD_FORMAT_H
 #define TW_RECORD_FORMAT_H
 
-#include "wire/base.h"
+#include "base/base.h"
 
 /* Read as the first length of a .frames file, it is over the limit of a frame. */
 #define TW_RECORDING_MAGIC "TWR\x89\r\n\x1a\n"

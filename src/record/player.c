@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "wire/error.h"
+#include "base/error.h"
 
 #define FAIL(p, error, status, ...) TW_FAIL(error, status, (p)->offset, __VA_ARGS__)
 

@@ -9,7 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "wire/error.h"
+#include "base/error.h"
 
 struct tw_recorder {
     int fd;

@@ -1,5 +1,5 @@
 /* A schema: a type table, and what a C program must know of each class that Python would simply
- * ask the class. src/json fills one in from a schema file. */
+ * ask the class. src/convert fills one in from a schema file. */
 #ifndef TW_SCHEMA_SCHEMA_H
 #define TW_SCHEMA_SCHEMA_H
 

@@ -2,8 +2,8 @@
 #ifndef TW_SCHEMA_TYPE_H
 #define TW_SCHEMA_TYPE_H
 
-#include "wire/arena.h"
-#include "wire/error.h"
+#include "base/arena.h"
+#include "base/error.h"
 #include "wire/msgpack.h"
 
 /* The numbers go into fingerprints, so they are part of the wire format. */

@@ -27,7 +27,7 @@ enum {
     TW_MAX_DIMS = 64, /* numpy's limit */
 };
 
-/* Names bytes that wait in the sender's shared memory. See pool/pool.h. */
+/* Names bytes that wait in the sender's shared memory. See shm/pool.h. */
 typedef struct tw_slot_ref {
     uint32_t pid, fd; /* the sender, and its descriptor for the pool */
     uint64_t token;   /* random, and different for each pool */

@@ -2,7 +2,7 @@
 #ifndef TW_WIRE_READER_H
 #define TW_WIRE_READER_H
 
-#include "wire/error.h"
+#include "base/error.h"
 #include "wire/msgpack.h"
 
 /* A scalar, or the head of a container whose items are the tokens that follow. */

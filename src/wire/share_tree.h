@@ -3,7 +3,7 @@
 #ifndef TW_WIRE_SHARE_TREE_H
 #define TW_WIRE_SHARE_TREE_H
 
-#include "wire/arena.h"
+#include "base/arena.h"
 #include "wire/reader.h"
 
 /* A zeroed tree is empty and ready. */

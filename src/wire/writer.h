@@ -3,8 +3,8 @@
 #ifndef TW_WIRE_WRITER_H
 #define TW_WIRE_WRITER_H
 
-#include "wire/base.h"
-#include "wire/error.h"
+#include "base/base.h"
+#include "base/error.h"
 #include "wire/msgpack.h"
 
 /* tw_pack_* store at `p`, which has room for TW_MAX_HEAD bytes, and return the new end. They are

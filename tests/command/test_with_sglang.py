@@ -17,8 +17,8 @@ from sglang.srt.managers import io_struct
 
 import tokenwire.sglang
 from dev.oracle import describe
-from tokenwire import _doctor
 from tokenwire._stats import read_stats
+from tokenwire.sglang import _doctor
 
 from .support import decode, every_capture, run, split
 

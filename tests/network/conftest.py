@@ -8,7 +8,7 @@ import pytest
 
 from tests.command.support import BINARY, ROOT
 from tests.sglang.conftest import use  # noqa: F401
-from tokenwire import _export
+from tokenwire._codec import _export
 
 from .keys import keygen
 from .peer import Numbered

@@ -6,7 +6,7 @@ import pytest
 import zmq
 
 import tokenwire
-from tokenwire import _export
+from tokenwire._codec import _export
 
 from . import peer as ours
 

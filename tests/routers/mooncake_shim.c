@@ -1,7 +1,7 @@
-/* src/route/mooncake.h in terms that ctypes can call. */
+/* src/sglang/mooncake.h in terms that ctypes can call. */
 #include <stdlib.h>
 
-#include "route/mooncake.h"
+#include "sglang/mooncake.h"
 
 typedef void result_fn(bool ok, const void *data, size_t size);
 

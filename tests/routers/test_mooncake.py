@@ -20,8 +20,12 @@ Result = ctypes.CFUNCTYPE(None, ctypes.c_bool, ctypes.c_void_p, ctypes.c_size_t)
 @pytest.fixture(scope="module")
 def library(tmp_path_factory):
     path = tmp_path_factory.mktemp("mooncake") / "mooncake.so"
-    sources = [HERE / "mooncake_shim.c", SOURCE / "route/mooncake.c"]
-    sources += [SOURCE / "message/split_shares.c", *SOURCE.glob("wire/*.c")]
+    sources = [HERE / "mooncake_shim.c", SOURCE / "sglang/mooncake.c"]
+    sources += [
+        SOURCE / "message/split_shares.c",
+        *SOURCE.glob("base/*.c"),
+        *SOURCE.glob("wire/*.c"),
+    ]
     includes = [f"-I{SOURCE}", f"-I{SOURCE.parent / 'include'}"]
     compiler = os.environ.get("CC", "cc")
     subprocess.run([compiler, "-shared", "-fPIC", *includes, *sources, "-o", path], check=True)

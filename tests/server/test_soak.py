@@ -123,7 +123,7 @@ def named_segments(server):
 
 
 def slots(server):
-    """The holder and the generation of each slot of each pool. See src/pool/segment.h."""
+    """The holder and the generation of each slot of each pool. See src/shm/segment.h."""
     tables = {}
     for process in server.processes():
         for fd in Path(f"/proc/{process.pid}/fd").iterdir():

@@ -12,7 +12,7 @@ from sglang.srt.managers import io_struct, mm_utils
 from tests.sglang.messages import by_pickle, request
 from tests.sglang.test_multimodal import inputs
 from tests.values import assert_same
-from tokenwire import _pool
+from tokenwire._transport import _pool
 
 
 def with_feature(tensor):

@@ -14,7 +14,8 @@ from sglang.srt.observability import req_time_stats
 from tests.resources import assert_failed_allocations_leak_nothing, assert_flat, in_child, parts_of
 from tests.sglang.messages import by_pickle, by_sglang, request
 from tests.values import assert_same
-from tokenwire import DecodeError, EncodeError, _objects
+from tokenwire import DecodeError, EncodeError
+from tokenwire._adapters import _objects
 from tokenwire.sglang._time_stats import fast_adapter
 
 CLASSES = [

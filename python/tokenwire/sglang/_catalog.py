@@ -4,10 +4,11 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from tokenwire import _objects, _records
+from tokenwire._adapters import _objects
+from tokenwire._adapters._objects import Adapter
+from tokenwire._codec import _records
+from tokenwire._codec._registry import Catalog, subclasses_of
 from tokenwire._names import import_class
-from tokenwire._objects import Adapter
-from tokenwire._registry import Catalog, subclasses_of
 from tokenwire.sglang import _states, _time_stats
 
 # By the modules that have held them. Those of io_struct, and those that a message's

@@ -17,7 +17,7 @@ from typing import Any
 
 import zmq
 
-from tokenwire._keys import Keys
+from tokenwire._transport._keys import Keys
 from tokenwire.sglang._patches import Patches
 
 logger = logging.getLogger("tokenwire")

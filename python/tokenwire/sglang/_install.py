@@ -9,8 +9,8 @@ from types import ModuleType
 
 import _tokenwire_hook
 from tokenwire import _settings
-from tokenwire._keys import Keys
-from tokenwire.sglang import _curve, _hops, _recording, _routers, _seam
+from tokenwire._transport._keys import Keys
+from tokenwire.sglang import _curve, _hops, _io_struct, _recording, _routers
 from tokenwire.sglang._patches import Patches
 from tokenwire.sglang._transport import Transport
 
@@ -75,13 +75,13 @@ def _apply(io_struct: ModuleType, mode: _settings.Mode) -> None:
     if mode == "pickle":
         return
     if mode != "off":
-        _seam.check(io_struct)
+        _io_struct.check(io_struct)
     _patches.set(io_struct, "_USE_PICKLE_IPC", False)
     if mode == "off":
         return
 
     transport = Transport(io_struct, mode)
-    _seam.replace(io_struct, transport, _patches)
+    _io_struct.replace(io_struct, transport, _patches)
     if mode == "native":
         _hops.replace(transport, _patches)
     if _settings.native_routers() and mode == "native":

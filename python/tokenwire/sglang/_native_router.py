@@ -1,4 +1,4 @@
-"""A router of src/route over SGLang's sockets, with its traffic in the process's counters."""
+"""A router of src/sglang over SGLang's sockets, with its traffic in the process's counters."""
 
 import enum
 import logging
@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import zmq
 
-from tokenwire import _core, _pool, _stats
+from tokenwire import _core, _stats
 from tokenwire._errors import DecodeError
-from tokenwire._frames import LIBZMQ_USER
+from tokenwire._transport import _pool
+from tokenwire._transport._frames import LIBZMQ_USER
 from tokenwire.sglang._transport import Transport
 
 logger = logging.getLogger("tokenwire")

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from tokenwire import _pool
-from tokenwire._policy import Policy
+from tokenwire._codec._policy import Policy
 from tokenwire._stats import PICKLES, Counters
+from tokenwire._transport import _pool
 from tokenwire.sglang import _stock
 from tokenwire.sglang._catalog import SGLangCatalog
 

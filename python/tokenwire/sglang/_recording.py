@@ -1,13 +1,14 @@
 """TOKENWIRE_RECORD, in every mode: SGLang's four socket functions get a socket that records.
 
-As in _seam.py, the bodies run with the globals of `io_struct`.
+As in _io_struct.py, the bodies run with the globals of `io_struct`.
 """
 
 from types import ModuleType, SimpleNamespace
 from typing import Any, cast
 
-from tokenwire import _export, _settings
-from tokenwire._record import RecordedAsyncSocket, RecordedSocket, Recording
+from tokenwire import _settings
+from tokenwire._codec import _export
+from tokenwire._transport._recording import RecordedAsyncSocket, RecordedSocket, Recording
 from tokenwire.sglang._patches import Patches, clone
 
 _tokenwire_recorded = cast(SimpleNamespace, None)  # only for the type checker

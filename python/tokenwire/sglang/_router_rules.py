@@ -1,4 +1,4 @@
-"""Whether this SGLang routes by rules that src/route implements.
+"""Whether this SGLang routes by rules that src/sglang implements.
 
 Rules are code, and no schema shows them. So each router is known by a digest of the functions
 that hold its rules, as they are when its loop starts: a later release, a local edit, a subclass or

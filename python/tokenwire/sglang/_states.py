@@ -4,7 +4,7 @@ import re
 from types import NoneType
 from typing import Any
 
-from tokenwire._checks import only
+from tokenwire._adapters._checks import only
 from tokenwire._errors import DecodeError
 
 _SEGMENT = re.compile(r"sgl_shm_[a-z_]+_[0-9]+_[0-9a-f]{8}")  # as make_shm_name makes them

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 import torch
 
-from tokenwire import _torch
+from tokenwire._adapters import _torch
 from tokenwire._errors import EncodeError
 
 _BUFFERS = (array.array, np.ndarray, torch.Tensor)

@@ -1,4 +1,4 @@
-"""The fast path for time statistics: see python/ext/state_recipe.h.
+"""The fast path for time statistics: see python/ext/sglang/time_stats.h.
 
 The C code repeats SGLang's logic, which may change. So a recipe is read off the live class, and is
 used only if it agrees with the class's own methods on objects that differ in each field.
@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from tokenwire._adapters._objects import Adapter
 from tokenwire._core import StateRecipe
-from tokenwire._objects import Adapter
 
 logger = logging.getLogger("tokenwire")
 

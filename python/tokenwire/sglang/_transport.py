@@ -16,7 +16,8 @@ import zmq
 
 from tokenwire import _settings
 from tokenwire._errors import DecodeError, EncodeError
-from tokenwire._frames import (
+from tokenwire._stats import DROPPED, REPLACED, Counters
+from tokenwire._transport._frames import (
     NOBLOCK,
     async_receive_frame,
     async_send_frame,
@@ -24,7 +25,6 @@ from tokenwire._frames import (
     receive_frame,
     send_frame,
 )
-from tokenwire._stats import DROPPED, REPLACED, Counters
 from tokenwire.sglang._policy import SGLangPolicy
 
 logger = logging.getLogger("tokenwire")

@@ -2,10 +2,10 @@
 
 #include "library/heap.h"
 #include "library/jobs.h"
-#include "pool/attachment.h"
-#include "pool/pool.h"
 #include "record/player.h"
-#include "route/frames.h"
+#include "sglang/frames.h"
+#include "shm/attachment.h"
+#include "shm/pool.h"
 
 static size_t failures_tried;
 

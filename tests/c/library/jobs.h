@@ -3,7 +3,7 @@
 #define TW_TESTS_LIBRARY_JOBS_H
 
 #include "messages.h"
-#include "route/router.h"
+#include "router/router.h"
 #include "schema/schema.h"
 
 typedef struct job {

@@ -3,8 +3,8 @@
 #include <zmq.h>
 
 #include "library/jobs.h"
-#include "pool/attachment.h"
-#include "pool/pool.h"
+#include "shm/attachment.h"
+#include "shm/pool.h"
 
 enum {
     THREADS = 4,

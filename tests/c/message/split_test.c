@@ -1,6 +1,6 @@
 #include "message/split.h"
 
-#include "route/frames.h"
+#include "sglang/frames.h"
 
 typedef struct bench {
     tw_types types;

@@ -1,0 +1,143 @@
+#include "codec/binding.h"
+
+/* Where `cls` keeps the attribute `name`, if that is a plain slot; else 0, or -1 on an error. */
+static Py_ssize_t slot_offset(PyTypeObject *cls, PyObject *name)
+{
+    PyObject *descriptor = PyObject_GetAttr((PyObject *)cls, name);
+    if (!descriptor) {
+        if (!PyErr_ExceptionMatches(PyExc_AttributeError))
+            return -1;
+        PyErr_Clear();
+        return 0;
+    }
+    Py_ssize_t offset = 0;
+    if (Py_IS_TYPE(descriptor, &PyMemberDescr_Type) &&
+        PyType_IsSubtype(cls, PyDescr_TYPE(descriptor))) {
+        const PyMemberDef *member = ((PyMemberDescrObject *)descriptor)->d_member;
+        offset = member->type == T_OBJECT_EX ? member->offset : 0;
+    }
+    Py_DECREF(descriptor);
+    return offset;
+}
+
+static bool find_slots(binding *self)
+{
+    Py_ssize_t count = PyTuple_GET_SIZE(self->fields);
+    self->slots = PyMem_New(field_slot, (size_t)count);
+    if (!self->slots)
+        return PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < count; i++) {
+        Py_ssize_t offset = slot_offset(self->cls, PyTuple_GET_ITEM(self->fields, i));
+        if (offset <= 0) {
+            PyMem_Free(self->slots);
+            self->slots = NULL;
+            return offset == 0;
+        }
+        self->slots[i] = (field_slot){.offset = (uint32_t)offset};
+    }
+    return true;
+}
+
+void binding_set_record(binding *self, const tw_type *record)
+{
+    self->record = record;
+    for (size_t i = 0; self->slots && i < record->count; i++)
+        self->slots[i].plain = record->members[i].type->plain;
+}
+
+static PyObject *unless_none(PyObject *value)
+{
+    return value == Py_None ? NULL : Py_XNewRef(value);
+}
+
+static PyObject *binding_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
+{
+    static char *keywords[] = {"cls",       "name",        "root",        "fields",
+                               "defaults",  "post_init",   "to_state",    "from_state",
+                               "to_buffer", "from_buffer", "buffer_kind", NULL};
+    PyObject *cls, *name, *fields = NULL, *defaults = NULL, *post_init = NULL, *to_state = NULL,
+                          *from_state = NULL, *to_buffer = NULL, *from_buffer = NULL;
+    int root = 0, buffer_kind = 0;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!U|$pO!O!OOOOOi", keywords, &PyType_Type, &cls,
+                                     &name, &root, &PyTuple_Type, &fields, &PyTuple_Type, &defaults,
+                                     &post_init, &to_state, &from_state, &to_buffer, &from_buffer,
+                                     &buffer_kind))
+        return NULL;
+    if (fields ? !defaults || PyTuple_GET_SIZE(defaults) != PyTuple_GET_SIZE(fields)
+               : !to_state || !from_state || !to_buffer != !from_buffer)
+        return PyErr_Format(PyExc_TypeError, "the binding of %U is incomplete", name);
+
+    binding *self = (binding *)type->tp_alloc(type, 0);
+    if (!self)
+        return NULL;
+    self->cls = (PyTypeObject *)Py_NewRef(cls);
+    self->name = Py_NewRef(name);
+    self->root = root;
+    self->fields = Py_XNewRef(fields);
+    self->defaults = Py_XNewRef(defaults);
+    self->post_init = unless_none(post_init);
+    self->to_state = Py_XNewRef(to_state);
+    const module_state *state = PyType_GetModuleState(type);
+    if (to_state && Py_IS_TYPE(to_state, state->state_recipe_type))
+        self->recipe = (struct state_recipe *)to_state;
+    self->from_state = Py_XNewRef(from_state);
+    self->to_buffer = Py_XNewRef(to_buffer);
+    self->from_buffer = Py_XNewRef(from_buffer);
+    self->buffer_kind = buffer_kind;
+    if (!span_of_str(name, &self->wire_name) || (fields && !find_slots(self)))
+        Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+/* A binding never changes, so like a tuple it leaves the breaking of cycles to others. */
+static int binding_traverse(binding *self, visitproc visit, void *arg)
+{
+    PyObject *members[] = {(PyObject *)Py_TYPE(self), (PyObject *)self->cls, self->defaults,
+                           self->post_init,           self->to_state,        self->from_state,
+                           self->to_buffer,           self->from_buffer};
+    for (size_t i = 0; i < TW_COUNT(members); i++)
+        Py_VISIT(members[i]);
+    return 0;
+}
+
+static void binding_dealloc(binding *self)
+{
+    PyObject_GC_UnTrack(self);
+    Py_XDECREF(self->cls);
+    Py_XDECREF(self->name);
+    Py_XDECREF(self->fields);
+    Py_XDECREF(self->defaults);
+    Py_XDECREF(self->post_init);
+    Py_XDECREF(self->to_state);
+    Py_XDECREF(self->from_state);
+    Py_XDECREF(self->to_buffer);
+    Py_XDECREF(self->from_buffer);
+    PyMem_Free(self->slots);
+    free_instance(self);
+}
+
+static PyObject *binding_fingerprint(binding *self, void *Py_UNUSED(closure))
+{
+    return PyLong_FromUnsignedLongLong(self->record ? self->record->fingerprint : 0);
+}
+
+static PyMemberDef members[] = {
+    {"cls", T_OBJECT, offsetof(binding, cls), READONLY, NULL},
+    {"name", T_OBJECT, offsetof(binding, name), READONLY, NULL},
+    {0},
+};
+
+static PyGetSetDef properties[] = {{"fingerprint", (getter)binding_fingerprint, NULL, NULL, NULL},
+                                   {0}};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, binding_new}, {Py_tp_traverse, binding_traverse}, {Py_tp_dealloc, binding_dealloc},
+    {Py_tp_members, members}, {Py_tp_getset, properties},         {0},
+};
+
+PyType_Spec binding_spec = {
+    .name = "tokenwire._core.Binding",
+    .basicsize = sizeof(binding),
+    .flags = FINAL_TYPE | Py_TPFLAGS_HAVE_GC,
+    .slots = slots,
+};

@@ -1,0 +1,72 @@
+/* A binding ties a Python class to the way in which its instances travel. */
+#ifndef TW_EXT_CODEC_BINDING_H
+#define TW_EXT_CODEC_BINDING_H
+
+#include "module.h"
+#include "schema/type.h"
+
+/* Where a record keeps a field, beside what the inner loops need of the field's type. */
+typedef struct field_slot {
+    uint32_t offset;
+    unsigned plain;
+} field_slot;
+
+/* _core.pyi describes the members. Those that do not apply are NULL. */
+typedef struct binding {
+    PyObject_HEAD
+    PyTypeObject *cls;
+    PyObject *name;
+    tw_span wire_name; /* `name` as UTF-8 */
+    bool root;
+
+    /* A record: a Struct or a dataclass. */
+    const tw_type *record; /* set when the engine defines its type */
+    PyObject *fields, *defaults, *post_init;
+    field_slot *slots; /* if the fields are all slots */
+
+    /* An object, which an enum is too. */
+    PyObject *to_state, *from_state;
+    const struct state_recipe *recipe; /* `to_state`, if it is one */
+
+    /* A tensor or an ndarray. */
+    PyObject *to_buffer, *from_buffer;
+    int buffer_kind;
+} binding;
+
+/* Ties a record's binding to its type, once that is sealed. */
+void binding_set_record(binding *self, const tw_type *record);
+
+/* The binding of a record, an enum or a buffer type. */
+static inline binding *binding_of(const tw_type *type)
+{
+    return type->user;
+}
+
+TW_INLINE PyObject **slot_at(PyObject *record, const field_slot *slot)
+{
+    return (PyObject **)(void *)((char *)record + slot->offset);
+}
+
+/* Returns a new reference. */
+TW_INLINE PyObject *get_field(const binding *b, PyObject *record, size_t index)
+{
+    if (TW_LIKELY(b->slots && *slot_at(record, &b->slots[index])))
+        return Py_NewRef(*slot_at(record, &b->slots[index]));
+    return PyObject_GetAttr(record, PyTuple_GET_ITEM(b->fields, index));
+}
+
+/* Sets a field of a new record, frozen or not. Steals `value`, and fails if that is NULL. */
+TW_INLINE bool init_field(const binding *b, PyObject *record, size_t index, PyObject *value)
+{
+    if (TW_UNLIKELY(!value))
+        return false;
+    if (TW_LIKELY(b->slots)) {
+        Py_XSETREF(*slot_at(record, &b->slots[index]), value);
+        return true;
+    }
+    int status = PyObject_GenericSetAttr(record, PyTuple_GET_ITEM(b->fields, index), value);
+    Py_DECREF(value);
+    return status == 0;
+}
+
+#endif

@@ -1,0 +1,102 @@
+#include "codec/decoder.h"
+
+#include "transport/pool.h"
+
+static bool append_bytes(const engine_object *engine, PyObject *array, tw_span data)
+{
+    PyObject *view = PyMemoryView_FromMemory((char *)data.data, (Py_ssize_t)data.size, PyBUF_READ);
+    PyObject *done =
+        view ? PyObject_CallMethodOneArg(array, engine->state->str_frombytes, view) : NULL;
+    Py_XDECREF(view);
+    Py_XDECREF(done);
+    return done != NULL;
+}
+
+static PyObject *build_array(const engine_object *engine, const tw_buffer *buffer)
+{
+    int typecode = buffer->dtype.data[0];
+    if (typecode == 'q' && engine->token_arrays.cls)
+        return token_array_new(&engine->token_arrays, buffer->data);
+    PyObject *array = PyObject_CallFunction((PyObject *)engine->state->array_type, "C", typecode);
+    if (array && !append_bytes(engine, array, buffer->data))
+        Py_CLEAR(array);
+    return array;
+}
+
+/* Writable memory with the buffer's bytes, which nothing else will reuse. */
+static PyObject *own_data(const decoder *d, const tw_buffer *buffer)
+{
+    if (!buffer->pooled)
+        return PyByteArray_FromStringAndSize((const char *)buffer->data.data,
+                                             (Py_ssize_t)buffer->data.size);
+    if (!(d->flags & TW_FLAG_POOLED))
+        return PyErr_Format(d->walk.error_type,
+                            "the frame has pooled buffers, and its header says otherwise");
+    PyObject *ref = build_slot_ref(&buffer->ref);
+    PyObject *lease =
+        ref ? PyObject_CallMethod(d->walk.engine->policy, "claim_slot", "(O)", ref) : NULL;
+    Py_XDECREF(ref);
+    return lease;
+}
+
+static PyObject *build_shape(const tw_buffer *buffer)
+{
+    PyObject *shape = PyTuple_New((Py_ssize_t)buffer->ndim);
+    for (size_t i = 0; shape && i < buffer->ndim; i++) {
+        PyObject *length = PyLong_FromUnsignedLongLong(buffer->shape[i]);
+        if (length)
+            PyTuple_SET_ITEM(shape, (Py_ssize_t)i, length);
+        else
+            Py_CLEAR(shape);
+    }
+    return shape;
+}
+
+static const binding *default_binding(engine_object *engine, tw_buffer_kind kind)
+{
+    const char *text = kind == TW_BUFFER_TENSOR ? "torch.Tensor" : "numpy.ndarray";
+    PyObject *name = text_decode(&engine->texts, tw_span_of(text));
+    const binding *b = name ? engine_bind_name(engine, name, 0) : NULL;
+    Py_XDECREF(name);
+    if (b && !b->from_buffer)
+        return (binding *)PyErr_Format(PyExc_TypeError, "%s is not bound as a buffer", text);
+    return b;
+}
+
+static PyObject *build_shaped(decoder *d, const binding *b, const tw_buffer *buffer)
+{
+    text_cache *texts = &d->walk.engine->texts;
+    if (!b)
+        b = default_binding(d->walk.engine, buffer->kind);
+    PyObject *shape = b ? build_shape(buffer) : NULL;
+    PyObject *dtype = shape ? text_decode(texts, buffer->dtype) : NULL;
+    PyObject *device = dtype ? text_decode(texts, buffer->device) : NULL;
+    PyObject *data = device ? own_data(d, buffer) : NULL;
+    PyObject *result =
+        data ? PyObject_CallFunctionObjArgs(b->from_buffer, shape, dtype, device, data, NULL)
+             : NULL;
+    Py_XDECREF(shape);
+    Py_XDECREF(dtype);
+    Py_XDECREF(device);
+    Py_XDECREF(data);
+    return result;
+}
+
+static PyObject *build(decoder *d, const binding *b, const tw_buffer *buffer)
+{
+    return decoder_result(d, buffer->kind == TW_BUFFER_ARRAY ? build_array(d->walk.engine, buffer)
+                                                             : build_shaped(d, b, buffer));
+}
+
+/* Not inlined, which keeps a tw_buffer out of the stack frames that recurse. */
+TW_NOINLINE PyObject *decode_buffer(decoder *d, tw_buffer_kind kind, const binding *b, size_t count)
+{
+    tw_buffer buffer;
+    return tw_read_buffer(&d->in, kind, count, &buffer) ? build(d, b, &buffer) : decoder_fail(d);
+}
+
+TW_NOINLINE PyObject *decode_buffer_ext(decoder *d, const tw_token *ext)
+{
+    tw_buffer buffer;
+    return tw_read_buffer_ext(&d->in, ext, &buffer) ? build(d, NULL, &buffer) : decoder_fail(d);
+}

@@ -1,0 +1,308 @@
+#include "codec/decoder.h"
+
+#include <inttypes.h>
+
+#include "codec/bigint.h"
+#include "codec/decode_next.h"
+#include "sglang/time_stats.h"
+
+/* Reads what a form holds. `context` is whatever the function needs. */
+typedef PyObject *read_fn(decoder *d, const void *context);
+
+static PyObject *read_any(decoder *d, const void *Py_UNUSED(context))
+{
+    return decode_value(d, d->walk.engine->any);
+}
+
+/* Shared values */
+
+static PyObject *read_id(decoder *d)
+{
+    uint64_t id;
+    if (!(d->flags & TW_FLAG_SHARED))
+        return walk_fail(&d->walk, "the frame has shared values, and its header says otherwise");
+    if (!tw_expect_uint(&d->in, UINT32_MAX, "a shared value's id", &id))
+        return decoder_fail(d);
+    if (!d->shared)
+        d->shared = PyDict_New();
+    return d->shared ? PyLong_FromUnsignedLongLong(id) : NULL;
+}
+
+static PyObject *decode_shared(decoder *d, read_fn *read, const void *context)
+{
+    PyObject *id = read_id(d);
+    if (!id)
+        return NULL;
+    extent before = walk_start_measure(&d->walk);
+    PyObject *value = read(d, context);
+    extent size = walk_end_measure(&d->walk, before);
+
+    PyObject *entry =
+        value ? Py_BuildValue("OKI", value, (unsigned long long)size.values, size.height) : NULL;
+    if (!entry || PyDict_SetItem(d->shared, id, entry) < 0)
+        Py_CLEAR(value);
+    Py_XDECREF(entry);
+    Py_DECREF(id);
+    return value;
+}
+
+static PyObject *decode_reference(decoder *d)
+{
+    PyObject *id = read_id(d), *value = NULL;
+    if (!id)
+        return NULL;
+    PyObject *entry = PyDict_GetItem(d->shared, id);
+    unsigned long long values;
+    unsigned height;
+    bool ok = entry ? PyArg_ParseTuple(entry, "OKI", &value, &values, &height) &&
+                          walk_repeat(&d->walk, (extent){values, height},
+                                      (size_t)(d->in.end - d->in.start))
+                    : !!walk_fail(&d->walk,
+                                  "shared value %S is used before its end, or never "
+                                  "defined",
+                                  id);
+    Py_DECREF(id);
+    return ok ? Py_NewRef(value) : NULL;
+}
+
+/* Forms that only wrap a value add no level, so they must not wrap each other without end. */
+static bool at_wrapping_form(const tw_reader *r, tw_form other)
+{
+    tw_token token;
+    tw_form_head head;
+    return tw_peek_head(r, &token, &head) && (head.form == TW_FORM_ANY || head.form == other);
+}
+
+/* Objects */
+
+static const binding *read_class(decoder *d, uint64_t fingerprint)
+{
+    PyObject *name = decode_name(d, "a class's name");
+    if (!name)
+        return NULL;
+    const binding *b = engine_bind_name(d->walk.engine, name, fingerprint);
+    if (!b)
+        walk_fail_from_callback(&d->walk);
+    else if (fingerprint ? !b->record : !b->from_state)
+        b = walk_fail(&d->walk, "the layouts differ: only one side declares the fields of %U",
+                      name);
+    Py_DECREF(name);
+    return b;
+}
+
+PyObject *decode_message(decoder *d, const tw_form_head *head, const binding **found)
+{
+    const binding *b = *found = read_class(d, head->fingerprint);
+    if (!b)
+        return NULL;
+    if (b->record->fingerprint == head->fingerprint)
+        return decode_fields(d, b->record, head->count - 1);
+
+    char theirs[16], ours[16];
+    (void)snprintf(theirs, sizeof theirs, "%012" PRIx64, head->fingerprint);
+    (void)snprintf(ours, sizeof ours, "%012" PRIx64, b->record->fingerprint);
+    return walk_fail(&d->walk,
+                     "the layouts differ: the sender's %U has %zu fields and fingerprint %s, and "
+                     "ours has %zu fields and fingerprint %s",
+                     b->name, head->count - 1, theirs, b->record->count, ours);
+}
+
+/* Steals `state`, which may be NULL after an error. */
+static PyObject *build_object(decoder *d, const binding *b, PyObject *state)
+{
+    if (state)
+        Py_SETREF(state, decoder_result(d, PyObject_CallOneArg(b->from_state, state)));
+    return state;
+}
+
+/* Whether the recipe has dealt with the next state. If so, `*object` is NULL only on an error. */
+TW_INLINE bool read_by_recipe(decoder *d, const state_recipe *recipe, state_shape shape,
+                              PyObject **object)
+{
+    extent size;
+    int result = recipe && walk_has_room(&d->walk, RECIPE_HEIGHT)
+                     ? recipe_read(recipe, &d->in, shape, object, &size)
+                     : 0;
+    if (result > 0)
+        walk_pass(&d->walk, size);
+    return result != 0;
+}
+
+/* The object whose state comes next. */
+static PyObject *read_object(decoder *d, const binding *b)
+{
+    step s;
+    if (!walk_enter(&d->walk, &s, NULL, 1))
+        return NULL;
+    PyObject *value;
+    bool built = read_by_recipe(d, b->recipe, STATE_MAP, &value);
+    if (!built)
+        value = read_any(d, NULL);
+    walk_leave(&d->walk);
+    return built ? value : build_object(d, b, value);
+}
+
+static PyObject *decode_object(decoder *d)
+{
+    const binding *b = read_class(d, 0);
+    return b ? read_object(d, b) : NULL;
+}
+
+/* Tables */
+
+typedef struct table {
+    const binding *binding;
+    PyObject *keys;             /* a tuple */
+    const state_recipe *recipe; /* if it can read rows with those keys, as `shape` */
+    state_shape shape;
+    bool in_shared;
+} table;
+
+static PyObject *read_cells(decoder *d, PyObject *keys)
+{
+    Py_ssize_t count = PyTuple_GET_SIZE(keys);
+    if (count == 0)
+        return PyDict_New();
+    step s;
+    if (!walk_enter(&d->walk, &s, NULL, 2 * (size_t)count))
+        return NULL;
+    PyObject *state = PyDict_New();
+    for (Py_ssize_t i = 0; state && i < count; i++) {
+        s.key = PyTuple_GET_ITEM(keys, i);
+        PyObject *cell = decode_next(d, d->walk.engine->any);
+        if (!cell || PyDict_SetItem(state, s.key, cell) < 0)
+            Py_CLEAR(state);
+        Py_XDECREF(cell);
+    }
+    walk_leave(&d->walk);
+    return state;
+}
+
+static PyObject *read_row(decoder *d, const void *context)
+{
+    const table *t = context;
+    PyObject *object;
+    if (read_by_recipe(d, t->recipe, t->shape, &object))
+        return object;
+    tw_token token;
+    tw_form_head head;
+    if (!tw_read_head(&d->in, &token, &head))
+        return decoder_fail(d);
+    if (token.family == TW_NIL)
+        Py_RETURN_NONE;
+    if (head.form == TW_FORM_ANY)
+        return read_object(d, t->binding);
+    if (head.form == TW_FORM_REF)
+        return decode_reference(d);
+    if (head.form == TW_FORM_SHARED && !t->in_shared)
+        return decode_shared(d, read_row, &(table){t->binding, t->keys, t->recipe, t->shape, true});
+    if (token.family != TW_ARRAY || head.form != TW_FORM_NONE ||
+        token.count != (size_t)PyTuple_GET_SIZE(t->keys))
+        return walk_fail(&d->walk, "a row does not match the keys of its table");
+    return build_object(d, t->binding, read_cells(d, t->keys));
+}
+
+static PyObject *read_keys(decoder *d)
+{
+    tw_token token;
+    if (!tw_expect(&d->in, TW_ARRAY, "a table's keys", &token))
+        return decoder_fail(d);
+    PyObject *keys = PyTuple_New((Py_ssize_t)token.count);
+    for (size_t i = 0; keys && i < token.count; i++) {
+        PyObject *key = decode_name(d, "a table's key");
+        if (key)
+            PyTuple_SET_ITEM(keys, (Py_ssize_t)i, key);
+        else
+            Py_CLEAR(keys);
+    }
+    return keys;
+}
+
+static PyObject *read_rows(decoder *d, const table *t, size_t count)
+{
+    step s;
+    if (!walk_enter(&d->walk, &s, NULL, count))
+        return NULL;
+    PyObject *rows = PyList_New((Py_ssize_t)count);
+    for (s.index = 0; rows && (size_t)s.index < count; s.index++) {
+        PyObject *row = read_row(d, t);
+        if (row)
+            PyList_SET_ITEM(rows, s.index, row);
+        else
+            Py_CLEAR(rows);
+    }
+    walk_leave(&d->walk);
+    return rows;
+}
+
+static PyObject *decode_table(decoder *d, size_t count)
+{
+    table t = {.binding = read_class(d, 0)};
+    t.keys = t.binding ? read_keys(d) : NULL;
+    if (t.keys && t.binding->recipe && recipe_fits_table(t.binding->recipe, t.keys, &t.shape))
+        t.recipe = t.binding->recipe;
+    PyObject *rows = t.keys ? read_rows(d, &t, count) : NULL;
+    Py_XDECREF(t.keys);
+    return rows;
+}
+
+/* The rest */
+
+static PyObject *decode_bytes_form(decoder *d, tw_form form)
+{
+    tw_token token;
+    if (!tw_expect(&d->in, TW_BIN, "this form's item", &token))
+        return decoder_fail(d);
+    const char *data = (const char *)token.bytes.data;
+    Py_ssize_t size = (Py_ssize_t)token.bytes.size;
+    walk_weigh_bytes(&d->walk, form, token.bytes.size);
+    return decoder_result(d, form == TW_FORM_BIGINT ? big_int_of_bytes(token.bytes)
+                             : form == TW_FORM_TEXT ? text_decode_surrogates(token.bytes)
+                                                    : PyByteArray_FromStringAndSize(data, size));
+}
+
+static PyObject *read_shared_any(decoder *d, const void *context)
+{
+    return at_wrapping_form(&d->in, TW_FORM_SHARED)
+               ? walk_fail(&d->walk, "a shared value cannot be wrapped again")
+               : read_any(d, context);
+}
+
+PyObject *decode_form(decoder *d, size_t count)
+{
+    const tw_type *any = d->walk.engine->any;
+    const binding *b;
+    tw_form_head head;
+    if (!tw_read_form(&d->in, count, &head))
+        return decoder_fail(d);
+    /* clang-format off */
+    switch (head.form) {
+    case TW_FORM_TUPLE:     return decode_items(d, TW_KIND_TUPLE, any, head.count);
+    case TW_FORM_SET:       return decode_items(d, TW_KIND_SET, any, head.count);
+    case TW_FORM_FROZENSET: return decode_items(d, TW_KIND_FROZENSET, any, head.count);
+    case TW_FORM_BIGINT:
+    case TW_FORM_TEXT:
+    case TW_FORM_BYTEARRAY: return decode_bytes_form(d, head.form);
+    case TW_FORM_ARRAY:     return decode_buffer(d, TW_BUFFER_ARRAY, NULL, head.count);
+    case TW_FORM_TENSOR:    return decode_buffer(d, TW_BUFFER_TENSOR, NULL, head.count);
+    case TW_FORM_NDARRAY:   return decode_buffer(d, TW_BUFFER_NDARRAY, NULL, head.count);
+    case TW_FORM_OBJECT:    return decode_object(d);
+    case TW_FORM_TABLE:     return decode_table(d, head.count - 2);
+    case TW_FORM_SHARED:    return decode_shared(d, read_shared_any, NULL);
+    case TW_FORM_REF:       return decode_reference(d);
+    case TW_FORM_PICKLE:    return decode_pickle(d);
+    case TW_FORM_ANY:
+        if (!at_wrapping_form(&d->in, TW_FORM_ANY))
+            return read_any(d, NULL);
+        break;
+    case TW_FORM_MESSAGE:
+        if (head.fingerprint)
+            return decode_message(d, &head, &b);
+        break;
+    default:
+        break;
+    }
+    /* clang-format on */
+    return walk_fail(&d->walk, "form %d cannot stand here (at byte %zu)", (int)head.form,
+                     tw_reader_offset(&d->in));
+}

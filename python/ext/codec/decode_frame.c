@@ -1,0 +1,129 @@
+#include "codec/decoder.h"
+
+#include "codec/check.h"
+#include "pickle/opcodes.h"
+
+void *decoder_fail(const decoder *d)
+{
+    return walk_fail(&d->walk, "%s (at byte %zu)", d->in.error->message, d->in.error->offset);
+}
+
+static PyObject *decode_native(decoder *d, size_t count)
+{
+    const engine_object *engine = d->walk.engine;
+    tw_form_head head;
+    if (!tw_read_form(&d->in, count, &head))
+        return decoder_fail(d);
+    if (head.form != TW_FORM_MESSAGE)
+        return walk_fail(&d->walk, "a native frame must open with a header");
+    d->native = true;
+    d->gated = engine->strict;
+    d->flags = head.flags;
+    tw_token token;
+    tw_form_head inner;
+    if (!head.fingerprint && tw_peek_head(&d->in, &token, &inner) && inner.form == TW_FORM_PICKLE)
+        return decode_value(d, engine->any);
+
+    const binding *b = NULL;
+    PyObject *value =
+        head.fingerprint ? decode_message(d, &head, &b) : decode_value(d, engine->any);
+    if (value && !(b && b->root) && !check_value(&d->walk, engine->root, value))
+        Py_CLEAR(value);
+    return value;
+}
+
+/* The record that a stock frame's tag names. */
+static const tw_type *find_tagged(decoder *d)
+{
+    PyObject *tag = decode_name(d, "a message's tag");
+    if (!tag)
+        return NULL;
+    const binding *b = engine_bind_name(d->walk.engine, tag, 0);
+    const tw_type *record = b ? b->record : walk_fail_from_callback(&d->walk);
+    if (b && !(record && b->root && !record->as_map && record->tag.size))
+        record = walk_fail(&d->walk, "%R is not the tag of a message", tag);
+    Py_DECREF(tag);
+    return record;
+}
+
+static PyObject *decode_root(decoder *d)
+{
+    const engine_object *engine = d->walk.engine;
+    tw_reader start = d->in;
+    if (tw_reader_left(&start) > 1 && *start.pos == TW_OP_PROTO)
+        return walk_fail(&d->walk, "this is a pickle, not msgpack: both sides must use the same "
+                                   "transport (see SGLANG_USE_PICKLE_IPC)");
+    tw_token token;
+    if (!tw_read(&d->in, &token))
+        return decoder_fail(d);
+
+    size_t count = token.family == TW_ARRAY ? token.count : 0;
+    if (tw_at_form(&d->in, count))
+        return decode_native(d, count);
+
+    tw_form_head head;
+    bool tagged = count > 0 && tw_peek_head(&d->in, &token, &head) && token.family == TW_STR;
+    if (tagged && count == 2 && tw_span_is(token.bytes, WRAPPER_TAG))
+        return tw_skip(&d->in, 1) ? decode_pickle(d) : decoder_fail(d);
+    if (tagged && !engine->stock_root->open) {
+        const tw_type *record = find_tagged(d);
+        return record ? decode_fields(d, record, count - 1) : NULL;
+    }
+    d->in = start;
+    return decode_value(d, engine->stock_root);
+}
+
+static PyObject *decode_frame(decoder *d)
+{
+    const engine_object *engine = d->walk.engine;
+    if (tw_reader_left(&d->in) > engine->limits.max_frame)
+        return walk_fail(&d->walk, "a frame of %zu bytes is over the limit of %zu",
+                         tw_reader_left(&d->in), engine->limits.max_frame);
+    PyObject *value = decode_root(d);
+    if (value && !tw_expect_end(&d->in))
+        Py_SETREF(value, decoder_fail(d));
+    if (value && d->met_extension)
+        Py_SETREF(value, decoder_result(d, PyObject_CallMethod(engine->policy, "finish_extensions",
+                                                               "(O)", value)));
+    return value;
+}
+
+/* Before 3.12 the collector runs from within allocations. Here it would only find a half-built
+ * message alive, and promote it to the generations that are costly to collect. */
+static bool pause_collector(module_state *state)
+{
+    if (PY_VERSION_HEX >= 0x030c0000 || !PyGC_Disable())
+        return false;
+    state->collector_paused = true;
+    return true;
+}
+
+void resume_collector(module_state *state)
+{
+    if (state->collector_paused)
+        PyGC_Enable();
+    state->collector_paused = false;
+}
+
+PyObject *engine_decode(engine_object *self, PyObject *data)
+{
+    Py_buffer view;
+    if (PyObject_GetBuffer(data, &view, PyBUF_SIMPLE) < 0)
+        return NULL;
+    tw_error error;
+    tw_error_clear(&error);
+    decoder d = {
+        .in = tw_reader_of(span_of_view(&view), &error),
+        .walk = {.engine = self, .error_type = self->state->decode_error},
+        .gated = true,
+    };
+    bool was_collecting = pause_collector(self->state);
+    PyObject *value = decode_frame(&d);
+    if (was_collecting)
+        resume_collector(self->state);
+    Py_XDECREF(d.shared);
+    if (!value && d.flags & TW_FLAG_POOLED) /* nobody else will claim its slots */
+        engine_clean_up(self, "discard_frame", data);
+    PyBuffer_Release(&view);
+    return value;
+}

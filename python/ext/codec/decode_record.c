@@ -1,0 +1,131 @@
+#include "codec/decoder.h"
+
+#include "codec/decode_next.h"
+
+static bool init_default(decoder *d, const binding *b, PyObject *record, size_t index)
+{
+    PyObject *factory = PyTuple_GET_ITEM(b->defaults, index);
+    if (factory == Py_None)
+        return walk_fail(&d->walk, "this field is required, and the frame lacks it");
+    return init_field(b, record, index, decoder_result(d, PyObject_CallNoArgs(factory)));
+}
+
+/* Runs __post_init__ on a record whose fields are all set, or if not `ok` drops it. */
+static PyObject *finish_record(decoder *d, step *s, PyObject *record, bool ok)
+{
+    PyObject *post_init = binding_of(s->record)->post_init;
+    s->index = -1;
+    if (ok && post_init) {
+        PyObject *result = decoder_result(d, PyObject_CallOneArg(post_init, record));
+        ok = result != NULL;
+        Py_XDECREF(result);
+    }
+    walk_leave(&d->walk);
+    if (!ok)
+        Py_CLEAR(record);
+    return record;
+}
+
+/* Says, in the current error, that the sender's record has another number of fields. */
+static void blame_layout(decoder *d, const tw_type *type, size_t count)
+{
+    if (!PyErr_ExceptionMatches(d->walk.error_type))
+        return;
+    PyObject *error = take_exception();
+    PyErr_Format(d->walk.error_type,
+                 "%S; the layouts differ: the sender's %s has %zu fields, and ours has %zu", error,
+                 type->name.data, count, type->count);
+    Py_DECREF(error);
+}
+
+PyObject *decode_fields(decoder *d, const tw_type *type, size_t count)
+{
+    const binding *b = binding_of(type);
+    step s;
+    if (!walk_enter(&d->walk, &s, type, count))
+        return NULL;
+    PyObject *record = b->cls->tp_alloc(b->cls, 0);
+    bool ok = record != NULL;
+    /* A stock sender may leave out defaults at the end. */
+    if (ok && (count > type->count || (d->native && count < type->count)))
+        ok = walk_fail(&d->walk, "wrong number of fields");
+
+    for (size_t i = 0; ok && i < count; i++) {
+        if (b->slots)
+            i = unpack_field_run(d, b, record, i, count);
+        if (i == count)
+            break;
+        s.index = (Py_ssize_t)i;
+        ok = init_field(b, record, i, decode_next(d, type->members[i].type));
+    }
+    for (size_t i = count; ok && i < type->count; i++) {
+        s.index = (Py_ssize_t)i;
+        ok = init_default(d, b, record, i);
+    }
+    if (!ok && count != type->count)
+        blame_layout(d, type, count);
+    return finish_record(d, &s, record, ok);
+}
+
+/* The field called `name`, looking first at `guess`; or the number of fields if there is none. */
+static size_t find_field(const tw_type *type, tw_span name, size_t guess)
+{
+    for (size_t n = 0; n < type->count; n++) {
+        size_t i = (guess + n) % type->count;
+        if (tw_span_equal(type->members[i].name, name))
+            return i;
+    }
+    return type->count;
+}
+
+static bool reject_name(decoder *d, const tw_type *type, const char *what, tw_span name)
+{
+    PyObject *text =
+        PyUnicode_DecodeUTF8((const char *)name.data, (Py_ssize_t)name.size, "replace");
+    if (text)
+        walk_fail(&d->walk, "the layouts differ: our %s does not have the %s %.60R",
+                  type->name.data, what, text);
+    Py_XDECREF(text);
+    return false;
+}
+
+static bool decode_named_field(decoder *d, step *s, PyObject *record, bool *seen)
+{
+    const tw_type *type = s->record;
+    size_t guess = (size_t)(s->index + 1);
+    s->index = -1;
+    tw_token token;
+    if (!tw_expect(&d->in, TW_STR, "a field's name", &token))
+        return decoder_fail(d);
+
+    if (type->tag.size && tw_span_equal(token.bytes, type->tag_field)) {
+        if (!tw_expect(&d->in, TW_STR, "a tag", &token))
+            return decoder_fail(d);
+        return tw_span_equal(token.bytes, type->tag) || reject_name(d, type, "tag", token.bytes);
+    }
+    size_t i = find_field(type, token.bytes, guess);
+    if (i == type->count)
+        return reject_name(d, type, "field", token.bytes);
+    s->index = (Py_ssize_t)i;
+    seen[i] = true;
+    return init_field(binding_of(type), record, i, decode_next(d, type->members[i].type));
+}
+
+PyObject *decode_named_fields(decoder *d, const tw_type *type, size_t count)
+{
+    const binding *b = binding_of(type);
+    step s;
+    if (!walk_enter(&d->walk, &s, type, count))
+        return NULL;
+    bool *seen = PyMem_Calloc(type->count, sizeof *seen);
+    PyObject *record = seen ? b->cls->tp_alloc(b->cls, 0) : PyErr_NoMemory();
+    bool ok = seen && record;
+    for (size_t i = 0; ok && i < count; i++)
+        ok = decode_named_field(d, &s, record, seen);
+    for (size_t i = 0; ok && i < type->count; i++) {
+        s.index = (Py_ssize_t)i;
+        ok = seen[i] || init_default(d, b, record, i);
+    }
+    PyMem_Free(seen);
+    return finish_record(d, &s, record, ok);
+}

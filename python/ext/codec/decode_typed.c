@@ -1,0 +1,252 @@
+#include "codec/decoder.h"
+
+#include "codec/check.h"
+#include "codec/decode_next.h"
+
+#define NUMBERS (TW_BIT(TW_BOOL) | TW_BIT(TW_INT) | TW_BIT(TW_FLOAT))
+
+/* The items that are read one by one before looking for repeats again. */
+enum {
+    STRETCH = 8,
+};
+
+PyObject *decode_name(decoder *d, const char *what)
+{
+    tw_token token;
+    if (!tw_expect(&d->in, TW_STR, what, &token))
+        return decoder_fail(d);
+    return decoder_result(d, text_decode(&d->walk.engine->texts, token.bytes));
+}
+
+TW_INLINE bool fill_items(decoder *d, PyObject **items, size_t count, const tw_type *type)
+{
+    step s;
+    if (!walk_enter(&d->walk, &s, NULL, count))
+        return false;
+    const uint8_t *at = d->in.pos;
+    unsigned plain = type->plain;
+    bool ok = true;
+    for (size_t i = 0; ok && i < count;) {
+        size_t repeats = unpack_repeats(d, at, plain, items + i, count - i);
+        at += repeats;
+        i += repeats;
+        for (size_t stop = count - i > STRETCH ? i + STRETCH : count; ok && i < stop; i++) {
+            s.index = (Py_ssize_t)i;
+            items[i] = decode_at(d, &at, type, plain);
+            ok = items[i] != NULL;
+        }
+    }
+    d->in.pos = at;
+    walk_leave(&d->walk);
+    return ok;
+}
+
+static PyObject *decode_list(decoder *d, const tw_type *item_type, size_t count)
+{
+    PyObject *list = PyList_New((Py_ssize_t)count);
+    if (list && count > 0 && !fill_items(d, PySequence_Fast_ITEMS(list), count, item_type))
+        Py_CLEAR(list);
+    return list;
+}
+
+PyObject *decode_items(decoder *d, tw_kind kind, const tw_type *item_type, size_t count)
+{
+    PyObject *items = decode_list(d, item_type, count);
+    if (items && kind != TW_KIND_LIST)
+        Py_SETREF(items, decoder_result(d, kind == TW_KIND_TUPLE ? PyList_AsTuple(items)
+                                           : kind == TW_KIND_SET ? PySet_New(items)
+                                                                 : PyFrozenSet_New(items)));
+    return items;
+}
+
+static PyObject *decode_fixed_tuple(decoder *d, const tw_type *type, size_t count)
+{
+    if (count != type->count)
+        return walk_fail(&d->walk, "expected a tuple of %zu items, got %zu", type->count, count);
+    step s;
+    if (!walk_enter(&d->walk, &s, NULL, count))
+        return NULL;
+    PyObject *tuple = PyTuple_New((Py_ssize_t)count);
+    for (s.index = 0; tuple && (size_t)s.index < count; s.index++) {
+        PyObject *item = decode_next(d, type->members[s.index].type);
+        if (item)
+            PyTuple_SET_ITEM(tuple, s.index, item);
+        else
+            Py_CLEAR(tuple);
+    }
+    walk_leave(&d->walk);
+    return tuple;
+}
+
+static bool decode_pair(decoder *d, step *s, const tw_type *keys, const tw_type *values,
+                        PyObject *dict)
+{
+    PyObject *key = decode_next(d, keys);
+    if (key && !d->native && PyList_CheckExact(key)) /* a stock sender's tuple */
+        Py_SETREF(key, PyList_AsTuple(key));
+    s->key = key;
+    PyObject *value = key ? decode_next(d, values) : NULL;
+    bool ok = value && (PyDict_SetItem(dict, key, value) == 0 || walk_fail_from_callback(&d->walk));
+    s->key = NULL;
+    Py_XDECREF(key);
+    Py_XDECREF(value);
+    return ok;
+}
+
+static PyObject *decode_dict(decoder *d, const tw_type *keys, const tw_type *values, size_t count)
+{
+    step s;
+    if (!walk_enter(&d->walk, &s, NULL, 2 * count))
+        return NULL;
+    PyObject *dict = PyDict_New();
+    for (size_t i = 0; dict && i < count; i++) {
+        if (!decode_pair(d, &s, keys, values, dict))
+            Py_CLEAR(dict);
+    }
+    walk_leave(&d->walk);
+    return dict;
+}
+
+PyObject *decode_pickle(decoder *d)
+{
+    tw_token token;
+    if (!tw_expect(&d->in, TW_BIN, "a pickle", &token))
+        return decoder_fail(d);
+    PyObject *path = walk_path(&d->walk);
+    if (!path)
+        return NULL;
+    PyObject *value = PyObject_CallMethod(d->walk.engine->policy, "open_pickle", "y#O",
+                                          token.bytes.data, (Py_ssize_t)token.bytes.size, path);
+    Py_DECREF(path);
+    return decoder_result(d, value);
+}
+
+/* An array that opens with a tag: a record, one of several, or a stock frame's wrapper. */
+static PyObject *decode_tagged(decoder *d, const tw_type *type, size_t count)
+{
+    tw_token tag;
+    if (count == 0)
+        return walk_fail(&d->walk, "an empty array has no tag");
+    if (!tw_expect(&d->in, TW_STR, "a tag", &tag))
+        return decoder_fail(d);
+
+    if (type->kind == TW_KIND_WRAPPED) {
+        if (count == 2 && tw_span_is(tag.bytes, WRAPPER_TAG))
+            return decode_pickle(d);
+        return walk_fail(&d->walk, "expected a " WRAPPER_TAG ", got another array");
+    }
+    const tw_type *record = type->kind == TW_KIND_UNION ? tw_union_find_tag(type, tag.bytes) : type;
+    if (record && tw_span_equal(record->tag, tag.bytes))
+        return decode_fields(d, record, count - 1);
+
+    PyObject *name = decoder_result(d, text_decode(&d->walk.engine->texts, tag.bytes));
+    if (name)
+        walk_fail_mismatch(&d->walk, type, name);
+    Py_XDECREF(name);
+    return NULL;
+}
+
+static PyObject *decode_array(decoder *d, const tw_type *owner, size_t count)
+{
+    switch (owner->kind) {
+    case TW_KIND_LIST:
+        return decode_list(d, owner->members[0].type, count);
+    case TW_KIND_TUPLE:
+    case TW_KIND_SET:
+    case TW_KIND_FROZENSET:
+        return decode_items(d, owner->kind, owner->members[0].type, count);
+    case TW_KIND_FIXED_TUPLE:
+        return decode_fixed_tuple(d, owner, count);
+    case TW_KIND_ARRAY:
+        return decode_buffer(d, TW_BUFFER_ARRAY, NULL, count);
+    case TW_KIND_TENSOR:
+        return decode_buffer(d, TW_BUFFER_TENSOR, binding_of(owner), count);
+    case TW_KIND_NDARRAY:
+        return decode_buffer(d, TW_BUFFER_NDARRAY, binding_of(owner), count);
+    case TW_KIND_RECORD:
+        return owner->tag.size ? decode_tagged(d, owner, count) : decode_fields(d, owner, count);
+    case TW_KIND_WRAPPED:
+        return d->native ? decode_list(d, d->walk.engine->any, count)
+                         : decode_tagged(d, owner, count);
+    default:
+        return decode_tagged(d, owner, count);
+    }
+}
+
+static PyObject *decode_extension(decoder *d, const tw_token *token)
+{
+    if (tw_is_buffer_ext(token))
+        return decode_buffer_ext(d, token);
+    if (d->native)
+        return walk_fail(&d->walk, "a native frame cannot hold extension %d here", token->ext_type);
+    d->met_extension = true;
+    return decoder_result(d, PyObject_CallMethod(d->walk.engine->policy, "open_extension", "iy#",
+                                                 token->ext_type, token->bytes.data,
+                                                 (Py_ssize_t)token->bytes.size));
+}
+
+/* A token's value by what the frame alone says. */
+TW_INLINE PyObject *decode_untyped(decoder *d, const tw_token *token)
+{
+    engine_object *engine = d->walk.engine;
+    /* clang-format off */
+    switch (token->family) {
+    case TW_NIL:   return Py_NewRef(Py_None);
+    case TW_BOOL:  return PyBool_FromLong(token->boolean);
+    case TW_INT:   return token->negative ? PyLong_FromLongLong(token->i) : PyLong_FromUnsignedLongLong(token->u);
+    case TW_FLOAT: return PyFloat_FromDouble(token->real);
+    case TW_STR:   return decoder_result(d, text_decode(&engine->texts, token->bytes));
+    case TW_BIN:   return bytes_of_span(token->bytes);
+    case TW_ARRAY: return decode_list(d, engine->any, token->count);
+    case TW_MAP:   return decode_dict(d, engine->any, engine->any, token->count);
+    default:       return decode_extension(d, token);
+    }
+    /* clang-format on */
+}
+
+/* Passes on, or steals, a value that did not come as its annotation says. */
+static PyObject *gate(decoder *d, const tw_type *type, PyObject *value)
+{
+    if (!value || !d->gated || type->open)
+        return value;
+    if (!d->native) {
+        /* SGLang's own decoder reads an integer as a float where one is declared. */
+        if (PyLong_CheckExact(value) && type->owner[TW_FLOAT]) {
+            Py_SETREF(value, PyNumber_Float(value));
+            return value;
+        }
+        /* It refuses 5.0 for an int and 1 for a bool, which its senders do write. */
+        bool is_number = PyLong_Check(value) || PyFloat_Check(value);
+        if (!d->walk.engine->strict && is_number && type->plain & NUMBERS)
+            return value;
+    }
+    if (!check_value(&d->walk, type, value))
+        Py_CLEAR(value);
+    return value;
+}
+
+PyObject *decode_value(decoder *d, const tw_type *type)
+{
+    tw_token token;
+    if (TW_UNLIKELY(!tw_read(&d->in, &token)))
+        return decoder_fail(d);
+    const tw_type *owner = type->owner[token.family];
+    if (token.family == TW_ARRAY) {
+        if (d->native && tw_at_form(&d->in, token.count))
+            return gate(d, type, decode_form(d, token.count));
+        if (owner)
+            return decode_array(d, owner, token.count);
+    } else if (token.family == TW_MAP && owner) {
+        return owner->kind == TW_KIND_RECORD
+                   ? decode_named_fields(d, owner, token.count)
+                   : decode_dict(d, owner->members[0].type, owner->members[1].type, token.count);
+    }
+
+    PyObject *value = decode_untyped(d, &token);
+    if (!owner)
+        return gate(d, type, value);
+    if (owner->kind == TW_KIND_ENUM && value)
+        Py_SETREF(value,
+                  decoder_result(d, PyObject_CallOneArg(binding_of(owner)->from_state, value)));
+    return value;
+}

@@ -1,0 +1,321 @@
+#include "codec/encoder.h"
+
+#include "codec/bigint.h"
+#include "sglang/time_stats.h"
+
+/* Whoever passes a value holds one reference to it, and its container another. With no more than
+ * those it cannot come up again, and stays out of the memo. */
+#define MAY_RECUR(value) (Py_REFCNT(value) > 2)
+
+/* Writes a value. `context` is whatever the function needs. */
+typedef bool write_fn(encoder *e, PyObject *value, const void *context);
+
+static bool encode_reference(encoder *e, memo_entry *entry)
+{
+    if (!entry->finished)
+        return walk_fail(&e->walk, "this %s contains itself, and cycles are not supported",
+                         Py_TYPE(entry->object)->tp_name);
+    if (!walk_repeat(&e->walk, entry->extent, tw_writer_size(&e->out)))
+        return false;
+    if (!entry->id)
+        entry->id = ++e->memo.last_id;
+    tw_write_form(&e->out, TW_FORM_REF, 1);
+    tw_write_uint(&e->out, entry->id);
+    return true;
+}
+
+/* Writes `value` the first time, and a reference to it after that. */
+TW_INLINE bool encode_once(encoder *e, PyObject *value, write_fn *write, const void *context)
+{
+    if (!MAY_RECUR(value))
+        return write(e, value, context);
+    memo_entry *entry = memo_find(&e->memo, value);
+    if (entry && !entry->failed)
+        return encode_reference(e, entry);
+    if (entry)
+        return walk_fail(&e->walk, "this %s could not be encoded at its first use",
+                         Py_TYPE(value)->tp_name);
+
+    size_t index = e->memo.count;
+    if (!memo_add(&e->memo, value, tw_writer_size(&e->out)))
+        return false;
+    extent before = walk_start_measure(&e->walk);
+    bool ok = write(e, value, context);
+    entry = &e->memo.entries[index];
+    entry->extent = walk_end_measure(&e->walk, before);
+    entry->finished = true;
+    entry->failed = !ok;
+    return ok;
+}
+
+/* Writes a form that holds `bytes`, which it steals and which may be NULL after an error. */
+static bool write_bytes_form(encoder *e, tw_form form, PyObject *bytes)
+{
+    Py_buffer view;
+    bool ok = bytes && PyObject_GetBuffer(bytes, &view, PyBUF_SIMPLE) == 0;
+    if (ok) {
+        if (form == TW_FORM_PICKLE && e->stock) {
+            tw_write_length(&e->out, TW_ARRAY, 2);
+            tw_write_str(&e->out, tw_span_of(WRAPPER_TAG));
+        } else {
+            tw_write_form(&e->out, form, 1);
+        }
+        tw_write_bin(&e->out, span_of_view(&view));
+        walk_weigh_bytes(&e->walk, form, (size_t)view.len);
+        PyBuffer_Release(&view);
+    }
+    Py_XDECREF(bytes);
+    return ok || walk_fail_from_callback(&e->walk);
+}
+
+bool encode_wrapper(encoder *e, PyObject *wrapper)
+{
+    return write_bytes_form(e, TW_FORM_PICKLE, PyObject_GetAttrString(wrapper, "data"));
+}
+
+bool encode_message(encoder *e, const binding *b, PyObject *value)
+{
+    tw_write_header(&e->out, b->record->fingerprint, 1 + b->record->count);
+    tw_write_str(&e->out, b->wire_name);
+    return encode_fields(e, b->record, value, false);
+}
+
+static PyObject *state_of(encoder *e, const binding *b, PyObject *object)
+{
+    PyObject *state = PyObject_CallOneArg(b->to_state, object);
+    return state ? state : walk_fail_from_callback(&e->walk);
+}
+
+/* Returns 1, -1 on an error, or 0 with nothing written if the state is for the class to give. */
+TW_INLINE int write_by_recipe(encoder *e, const state_recipe *recipe, PyObject *object,
+                              state_shape shape)
+{
+    extent size;
+    int result = recipe && walk_has_room(&e->walk, RECIPE_HEIGHT)
+                     ? recipe_write(recipe, object, shape, &e->out, &size)
+                     : 0;
+    if (result > 0)
+        walk_pass(&e->walk, size);
+    if (result < 0)
+        walk_fail_from_callback(&e->walk);
+    return result;
+}
+
+static bool write_state(encoder *e, PyObject *state)
+{
+    step s;
+    if (!encoder_enter(e, &s, NULL, 1))
+        return false;
+    bool ok = encode_value(e, e->walk.engine->any, state);
+    walk_leave(&e->walk);
+    return ok;
+}
+
+static bool write_object(encoder *e, const binding *b, PyObject *object)
+{
+    tw_write_form(&e->out, TW_FORM_OBJECT, 2);
+    tw_write_str(&e->out, b->wire_name);
+    step s;
+    if (!encoder_enter(e, &s, NULL, 1))
+        return false;
+    int result = write_by_recipe(e, b->recipe, object, STATE_MAP);
+    PyObject *state = result == 0 ? state_of(e, b, object) : NULL;
+    bool ok = result > 0 || (state && encode_value(e, e->walk.engine->any, state));
+    Py_XDECREF(state);
+    walk_leave(&e->walk);
+    return ok;
+}
+
+/* A table: a list of objects of one class, which names the class and the keys of the state once. */
+
+typedef struct table {
+    const binding *binding;
+    PyObject *keys; /* a tuple */
+    /* The keys come from the first row, by the class's recipe or else from its state. That is kept,
+     * because asking may have effects. */
+    PyObject *first, *first_state;
+} table;
+
+static bool has_keys(PyObject *state, PyObject *keys)
+{
+    if (!PyDict_CheckExact(state) || PyDict_GET_SIZE(state) != PyTuple_GET_SIZE(keys))
+        return false;
+    Py_ssize_t position = 0, i = 0;
+    for (PyObject *key; i < PyTuple_GET_SIZE(keys) && PyDict_Next(state, &position, &key, NULL);) {
+        PyObject *expected = PyTuple_GET_ITEM(keys, i++);
+        if (key != expected && !(PyUnicode_CheckExact(key) && !PyUnicode_Compare(key, expected)))
+            return false;
+    }
+    return true;
+}
+
+static bool write_row(encoder *e, PyObject *object, const void *context)
+{
+    const table *t = context;
+    if (!Py_IS_TYPE(object, t->binding->cls))
+        return PyErr_Format(PyExc_RuntimeError, "a list changed while it was being encoded");
+    state_shape shape = PyTuple_GET_SIZE(t->keys) ? STATE_ROW : STATE_EMPTY_ROW;
+    int result = write_by_recipe(e, t->binding->recipe, object, shape);
+    if (result != 0)
+        return result > 0;
+
+    PyObject *state = object == t->first && t->first_state ? Py_NewRef(t->first_state)
+                                                           : state_of(e, t->binding, object);
+    if (!state)
+        return false;
+    bool ok;
+    if (has_keys(state, t->keys)) {
+        tw_write_length(&e->out, TW_ARRAY, (size_t)PyDict_GET_SIZE(state));
+        ok = PyDict_GET_SIZE(state) == 0 || encode_pairs(e, NULL, e->walk.engine->any, state);
+    } else {
+        tw_write_form(&e->out, TW_FORM_ANY, 1);
+        ok = write_state(e, state);
+    }
+    Py_DECREF(state);
+    return ok;
+}
+
+static bool write_rows(encoder *e, const table *t, PyObject *list, Py_ssize_t count)
+{
+    step s;
+    if (!memo_reserve(&e->memo, (size_t)count) || !encoder_enter(e, &s, NULL, (size_t)count))
+        return false;
+    bool ok = true;
+    for (s.index = 0; ok && s.index < count && PyList_GET_SIZE(list) == count; s.index++) {
+        size_t offset = tw_writer_size(&e->out);
+        PyObject *row = Py_NewRef(PyList_GET_ITEM(list, s.index));
+        ok =
+            encode_once(e, row, write_row, t) || encode_replacement(e, e->walk.engine->any, offset);
+        Py_DECREF(row);
+    }
+    walk_leave(&e->walk);
+    return ok && (PyList_GET_SIZE(list) == count || changed_size(list));
+}
+
+static PyObject *string_keys(PyObject *state)
+{
+    Py_ssize_t position = 0;
+    bool usable = PyDict_CheckExact(state);
+    for (PyObject *key; usable && PyDict_Next(state, &position, &key, NULL);)
+        usable = PyUnicode_CheckExact(key) && PyUnicode_IS_ASCII(key);
+    return usable ? PySequence_Tuple(state) : PyTuple_New(0);
+}
+
+static PyObject *find_keys(table *t)
+{
+    if (t->binding->recipe)
+        return recipe_keys_of(t->binding->recipe, t->first);
+    t->first_state = PyObject_CallOneArg(t->binding->to_state, t->first);
+    return t->first_state ? string_keys(t->first_state) : NULL;
+}
+
+/* Turns an error that will come up again, where its path is known, into a result of 0. */
+static int decline(void)
+{
+    if (!PyErr_ExceptionMatches(PyExc_Exception))
+        return -1;
+    PyErr_Clear();
+    return 0;
+}
+
+static bool is_uniform(const encoder *e, PyObject *list)
+{
+    if (PyList_GET_SIZE(list) < 2)
+        return false;
+    PyTypeObject *cls = Py_TYPE(PyList_GET_ITEM(list, 0));
+    bool uniform = !engine_handles(e->walk.engine, cls);
+    for (Py_ssize_t i = 1; uniform && i < PyList_GET_SIZE(list); i++)
+        uniform = Py_IS_TYPE(PyList_GET_ITEM(list, i), cls);
+    return uniform;
+}
+
+/* Returns 1, -1 on an error, or 0 with nothing written if `list` makes no table. */
+static int try_table(encoder *e, PyObject *list)
+{
+    if (!is_uniform(e, list))
+        return 0;
+    Py_ssize_t count = PyList_GET_SIZE(list);
+    table t = {.first = Py_NewRef(PyList_GET_ITEM(list, 0))};
+    t.binding = engine_bind_class(e->walk.engine, Py_TYPE(t.first));
+    if (t.binding && !t.binding->record && !t.binding->to_buffer)
+        t.keys = find_keys(&t);
+
+    int result = PyErr_Occurred() ? decline() : 0;
+    if (t.keys) {
+        tw_write_form(&e->out, TW_FORM_TABLE, 2 + (size_t)count);
+        tw_write_str(&e->out, t.binding->wire_name);
+        tw_write_length(&e->out, TW_ARRAY, (size_t)PyTuple_GET_SIZE(t.keys));
+        result =
+            encode_items(e, e->walk.engine->any, t.keys) && write_rows(e, &t, list, count) ? 1 : -1;
+    }
+    Py_DECREF(t.first);
+    Py_XDECREF(t.first_state);
+    Py_XDECREF(t.keys);
+    return result;
+}
+
+static bool write_list(encoder *e, PyObject *list)
+{
+    int as_table = try_table(e, list);
+    if (as_table != 0)
+        return as_table > 0;
+    tw_write_length(&e->out, TW_ARRAY, (size_t)PyList_GET_SIZE(list));
+    return encode_items(e, e->walk.engine->any, list);
+}
+
+static bool write_collection(encoder *e, tw_form form, PyObject *collection)
+{
+    PyObject *items = PySequence_Tuple(collection);
+    if (!items)
+        return false;
+    tw_write_form(&e->out, form, (size_t)PyTuple_GET_SIZE(items));
+    bool ok = encode_items(e, e->walk.engine->any, items);
+    Py_DECREF(items);
+    return ok;
+}
+
+static bool write_instance(encoder *e, PyObject *value)
+{
+    const binding *b = engine_bind_class(e->walk.engine, Py_TYPE(value));
+    if (!b)
+        return walk_fail_from_callback(&e->walk);
+    if (b->record)
+        return encode_message(e, b, value);
+    int as_buffer = b->to_buffer ? encode_buffer(e, TW_DIALECT_FORM, b, value) : 0;
+    return as_buffer == 0 ? write_object(e, b, value) : as_buffer > 0;
+}
+
+static bool write_any(encoder *e, PyObject *value, const void *Py_UNUSED(context))
+{
+    const engine_object *engine = e->walk.engine;
+    const PyTypeObject *cls = Py_TYPE(value);
+    if (cls == &PyList_Type)
+        return write_list(e, value);
+    if (cls == &PyDict_Type) {
+        tw_write_length(&e->out, TW_MAP, (size_t)PyDict_GET_SIZE(value));
+        return encode_pairs(e, engine->any, engine->any, value);
+    }
+    if (cls == &PyTuple_Type)
+        return write_collection(e, TW_FORM_TUPLE, value);
+    if (cls == &PySet_Type || cls == &PyFrozenSet_Type)
+        return write_collection(e, cls == &PySet_Type ? TW_FORM_SET : TW_FORM_FROZENSET, value);
+    if (cls == &PyByteArray_Type)
+        return write_bytes_form(e, TW_FORM_BYTEARRAY, Py_NewRef(value));
+    if (cls == &PyLong_Type)
+        return write_bytes_form(e, TW_FORM_BIGINT, bytes_of_big_int(value));
+    if (cls == &PyUnicode_Type)
+        return write_bytes_form(e, TW_FORM_TEXT,
+                                PyUnicode_AsEncodedString(value, "utf-8", "surrogatepass"));
+    if (cls == engine->state->array_type)
+        return encode_array(e, TW_DIALECT_FORM, value);
+    if (cls == engine->wrapper_class)
+        return encode_wrapper(e, value);
+    if (e->out.error->status != TW_OK) /* the only way for a plain scalar to get here */
+        return raise_core_error(e->walk.error_type, e->out.error);
+    return write_instance(e, value);
+}
+
+bool encode_any(encoder *e, PyObject *value)
+{
+    return encode_once(e, value, write_any, NULL);
+}

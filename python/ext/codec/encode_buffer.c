@@ -1,0 +1,107 @@
+#include "codec/encoder.h"
+
+#include "transport/pool.h"
+
+/* Below this, copying through the socket is no slower than lending a slot. */
+enum {
+    SMALLEST_POOLED = 64 * 1024,
+};
+
+static void write_array(encoder *e, tw_dialect dialect, tw_span typecode, tw_span data)
+{
+    tw_buffer buffer; /* most of it is a shape, which an array need not clear */
+    buffer.kind = TW_BUFFER_ARRAY;
+    buffer.dtype = typecode;
+    buffer.data = data;
+    buffer.pooled = false;
+    tw_write_buffer(&e->out, dialect, &buffer);
+}
+
+bool encode_array(encoder *e, tw_dialect dialect, PyObject *array)
+{
+    const engine_object *engine = e->walk.engine;
+    tw_span typecode, data;
+    if (token_array_data(&engine->token_arrays, array, &data)) {
+        write_array(e, dialect, tw_span_of("q"), data);
+        return true;
+    }
+    PyObject *text = PyObject_GetAttr(array, engine->state->str_typecode);
+    Py_buffer view;
+    bool ok =
+        text && span_of_str(text, &typecode) && PyObject_GetBuffer(array, &view, PyBUF_SIMPLE) == 0;
+    if (ok) {
+        write_array(e, dialect, typecode, span_of_view(&view));
+        PyBuffer_Release(&view);
+    }
+    Py_XDECREF(text);
+    return ok;
+}
+
+/* Offers `data` to the pool, which may decline. */
+static bool lend(encoder *e, PyObject *data, tw_buffer *buffer)
+{
+    PyObject *ref =
+        PyObject_CallMethod(e->walk.engine->policy, "lend_slot", "OO", e->destination, data);
+    if (!ref)
+        return false;
+    buffer->pooled = ref != Py_None;
+    if (buffer->pooled && !e->lent)
+        e->lent = PyList_New(0);
+    bool ok = !buffer->pooled ||
+              (e->lent && PyList_Append(e->lent, ref) == 0 && parse_slot_ref(ref, &buffer->ref));
+    Py_DECREF(ref);
+    return ok;
+}
+
+/* `parts` is what a binding's to_buffer returns. On success the caller releases `view`. */
+static bool parse_parts(PyObject *parts, tw_buffer *buffer, PyObject **data, Py_buffer *view)
+{
+    PyObject *shape, *dtype, *device;
+    if (!PyArg_ParseTuple(parts, "O!UUO", &PyTuple_Type, &shape, &dtype, &device, data) ||
+        !span_of_str(dtype, &buffer->dtype) || !span_of_str(device, &buffer->device))
+        return false;
+    buffer->ndim = (size_t)PyTuple_GET_SIZE(shape);
+    if (buffer->ndim > TW_MAX_DIMS)
+        return PyErr_Format(PyExc_ValueError, "more than %d dimensions", TW_MAX_DIMS);
+    for (size_t i = 0; i < buffer->ndim; i++)
+        buffer->shape[i] = PyLong_AsUnsignedLongLong(PyTuple_GET_ITEM(shape, i));
+    if (PyErr_Occurred() || PyObject_GetBuffer(*data, view, PyBUF_SIMPLE) < 0)
+        return false;
+    buffer->data = span_of_view(view);
+    return true;
+}
+
+static int write_parts(encoder *e, tw_dialect dialect, tw_buffer_kind kind, PyObject *parts)
+{
+    tw_buffer buffer = {.kind = kind};
+    PyObject *data;
+    Py_buffer view;
+    if (!parse_parts(parts, &buffer, &data, &view))
+        return -1;
+    /* A release of the tuple dialect moves the tensors of typed fields to the CPU. */
+    if (dialect == TW_DIALECT_TUPLE && e->walk.engine->dialect == TW_DIALECT_TUPLE)
+        buffer.device.size = 0;
+
+    int result = 1;
+    if (e->stock && tw_item_size(kind, buffer.dtype) == 0)
+        result = 0;
+    else if (e->destination && buffer.data.size >= SMALLEST_POOLED && !lend(e, data, &buffer))
+        result = -1;
+    else
+        tw_write_buffer(&e->out, dialect, &buffer);
+    PyBuffer_Release(&view);
+    return result;
+}
+
+int encode_buffer(encoder *e, tw_dialect dialect, const binding *b, PyObject *value)
+{
+    PyObject *parts = PyObject_CallOneArg(b->to_buffer, value);
+    int result = !parts ? -1
+                 : parts == Py_None
+                     ? 0
+                     : write_parts(e, dialect, (tw_buffer_kind)b->buffer_kind, parts);
+    if (result < 0)
+        walk_fail_from_callback(&e->walk);
+    Py_XDECREF(parts);
+    return result;
+}

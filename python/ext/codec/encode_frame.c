@@ -1,0 +1,89 @@
+#include "codec/encoder.h"
+
+#include "codec/check.h"
+
+/* Most frames fit on the stack, and are then copied once into bytes of their exact size. */
+enum {
+    STACK_ROOM = 32 * 1024,
+};
+
+/* _PyBytes_Resize would free the frame on failure, under the writer. Copying instead is cheap:
+ * capacity doubles, and a large buffer is written only after its room has been made. */
+static uint8_t *resize_frame(tw_writer *out, size_t capacity)
+{
+    encoder *e = (encoder *)out;
+    PyObject *frame = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)capacity);
+    if (!frame) {
+        PyErr_Clear(); /* the writer reports it */
+        return NULL;
+    }
+    uint8_t *start = memcpy(PyBytes_AS_STRING(frame), out->start, tw_writer_size(out));
+    Py_XSETREF(e->frame, frame);
+    return start;
+}
+
+static PyObject *finish_frame(encoder *e)
+{
+    if (!memo_mark_shared(&e->memo, &e->out))
+        return NULL;
+    if (e->lent)
+        tw_set_frame_flags(&e->out, TW_FLAG_POOLED);
+    if (!tw_writer_finish(&e->out))
+        return raise_core_error(e->walk.error_type, e->out.error);
+    if (!e->frame)
+        return bytes_of_span((tw_span){e->out.start, tw_writer_size(&e->out)});
+    return _PyBytes_Resize(&e->frame, (Py_ssize_t)tw_writer_size(&e->out)) == 0
+               ? Py_NewRef(e->frame)
+               : NULL;
+}
+
+static bool encode_root(encoder *e, PyObject *value)
+{
+    engine_object *engine = e->walk.engine;
+    const binding *b = NULL;
+    if (!engine_handles(engine, Py_TYPE(value))) {
+        b = engine_bind_class(engine, Py_TYPE(value));
+        if (!b)
+            return walk_fail_from_callback(&e->walk);
+    }
+    bool is_message = b && b->record, is_wrapper = Py_IS_TYPE(value, engine->wrapper_class);
+    if (e->stock && is_wrapper)
+        return encode_wrapper(e, value);
+    if (e->stock)
+        return encode_value(e, is_message && b->root ? b->record : engine->stock_root, value);
+
+    if (!(is_message && b->root) && !is_wrapper && !check_value(&e->walk, engine->root, value))
+        return false;
+    if (is_message)
+        return encode_message(e, b, value);
+    tw_write_header(&e->out, 0, 1);
+    return encode_value(e, engine->any, value);
+}
+
+PyObject *engine_encode(engine_object *self, PyObject *const *args, Py_ssize_t count)
+{
+    PyObject *destination = count > 1 && args[1] != Py_None ? args[1] : NULL;
+    PyObject *replaced = count > 2 && args[2] != Py_None ? args[2] : NULL;
+    if (count < 1 || count > 3 || (replaced && !PyList_Check(replaced)))
+        return PyErr_Format(PyExc_TypeError, "encode() takes a value, a destination and a list");
+
+    uint8_t stack[STACK_ROOM];
+    memo_entry few[MEMO_FEW];
+    tw_error error;
+    tw_error_clear(&error);
+    encoder e = {
+        .out = {stack, stack, stack + sizeof stack, self->limits.max_frame, resize_frame, &error},
+        .walk = {.engine = self, .error_type = self->state->encode_error},
+        .memo = memo_in(few),
+        .stock = self->write_stock,
+        .replaced = replaced,
+        .destination = self->write_stock ? NULL : destination,
+    };
+    PyObject *frame = encode_root(&e, args[0]) ? finish_frame(&e) : NULL;
+    if (!frame && e.lent)
+        engine_clean_up(self, "discard_slots", e.lent);
+    memo_free(&e.memo);
+    Py_XDECREF(e.frame);
+    Py_XDECREF(e.lent);
+    return frame;
+}

@@ -1,0 +1,354 @@
+#include "codec/encoder.h"
+
+#include "codec/check.h"
+#include "codec/encode_run.h"
+
+#define ALLOWS(type, family) ((type)->plain & TW_BIT(family))
+
+enum {
+    CACHE_LINE = 64,
+};
+
+TW_INLINE bool write_scalar(encoder *e, const tw_type *type, PyObject *value)
+{
+    uint8_t *end =
+        tw_reserve(&e->out, TW_MAX_HEAD) ? pack_scalar(e->out.pos, type->plain, value) : NULL;
+    if (end)
+        e->out.pos = end;
+    return end != NULL;
+}
+
+bool changed_size(PyObject *container)
+{
+    return PyErr_Format(PyExc_RuntimeError, "a %s changed size while it was being encoded",
+                        Py_TYPE(container)->tp_name);
+}
+
+bool encode_items(encoder *e, const tw_type *item_type, PyObject *list_or_tuple)
+{
+    Py_ssize_t count = Py_SIZE(list_or_tuple);
+    step s;
+    if (!encoder_enter(e, &s, NULL, (size_t)count))
+        return false;
+    bool ok = true;
+    for (Py_ssize_t i = 0; ok && i < count; i++) {
+        PyObject **items = PySequence_Fast_ITEMS(list_or_tuple); /* a callback may move them */
+        i = write_run(e, item_type, items, i, count);
+        if (i == count)
+            break;
+        s.index = i;
+        PyObject *item = Py_NewRef(items[i]);
+        ok = encode_value(e, item_type, item);
+        Py_DECREF(item);
+        if (ok && Py_SIZE(list_or_tuple) != count)
+            ok = changed_size(list_or_tuple);
+    }
+    walk_leave(&e->walk);
+    return ok;
+}
+
+bool encode_pairs(encoder *e, const tw_type *key_type, const tw_type *value_type, PyObject *dict)
+{
+    Py_ssize_t left = PyDict_GET_SIZE(dict), position = 0;
+    step s;
+    if (!encoder_enter(e, &s, NULL, 2 * (size_t)left))
+        return false;
+    bool ok = true;
+    for (PyObject *key, *value; ok && PyDict_Next(dict, &position, &key, &value) && left-- > 0;) {
+        s.key = Py_NewRef(key);
+        Py_INCREF(value);
+        ok = (!key_type || encode_value(e, key_type, key)) && encode_value(e, value_type, value);
+        Py_DECREF(key);
+        Py_DECREF(value);
+    }
+    walk_leave(&e->walk);
+    return ok && (left == 0 || changed_size(dict));
+}
+
+bool encode_fields(encoder *e, const tw_type *record, PyObject *value, bool with_names)
+{
+    const binding *b = binding_of(record);
+    step s;
+    if (!encoder_enter(e, &s, record, record->count))
+        return false;
+    /* Slots are laid out by name, so the fields are read in no order that the hardware foresees. */
+    for (Py_ssize_t offset = CACHE_LINE; offset < b->cls->tp_basicsize; offset += CACHE_LINE)
+        __builtin_prefetch((char *)value + offset);
+    bool ok = true;
+    for (size_t i = 0; ok && i < record->count; i++) {
+        if (with_names)
+            tw_write_str(&e->out, record->members[i].name);
+        else if (b->slots)
+            i = write_field_run(e, b, value, i, record->count);
+        if (i == record->count)
+            break;
+
+        const tw_member *member = &record->members[i];
+        s.index = (Py_ssize_t)i;
+        PyObject *field = get_field(b, value, i);
+        if (field) {
+            ok = encode_value(e, member->type, field);
+            Py_DECREF(field);
+        } else {
+            walk_fail_from_callback(&e->walk);
+            ok = encode_replacement(e, member->type, tw_writer_size(&e->out));
+        }
+    }
+    walk_leave(&e->walk);
+    return ok;
+}
+
+static bool encode_record(encoder *e, const tw_type *record, PyObject *value)
+{
+    bool tagged = record->tag.size > 0;
+    tw_write_length(&e->out, record->as_map ? TW_MAP : TW_ARRAY, record->count + tagged);
+    if (tagged && record->as_map)
+        tw_write_str(&e->out, record->tag_field);
+    if (tagged)
+        tw_write_str(&e->out, record->tag);
+    return encode_fields(e, record, value, record->as_map);
+}
+
+static bool encode_fixed_tuple(encoder *e, const tw_type *type, PyObject *tuple)
+{
+    step s;
+    if (!encoder_enter(e, &s, NULL, type->count))
+        return false;
+    tw_write_length(&e->out, TW_ARRAY, type->count);
+    bool ok = true;
+    for (s.index = 0; ok && (size_t)s.index < type->count; s.index++) {
+        PyObject *item = Py_NewRef(PyTuple_GET_ITEM(tuple, s.index));
+        ok = encode_value(e, type->members[s.index].type, item);
+        Py_DECREF(item);
+    }
+    walk_leave(&e->walk);
+    return ok;
+}
+
+static bool encode_sequence(encoder *e, const tw_type *item_type, PyObject *list_or_tuple)
+{
+    tw_write_length(&e->out, TW_ARRAY, (size_t)Py_SIZE(list_or_tuple));
+    return Py_SIZE(list_or_tuple) == 0 || encode_items(e, item_type, list_or_tuple);
+}
+
+static bool encode_set(encoder *e, const tw_type *item_type, PyObject *set)
+{
+    PyObject *items = PySequence_List(set);
+    bool ok = items && encode_sequence(e, item_type, items);
+    Py_XDECREF(items);
+    return ok;
+}
+
+static bool encode_dict(encoder *e, const tw_type *keys, const tw_type *values, PyObject *dict)
+{
+    tw_write_length(&e->out, TW_MAP, (size_t)PyDict_GET_SIZE(dict));
+    return encode_pairs(e, keys, values, dict);
+}
+
+/* From here on an int result is that of encode_buffer: 0 means that the value is of another type,
+ * and nothing was written. */
+
+static int outcome(bool ok)
+{
+    return ok ? 1 : -1;
+}
+
+static bool is_instance(const tw_type *type, PyObject *value)
+{
+    return Py_IS_TYPE(value, binding_of(type)->cls);
+}
+
+static int try_tagged(encoder *e, const tw_type *choices, PyObject *value)
+{
+    for (size_t i = 0; i < choices->count; i++) {
+        const tw_type *choice = choices->members[i].type;
+        if (choice->kind == TW_KIND_RECORD && !choice->as_map && is_instance(choice, value))
+            return outcome(encode_record(e, choice, value));
+    }
+    return 0;
+}
+
+/* `owner` is the type that owns arrays, or maps, where the value goes. */
+static int try_container(encoder *e, const tw_type *owner, PyObject *value)
+{
+    const engine_object *engine = e->walk.engine;
+    const tw_member *members = owner->members;
+    tw_dialect dialect = e->stock ? engine->dialect : TW_DIALECT_TUPLE;
+    switch (owner->kind) {
+    case TW_KIND_LIST: /* encode_value has seen to a list */
+        return 0;
+    case TW_KIND_TUPLE:
+        return PyTuple_CheckExact(value) ? outcome(encode_sequence(e, members[0].type, value)) : 0;
+    case TW_KIND_FIXED_TUPLE:
+        return PyTuple_CheckExact(value) && (size_t)Py_SIZE(value) == owner->count
+                   ? outcome(encode_fixed_tuple(e, owner, value))
+                   : 0;
+    case TW_KIND_SET:
+        return PySet_CheckExact(value) ? outcome(encode_set(e, members[0].type, value)) : 0;
+    case TW_KIND_FROZENSET:
+        return PyFrozenSet_CheckExact(value) ? outcome(encode_set(e, members[0].type, value)) : 0;
+    case TW_KIND_DICT:
+        return PyDict_CheckExact(value)
+                   ? outcome(encode_dict(e, members[0].type, members[1].type, value))
+                   : 0;
+    case TW_KIND_RECORD:
+        /* A stock map may leave fields out, by rules that are msgspec's to apply. */
+        return is_instance(owner, value) && !(e->stock && owner->as_map)
+                   ? outcome(encode_record(e, owner, value))
+                   : 0;
+    case TW_KIND_UNION:
+        return try_tagged(e, owner, value);
+    case TW_KIND_ARRAY:
+        return Py_IS_TYPE(value, engine->state->array_type)
+                   ? outcome(encode_array(e, dialect, value))
+                   : 0;
+    case TW_KIND_TENSOR:
+    case TW_KIND_NDARRAY:
+        return is_instance(owner, value) ? encode_buffer(e, dialect, binding_of(owner), value) : 0;
+    default: /* wrapped */
+        return e->stock && Py_IS_TYPE(value, engine->wrapper_class)
+                   ? outcome(encode_wrapper(e, value))
+                   : 0;
+    }
+}
+
+/* Writes an int of up to 64 bits, a str without surrogates, or bytes, if its family is allowed. */
+static int try_plain(encoder *e, unsigned families, PyObject *value)
+{
+    if (PyBytes_CheckExact(value) && families & TW_BIT(TW_BIN)) {
+        tw_write_bin(&e->out, span_of_bytes(value));
+        return 1;
+    }
+    if (PyUnicode_CheckExact(value) && families & TW_BIT(TW_STR)) {
+        tw_span text;
+        if (span_of_str(value, &text)) {
+            tw_write_str(&e->out, text);
+            return 1;
+        }
+    } else if (PyLong_CheckExact(value) && families & TW_BIT(TW_INT)) {
+        int overflow;
+        long long number = PyLong_AsLongLongAndOverflow(value, &overflow);
+        if (!overflow) {
+            tw_write_int(&e->out, number);
+            return 1;
+        }
+        unsigned long long large = PyLong_AsUnsignedLongLong(value);
+        if (!PyErr_Occurred()) {
+            tw_write_uint(&e->out, large);
+            return 1;
+        }
+    } else {
+        return 0;
+    }
+    if (PyErr_ExceptionMatches(PyExc_MemoryError))
+        return -1;
+    PyErr_Clear();
+    return 0;
+}
+
+static int try_enum(encoder *e, const tw_type *type, tw_family family, PyObject *value)
+{
+    const tw_type *owner = type->owner[family];
+    if (!owner || owner->kind != TW_KIND_ENUM || !is_instance(owner, value))
+        return 0;
+    PyObject *inner = PyObject_CallOneArg(binding_of(owner)->to_state, value);
+    if (!inner)
+        return outcome(walk_fail_from_callback(&e->walk));
+    int result = try_plain(e, TW_BIT(family), inner);
+    Py_DECREF(inner);
+    return result;
+}
+
+static int try_declared(encoder *e, const tw_type *type, PyObject *value)
+{
+    int result = 0;
+    if (type->owner[TW_ARRAY])
+        result = try_container(e, type->owner[TW_ARRAY], value);
+    if (result == 0 && type->owner[TW_MAP])
+        result = try_container(e, type->owner[TW_MAP], value);
+    if (result == 0)
+        result = try_plain(e, type->plain, value);
+    if (result == 0)
+        result = try_enum(e, type, TW_INT, value);
+    return result == 0 ? try_enum(e, type, TW_STR, value) : result;
+}
+
+/* What a stock peer should get for a value that C does not know to be safe is for the policy. */
+static bool encode_for_stock(encoder *e, const tw_type *type, PyObject *value)
+{
+    engine_object *engine = e->walk.engine;
+    if (type->kind == TW_KIND_ANY && PyList_CheckExact(value))
+        return encode_sequence(e, type, value);
+    if (type->kind == TW_KIND_ANY && PyDict_CheckExact(value))
+        return encode_dict(e, type, type, value);
+
+    PyObject *bytes =
+        PyObject_CallMethod(engine->policy, "to_stock", "nO", engine_index_of(engine, type), value);
+    char *data;
+    Py_ssize_t size;
+    bool ok = bytes && PyBytes_AsStringAndSize(bytes, &data, &size) == 0;
+    if (ok)
+        tw_write_raw(&e->out, (tw_span){(uint8_t *)data, (size_t)size});
+    Py_XDECREF(bytes);
+    return ok || walk_fail_from_callback(&e->walk);
+}
+
+/* Whether a reader would take `value`, written bare, for the declared type. */
+static bool would_be_misread(const tw_type *type, PyObject *value)
+{
+    const tw_type *owner = PyList_CheckExact(value)      ? type->owner[TW_ARRAY]
+                           : PyDict_CheckExact(value)    ? type->owner[TW_MAP]
+                           : PyLong_CheckExact(value)    ? type->owner[TW_INT]
+                           : PyUnicode_CheckExact(value) ? type->owner[TW_STR]
+                                                         : NULL;
+    return owner && owner->kind > TW_KIND_BYTES && owner->kind != TW_KIND_WRAPPED;
+}
+
+static bool encode_undeclared(encoder *e, const tw_type *type, PyObject *value)
+{
+    const engine_object *engine = e->walk.engine;
+    if (e->stock)
+        return encode_for_stock(e, type, value);
+    if (engine->strict && !check_value(&e->walk, type, value))
+        return false;
+    if (would_be_misread(type, value))
+        tw_write_form(&e->out, TW_FORM_ANY, 1);
+    if (write_scalar(e, engine->any, value))
+        return true;
+    int result = try_plain(e, engine->any->plain, value);
+    return result == 0 ? encode_any(e, value) : result > 0;
+}
+
+bool encode_replacement(encoder *e, const tw_type *type, size_t offset)
+{
+    /* In a native frame the innermost value is replaced, so nothing that the memo or the pool
+     * knows of is taken back. A stock peer needs nil to be allowed, so it may lose more. */
+    if (!e->replaced || !e->walk.at || e->out.error->status != TW_OK ||
+        !PyErr_ExceptionMatches(e->walk.error_type) || (e->stock && !ALLOWS(type, TW_NIL)))
+        return false;
+    PyObject *error = take_exception();
+    int status = PyList_Append(e->replaced, error);
+    Py_DECREF(error);
+    e->out.pos = e->out.start + offset;
+    tw_write_nil(&e->out);
+    return status == 0;
+}
+
+bool encode_value(encoder *e, const tw_type *type, PyObject *value)
+{
+    size_t offset = tw_writer_size(&e->out);
+    const tw_type *owner = type->owner[TW_ARRAY];
+    if (PyList_CheckExact(value) && owner && owner->kind == TW_KIND_LIST)
+        return encode_sequence(e, owner->members[0].type, value) ||
+               encode_replacement(e, type, offset);
+    if (write_scalar(e, type, value))
+        return true;
+    tw_span text;
+    if (is_ascii(value, &text) && ALLOWS(type, TW_STR)) {
+        tw_write_str(&e->out, text);
+        return true;
+    }
+    int result = try_declared(e, type, value);
+    return result > 0 || (result == 0 && encode_undeclared(e, type, value)) ||
+           encode_replacement(e, type, offset);
+}

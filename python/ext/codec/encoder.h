@@ -1,0 +1,65 @@
+/* Python objects to frames.
+ *
+ *   encode_frame.c   the top of a frame, and the memory that it is written into
+ *   encode_typed.c   values that fit their annotation, written as stock SGLang writes them
+ *   encode_run.h     the inner loops for runs of those
+ *   encode_any.c     all other values, in forms that describe themselves
+ *   encode_buffer.c  arrays, tensors and ndarrays
+ *
+ * Functions return false with an exception set. An error of the writer is sticky instead: it is
+ * raised on entering the next container, or at the end. */
+#ifndef TW_EXT_CODEC_ENCODER_H
+#define TW_EXT_CODEC_ENCODER_H
+
+#include "codec/memo.h"
+
+typedef struct encoder {
+    tw_writer out; /* first, so that its resize function can find the encoder */
+    walk walk;
+    memo memo;
+    bool stock;
+    PyObject *frame;       /* the bytes being filled, once the stack is too small */
+    PyObject *replaced;    /* if set, a list of errors: their values were written as nil */
+    PyObject *destination; /* if set, large buffers are offered to the pool for it */
+    PyObject *lent;        /* a list of the slots that the frame names, once there is one */
+} encoder;
+
+/* Writes `value`, to which the caller must hold a reference of its own. */
+bool encode_value(encoder *e, const tw_type *type, PyObject *value);
+
+/* After a failure to write a value from `offset` on: writes nil in its place if that is allowed. */
+TW_COLD bool encode_replacement(encoder *e, const tw_type *type, size_t offset);
+
+/* Steps into a container. */
+TW_INLINE bool encoder_enter(encoder *e, step *s, const tw_type *record, size_t count)
+{
+    if (TW_UNLIKELY(e->out.error->status != TW_OK)) {
+        raise_core_error(e->walk.error_type, e->out.error);
+        return false;
+    }
+    return walk_enter(&e->walk, s, record, count);
+}
+
+/* The contents of containers whose head has been written. */
+bool encode_items(encoder *e, const tw_type *item_type, PyObject *list_or_tuple);
+/* With no `key_type`, the values alone. */
+bool encode_pairs(encoder *e, const tw_type *key_type, const tw_type *value_type, PyObject *dict);
+bool encode_fields(encoder *e, const tw_type *record, PyObject *value, bool with_names);
+
+/* A record with a header and a name of its own. */
+bool encode_message(encoder *e, const binding *b, PyObject *value);
+
+bool encode_any(encoder *e, PyObject *value);
+
+/* A PickleWrapper. */
+bool encode_wrapper(encoder *e, PyObject *wrapper);
+
+bool encode_array(encoder *e, tw_dialect dialect, PyObject *array);
+
+/* Returns 1, -1 on an error, or 0 with nothing written if `value` is more than its elements. */
+int encode_buffer(encoder *e, tw_dialect dialect, const binding *b, PyObject *value);
+
+/* Raises the error for a container that a callback has resized. Returns false. */
+bool changed_size(PyObject *container);
+
+#endif

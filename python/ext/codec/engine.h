@@ -1,0 +1,82 @@
+/* An engine holds the type tables of one codec, and encodes and decodes by them. Whatever needs a
+ * decision or a library, it asks of its policy: a Python object that _core.pyi describes.
+ *
+ * A call keeps its state on the stack, so an engine can be used from several threads, and from
+ * within its own callbacks. */
+#ifndef TW_EXT_CODEC_ENGINE_H
+#define TW_EXT_CODEC_ENGINE_H
+
+#include "codec/binding.h"
+#include "codec/text.h"
+#include "codec/token_array.h"
+#include "wire/buffer.h"
+
+/* Offsets, and the counts of a request's tokens, are mostly below this. */
+enum {
+    COUNTS_KEPT = 1024,
+};
+
+typedef struct engine_object {
+    PyObject_HEAD
+    module_state *state;
+    PyObject *policy;
+    PyTypeObject *wrapper_class; /* PickleWrapper */
+    tw_limits limits;
+    bool strict;        /* annotations are a gate */
+    bool write_stock;   /* writes what SGLang's own encoder would */
+    tw_dialect dialect; /* of the SGLang release */
+
+    tw_types types;
+    PyObject *defined; /* a list of the nodes, which own the types' `user` objects */
+    tw_type **type_at; /* the type of each of those nodes */
+    const tw_type *any;
+    const tw_type *root, *stock_root; /* what a frame may hold besides a message */
+
+    PyObject *bindings;           /* a set of every answer that the policy has given */
+    PyObject *by_class, *by_name; /* the current ones */
+    token_arrays token_arrays;
+
+    /* By byte: the value that it is by itself, and that value's family as a set; or NULL and 0. */
+    PyObject *one_byte_values[UINT8_MAX + 1];
+    uint8_t one_byte_families[UINT8_MAX + 1];
+    PyObject *counts[COUNTS_KEPT]; /* the integers from 0 */
+    text_cache texts;
+} engine_object;
+
+/* What stock SGLang calls its wrapper class on the wire. */
+#define WRAPPER_TAG "PickleWrapper"
+
+/* Whether instances of `cls` travel without a binding. */
+static inline bool engine_handles(const engine_object *self, const PyTypeObject *cls)
+{
+    if (cls->tp_flags & Py_TPFLAGS_HEAPTYPE)
+        return cls == self->state->array_type || cls == self->wrapper_class;
+    return cls == &PyLong_Type || cls == &PyFloat_Type || cls == &PyUnicode_Type ||
+           cls == &PyList_Type || cls == &PyDict_Type || cls == &PyTuple_Type ||
+           cls == Py_TYPE(Py_None) || cls == &PyBool_Type || cls == &PyBytes_Type ||
+           cls == &PyByteArray_Type || cls == &PySet_Type || cls == &PyFrozenSet_Type;
+}
+
+/* These return borrowed references, which the engine keeps alive, or raise. */
+
+const tw_type *engine_type_at(engine_object *self, Py_ssize_t index);
+
+binding *engine_bind_class(engine_object *self, PyTypeObject *cls);
+
+/* `fingerprint` chooses among records of one name. With 0, anything of that name will do. */
+binding *engine_bind_name(engine_object *self, PyObject *name, uint64_t fingerprint);
+
+/* The index of the node that defined `type`, or -1 for the engine's own `any`. */
+Py_ssize_t engine_index_of(const engine_object *self, const tw_type *type);
+
+/* Calls a method of the policy while an exception is set, which stays the one that is raised. */
+void engine_clean_up(const engine_object *self, const char *method, PyObject *argument);
+
+/* The methods that have files of their own. */
+
+PyObject *engine_define(engine_object *self, PyObject *nodes);
+PyObject *engine_encode(engine_object *self, PyObject *const *args, Py_ssize_t count);
+PyObject *engine_decode(engine_object *self, PyObject *data);
+PyObject *engine_unpickle(engine_object *self, PyObject *args);
+
+#endif

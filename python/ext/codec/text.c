@@ -1,0 +1,106 @@
+#include "codec/text.h"
+
+#include "base/utf8.h"
+
+#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
+
+enum {
+    WORD = sizeof(uint64_t),
+};
+
+static size_t place_of(uint64_t key)
+{
+    return (key ^ key >> 32) * GOLDEN_RATIO >> (64 - TEXT_CACHE_BITS);
+}
+
+static PyObject *copy_ascii(tw_span ascii)
+{
+    PyObject *text = PyUnicode_New((Py_ssize_t)ascii.size, 127);
+    if (text)
+        copy_bytes(PyUnicode_DATA(text), ascii);
+    return text;
+}
+
+static PyObject *decode_anew(tw_span utf8)
+{
+    return PyUnicode_DecodeUTF8((const char *)utf8.data, (Py_ssize_t)utf8.size, NULL);
+}
+
+/* From `width` to twice `width` bytes as one word, by two loads that may overlap. */
+TW_INLINE uint64_t load_ends(tw_span bytes, size_t width)
+{
+    size_t rest = bytes.size - width;
+    return load_word(bytes.data, width) | load_word(bytes.data + rest, width) << 8 * rest;
+}
+
+static PyObject *decode_piece(text_cache *cache, tw_span utf8)
+{
+    uint64_t bytes = utf8.size >= 4   ? load_ends(utf8, 4)
+                     : utf8.size >= 2 ? load_ends(utf8, 2)
+                                      : *utf8.data;
+    uint64_t key = bytes | utf8.size << 56;
+    text_piece *piece = &cache->pieces[place_of(key)];
+    if (piece->key == key)
+        return Py_NewRef(piece->text);
+    PyObject *text = decode_anew(utf8);
+    if (text) {
+        piece->key = key;
+        Py_XSETREF(piece->text, Py_NewRef(text));
+    }
+    return text;
+}
+
+/* For a word or more. */
+TW_INLINE bool same_bytes(const uint8_t *a, tw_span b)
+{
+    size_t last = b.size - WORD;
+    uint64_t differences = load_word(a + last, WORD) ^ load_word(b.data + last, WORD);
+    for (size_t i = 0; i < last && !differences; i += WORD)
+        differences = load_word(a + i, WORD) ^ load_word(b.data + i, WORD);
+    return !differences;
+}
+
+static TW_NOINLINE PyObject *replace_name(PyObject **place, tw_span utf8)
+{
+    if (!tw_is_ascii(utf8))
+        return decode_anew(utf8);
+    PyObject *text = copy_ascii(utf8);
+    if (text)
+        Py_XSETREF(*place, Py_NewRef(text));
+    return text;
+}
+
+static PyObject *decode_longer(text_cache *cache, tw_span utf8)
+{
+    /* Names that differ only between these three words merely evict each other. */
+    size_t last = utf8.size - WORD;
+    uint64_t key = load_word(utf8.data, WORD) + 3 * load_word(utf8.data + last / 2, WORD) +
+                   5 * load_word(utf8.data + last, WORD);
+    PyObject **place = &cache->names[place_of(key)];
+    if (*place && (size_t)PyUnicode_GET_LENGTH(*place) == utf8.size &&
+        same_bytes(ascii_data(*place), utf8))
+        return Py_NewRef(*place);
+    return replace_name(place, utf8);
+}
+
+PyObject *text_decode(text_cache *cache, tw_span utf8)
+{
+    if (utf8.size > TEXT_CACHE_LONGEST) /* CPython checks and copies a word at a time */
+        return tw_is_ascii(utf8) ? copy_ascii(utf8) : decode_anew(utf8);
+    if (utf8.size >= WORD)
+        return decode_longer(cache, utf8);
+    return utf8.size > 0 ? decode_piece(cache, utf8) : decode_anew(utf8);
+}
+
+PyObject *text_decode_surrogates(tw_span utf8)
+{
+    return PyUnicode_DecodeUTF8((const char *)utf8.data, (Py_ssize_t)utf8.size, "surrogatepass");
+}
+
+void text_cache_clear(text_cache *cache)
+{
+    for (size_t i = 0; i < TW_COUNT(cache->names); i++) {
+        Py_XDECREF(cache->pieces[i].text);
+        Py_XDECREF(cache->names[i]);
+    }
+}

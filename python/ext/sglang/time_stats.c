@@ -1,0 +1,373 @@
+#include "sglang/time_stats.h"
+
+/* So that a state's head is one byte. */
+enum {
+    MOST_CELLS = 15,
+};
+
+/* What a key of the state holds. The numbers are those of Role in _time_stats.py. */
+typedef enum role {
+    CONSTANT, /* always the same */
+    MODE,     /* one of a few objects */
+    TRACE,    /* the one kind of trace context that is off */
+    TIME,     /* a float of the sender's monotonic clock, or 0 */
+    CLOCK,    /* that clock's offset from the real time */
+} role;
+
+/* All of its members are borrowed from the recipe's `parts`. */
+typedef struct cell {
+    role role;
+    PyObject *key;
+    tw_span wire_key;
+    PyObject *values; /* a tuple: the constant, the modes, or the trace's attributes */
+    PyObject *wire;   /* a tuple of bytes: each of those as msgpack */
+} cell;
+
+struct state_recipe {
+    PyObject_HEAD
+    PyObject *parts; /* the Recipe tuple, which keeps the rest alive */
+    PyTypeObject *cls, *trace_class;
+    PyObject *gates, *keys, *attributes, *clock_globals, *clock_name, *slow_to_state;
+    extent size; /* of a full state */
+    size_t count;
+    cell cells[MOST_CELLS];
+};
+
+static tw_span wire_at(const cell *c, Py_ssize_t index)
+{
+    return span_of_bytes(PyTuple_GET_ITEM(c->wire, index));
+}
+
+/* The module rebinds its clock offset as it runs, so it is looked up each time. */
+static bool get_clock(const state_recipe *self, double *offset)
+{
+    PyObject *value = PyDict_GetItem(self->clock_globals, self->clock_name);
+    if (!value || !PyFloat_CheckExact(value))
+        return false;
+    *offset = PyFloat_AS_DOUBLE(value);
+    return true;
+}
+
+static uint8_t head_of(state_shape shape, size_t count)
+{
+    return (uint8_t)((shape == STATE_MAP ? TW_MP_FIXMAP : TW_MP_FIXARRAY) + count);
+}
+
+static extent size_of_empty(state_shape shape)
+{
+    return (extent){.height = shape == STATE_MAP};
+}
+
+/* Sending */
+
+static int has_state(const state_recipe *self, PyObject *object)
+{
+    Py_ssize_t count = PyTuple_GET_SIZE(self->gates);
+    int open = count == 0;
+    for (Py_ssize_t i = 0; open == 0 && i < count; i++) {
+        PyObject *gate = PyObject_GetAttr(object, PyTuple_GET_ITEM(self->gates, i));
+        open = !gate ? -1 : gate == Py_False ? 0 : PyObject_IsTrue(gate);
+        Py_XDECREF(gate);
+    }
+    return open;
+}
+
+PyObject *recipe_keys_of(const state_recipe *recipe, PyObject *object)
+{
+    int open = has_state(recipe, object);
+    return open < 0 ? NULL : open ? Py_NewRef(recipe->keys) : PyTuple_New(0);
+}
+
+static bool write_attribute(const state_recipe *self, const cell *c, PyObject *value,
+                            tw_writer *out)
+{
+    if (c->role == TIME && PyFloat_CheckExact(value)) {
+        tw_write_float(out, PyFloat_AS_DOUBLE(value));
+        return true;
+    }
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(c->values); i++) {
+        if (c->role == TRACE ? Py_IS_TYPE(value, self->trace_class)
+                             : value == PyTuple_GET_ITEM(c->values, i)) {
+            tw_write_raw(out, wire_at(c, i));
+            return true;
+        }
+    }
+    return false;
+}
+
+static int write_cell(const state_recipe *self, const cell *c, PyObject *object, tw_writer *out)
+{
+    if (c->role == CONSTANT) {
+        tw_write_raw(out, wire_at(c, 0));
+        return 1;
+    }
+    if (c->role == CLOCK) {
+        double offset;
+        if (!get_clock(self, &offset))
+            return 0;
+        tw_write_float(out, offset);
+        return 1;
+    }
+    PyObject *value = PyObject_GetAttr(object, c->key);
+    int result = value ? write_attribute(self, c, value, out) : -1;
+    Py_XDECREF(value);
+    return result;
+}
+
+int recipe_write(const state_recipe *recipe, PyObject *object, state_shape shape, tw_writer *out,
+                 extent *size)
+{
+    int open = has_state(recipe, object);
+    if (open < 0)
+        return -1;
+    if (shape == (open ? STATE_EMPTY_ROW : STATE_ROW) || !tw_reserve(out, 1))
+        return 0;
+    size_t start = tw_writer_size(out), count = open ? recipe->count : 0;
+    out->pos = tw_pack_byte(out->pos, head_of(shape, count));
+    *size = open ? recipe->size : size_of_empty(shape);
+
+    int result = 1;
+    for (size_t i = 0; result > 0 && i < count; i++) {
+        if (shape == STATE_MAP)
+            tw_write_raw(out, recipe->cells[i].wire_key);
+        result = write_cell(recipe, &recipe->cells[i], object, out);
+    }
+    if (result <= 0)
+        out->pos = out->start + start;
+    return result;
+}
+
+/* Receiving: the whole state is matched before anything is built. */
+
+typedef struct matched_state {
+    union {
+        double real;
+        Py_ssize_t choice;
+    } cells[MOST_CELLS];
+    bool has_clock;
+    double their_clock, our_clock;
+} matched_state;
+
+bool recipe_fits_table(const state_recipe *recipe, PyObject *keys, state_shape *shape)
+{
+    size_t count = (size_t)PyTuple_GET_SIZE(keys);
+    bool same = count == 0 || count == recipe->count;
+    for (size_t i = 0; same && i < count; i++)
+        same = PyUnicode_Compare(PyTuple_GET_ITEM(keys, i), recipe->cells[i].key) == 0;
+    *shape = count ? STATE_ROW : STATE_EMPTY_ROW;
+    return same;
+}
+
+static bool match_bytes(tw_reader *in, tw_span expected)
+{
+    if (tw_reader_left(in) < expected.size || memcmp(in->pos, expected.data, expected.size) != 0)
+        return false;
+    in->pos += expected.size;
+    return true;
+}
+
+static bool match_float(tw_reader *in, double *real)
+{
+    if (tw_reader_left(in) < TW_MAX_HEAD || *in->pos != TW_MP_FLOAT64)
+        return false;
+    *real = load_float64(in->pos + 1);
+    in->pos += TW_MAX_HEAD;
+    return true;
+}
+
+static bool match_choice(tw_reader *in, const cell *c, Py_ssize_t *choice)
+{
+    for (*choice = 0; *choice < PyTuple_GET_SIZE(c->wire); ++*choice) {
+        if (match_bytes(in, wire_at(c, *choice)))
+            return true;
+    }
+    return false;
+}
+
+static bool match_cells(const state_recipe *self, tw_reader *in, state_shape shape,
+                        matched_state *state)
+{
+    state->has_clock = false;
+    for (size_t i = 0; i < self->count; i++) {
+        const cell *c = &self->cells[i];
+        if (shape == STATE_MAP && !match_bytes(in, c->wire_key))
+            return false;
+        if (!(c->role >= TIME ? match_float(in, &state->cells[i].real)
+                              : match_choice(in, c, &state->cells[i].choice)))
+            return false;
+        if (c->role == CLOCK) {
+            state->has_clock = true;
+            state->their_clock = state->cells[i].real;
+        }
+    }
+    return !state->has_clock || get_clock(self, &state->our_clock);
+}
+
+/* Steals `attributes`, which may be NULL after an error. */
+static PyObject *instance_with(PyTypeObject *cls, PyObject *attributes)
+{
+    PyObject *instance = attributes ? cls->tp_alloc(cls, 0) : NULL;
+    if (instance && PyObject_GenericSetDict(instance, attributes, NULL) < 0)
+        Py_CLEAR(instance);
+    Py_XDECREF(attributes);
+    return instance;
+}
+
+static PyObject *build_cell(const state_recipe *self, const matched_state *state, size_t index)
+{
+    const cell *c = &self->cells[index];
+    if (c->role == TRACE)
+        return instance_with(self->trace_class, PyDict_Copy(PyTuple_GET_ITEM(c->values, 0)));
+    if (c->role < TIME)
+        return Py_NewRef(PyTuple_GET_ITEM(c->values, state->cells[index].choice));
+    double real = state->cells[index].real;
+    bool moves = c->role == TIME && state->has_clock && real != 0;
+    return PyFloat_FromDouble(moves ? real + state->their_clock - state->our_clock : real);
+}
+
+static PyObject *build_object(const state_recipe *self, const matched_state *state)
+{
+    PyObject *attributes = PyDict_Copy(self->attributes);
+    for (size_t i = 0; attributes && i < self->count; i++) {
+        const cell *c = &self->cells[i];
+        if (c->role <= MODE && state->cells[i].choice == 0)
+            continue; /* it is in the copy */
+        PyObject *value = build_cell(self, state, i);
+        if (!value || PyDict_SetItem(attributes, c->key, value) < 0)
+            Py_CLEAR(attributes);
+        Py_XDECREF(value);
+    }
+    return instance_with(self->cls, attributes);
+}
+
+int recipe_read(const state_recipe *recipe, tw_reader *in, state_shape shape, PyObject **object,
+                extent *size)
+{
+    if (tw_reader_left(in) == 0)
+        return 0;
+    if (shape != STATE_ROW && *in->pos == head_of(shape, 0)) {
+        in->pos++;
+        *size = size_of_empty(shape);
+        *object = recipe->cls->tp_alloc(recipe->cls, 0);
+        return *object ? 1 : -1;
+    }
+    tw_reader ahead = *in;
+    matched_state state;
+    if (shape == STATE_EMPTY_ROW || *ahead.pos++ != head_of(shape, recipe->count) ||
+        !match_cells(recipe, &ahead, shape, &state))
+        return 0;
+    in->pos = ahead.pos;
+    *size = recipe->size;
+    *object = build_object(recipe, &state);
+    return *object ? 1 : -1;
+}
+
+/* The type */
+
+static bool parse_cell(PyObject *tuple, cell *c)
+{
+    int number;
+    PyObject *wire_key;
+    if (!PyArg_Parse(tuple, "(iUSO!O!)", &number, &c->key, &wire_key, &PyTuple_Type, &c->values,
+                     &PyTuple_Type, &c->wire))
+        return false;
+    c->role = (role)number;
+    c->wire_key = span_of_bytes(wire_key);
+    Py_ssize_t count = PyTuple_GET_SIZE(c->values);
+    bool ok = PyTuple_Check(tuple) && c->role <= CLOCK && count == PyTuple_GET_SIZE(c->wire) &&
+              (count == 0) == (c->role >= TIME);
+    for (Py_ssize_t i = 0; ok && i < count; i++)
+        ok = PyBytes_Check(PyTuple_GET_ITEM(c->wire, i));
+    return ok || PyErr_Format(PyExc_TypeError, "not a cell of a recipe: %R", tuple);
+}
+
+static bool parse_recipe(state_recipe *self)
+{
+    PyObject *cells;
+    unsigned long long values;
+    if (!PyArg_ParseTuple(self->parts, "O!O!O!O!O!KIO!O!UO", &PyType_Type, &self->cls,
+                          &PyTuple_Type, &self->gates, &PyTuple_Type, &self->keys, &PyTuple_Type,
+                          &cells, &PyDict_Type, &self->attributes, &values, &self->size.height,
+                          &PyType_Type, &self->trace_class, &PyDict_Type, &self->clock_globals,
+                          &self->clock_name, &self->slow_to_state))
+        return false;
+    self->size.values = values;
+    self->count = (size_t)PyTuple_GET_SIZE(cells);
+    if (self->count == 0 || self->count > MOST_CELLS || self->size.height > RECIPE_HEIGHT)
+        return PyErr_Format(PyExc_ValueError, "this state is empty, or too large for a recipe");
+    bool ok = true;
+    for (size_t i = 0; ok && i < self->count; i++)
+        ok = parse_cell(PyTuple_GET_ITEM(cells, i), &self->cells[i]);
+    return ok;
+}
+
+static PyObject *recipe_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
+{
+    state_recipe *self = (state_recipe *)type->tp_alloc(type, 0);
+    if (!self)
+        return NULL;
+    self->parts = Py_NewRef(args);
+    if (!parse_recipe(self))
+        Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+static PyObject *recipe_call(state_recipe *self, PyObject *args, PyObject *kwargs)
+{
+    return PyObject_Call(self->slow_to_state, args, kwargs);
+}
+
+static PyObject *recipe_dumps(state_recipe *self, PyObject *object)
+{
+    tw_error error = {0};
+    tw_writer out = tw_writer_on_heap(TW_DEFAULT_LIMITS.max_frame, &error);
+    int result = recipe_write(self, object, STATE_MAP, &out, &(extent){0});
+    PyObject *state = result < 0                ? NULL
+                      : !tw_writer_finish(&out) ? raise_core_error(PyExc_ValueError, &error)
+                      : result == 0 ? Py_NewRef(Py_None)
+                                    : bytes_of_span((tw_span){out.start, tw_writer_size(&out)});
+    free(out.start);
+    return state;
+}
+
+static PyObject *recipe_loads(state_recipe *self, PyObject *state)
+{
+    if (!PyBytes_Check(state))
+        return PyErr_Format(PyExc_TypeError, "a state must be bytes");
+    tw_reader in = tw_reader_of(span_of_bytes(state), NULL);
+    PyObject *object = NULL;
+    return recipe_read(self, &in, STATE_MAP, &object, &(extent){0}) == 0 ? Py_NewRef(Py_None)
+                                                                         : object;
+}
+
+static int recipe_traverse(state_recipe *self, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(self->parts);
+    return 0;
+}
+
+static void recipe_dealloc(state_recipe *self)
+{
+    PyObject_GC_UnTrack(self);
+    Py_XDECREF(self->parts);
+    free_instance(self);
+}
+
+static PyMethodDef methods[] = {
+    {"dumps", AS_METHOD(recipe_dumps), METH_O, NULL},
+    {"loads", AS_METHOD(recipe_loads), METH_O, NULL},
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, recipe_new},         {Py_tp_call, recipe_call}, {Py_tp_traverse, recipe_traverse},
+    {Py_tp_dealloc, recipe_dealloc}, {Py_tp_methods, methods},  {0},
+};
+
+PyType_Spec state_recipe_spec = {
+    .name = "tokenwire._core.StateRecipe",
+    .basicsize = sizeof(state_recipe),
+    .flags = FINAL_TYPE | Py_TPFLAGS_HAVE_GC,
+    .slots = slots,
+};

@@ -1,0 +1,1 @@
+"""Annotations to type tables, the allow list, and the public `Codec`."""

@@ -1,0 +1,97 @@
+"""The public codec."""
+
+import os
+import types
+import typing
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from tokenwire import _core
+from tokenwire._adapters._objects import Adapter
+from tokenwire._codec import _records
+from tokenwire._codec._policy import Policy
+from tokenwire._codec._registry import Catalog
+from tokenwire._message import PickleWrapper
+
+if TYPE_CHECKING:
+    from typing_extensions import Buffer
+
+T = TypeVar("T")
+
+os.register_at_fork(after_in_child=_core.after_fork)
+
+
+def _choices(annotations: Any) -> list[Any]:
+    if typing.get_origin(annotations) in (typing.Union, types.UnionType):
+        annotations = typing.get_args(annotations)
+    is_one = typing.get_origin(annotations) or isinstance(annotations, type | str)
+    if is_one or not isinstance(annotations, Collection | Iterator):
+        return [annotations]
+    return [choice for annotation in annotations for choice in _choices(annotation)]
+
+
+class Codec:
+    """Encodes and decodes the given types. One codec can serve several threads.
+
+    Args:
+        types: What a frame may hold: a list of Structs, dataclasses or other annotations, or
+            one of them, or their union.
+        strict: Whether a value must fit its annotation. If not, it arrives as it was sent.
+        allow: More classes whose objects may travel, as `register` with no functions adds them.
+        max_frame: The largest frame in bytes. By default `TOKENWIRE_MAX_FRAME`, or 2 GiB.
+        max_depth: How deep values may nest. By default `TOKENWIRE_MAX_DEPTH`, or 256.
+    """
+
+    __module__ = "tokenwire"
+
+    def __init__(
+        self,
+        types: Any,
+        *,
+        strict: bool = True,
+        allow: Iterable[type] = (),
+        max_frame: int | None = None,
+        max_depth: int | None = None,
+    ) -> None:
+        choices = _choices(types)
+        messages = [c for c in choices if _records.is_record(c) and c is not PickleWrapper]
+        self._policy = Policy(
+            Catalog(messages), strict=strict, max_frame=max_frame, max_depth=max_depth
+        )
+        self._policy.registry.compiler.known |= {cls.__name__: cls for cls in messages}
+        self._policy.set_roots(choices if strict else [*choices, Any], choices)
+        self._engine = self._policy.engine
+        for cls in allow:
+            self.register(cls)
+
+    def encode(self, obj: object) -> bytes:
+        """Return a self-contained native frame, or raise `EncodeError`."""
+        return self._engine.encode(obj)
+
+    def decode(self, data: "Buffer") -> Any:
+        """Return the value of a native or stock msgpack frame, or raise `DecodeError`."""
+        return self._engine.decode(data)
+
+    def register(
+        self,
+        cls: type[T],
+        to_state: Callable[[T], Any] | None = None,
+        from_state: Callable[[Any], T] | None = None,
+    ) -> type[T]:
+        """Let objects of exactly `cls` travel, as the class's name and a state. Both sides must.
+
+        Without functions the state is what pickle would take. With them it is whatever `to_state`
+        returns, which must be something that this codec can encode. Returns `cls`, so this can
+        decorate a class.
+        """
+        if not isinstance(cls, type):
+            raise TypeError(f"only a class can be registered, not {cls!r}")
+        if to_state is None and from_state is None:
+            self._policy.registry.allow(cls)
+        elif to_state is None or from_state is None:
+            raise TypeError("give both to_state and from_state, or neither")
+        elif self._policy.registry.compiler.record(cls):
+            raise TypeError(f"{cls.__qualname__} already travels by its annotated fields")
+        else:
+            self._policy.registry.allow(cls, Adapter(to_state, from_state))
+        return cls

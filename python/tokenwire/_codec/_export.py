@@ -1,0 +1,208 @@
+"""Schema files, as docs/schemas.md specifies them, from the tables that the codec compiles."""
+
+import array
+import base64
+import enum
+import importlib
+import importlib.metadata
+import json
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from tokenwire._codec import _records
+from tokenwire._codec._compile import Node
+from tokenwire._codec._policy import Policy
+from tokenwire._codec._registry import Catalog
+from tokenwire._message import Message, PickleWrapper
+from tokenwire._mooncake import MooncakeMMUrlItem
+from tokenwire._names import import_class, qualified_name
+
+FORMAT_VERSION = 1
+
+Json = dict[str, Any]
+
+# The structs and enums that SGLang sends where no annotation names them.
+_UNDECLARED = (
+    "sglang.srt.managers.io_struct.MMInputsProcessError",
+    "sglang.srt.managers.schedule_batch.Modality",
+    "sglang.srt.managers.schedule_batch.MultimodalInputFormat",
+    "sglang.srt.disaggregation.utils.DisaggregationMode",
+)
+
+# A struct of ndarrays that SGLang pickles as a call of a function with the bytes of each. Only that
+# function's code has their dtypes.
+_PICKLED_BY = {
+    "sglang.srt.sampling.sampling_mask.SamplingMaskChunk": {
+        "function": "sglang.srt.sampling.sampling_mask._chunk_from_buffers",
+        "dtypes": ["<i4", "<i4", "<f4"],
+    }
+}
+
+
+def of_sglang() -> Json:
+    """The schema of the installed SGLang."""
+    from tokenwire.sglang._catalog import SGLangCatalog
+
+    io_struct = importlib.import_module("sglang.srt.managers.io_struct")
+    catalog = SGLangCatalog(io_struct)
+    classes = [*catalog.messages(), MooncakeMMUrlItem, *_undeclared()]
+    return {
+        "format": FORMAT_VERSION,
+        "name": importlib.metadata.version("sglang"),
+        "buffers": "ext" if io_struct._msgpack_decoder.ext_hook else "tuple",
+        "types": _named_types(catalog, io_struct.PickleWrapper, classes),
+    }
+
+
+def of_classes(name: str, classes: list[type]) -> Json:
+    """The schema of a program's own messages."""
+    types = _named_types(Catalog(classes), PickleWrapper, classes)
+    return {"format": FORMAT_VERSION, "name": name, "buffers": "ext", "types": types}
+
+
+def find_messages(target: str) -> list[type]:
+    """The class that `module:Class` names, or every `Message` that `module` holds."""
+    module_name, _, class_name = target.partition(":")
+    if class_name:
+        cls = import_class(target)
+        if not _records.is_record(cls):
+            raise TypeError(f"{target} is neither a Struct nor a dataclass")
+        return [cls]
+    found: list[type] = [
+        cls
+        for cls in vars(importlib.import_module(module_name)).values()
+        if isinstance(cls, type) and issubclass(cls, Message) and cls is not Message
+    ]
+    if not found:
+        raise ValueError(f"{module_name} has no subclass of tokenwire.Message")
+    return found
+
+
+def dumps(schema: Json) -> str:
+    """JSON with a line for each field, so that two releases compare well as text."""
+
+    def entry(name: str, definition: Json) -> str:
+        head = {key: value for key, value in definition.items() if key != "fields"}
+        text = f"  {json.dumps(name)}: {json.dumps(head)}"
+        if "fields" not in definition:
+            return text
+        fields = ",".join(f"\n    {json.dumps(field)}" for field in definition["fields"])
+        return f'{text[:-1]}, "fields": [{fields}]}}'
+
+    head = json.dumps({key: value for key, value in schema.items() if key != "types"})
+    entries = ",\n".join(entry(*item) for item in schema["types"].items())
+    return f'{head[:-1]}, "types": {{\n{entries}\n}}}}\n'
+
+
+def _undeclared() -> Iterable[type]:
+    for name in _UNDECLARED:
+        try:
+            yield import_class(name)
+        except (ImportError, AttributeError):
+            continue  # this release keeps it elsewhere
+
+
+def _named_types(catalog: Catalog, wrapper_class: type, classes: list[type]) -> Json:
+    compiler = Policy(catalog, strict=True, wrapper_class=wrapper_class).registry.compiler
+    compiler.known |= {cls.__name__: cls for cls in classes}
+    for cls in classes:
+        compiler.compile(cls)
+
+    types = {}
+    for node in compiler.nodes:
+        if node.kind == "record":
+            layout = _records.layout_of(node.user.cls, compiler.known)
+            types[qualified_name(node.user.cls)] = _record(compiler.nodes, node, layout, catalog)
+        elif node.kind == "enum":
+            members = {member.name: _value(member.value) for member in node.user.cls}
+            types[qualified_name(node.user.cls)] = _head(node) | {"members": members}
+    return dict(sorted(types.items()))
+
+
+def _head(node: Node) -> Json:
+    cls = node.user.cls
+    return {"kind": node.kind, "module": qualified_name(cls).removesuffix(f".{cls.__qualname__}")}
+
+
+def _record(nodes: list[Node], node: Node, layout: _records.Layout, catalog: Catalog) -> Json:
+    cls = node.user.cls
+    optional = {
+        "message": catalog.is_message(cls),
+        "tag": node.tag,
+        "as_map": node.as_map,
+        "tag_field": node.tag_field,
+        "pickled_by_state": not issubclass(cls, msgspec.Struct) and "__slots__" not in vars(cls),
+        "pickled_by": _PICKLED_BY.get(qualified_name(cls)),
+        "pickles_objects": hasattr(cls, "map_object_fields"),
+    }
+    fields = zip(layout.fields, node.members, strict=True)
+    return {
+        **_head(node),
+        **{key: value for key, value in optional.items() if value},
+        "fingerprint": f"{node.user.fingerprint:012x}",
+        "fields": [_field(field, _type(nodes, index)) for field, index in fields],
+    }
+
+
+def _field(field: _records.Field, declared: object) -> Json:
+    entry = {"name": field.wire_name, "type": declared}
+    if field.attribute != field.wire_name:
+        entry["attribute"] = field.attribute
+    if field.default is None:
+        return entry
+    try:
+        first, second = _value(field.default()), _value(field.default())
+    except TypeError:
+        return entry | {"computed": True}
+    return entry | ({"default": first} if first == second else {"computed": True})
+
+
+def _type(nodes: list[Node], index: int) -> object:
+    node = nodes[index]
+    if node.kind in ("record", "enum"):
+        return {"ref": qualified_name(node.user.cls)}
+    if node.kind == "literal":
+        return {"literal": sorted(map(_value, node.user), key=repr), "name": node.name}
+    if node.kind == "class":
+        return {"class": node.name}
+    members = [_type(nodes, member) for member in node.members]
+    if node.kind == "union":  # Python's order depends on which equal union was made first
+        return {"union": sorted(members, key=lambda member: (member == "nil", json.dumps(member)))}
+    if node.kind in ("dict", "fixed_tuple"):
+        return {node.kind: members}
+    return {node.kind: members[0]} if members else node.kind
+
+
+def _value(value: Any) -> object:
+    """`value` as the JSON of an undeclared value."""
+    cls = type(value)
+    if isinstance(value, enum.Enum):
+        return {"$class": qualified_name(cls), "$state": _value(value.value)}
+    if _records.is_record(cls):
+        fields = _records.layout_of(cls, {}).fields
+        state = {field.wire_name: _value(getattr(value, field.attribute)) for field in fields}
+        return {"$class": qualified_name(cls), "$state": state}
+    if cls is int and not -(2**63) <= value < 2**63:
+        return {"$int": hex(value)}
+    if cls is float and not math.isfinite(value):
+        return {"$float": repr(value)}
+    if value is None or cls in (bool, int, float, str):
+        return value
+    if cls is bytes:
+        return {"$bytes": base64.b64encode(value).decode()}
+    if cls is array.array:
+        return {"$array": value.typecode, "data": base64.b64encode(value).decode()}
+    if cls is list:
+        return [_value(item) for item in value]
+    if cls is tuple:
+        return {"$tuple": [_value(item) for item in value]}
+    if cls in (set, frozenset):
+        return {f"${cls.__name__}": sorted(map(_value, value), key=repr)}
+    if cls is dict and all(type(key) is str and not key.startswith("$") for key in value):
+        return {key: _value(item) for key, item in value.items()}
+    if cls is dict:
+        return {"$dict": [[_value(key), _value(item)] for key, item in value.items()]}
+    raise TypeError(f"a schema cannot hold a {cls.__name__}")

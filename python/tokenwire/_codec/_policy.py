@@ -1,0 +1,116 @@
+"""The answers to everything that the C engine asks while it encodes and decodes."""
+
+import io
+import logging
+import pickle
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from tokenwire import _settings
+from tokenwire._codec import _unpickle
+from tokenwire._codec._registry import Catalog, Registry
+from tokenwire._core import Binding, Engine
+from tokenwire._errors import DecodeError
+from tokenwire._message import PickleWrapper
+from tokenwire._transport import _pool
+
+if TYPE_CHECKING:
+    from typing_extensions import Buffer
+
+logger = logging.getLogger("tokenwire")
+
+
+class Policy:
+    """An engine, with the rules of a `tokenwire.Codec`. The SGLang plugin overrides some."""
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        *,
+        strict: bool,
+        max_frame: int | None = None,
+        max_depth: int | None = None,
+        wrapper_class: type = PickleWrapper,
+        write_stock: bool = False,
+        ext_dialect: bool = True,
+    ) -> None:
+        max_frame = _settings.max_frame() if max_frame is None else max_frame
+        max_depth = _settings.max_depth() if max_depth is None else max_depth
+        self.engine = Engine(
+            self, wrapper_class, strict, write_stock, ext_dialect, max_frame, max_depth
+        )
+        self.registry = Registry(self.engine, catalog, wrapper_class, max_frame)
+        self._pickles = _unpickle.PickleReader(self.engine, self.registry)
+
+    def set_roots(self, native: Iterable[Any], stock: Iterable[Any]) -> None:
+        """Say what a native and a stock frame may hold, besides a message."""
+        compiler = self.registry.compiler
+        self.engine.set_roots(compiler.compile_union(native), compiler.compile_union(stock))
+
+    # Classes
+
+    def bind_class(self, cls: type) -> Binding:
+        return self.registry.bind_class(cls)
+
+    def bind_name(self, name: str, fingerprint: int) -> Binding:
+        return self.registry.bind_name(name, fingerprint)
+
+    def counts_as(self, kind: str, value: object) -> bool:
+        if "numpy" not in sys.modules:
+            return False
+        from tokenwire._adapters import _numpy
+
+        return _numpy.counts_as(kind, value)
+
+    # Pickles
+
+    def open_pickle(self, data: bytes, path: str) -> object:
+        """A wrapped field stays wrapped until the program asks. A wrapped frame is opened."""
+        self.audit_pickle(data, path or "a whole frame")
+        return PickleWrapper(data) if path else self.load_pickles([data], "a whole frame")[0]
+
+    def audit_pickle(self, data: bytes, place: str) -> None:
+        if _settings.logs_pickles():
+            kind = _unpickle.describe(self.engine, data)
+            logger.warning("pickle in %s: %s, %d bytes", place, kind, len(data))
+
+    def load_pickles(self, pickles: list[bytes], place: str) -> list[Any]:
+        """The values of pickles that one pickler wrote in this order."""
+        data = b"".join(pickles)
+        try:
+            return self._pickles.load(data, len(pickles))
+        except DecodeError as refusal:
+            if not _settings.trusts_pickle():
+                raise
+            logger.warning("TOKENWIRE_TRUST_PICKLE: pickle.loads runs on %s (%s)", place, refusal)
+        return _really_unpickle(data, len(pickles))
+
+    # Extensions in stock frames
+
+    def open_extension(self, code: int, data: bytes) -> object:
+        ext = msgspec.msgpack.Ext(code, data)
+        is_timestamp = code == -1
+        return msgspec.msgpack.decode(msgspec.msgpack.encode(ext)) if is_timestamp else ext
+
+    def finish_extensions(self, message: Any) -> object:
+        return message
+
+    # Shared memory
+
+    def lend_slot(self, destination: Any, data: "Buffer") -> _pool.SlotRef | None:
+        return _pool.lend(data) if _pool.reaches_one_local_peer(destination) else None
+
+    claim_slot = staticmethod(_pool.claim)
+    discard_slots = staticmethod(_pool.discard)
+    discard_frame = staticmethod(_pool.discard_frame)
+
+
+def _really_unpickle(data: bytes, count: int) -> list[Any]:
+    unpickler = pickle.Unpickler(io.BytesIO(data))
+    try:
+        return [unpickler.load() for _ in range(count)]
+    except Exception as error:
+        raise DecodeError(f"pickle.loads failed: {error!r}") from error

@@ -1,0 +1,257 @@
+"""The allow list: which classes a codec will send and rebuild, and the binding of each."""
+
+import contextlib
+import enum
+import importlib
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from tokenwire import _settings
+from tokenwire._adapters import _objects, _standard
+from tokenwire._adapters._checks import only
+from tokenwire._adapters._objects import Adapter
+from tokenwire._codec import _records
+from tokenwire._codec._compile import Compiler
+from tokenwire._core import Binding, Engine
+from tokenwire._errors import DecodeError, EncodeError
+from tokenwire._names import import_class, printable, qualified_name
+
+# A library's classes are looked up in its module here, which is imported only then.
+_LIBRARIES = {"numpy": "tokenwire._adapters._numpy", "torch": "tokenwire._adapters._torch"}
+
+# As values, which a defaultdict's factory is.
+BUILTIN_TYPES = {
+    qualified_name(cls): cls for cls in (bool, int, float, str, bytes, list, tuple, set, dict)
+}
+
+
+_locks: "weakref.WeakSet[threading.RLock]" = weakref.WeakSet()  # those of the registries
+_forking = threading.local()
+
+
+def _before_fork() -> None:
+    """Wait for other threads' look-ups, which in the child would never end."""
+    _forking.held = contextlib.ExitStack()
+    for lock in list(_locks):
+        _forking.held.enter_context(lock)
+
+
+def _after_fork() -> None:
+    _forking.held.close()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+
+
+def _library(name: str) -> Any:
+    module = _LIBRARIES.get(name.partition(".")[0])
+    return module and importlib.import_module(module)
+
+
+def subclasses_of(base: type[object]) -> Iterator[type]:
+    for cls in base.__subclasses__():
+        yield cls
+        yield from subclasses_of(cls)
+
+
+def how_to_allow(name: str) -> str:
+    return f"set TOKENWIRE_ALLOW={name} on both sides to allow it"
+
+
+def only_its_objects(name: str) -> str:
+    return f"{name} cannot travel as a value; only what it makes can"
+
+
+def _not_allowed(name: str) -> str:
+    return f"{name} is not an allowed class; {how_to_allow(name)}"
+
+
+class Catalog:
+    """Where a codec finds its messages, and any classes that it allows beyond the usual."""
+
+    def __init__(self, messages: Iterable[type] = ()) -> None:
+        self._messages: dict[str, type] = {}
+        for cls in messages:
+            name = _records.tag_of(cls) or cls.__name__
+            if self._messages.setdefault(name, cls) is not cls:
+                raise TypeError(
+                    f"{qualified_name(cls)} and {qualified_name(self._messages[name])} would both "
+                    f"travel as {name!r}; rename one, or give it another tag"
+                )
+
+    def is_message(self, cls: type) -> bool:
+        return cls in self._messages.values()
+
+    def find_messages(self, name: str) -> list[type]:
+        """The messages that travel as `name`, the likeliest first."""
+        return [self._messages[name]] if name in self._messages else []
+
+    def find_class(self, name: str) -> type | None:
+        return None
+
+    def adapter_for(self, cls: type) -> Adapter:
+        return _objects.adapter_for(cls)
+
+
+class Registry:
+    def __init__(
+        self, engine: Engine, catalog: Catalog, wrapper_class: type, max_bytes: int
+    ) -> None:
+        self.compiler = Compiler(engine, wrapper_class, self._bind_declared, catalog.is_message)
+        self._engine = engine
+        self._catalog = catalog
+        self.max_bytes = max_bytes
+        self._lock = threading.RLock()
+        self._allowed: dict[str, type] = {}
+        self._to_import = _settings.allowed_classes()
+        self._objects: dict[type, Binding] = {}
+        self._rebuilders: dict[type, Callable[[Any], object]] = {}
+        _locks.add(self._lock)
+
+    def allow(self, cls: type, adapter: Adapter | None = None) -> None:
+        with self._lock:
+            self._allowed[qualified_name(cls)] = cls
+            if adapter is not None:
+                self._objects[cls] = self._object_binding(cls, adapter)
+            self._engine.forget()
+
+    def find_class(self, name: str) -> type | None:
+        """The allowed class with this qualified name. Nothing else is ever imported."""
+        with self._lock:
+            return self._find_listed(name) or self._find_declared(name)
+
+    def bind_class(self, cls: type) -> Binding:
+        with self._lock:
+            if cls in self._objects:
+                return self._objects[cls]
+            name = qualified_name(cls)
+            if issubclass(cls, type):
+                return self._bind_object(type)
+            if self._catalog.is_message(cls):
+                return self._bind_record(cls)
+            if self._find_listed(name) is cls:
+                is_struct = issubclass(cls, msgspec.Struct)
+                return self._bind_record(cls) if is_struct else self._bind_object(cls)
+            if record := self.compiler.record(cls):
+                return record
+            if cls.__module__ == "builtins":
+                raise EncodeError(f"a {cls.__name__} object cannot be sent as data")
+            raise EncodeError(_not_allowed(name))
+
+    def bind_name(self, name: str, fingerprint: int) -> Binding:
+        with self._lock:
+            if name == "builtins.type":
+                return self._bind_object(type)
+            if messages := self._catalog.find_messages(name):
+                fitting = (c for c in messages if self._bind_record(c).fingerprint == fingerprint)
+                return self._bind_record(next(fitting, messages[0]))
+            cls = self.find_class(name)
+            if cls is None and "." not in name:
+                raise DecodeError(f"{name!r:.200} is not a known message type")
+            if cls is None:
+                raise DecodeError(_not_allowed(printable(name)))
+            # Compiling a record allows the classes in its annotations, so a frame's word is too
+            # little for one that is merely on a list.
+            if fingerprint and _records.is_record(cls) and self._is_chosen(cls):
+                return self._bind_record(cls)
+            return self.bind_class(cls)
+
+    def can_be_a_value(self, cls: type) -> bool:
+        """Whether an allowed class may itself travel, and not only its objects.
+
+        Whatever receives it may call it, as a defaultdict does its factory. The constructor of an
+        image, say, opens files.
+        """
+        name = qualified_name(cls)
+        if name in BUILTIN_TYPES or issubclass(cls, enum.Enum | msgspec.Struct):
+            return True
+        return self._is_chosen(cls) or not (
+            name.startswith("PIL.") or self._catalog.find_class(name)
+        )
+
+    def _is_chosen(self, cls: type) -> bool:
+        """Whether the program has allowed or declared `cls`."""
+        name = qualified_name(cls)
+        return name in self._allowed or name in self._to_import or bool(self.compiler.record(cls))
+
+    def rebuild(self, cls: type, state: object) -> object:
+        """An object of an allowed class, from the state that pickle takes."""
+        if cls not in self._rebuilders:
+            self._rebuilders[cls] = self._adapter_for(cls).from_state
+        return self._rebuilders[cls](state)
+
+    def _find_listed(self, name: str) -> type | None:
+        library = _library(name)
+        found = (
+            self._allowed.get(name)
+            or self._catalog.find_class(name)
+            or (library.find_class(name) if library else _standard.find_class(name))
+        )
+        if found is None and self._to_import:
+            self._import_allowed()
+            return self._allowed.get(name)
+        return found
+
+    def _import_allowed(self) -> None:
+        """Late, since the user's modules may import SGLang, or a `__main__` not yet complete."""
+        for name in self._to_import:
+            try:
+                cls = import_class(name)
+            except (ImportError, AttributeError, TypeError, ValueError) as error:
+                raise ValueError(f"TOKENWIRE_ALLOW names {name}, but: {error}") from error
+            self._allowed.setdefault(qualified_name(cls), cls)
+        self._to_import = []
+
+    def _find_declared(self, name: str) -> type | None:
+        records = (node.user.cls for node in self.compiler.nodes if node.kind == "record")
+        return next((cls for cls in records if qualified_name(cls) == name), None)
+
+    def _bind_declared(self, cls: type) -> Binding:
+        """For a class that an annotation names, which allows it."""
+        self._allowed.setdefault(qualified_name(cls), cls)
+        return self._bind_object(cls)
+
+    def _bind_record(self, cls: type) -> Binding:
+        index = self.compiler.compile(cls)
+        binding: Binding = self.compiler.nodes[index].user
+        return binding
+
+    def _bind_object(self, cls: type) -> Binding:
+        if cls not in self._objects:
+            name = qualified_name(cls)
+            library = _library(name)
+            if library and library.find_class(name) is cls:
+                self._objects[cls] = library.bind(cls, self.max_bytes)
+            else:
+                self._objects[cls] = self._object_binding(cls, self._adapter_for(cls))
+        return self._objects[cls]
+
+    def _adapter_for(self, cls: type) -> Adapter:
+        if cls is type:
+            return Adapter(self._name_of_class, self._class_of_name)
+        if not issubclass(cls, enum.Enum) and _standard.find_class(qualified_name(cls)) is cls:
+            return _standard.adapter_for(cls)
+        return self._catalog.adapter_for(cls)
+
+    def _object_binding(self, cls: type, adapter: Adapter) -> Binding:
+        to_state, from_state = adapter
+        return Binding(cls, qualified_name(cls), to_state=to_state, from_state=from_state)
+
+    def _name_of_class(self, cls: type) -> str:
+        name = qualified_name(cls)
+        if (BUILTIN_TYPES.get(name) or self.find_class(name)) is not cls:
+            raise EncodeError(_not_allowed(name))
+        if not self.can_be_a_value(cls):
+            raise EncodeError(only_its_objects(name))
+        return name
+
+    def _class_of_name(self, name: str) -> type:
+        cls = BUILTIN_TYPES.get(only(name, str)) or self.bind_name(name, 0).cls
+        if not self.can_be_a_value(cls):
+            raise DecodeError(only_its_objects(name))
+        return cls

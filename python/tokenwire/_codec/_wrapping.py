@@ -1,0 +1,30 @@
+"""The explicit way to keep one field pickled while the rest of a message is typed."""
+
+import pickle
+from typing import Any
+
+from tokenwire import _settings
+from tokenwire._codec._codec import Codec
+from tokenwire._codec._default import policy_of
+from tokenwire._message import PickleWrapper
+
+
+def wrap_as_pickle(obj: object, *, transport: _settings.Transport | None = None) -> Any:
+    """Return `obj` pickled in a `PickleWrapper`, for a field of that type or as a whole message.
+
+    As in SGLang, None stays None, and in the pickle transport nothing is wrapped.
+    """
+    if obj is None or _settings.uses_pickle(transport):
+        return obj
+    return PickleWrapper(pickle.dumps(obj, pickle.HIGHEST_PROTOCOL))
+
+
+def unwrap_from_pickle(obj: object, *, codec: Codec | None = None) -> Any:
+    """Return the value in a `PickleWrapper`. Anything else is returned as it is.
+
+    The pickle is read as data. If it calls a function, or needs a class that `codec` does not
+    allow, this raises `DecodeError`.
+    """
+    if not isinstance(obj, PickleWrapper):
+        return obj
+    return policy_of(codec).load_pickles([obj.data], "unwrap_from_pickle")[0]

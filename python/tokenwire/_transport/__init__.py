@@ -1,0 +1,1 @@
+"""Frames over sockets: sending, keys, shared memory and recording."""

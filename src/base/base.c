@@ -1,0 +1,13 @@
+#include <stdlib.h>
+
+#include "base/base.h"
+
+const char *tw_version(void)
+{
+    return TW_VERSION;
+}
+
+void tw_free(void *memory)
+{
+    free(memory);
+}

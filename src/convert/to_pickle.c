@@ -1,0 +1,239 @@
+#include "convert/to_pickle.h"
+
+#include "message/view.h"
+#include "pickle/buffers.h"
+#include "pickle/writer.h"
+
+/* msgspec's own way to unpickle a Struct: it calls the class with the fields as keywords. */
+#define REBUILD "msgspec._utils.rebuild"
+
+typedef struct pickler {
+    tw_writer *out;
+    tw_path *path;
+} pickler;
+
+static bool write_value(const pickler *p, tw_value value);
+
+static bool op(const pickler *p, unsigned opcode)
+{
+    tw_pickle_op(p->out, opcode);
+    return p->out->error->status == TW_OK;
+}
+
+static bool write_class(const pickler *p, const tw_type *type)
+{
+    tw_pickle_global(p->out, tw_detail_of(type)->qualified, tw_detail_of(type)->module_size);
+    return true;
+}
+
+static bool write_name(const pickler *p, tw_span qualified)
+{
+    tw_pickle_name(p->out, qualified);
+    return true;
+}
+
+/* A mark, the items of a container, and the opcode that takes them. */
+static bool write_items(const pickler *p, const tw_view *view, unsigned opcode)
+{
+    tw_pickle_op(p->out, TW_OP_MARK);
+    for (tw_cursor c = tw_view_items(view); tw_next(&c);) {
+        if (c.field)
+            tw_pickle_str(p->out, tw_detail_of(view->type)->fields[c.index].attribute);
+        if ((c.key.at && !write_value(p, c.key)) || !write_value(p, c.value))
+            return tw_path_cursor(p->path, &c);
+    }
+    return op(p, opcode);
+}
+
+static bool write_dict(const pickler *p, const tw_view *view)
+{
+    return op(p, TW_OP_EMPTY_DICT) && write_items(p, view, TW_OP_SETITEMS);
+}
+
+static bool write_new(const pickler *p)
+{
+    return op(p, TW_OP_EMPTY_TUPLE) && op(p, TW_OP_NEWOBJ);
+}
+
+static bool write_struct(const pickler *p, const tw_view *view)
+{
+    if (tw_detail_of(view->type)->pickled_by_state)
+        return write_class(p, view->type) && write_new(p) && write_dict(p, view) &&
+               op(p, TW_OP_BUILD);
+    return write_name(p, tw_span_of(REBUILD)) && write_class(p, view->type) &&
+           write_dict(p, view) && op(p, TW_OP_TUPLE2) && op(p, TW_OP_REDUCE);
+}
+
+static bool write_scalar(const pickler *p, const tw_view *view)
+{
+    const tw_token *token = &view->token;
+    if (view->kind == TW_VALUE_NONE)
+        tw_pickle_op(p->out, TW_OP_NONE);
+    else if (view->kind == TW_VALUE_BOOL)
+        tw_pickle_op(p->out, token->boolean ? TW_OP_NEWTRUE : TW_OP_NEWFALSE);
+    else if (view->kind == TW_VALUE_INT && token->negative)
+        tw_pickle_int(p->out, token->i);
+    else if (view->kind == TW_VALUE_INT)
+        tw_pickle_uint(p->out, token->u);
+    else if (view->kind == TW_VALUE_BIGINT)
+        tw_pickle_bigint(p->out, token->bytes);
+    else if (view->kind == TW_VALUE_FLOAT)
+        tw_pickle_float(p->out, token->real);
+    else if (view->kind == TW_VALUE_STR)
+        tw_pickle_str(p->out, token->bytes);
+    else if (view->form == TW_FORM_BYTEARRAY)
+        tw_pickle_bytearray(p->out, token->bytes);
+    else
+        tw_pickle_bytes(p->out, token->bytes);
+    return p->out->error->status == TW_OK;
+}
+
+static TW_NOINLINE bool write_buffer(const pickler *p, const tw_view *view)
+{
+    tw_buffer buffer;
+    tw_view_buffer(view, &buffer);
+    return tw_pickle_buffer(p->out, &buffer);
+}
+
+/* Objects. docs/wire-format.md says what the state of each class is. */
+
+static bool has_prefix(tw_span text, const char *prefix)
+{
+    return text.size >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
+}
+
+/* Adds a part of a state to the object on the stack, if it is there. */
+static bool write_part(const pickler *p, const tw_view *state, const char *key, tw_value_kind kind,
+                       unsigned opcode)
+{
+    tw_view part = tw_look(tw_view_item(state, key));
+    return part.kind != kind || write_items(p, &part, opcode);
+}
+
+static TW_NOINLINE bool write_by_parts(const pickler *p, tw_span name, const tw_view *parts,
+                                       const tw_view *args, bool is_new)
+{
+    tw_value kwargs = tw_view_item(parts, "kwargs"), state = tw_view_item(parts, "state");
+    bool made;
+    if (kwargs.at && !is_new)
+        made = write_name(p, tw_span_of(REBUILD)) && write_name(p, name) &&
+               write_value(p, kwargs) && op(p, TW_OP_TUPLE2) && op(p, TW_OP_REDUCE);
+    else
+        made = write_name(p, name) && write_items(p, args, TW_OP_TUPLE) &&
+               (kwargs.at ? write_value(p, kwargs) && op(p, TW_OP_NEWOBJ_EX)
+                          : op(p, is_new ? TW_OP_NEWOBJ : TW_OP_REDUCE));
+    return made && write_part(p, parts, "appended", TW_VALUE_LIST, TW_OP_APPENDS) &&
+           write_part(p, parts, "assigned", TW_VALUE_DICT, TW_OP_SETITEMS) &&
+           (!state.at || (write_value(p, state) && op(p, TW_OP_BUILD)));
+}
+
+/* A numpy scalar is pickled as its dtype and its bytes. */
+static bool write_numpy_scalar(const pickler *p, tw_span name, const tw_token *number)
+{
+    size_t size = number->family == TW_BOOL ? 1 : tw_item_size(TW_BUFFER_TENSOR, name);
+    char kind = number->family == TW_BOOL ? 'b' : (char)tw_short_name(name).data[0];
+    if (size == 0 || size > sizeof(uint64_t) || (kind == 'f' && size < sizeof(float)))
+        return TW_FAIL(p->out->error, TW_ERR_UNSUPPORTED, 0, "a %.*s cannot be pickled",
+                       TW_SHOW(name));
+    uint64_t bits = number->family == TW_BOOL ? number->boolean : number->u;
+    if (kind == 'f' && size == sizeof(float))
+        memcpy(&bits, &(float){(float)number->real}, size);
+
+    const char dtype[] = {size == 1 ? '|' : '<', kind, (char)('0' + size), '\0'};
+    write_name(p, tw_span_of("numpy._core.multiarray.scalar"));
+    tw_pickle_dtype(p->out, tw_span_of(dtype));
+    tw_pickle_bytes(p->out, (tw_span){(const uint8_t *)&bits, size});
+    return op(p, TW_OP_TUPLE2) && op(p, TW_OP_REDUCE);
+}
+
+static bool write_by_scalar(const pickler *p, tw_span name, const tw_view *state)
+{
+    tw_span text = state->token.bytes;
+    bool is_text = state->kind == TW_VALUE_STR;
+    if (is_text && tw_span_is(name, "builtins.type"))
+        return write_name(p, text);
+    if (is_text && has_prefix(name, "numpy.dtype"))
+        return tw_pickle_dtype(p->out, text);
+    if (is_text && tw_span_is(name, "torch.dtype")) {
+        tw_pickle_str(p->out, tw_span_of("torch"));
+        return write_scalar(p, state) && op(p, TW_OP_STACK_GLOBAL);
+    }
+    if (state->token.family <= TW_FLOAT && has_prefix(name, "numpy.") && tw_short_name(name).size)
+        return write_numpy_scalar(p, name, &state->token);
+    return write_name(p, name) && write_scalar(p, state) && op(p, TW_OP_TUPLE1) &&
+           op(p, TW_OP_REDUCE);
+}
+
+static TW_NOINLINE bool write_object(const pickler *p, const tw_view *view)
+{
+    tw_span name = view->name;
+    tw_view state = tw_look(view->inner);
+    if (state.kind == TW_VALUE_NONE)
+        return write_name(p, name) && write_new(p);
+    if (tw_is_scalar(state.kind))
+        return write_by_scalar(p, name, &state);
+
+    if (state.kind == TW_VALUE_LIST && tw_span_is(name, "torch.Size"))
+        return write_name(p, name) && write_items(p, &state, TW_OP_TUPLE) && op(p, TW_OP_TUPLE1) &&
+               op(p, TW_OP_REDUCE);
+    if (state.kind == TW_VALUE_LIST &&
+        (tw_span_is(name, "fractions.Fraction") || tw_span_is(name, "msgspec.msgpack.Ext")))
+        return write_name(p, name) && write_items(p, &state, TW_OP_TUPLE) && op(p, TW_OP_REDUCE);
+
+    tw_value call = tw_view_item(&state, "call");
+    tw_view args = tw_look(call.at ? call : tw_view_item(&state, "new"));
+    if (args.kind == TW_VALUE_LIST)
+        return write_by_parts(p, name, &state, &args, !call.at);
+    /* Their states are tokenwire's own, which the classes would not understand. */
+    if (has_prefix(name, "torch.") || has_prefix(name, "numpy."))
+        return TW_FAIL(p->out->error, TW_ERR_UNSUPPORTED, 0, "this %.*s cannot be pickled",
+                       TW_SHOW(name));
+    return write_name(p, name) && write_new(p) && write_value(p, view->inner) && op(p, TW_OP_BUILD);
+}
+
+static bool write_value(const pickler *p, tw_value value)
+{
+    tw_view view = tw_look(value);
+    switch (view.kind) {
+    case TW_VALUE_ABSENT:
+        return tw_fail_absent(value, p->out->error);
+    case TW_VALUE_LIST:
+        return op(p, TW_OP_EMPTY_LIST) &&
+               (view.token.count == 0 || write_items(p, &view, TW_OP_APPENDS));
+    case TW_VALUE_TUPLE:
+        return write_items(p, &view, TW_OP_TUPLE);
+    case TW_VALUE_SET:
+        if (view.form == TW_FORM_FROZENSET)
+            return write_items(p, &view, TW_OP_FROZENSET);
+        return op(p, TW_OP_EMPTY_SET) && write_items(p, &view, TW_OP_ADDITEMS);
+    case TW_VALUE_DICT:
+        return write_dict(p, &view);
+    case TW_VALUE_STRUCT:
+        return write_struct(p, &view);
+    case TW_VALUE_OBJECT:
+        return write_object(p, &view);
+    case TW_VALUE_ARRAY:
+    case TW_VALUE_TENSOR:
+    case TW_VALUE_NDARRAY:
+        return write_buffer(p, &view);
+    default:
+        if (!view.type)
+            return write_scalar(p, &view);
+        return write_class(p, view.type) && write_scalar(p, &view) && op(p, TW_OP_TUPLE1) &&
+               op(p, TW_OP_REDUCE);
+    }
+}
+
+bool tw_value_to_pickle(tw_value value, tw_writer *w, tw_path *path)
+{
+    const pickler p = {w, path};
+    tw_pickle_begin(w);
+    return write_value(&p, value) && op(&p, TW_OP_STOP);
+}
+
+void tw_message_to_pickle(tw_message *message, tw_writer *w)
+{
+    tw_path path = {0};
+    if (!tw_value_to_pickle(message->root, w, &path))
+        tw_path_blame(&path, tw_message_title(message), false, w->error);
+}

@@ -1,0 +1,11 @@
+/* TOKENWIRE_CURVE: encrypts and authenticates a socket's TCP endpoints. */
+#ifndef TW_TRANSPORT_ZMQ_CURVE_H
+#define TW_TRANSPORT_ZMQ_CURVE_H
+
+#include "base/base.h"
+
+/* Call it before each bind or connect, since ZeroMQ gives an endpoint the options of that moment.
+ * It does nothing unless the variable is set. If it fails, the endpoint must not be used. */
+bool tw_secure(void *context, void *socket, bool binds, const char *endpoint, tw_error *error);
+
+#endif

@@ -1,0 +1,571 @@
+#include "router/router.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "router/routed_frame.h"
+#include "sglang/frames.h"
+#include "shm/attachment.h"
+#include "shm/pool.h"
+
+enum {
+    TARGETS = 2, /* the first peers; the rest are the workers "w0" and "w1" */
+    PEERS = 4,
+    MAX_QUEUED = 200,
+    NS_PER_MS = 1000 * 1000,
+};
+
+typedef enum message {
+    REQUEST,
+    BATCH,
+    ABORT,
+    STATUS,
+    REGISTRATION,
+    PAUSE,
+    NOTICE,
+    OUTPUT,
+    FREEZE,
+    DRAIN_CLEAR,
+    MESSAGES,
+} message;
+
+static const char *const declarations[MESSAGES][2] = {
+    {"TokenizedGenerateReqInput", "rid http_worker_ipc input_ids routed_dp_rank bootstrap_room"},
+    {"BatchTokenizedGenerateReqInput", "batch"},
+    {"AbortReq", "rid http_worker_ipc abort_message ?from_non_owner"},
+    {"ActiveRanksOutput", "status"},
+    {"TokenizerWorkerRegistrationReq", "worker_ipc_name"},
+    {"PauseGenerationReqInput", "mode control_id"},
+    {"PauseContinueBroadcastReq", "?is_pause control_id"},
+    {"BatchStrOutput", "rids http_worker_ipcs a_later_field"},
+    {"FreezeGCReq", "rid"},
+    {"ElasticDrainClearReq", "rid"},
+};
+
+/* A host of queues in memory, whose clock moves only while the router waits. */
+
+typedef struct queue {
+    tw_span frames[MAX_QUEUED];
+    size_t count, taken;
+    bool absent;
+} queue;
+
+typedef struct host {
+    tw_types types;
+    const tw_type *messages[MESSAGES];
+    tw_arena arena;
+    tw_router_options options;
+    tw_target targets[TARGETS];
+    tw_router *router;
+    queue input, peers[PEERS];
+    uint64_t now;
+    size_t waits;
+    char last_log[400];
+} host;
+
+static bool receive_frame(void *context, void *socket, tw_span *frame)
+{
+    (void)context;
+    queue *q = socket;
+    if (q->taken == q->count)
+        return false;
+    *frame = q->frames[q->taken++];
+    return true;
+}
+
+static bool wait_for_frame(void *context, void *const *sockets, size_t count, int milliseconds)
+{
+    (void)sockets, (void)count;
+    ((host *)context)->now += (uint64_t)milliseconds * NS_PER_MS;
+    ((host *)context)->waits++;
+    return true;
+}
+
+static tw_delivery send_frame(void *context, void *socket, tw_span frame, tw_error *error)
+{
+    (void)error;
+    queue *q = socket;
+    if (q->absent || q->count >= MAX_QUEUED)
+        return TW_NO_PEER;
+    q->frames[q->count++] = keep(&((host *)context)->arena, frame);
+    return TW_DELIVERED;
+}
+
+static void *connect_socket(void *context, const char *endpoint, tw_error *error)
+{
+    if (strcmp(endpoint, "w0") == 0 || strcmp(endpoint, "w1") == 0)
+        return &((host *)context)->peers[TARGETS + endpoint[1] - '0'];
+    tw_error_set(error, TW_ERR_SYSTEM, 0, "no such endpoint");
+    return NULL;
+}
+
+static bool translate(void *context, tw_span frame, tw_span *native, tw_error *error)
+{
+    (void)context, (void)frame, (void)native;
+    return TW_FAIL(error, TW_ERR_UNSUPPORTED, 0, "not native");
+}
+
+static uint64_t read_clock(void *context)
+{
+    return ((host *)context)->now;
+}
+
+static void write_log(void *context, tw_severity severity, const char *line)
+{
+    (void)severity;
+    host *h = context;
+    (void)snprintf(h->last_log, sizeof h->last_log, "%s", line);
+}
+
+static int set_up(void **state)
+{
+    static const tw_router_io io = {
+        .receive = receive_frame,
+        .wait = wait_for_frame,
+        .send = send_frame,
+        .connect = connect_socket,
+        .to_native = translate,
+        .now = read_clock,
+        .log = write_log,
+    };
+    host *h = *state = calloc(1, sizeof *h);
+    for (size_t i = 0; i < MESSAGES; i++)
+        h->messages[i] = define_record(&h->types, declarations[i][0], declarations[i][1]);
+    for (size_t i = 0; i < TARGETS; i++)
+        h->targets[i] = (tw_target){&h->peers[i], .local = i == 0};
+    h->options = (tw_router_options){.io = &io,
+                                     .host = h,
+                                     .messages = h->messages,
+                                     .message_count = MESSAGES,
+                                     .limits = TW_DEFAULT_LIMITS,
+                                     .targets = h->targets,
+                                     .target_count = TARGETS};
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    host *h = *state;
+    tw_router_destroy(h->router);
+    tw_types_reset(&h->types);
+    tw_arena_reset(&h->arena);
+    free(h);
+    return 0;
+}
+
+static tw_router *router_of(host *h)
+{
+    tw_error error = {0};
+    if (!h->router)
+        h->router = tw_router_create(&h->options, &error);
+    assert_non_null(h->router);
+    return h->router;
+}
+
+static void route(host *h, tw_flow flow, message type, const char *fields)
+{
+    tw_router_route(router_of(h), flow, frame_of(&h->arena, h->messages[type], fields));
+}
+
+static void assert_got_frame(host *h, size_t peer, tw_span expected)
+{
+    tw_span frame = {0};
+    assert_true(receive_frame(h, &h->peers[peer], &frame));
+    assert_span_equal(frame, expected);
+}
+
+static void assert_got(host *h, size_t peer, message type, const char *fields)
+{
+    assert_got_frame(h, peer, frame_of(&h->arena, h->messages[type], fields));
+}
+
+static void assert_no_more(host *h)
+{
+    for (size_t i = 0; i < PEERS; i++)
+        assert_int_equal(h->peers[i].count, h->peers[i].taken);
+}
+
+/* The tests */
+
+TEST(a_batch_of_requests_is_dealt_out_one_by_one)
+{
+    host *h = *state;
+    route(h, TW_FLOW_DP, BATCH,
+          "[3 [6 'TokenizedGenerateReqInput 'a nil shared:2 1 [0 nil nil "
+          "[6 'TokenizedGenerateReqInput 'b 'w1 nil 9 nil "
+          "[6 'TokenizedGenerateReqInput 'c nil ref:1 1 nil nil");
+    assert_got(h, 0, REQUEST, "'a nil shared:2 1 [0 nil nil");
+    assert_got(h, 1, REQUEST, "'c nil shared:2 1 [0 nil nil");
+    assert_int_equal(h->peers[TARGETS + 1].count, 1);
+    assert_says(h->last_log, "of b: data-parallel rank 9 is not active");
+}
+
+TEST(a_room_of_any_size_or_sign_has_pythons_remainder)
+{
+    host *h = *state;
+    h->options.balancing.method = TW_FOLLOW_BOOTSTRAP_ROOM;
+    const char *const odd[] = {"'r nil nil nil -3", "'r nil nil nil 18446744073709551615",
+                               "'r nil nil nil bigint:1 #100000000"};
+    for (size_t i = 0; i < TW_COUNT(odd); i++) {
+        route(h, TW_FLOW_DP, REQUEST, odd[i]);
+        assert_got(h, 1, REQUEST, odd[i]);
+    }
+}
+
+static void publish_load(host *h, FILE *file, const char *snapshot)
+{
+    tw_span frame = frame_of(&h->arena, NULL, snapshot);
+    size_t header = frame_of(&h->arena, NULL, "").size;
+    uint32_t size = (uint32_t)(frame.size - header);
+    assert_int_equal(pwrite(fileno(file), "SLNS\2\0\2\0\0\1\0\0", 12, 0), 12);
+    assert_int_equal(pwrite(fileno(file), &size, sizeof size, 12), sizeof size);
+    assert_int_equal(pwrite(fileno(file), frame.data + header, size, 16), size);
+}
+
+TEST(loads_are_read_at_intervals_and_never_waited_for)
+{
+    host *h = *state;
+    FILE *file = tmpfile();
+    if (!file)
+        abort();
+    char path[40];
+    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", fileno(file));
+    h->options.balancing.method = TW_TOTAL_REQUESTS;
+    h->options.loads_path = path;
+
+    publish_load(h, file, "{3 'timestamp 1 'num_running_reqs 5 'other [0");
+    route(h, TW_FLOW_DP, REQUEST, "'reported nil nil nil nil");
+    publish_load(h, file, "{1 'timestamp 2");
+    route(h, TW_FLOW_DP, REQUEST, "'too-soon nil nil nil nil");
+    h->now += (uint64_t)20 * NS_PER_MS;
+    assert_int_equal(flock(fileno(file), LOCK_EX), 0);
+    route(h, TW_FLOW_DP, REQUEST, "'locked nil nil nil nil");
+    assert_int_equal(flock(fileno(file), LOCK_UN), 0);
+    route(h, TW_FLOW_DP, REQUEST, "'fresh nil nil nil nil");
+
+    assert_int_equal(fclose(file), 0);
+    assert_int_equal(h->peers[1].count, 3);
+    assert_got(h, 0, REQUEST, "'fresh nil nil nil nil");
+}
+
+TEST(frames_wait_in_order_for_a_peer_that_is_late)
+{
+    host *h = *state;
+    h->peers[0].absent = true;
+    route(h, TW_FLOW_DP, REQUEST, "'a nil nil 0 nil");
+    h->peers[0].absent = false;
+    route(h, TW_FLOW_DP, REQUEST, "'b nil nil 0 nil");
+    assert_true(tw_router_run(h->router, 0));
+    assert_got(h, 0, REQUEST, "'a nil nil 0 nil");
+    assert_got(h, 0, REQUEST, "'b nil nil 0 nil");
+}
+
+TEST(a_flush_routes_what_has_arrived_and_counts_what_it_cannot_send)
+{
+    host *h = *state;
+    h->options.inputs[TW_FLOW_DP] = &h->input;
+    h->peers[1].absent = true;
+    while (h->input.count < MAX_QUEUED)
+        h->input.frames[h->input.count++] =
+            frame_of(&h->arena, h->messages[REQUEST], "'r nil nil nil nil");
+
+    tw_router_flush(router_of(h), 1000);
+
+    const tw_router_counters *counters = tw_router_count(h->router);
+    assert_int_equal(counters->received, MAX_QUEUED);
+    assert_int_equal(counters->sent, MAX_QUEUED / 2);
+    assert_int_equal(counters->dropped, MAX_QUEUED / 2);
+}
+
+TEST(an_idle_router_sleeps_in_one_wait)
+{
+    host *h = *state;
+    h->options.inputs[TW_FLOW_OUTPUTS] = &h->input;
+    assert_true(tw_router_run(router_of(h), 5000));
+    assert_int_equal(h->waits, 1);
+}
+
+TEST(a_pause_is_announced_to_each_registered_worker_once)
+{
+    host *h = *state;
+    route(h, TW_FLOW_REQUESTS, REGISTRATION, "'w1");
+    route(h, TW_FLOW_REQUESTS, REGISTRATION, "'w1");
+    route(h, TW_FLOW_REQUESTS, PAUSE, "'abort 'id");
+    route(h, TW_FLOW_REQUESTS, PAUSE, "'retract nil");
+    assert_got(h, TARGETS + 1, NOTICE, "true 'id");
+    assert_got(h, TARGETS + 1, NOTICE, "true nil");
+    assert_got(h, 0, PAUSE, "'retract nil");
+    assert_no_more(h);
+}
+
+TEST(an_early_abort_is_repeated_unless_an_output_shows_that_it_was_not)
+{
+    host *h = *state;
+    route(h, TW_FLOW_REQUESTS, ABORT, "'early nil nil true");
+    route(h, TW_FLOW_REQUESTS, ABORT, "'running nil nil true");
+    route(h, TW_FLOW_OUTPUTS, OUTPUT, "[1 'running [1 nil nil");
+    h->peers[0].taken = 2;
+    route(h, TW_FLOW_REQUESTS, REQUEST, "'running nil nil nil nil");
+    route(h, TW_FLOW_REQUESTS, REQUEST, "'early nil nil nil nil");
+    assert_got(h, 0, REQUEST, "'running nil nil nil nil");
+    assert_got(h, 0, REQUEST, "'early nil nil nil nil");
+    assert_got(h, 0, ABORT, "'early nil nil false");
+    assert_no_more(h);
+}
+
+TEST(a_field_that_no_rule_names_is_split_with_the_rest)
+{
+    host *h = *state;
+    route(h, TW_FLOW_OUTPUTS, OUTPUT, "[4 'a 'b 'c 'd  [4 'w0 'w1 'w0 'nowhere  [4 1 2 3 4");
+    assert_got(h, TARGETS, OUTPUT, "[2 'a 'c  [2 'w0 'w0  [2 1 3");
+    assert_got(h, TARGETS + 1, OUTPUT, "[1 'b  [1 'w1  [1 2");
+    assert_int_equal(tw_router_count(h->router)->unrouted, 1);
+    assert_no_more(h);
+}
+
+TEST(a_detokenizer_is_chosen_by_the_crc_of_the_id)
+{
+    host *h = *state;
+    /* zlib gives 0xcbf43926 and 0xe8b7be43. */
+    route(h, TW_FLOW_DETOKENIZERS, OUTPUT, "[2 '123456789 'a nil nil");
+    route(h, TW_FLOW_DETOKENIZERS, FREEZE, "nil");
+    assert_got(h, 0, OUTPUT, "[1 '123456789 nil nil");
+    assert_got(h, 1, OUTPUT, "[1 'a nil nil");
+    assert_got(h, 0, FREEZE, "nil");
+    assert_got(h, 1, FREEZE, "nil");
+}
+
+TEST(a_narrow_float_keeps_its_width_in_a_part)
+{
+    host *h = *state;
+    route(h, TW_FLOW_OUTPUTS, OUTPUT, "[2 'a 'b [2 'w0 'w1 [2 ~0.5 [1 ~2");
+    assert_got(h, TARGETS, OUTPUT, "[1 'a [1 'w0 [1 ~0.5");
+    assert_got(h, TARGETS + 1, OUTPUT, "[1 'b [1 'w1 [1 [1 ~2");
+}
+
+/* Words, for frames that are too long to spell. */
+typedef struct phrase {
+    const char *words;
+    size_t times;
+} phrase;
+
+static void route_long(host *h, tw_flow flow, message type, const phrase *phrases)
+{
+    tw_error error = {0};
+    tw_writer w = tw_writer_on_heap(SIZE_MAX / 2, &error);
+    for (; phrases->words; phrases++) {
+        for (size_t i = 0; i < phrases->times; i++)
+            tw_write_raw(&w, tw_span_of(phrases->words));
+    }
+    tw_write_raw(&w, (tw_span){(const uint8_t *)"", 1});
+    route(h, flow, type, (const char *)w.start);
+    free(w.start);
+}
+
+#define MEBIBYTE {"0123456789abcdef", 1 << 16}
+#define A_REQUEST " [6 'TokenizedGenerateReqInput 'r nil "
+
+static tw_delivery discard_frame(void *context, void *socket, tw_span frame, tw_error *error)
+{
+    (void)context, (void)socket, (void)frame, (void)error;
+    return TW_DELIVERED;
+}
+
+static const tw_router_counters *count_only(host *h)
+{
+    static tw_router_io io;
+    io = *h->options.io;
+    io.send = discard_frame;
+    h->options.io = &io;
+    return tw_router_count(router_of(h));
+}
+
+TEST(requests_may_share_a_large_tensor_but_not_without_bound)
+{
+    host *h = *state;
+    const tw_router_counters *counters = count_only(h);
+    phrase batch[] = {{"[256", 1},
+                      {A_REQUEST "shared:2 1 tensor:3 [1 1048576 'uint8 #", 1},
+                      MEBIBYTE,
+                      {" nil nil", 1},
+                      {A_REQUEST "ref:1 1 nil nil", 255},
+                      {0}};
+    route_long(h, TW_FLOW_DP, BATCH, batch);
+    route_long(h, TW_FLOW_REQUESTS, BATCH, batch);
+    assert_int_equal(counters->sent, 256 + 1);
+
+    batch[0].words = "[1000";
+    batch[4].times = 999;
+    route_long(h, TW_FLOW_DP, BATCH, batch);
+    assert_int_equal(counters->sent, 256 + 1);
+    assert_says(h->last_log, "expands it past the limit");
+}
+
+TEST(references_cannot_make_a_router_read_a_value_without_bound)
+{
+    host *h = *state;
+    const tw_router_counters *counters = count_only(h);
+    route_long(h, TW_FLOW_REQUESTS, BATCH,
+               (phrase[]){{"[10001 shared:2 1" A_REQUEST "[10000", 1},
+                          {" 0", 10000},
+                          {" nil nil", 1},
+                          {" ref:1 1", 10000},
+                          {0}});
+    route_long(
+        h, TW_FLOW_DETOKENIZERS, OUTPUT,
+        (phrase[]){{"[1000 shared:2 1 '", 1}, MEBIBYTE, {" ref:1 1", 999}, {" nil nil", 1}, {0}});
+    assert_int_equal(counters->dropped, 2);
+    assert_says(h->last_log, "expands it past the limit");
+}
+
+TEST(what_goes_into_every_part_of_a_batch_is_bounded_too)
+{
+    host *h = *state;
+    h->options.row_by_row = true;
+    const tw_router_counters *counters = count_only(h);
+    route_long(
+        h, TW_FLOW_OUTPUTS, OUTPUT,
+        (phrase[]){
+            {"[1000", 1}, {" 'r", 1000}, {" [1000", 1}, {" 'w0", 1000}, {" #", 1}, MEBIBYTE, {0}});
+    assert_in_range(counters->sent, 256, 520);
+    assert_says(h->last_log, "expands it past the limit");
+}
+
+TEST(no_more_than_the_frame_limit_waits_for_one_peer)
+{
+    host *h = *state;
+    h->options.limits.max_frame = 1000;
+    for (int round = 0; round < 2; round++) {
+        h->peers[0].absent = true;
+        for (int i = 0; i < 100; i++)
+            route(h, TW_FLOW_DP, REQUEST, "'r nil nil 0 nil");
+        assert_says(h->last_log, "too much waits for it");
+        h->peers[0] = (queue){0};
+        assert_true(tw_router_run(h->router, 0));
+        assert_in_range(h->peers[0].count, 10, 25);
+    }
+}
+
+TEST(a_request_that_cannot_be_cut_from_its_batch_is_aborted_alone)
+{
+    host *h = *state;
+    h->options.limits.max_frame = 1000;
+    route_long(h, TW_FLOW_DP, BATCH,
+               (phrase[]){{"[2 [6 'TokenizedGenerateReqInput 'a 'w0 table:102 'LongName [0", 1},
+                          {" [0", 100},
+                          {" nil nil" A_REQUEST "shared:2 1 [0 nil nil", 1},
+                          {0}});
+    assert_int_equal(h->peers[TARGETS].count, 1);
+    assert_says(h->last_log, "of a: the frame is larger than the limit");
+    assert_got(h, 0, REQUEST, "'r nil shared:2 1 [0 nil nil");
+}
+
+TEST(a_request_that_was_relayed_is_not_dropped_if_its_abort_cannot_be_repeated)
+{
+    host *h = *state;
+    char fields[300] = "rid http_worker_ipc abort_message ?from_non_owner";
+    char values[600] = "'r nil nil true";
+    for (size_t i = 0, size = strlen(fields), length = strlen(values); i < 100; i++) {
+        memcpy(fields + size + 2 * i, " x", sizeof " x");
+        memcpy(values + length + 4 * i, " nil", sizeof " nil");
+    }
+    h->messages[ABORT] = define_record(&h->types, "AbortReq", fields);
+    route(h, TW_FLOW_REQUESTS, ABORT, values);
+    h->router->options.limits.max_frame = 100; /* stands for a lack of memory */
+    route(h, TW_FLOW_REQUESTS, REQUEST, "'r nil nil nil nil");
+    assert_int_equal(tw_router_count(h->router)->sent, 2);
+    assert_int_equal(tw_router_count(h->router)->dropped, 0);
+    assert_says(h->last_log, "cannot route AbortReq of r");
+}
+
+TEST(a_pooled_buffer_is_inlined_only_for_a_remote_peer)
+{
+    host *h = *state;
+    tw_error error = {0};
+    tw_pool *pool = tw_pool_create(1 << 20, &error);
+    tw_slot_ref ref;
+    memcpy(tw_pool_reserve(pool, 4, &ref), (char[]){'d', 'a', 't', 'a'}, 4);
+    char request[200];
+    (void)snprintf(request, sizeof request,
+                   "'r nil tensor:3 [1 4 'uint8 pooled:6 %u %u %" PRIu64 " %u %u 4 nil nil",
+                   ref.pid, ref.fd, ref.token, ref.slot, ref.generation);
+    for (int i = 0; i < 4; i++)
+        route(h, TW_FLOW_DP, REQUEST, request);
+
+    assert_got(h, 0, REQUEST, request);
+    assert_got(h, 1, REQUEST, "'r nil tensor:3 [1 4 'uint8 #data nil nil");
+    assert_says(h->last_log, "is not on offer");
+    tw_pool_destroy(pool);
+}
+
+TEST(messages_that_lack_what_routing_needs_are_refused_at_the_start)
+{
+    host *h = *state;
+    tw_error error = {0};
+    h->messages[STATUS] = define_record(&h->types, "ActiveRanksOutput", "ranks");
+    assert_null(tw_router_create(&h->options, &error));
+    assert_says(error.message, "ActiveRanksOutput has no field status");
+}
+
+TEST(no_damaged_frame_stops_a_router)
+{
+    host *h = *state;
+    const char *const samples[MESSAGES] = {
+        [REQUEST] = "'r 'w0 tensor:3 [1 1 'uint8 #a object:2 'C 1 bigint:1 #a",
+        [BATCH] = "[1 [6 'TokenizedGenerateReqInput 'a 'w1 shared:2 1 [0 nil ref:1 1",
+        [ABORT] = "'r 'w0 nil true",
+        [STATUS] = "[2 true 1",
+        [REGISTRATION] = "'w0",
+        [PAUSE] = "'abort 'id",
+        [OUTPUT] = "[2 'a 'b [2 'w0 'w1 {1 'k [2 shared:2 1 [0 ref:1 1",
+    };
+    h->options.balancing.method = TW_TOTAL_TOKENS;
+    tw_router *router = router_of(h);
+    for (message type = 0; type < MESSAGES; type++) {
+        tw_span frame = frame_of(&h->arena, h->messages[type], samples[type] ? samples[type] : "1");
+        uint8_t *copy = exact_copy(frame.data, frame.size);
+        for (size_t i = 0; i < frame.size * 256; i++) {
+            memcpy(copy, frame.data, frame.size);
+            copy[i / 256] = (uint8_t)i;
+            for (tw_flow flow = 0; flow < TW_FLOW_COUNT; flow++)
+                tw_router_route(router, flow, (tw_span){copy, frame.size});
+            for (size_t peer = 0; peer < PEERS; peer++)
+                h->peers[peer].count = 0;
+        }
+        free(copy);
+    }
+    assert_true(tw_router_count(router)->dropped > 0);
+    route(h, TW_FLOW_OUTPUTS, ABORT, "'r 'w0 nil false");
+    assert_got(h, TARGETS, ABORT, "'r 'w0 nil false");
+}
+
+#define WITH_FIXTURE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        WITH_FIXTURE(a_batch_of_requests_is_dealt_out_one_by_one),
+        WITH_FIXTURE(a_room_of_any_size_or_sign_has_pythons_remainder),
+        WITH_FIXTURE(loads_are_read_at_intervals_and_never_waited_for),
+        WITH_FIXTURE(frames_wait_in_order_for_a_peer_that_is_late),
+        WITH_FIXTURE(a_flush_routes_what_has_arrived_and_counts_what_it_cannot_send),
+        WITH_FIXTURE(an_idle_router_sleeps_in_one_wait),
+        WITH_FIXTURE(a_pause_is_announced_to_each_registered_worker_once),
+        WITH_FIXTURE(an_early_abort_is_repeated_unless_an_output_shows_that_it_was_not),
+        WITH_FIXTURE(a_field_that_no_rule_names_is_split_with_the_rest),
+        WITH_FIXTURE(a_detokenizer_is_chosen_by_the_crc_of_the_id),
+        WITH_FIXTURE(a_narrow_float_keeps_its_width_in_a_part),
+        WITH_FIXTURE(requests_may_share_a_large_tensor_but_not_without_bound),
+        WITH_FIXTURE(references_cannot_make_a_router_read_a_value_without_bound),
+        WITH_FIXTURE(what_goes_into_every_part_of_a_batch_is_bounded_too),
+        WITH_FIXTURE(no_more_than_the_frame_limit_waits_for_one_peer),
+        WITH_FIXTURE(a_request_that_cannot_be_cut_from_its_batch_is_aborted_alone),
+        WITH_FIXTURE(a_request_that_was_relayed_is_not_dropped_if_its_abort_cannot_be_repeated),
+        WITH_FIXTURE(a_pooled_buffer_is_inlined_only_for_a_remote_peer),
+        WITH_FIXTURE(messages_that_lack_what_routing_needs_are_refused_at_the_start),
+        WITH_FIXTURE(no_damaged_frame_stops_a_router),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,168 @@
+/* tokenwire encode: JSON to a .frames file. */
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/settings.h"
+#include "cli/command.h"
+#include "cli/frame.h"
+#include "cli/output.h"
+
+static const char help[] =
+    "usage: tokenwire encode --schema SCHEMA [--transport NAME] [FILE...]\n\n"
+    "Turns the JSON that decode prints into a .frames file on standard output. A field that is\n"
+    "left out takes its default. With no FILE, or -, it reads standard input.\n\n"
+    "  --schema SCHEMA   an SGLang release or a schema file\n"
+    "  --transport NAME  pickle, msgpack or native; by default what SGLANG_USE_PICKLE_IPC and\n"
+    "                    TOKENWIRE select, which is pickle if they are unset\n\n"
+    "Examples:\n"
+    "  echo '{\"$type\": \"AbortReq\", \"rid\": \"7f3a\"}' |\n"
+    "    tokenwire encode --schema 1.0.1 > abort.frames\n"
+    "  tokenwire encode --schema 1.0.1 edited.json | tokenwire replay ipc://input\n";
+
+typedef struct encoding {
+    const tw_schema *schema;
+    tw_format format;
+    bool has_failed;
+
+    FILE *file;
+    const char *name;
+    size_t line; /* of the next byte */
+} encoding;
+
+/* One byte at a time, so that jansson takes nothing of the next value. */
+static size_t feed(void *buffer, size_t capacity, void *user)
+{
+    (void)capacity;
+    encoding *e = user;
+    int byte = getc_unlocked(e->file);
+    if (byte == EOF)
+        return 0;
+    e->line += byte == '\n';
+    *(uint8_t *)buffer = (uint8_t)byte;
+    return 1;
+}
+
+static void fail(encoding *e, size_t line, const char *what)
+{
+    complain("%s: line %zu: %s", e->name, line, what);
+    e->has_failed = true;
+}
+
+/* Passes over white space and byte-order marks, which joined files have in their middle too.
+ * Returns whether a value follows. */
+static bool find_value(encoding *e)
+{
+    for (int byte; !ferror(e->file) && (byte = getc(e->file)) != EOF;) {
+        if (byte == '{' || byte == '[')
+            return ungetc(byte, e->file) != EOF;
+        e->line += byte == '\n';
+        bool is_space = byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n';
+        if (is_space || (byte == 0xef && getc(e->file) == 0xbb && getc(e->file) == 0xbf))
+            continue;
+        fail(e, e->line,
+             byte >= 0xfe ? "this is UTF-16; save it as UTF-8" : "expected a JSON object");
+        return false;
+    }
+    if (ferror(e->file))
+        fail(e, e->line, strerror(errno));
+    return false;
+}
+
+static bool write_frame(const encoding *e, json_t *object, tw_error *error)
+{
+    size_t size;
+    tw_message *message = message_from_json(e->schema, object, error);
+    void *bytes = tw_encode(message, e->format, &size, error);
+    if (bytes) {
+        const uint32_t length = (uint32_t)size; /* the limit of a frame is lower */
+        (void)fwrite(&length, sizeof length, 1, stdout);
+        (void)fwrite(bytes, 1, size, stdout);
+    }
+    tw_free(bytes);
+    tw_message_free(message);
+    return error->status == TW_OK;
+}
+
+/* A message, or an array of them. */
+static void encode_value(encoding *e, json_t *json, size_t line)
+{
+    tw_error error = {0};
+    if (json_is_object(json) && !write_frame(e, json, &error))
+        fail(e, line, error.message);
+    for (size_t i = 0; i < json_array_size(json); i++) {
+        tw_error_clear(&error);
+        if (!write_frame(e, json_array_get(json, i), &error)) {
+            complain("%s: line %zu: item %zu: %s", e->name, line, i, error.message);
+            e->has_failed = true;
+        }
+    }
+}
+
+static void encode_stream(encoding *e)
+{
+    const size_t flags = JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES;
+    e->line = 1;
+    while (flush_output() && find_value(e)) {
+        size_t line = e->line;
+        json_error_t failure;
+        json_t *json = json_load_callback(feed, e, flags, &failure);
+        if (!json) { /* and nothing tells where the next value starts */
+            fail(e, line + (failure.line > 0 ? (size_t)failure.line - 1 : 0), failure.text);
+            return;
+        }
+        encode_value(e, json, line);
+        json_decref(json);
+    }
+}
+
+static void encode_file(encoding *e, const char *path)
+{
+    bool is_stdin = strcmp(path, "-") == 0;
+    e->name = is_stdin ? "standard input" : path;
+    e->file = is_stdin ? stdin : fopen(path, "rbe");
+    if (!e->file) {
+        complain("%s: %s", path, strerror(errno));
+        e->has_failed = true;
+        return;
+    }
+    encode_stream(e);
+    if (!is_stdin)
+        (void)fclose(e->file);
+}
+
+static tw_format transport_of_environment(void)
+{
+    tw_settings settings;
+    tw_error error = {0};
+    if (!tw_read_settings(&settings, &error))
+        exit_with_usage("%s", error.message);
+    return settings.format;
+}
+
+int run_encode(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"schema", required_argument, NULL, 's'},
+        {"transport", required_argument, NULL, 'T'},
+        LAST_OPTIONS,
+    };
+    const char *schema_name = NULL, *transport = NULL;
+    for (int option; (option = next_option(argc, argv, options, help)) != -1;) {
+        if (option == 's')
+            schema_name = optarg;
+        else
+            transport = optarg;
+    }
+    encoding e = {.format = transport ? transport_argument(transport) : transport_of_environment()};
+    if (isatty(STDOUT_FILENO))
+        exit_with_usage("frames are not for a terminal; send them to a file or a pipe");
+
+    tw_schema *schema = schema_argument(schema_name);
+    e.schema = schema;
+    if (optind == argc)
+        encode_file(&e, "-");
+    for (int i = optind; i < argc; i++)
+        encode_file(&e, argv[i]);
+    tw_schema_free(schema);
+    return e.has_failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}
