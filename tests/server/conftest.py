@@ -25,15 +25,20 @@ def qwen2_vl(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def launch(tmp_path_factory):
-    """Start a server for a `with` block. Its log stays in pytest's temporary folder."""
+    """Start a server for a `with` block. Its log stays in pytest's temporary folder.
+
+    `env` adds settings. Its PYTHONPATH adds plugins to the tagging sampler.
+    """
 
     @contextlib.contextmanager
-    def launch(name, model, transport, *args):
+    def launch(name, model, transport, *args, env=None, **options):
         # In bfloat16, how requests happen to be batched can change the greedy token.
         args = ("--dtype=float32", "--served-model-name=tiny", *args)
-        path = os.pathsep.join(filter(None, [str(PLUGIN_DIR), os.environ.get("PYTHONPATH")]))
+        env = dict(env or {})
+        paths = [env.get("PYTHONPATH"), PLUGIN_DIR, os.environ.get("PYTHONPATH")]
+        env["PYTHONPATH"] = os.pathsep.join(map(str, filter(None, paths)))
         folder = tmp_path_factory.mktemp(name)
-        with serve(model, folder, transport=transport, args=args, env={"PYTHONPATH": path}) as up:
-            yield up
+        with serve(model, folder, transport=transport, args=args, env=env, **options) as server:
+            yield server
 
     return launch
