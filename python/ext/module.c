@@ -1,5 +1,6 @@
 #include "module.h"
 
+#include "sglang/subjects_of.h"
 #include "transport/pool.h"
 #include "transport/recorder.h"
 
@@ -80,6 +81,7 @@ static PyMethodDef functions[] = {
     {"address_of", address_of, METH_O, "Where a buffer starts in memory."},
     {"copy_pooled", copy_pooled, METH_O, "A frame with the bytes of its pooled buffers."},
     {"slot_refs", slot_refs, METH_O, "The shared-memory slots that a frame names."},
+    {"subjects_of", subjects_of, METH_O, "The message and the requests that a frame names."},
     {0},
 };
 
