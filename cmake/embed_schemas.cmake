@@ -1,5 +1,5 @@
 # cmake -D FOLDER=schemas -D OUTPUT=builtin.c -P embed_schemas.cmake
-# Writes the table that src/convert/builtin.h declares.
+# Writes the table that src/convert/json/builtin.h declares.
 
 file(GLOB files ${FOLDER}/*.json)
 list(SORT files COMPARE NATURAL)
@@ -15,5 +15,5 @@ foreach(file IN LISTS files)
   string(APPEND entries "    {\"${release}\", {${array}, sizeof ${array}}},\n")
 endforeach()
 
-file(WRITE ${OUTPUT} "#include \"convert/builtin.h\"\n\n${arrays}\n"
+file(WRITE ${OUTPUT} "#include \"convert/json/builtin.h\"\n\n${arrays}\n"
                      "const tw_builtin tw_builtins[] = {\n${entries}    {NULL, {NULL, 0}},\n};\n")

@@ -5,7 +5,7 @@
 
 #include "cli/command.h"
 #include "cli/output.h"
-#include "convert/json.h"
+#include "convert/json/json.h"
 #include "message/view.h"
 
 const char *direction_name(tw_entry_kind kind)

@@ -4,7 +4,7 @@
 
 #include "cli/command.h"
 #include "cli/output.h"
-#include "convert/json.h"
+#include "convert/json/json.h"
 
 enum {
     MOST_COLUMNS = 12,

@@ -7,7 +7,7 @@
 #include "cli/filter.h"
 #include "cli/fit.h"
 #include "cli/output.h"
-#include "convert/builtin.h"
+#include "convert/json/builtin.h"
 #include "record/recorder.h"
 #include "schema/schema.h"
 #include "shm/pooled.h"

@@ -1,7 +1,7 @@
 /* Values as JSON, in the format of docs/schemas.md. Where the declared type says what a piece of
  * JSON means it is plain. Elsewhere, what JSON lacks is an object with a key such as "$bytes". */
-#ifndef TW_CONVERT_JSON_H
-#define TW_CONVERT_JSON_H
+#ifndef TW_CONVERT_JSON_JSON_H
+#define TW_CONVERT_JSON_JSON_H
 
 #include <jansson.h>
 #include <tokenwire/json.h>

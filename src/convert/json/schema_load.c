@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "convert/builtin.h"
+#include "convert/json/builtin.h"
 #include "message/message.h"
 #include "message/path.h"
 

@@ -1,5 +1,5 @@
 /* Types as JSON Schema. OpenAPI 3.1 uses the same dialect, and keeps the named types elsewhere. */
-#include "convert/json.h"
+#include "convert/json/json.h"
 
 typedef struct describer {
     const tw_schema *schema;

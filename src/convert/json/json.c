@@ -1,6 +1,6 @@
 #include <errno.h>
 
-#include "convert/json.h"
+#include "convert/json/json.h"
 
 typedef struct source {
     tw_span rest;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "convert/convert.h"
-#include "convert/json.h"
+#include "convert/json/json.h"
 #include "message/flatten.h"
 #include "schema/describe.h"
 

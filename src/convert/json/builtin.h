@@ -1,6 +1,6 @@
 /* The files of schemas/, which cmake/embed_schemas.cmake turns into this table. */
-#ifndef TW_CONVERT_BUILTIN_H
-#define TW_CONVERT_BUILTIN_H
+#ifndef TW_CONVERT_JSON_BUILTIN_H
+#define TW_CONVERT_JSON_BUILTIN_H
 
 #include "base/base.h"
 

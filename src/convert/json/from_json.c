@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/base64.h"
-#include "convert/json.h"
+#include "convert/json/json.h"
 #include "message/builder.h"
 
 #define BAD(p, ...) TW_FAIL((p)->out->error, TW_ERR_MALFORMED, 0, __VA_ARGS__)

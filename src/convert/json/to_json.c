@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "base/base64.h"
-#include "convert/json.h"
+#include "convert/json/json.h"
 #include "message/view.h"
 
 typedef struct printer {
