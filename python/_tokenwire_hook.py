@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-SEAM = "sglang.srt.managers.io_struct"
+IO_STRUCT = "sglang.srt.managers.io_struct"
 
 started = False
 _callbacks: "dict[str, Callable[[ModuleType], None]]" = {}
@@ -50,8 +50,8 @@ class _Finder:
         self, name: str, path: "Sequence[str] | None", target: "ModuleType | None" = None
     ) -> "ModuleSpec | None":
         # A module of SGLang's can get its callback while it is being imported, if it is the first
-        # to import the seam.
-        if name != SEAM and not (name.startswith("sglang.srt.") and _has_setting()):
+        # to import io_struct.
+        if name != IO_STRUCT and not (name.startswith("sglang.srt.") and _has_setting()):
             return None
         for finder in sys.meta_path:
             can_find = finder is not self and hasattr(finder, "find_spec")
@@ -83,4 +83,4 @@ def start() -> None:
     """Wait for SGLang. The environment is read only then, since a script may yet set it."""
     global started
     started = True
-    after_import(SEAM, _install)
+    after_import(IO_STRUCT, _install)

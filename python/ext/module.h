@@ -13,7 +13,7 @@
 typedef struct module_state {
     PyObject *encode_error, *decode_error;
     PyTypeObject *array_type; /* array.array */
-    PyTypeObject *binding_type, *engine_type, *state_recipe_type;
+    PyTypeObject *binding_type, *core_type, *time_stats_codec_type;
     PyTypeObject *pool_type, *attachment_type, *lease_type, *router_type;
     PyTypeObject *recorder_type, *sockets_type;
     PyObject *str_typecode, *str_frombytes;
@@ -22,7 +22,7 @@ typedef struct module_state {
 
 void resume_collector(module_state *state);
 
-extern PyType_Spec binding_spec, engine_spec, state_recipe_spec;
+extern PyType_Spec binding_spec, core_spec, time_stats_codec_spec;
 extern PyType_Spec pool_spec, attachment_spec, lease_spec, router_spec;
 extern PyType_Spec recorder_spec, sockets_spec;
 

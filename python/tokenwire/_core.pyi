@@ -41,8 +41,8 @@ class Binding:
     @property
     def fingerprint(self) -> int: ...
 
-class _Policy(Protocol):
-    """What an engine asks. An exception that an answer raises is given the value's path."""
+class _Callbacks(Protocol):
+    """What a codec core asks. An exception that an answer raises is given the value's path."""
 
     def bind_class(self, cls: type, /) -> Binding: ...
     def bind_name(self, name: str, fingerprint: int, /) -> Binding: ...
@@ -65,17 +65,17 @@ class _PickleRules(Protocol):
     def new(self, callee: Any, /, *parts: Any) -> object: ...
 
 @final
-class Engine:
+class CodecCore:
     def __new__(
         cls,
-        policy: _Policy,
+        callbacks: _Callbacks,
         wrapper_class: type,
         strict: bool,
         write_stock: bool,
         ext_dialect: bool,
         max_frame: int,
         max_depth: int,
-    ) -> Engine: ...
+    ) -> CodecCore: ...
     def define(self, nodes: tuple[tuple[Any, ...], ...], /) -> None:
         """Add types, which are `_compile.Node`s. They are numbered from 0 across all calls."""
 
@@ -83,12 +83,12 @@ class Engine:
         """Set the type of what a frame may hold besides a root record."""
 
     def forget(self) -> None:
-        """Ask the policy afresh about each class and name."""
+        """Ask the callbacks afresh about each class and name."""
 
     def encode(
         self, value: object, destination: object = None, replaced: list[Exception] | None = None, /
     ) -> bytes:
-        """With `destination`, offer large buffers to the policy's `lend_slot`.
+        """With `destination`, offer large buffers to the callback `lend_slot`.
 
         With `replaced`, write None for each value that cannot be encoded, and append its error.
         """
@@ -98,15 +98,15 @@ class Engine:
         """Read `count` pickles that share a memo. Return their values and where they end."""
 
 @final
-class StateRecipe:
-    """As a binding's `to_state`, it lets the engine write and read the states that it covers."""
+class TimeStatsCodec:
+    """As a binding's `to_state`, it writes and reads the states that it covers in C."""
 
-    def __new__(cls, *parts: object) -> StateRecipe: ...
+    def __new__(cls, *parts: object) -> TimeStatsCodec: ...
     def __call__(self, obj: Any, /) -> Any:
         """The state, by the class's own method."""
 
     def dumps(self, obj: Any, /) -> bytes | None:
-        """The state as msgpack, if the recipe covers it."""
+        """The state as msgpack, if the state codec covers it."""
 
     def loads(self, state: bytes, /) -> Any | None: ...
 
@@ -162,7 +162,7 @@ class Router:
         cls,
         host: _RouterHost,
         libzmq: str,
-        engine: Engine,
+        core: CodecCore,
         messages: tuple[Binding, ...],
         inputs: tuple[int, ...],
         targets: tuple[tuple[int, bool], ...],

@@ -8,6 +8,7 @@ Mode = Literal["pickle", "native", "compat", "off"]
 
 DEFAULT_MAX_FRAME = 2**31
 DEFAULT_MAX_DEPTH = 256
+DEEPEST = 1024
 
 # SGLang's spellings.
 _TRUE = ("1", "true", "yes", "y", "on")
@@ -83,7 +84,10 @@ def max_frame() -> int:
 
 
 def max_depth() -> int:
-    return _number("TOKENWIRE_MAX_DEPTH", DEFAULT_MAX_DEPTH)
+    depth = _number("TOKENWIRE_MAX_DEPTH", DEFAULT_MAX_DEPTH)
+    if not 1 <= depth <= DEEPEST:
+        raise ValueError(f"TOKENWIRE_MAX_DEPTH must be from 1 to {DEEPEST}, not {depth}")
+    return depth
 
 
 def pool_size() -> int:

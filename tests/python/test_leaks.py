@@ -98,17 +98,17 @@ def test_the_measure_notices_a_leak(leaked):
 
 
 # CPython 3.11 itself leaks or crashes if an allocation fails in bytearray(), list(tuple) or
-# dict.items(), so these use none. No Python frame stands between a test and the engine.
+# dict.items(), so these use none. No Python frame stands between a test and the codec core.
 lean = make_codec()
 lean.register(Row, vars, lambda state: Row(**state))
-encode, decode = lean._engine.encode, lean._engine.decode
+encode, decode = lean._core.encode, lean._core.decode
 PLAIN = ({(1, 2): frozenset({300}), "k": {b"bytes"}}, 2**70, 2**63, "lone \ud800", 0.5)
 LEAN = msgspec.structs.replace(SENT, extra=[*SENT.extra[:2], PLAIN, SENT.ids, SENT.either[0]])
 ACTIONS = {
     "encode": (encode, LEAN, LEAN),
     "decode": (decode, encode(LEAN), LEAN),
     "encode a large frame": (encode, LARGE, LARGE),
-    "decode a stock frame": (spans_codec._engine.decode, STOCK_FRAME, SPANS),
+    "decode a stock frame": (spans_codec._core.decode, STOCK_FRAME, SPANS),
     "read a pickle": (decode, encode(PickleWrapper(pickle.dumps(PLAIN))), PLAIN),
     "refuse a value": (encode, UNSENDABLE[0], EncodeError),
     "refuse a frame": (decode, encode(LEAN)[:-3], DecodeError),

@@ -161,7 +161,7 @@ def test_pickles_of_one_pickler_share_its_memo(protocol):
     pickler = pickle.Pickler(file, protocol)
     for value in ([row], (row, row)):
         pickler.dump(value)
-    first, second = codec._policy.load_pickles([file.getvalue(), b""], "a test")
+    first, second = codec._callbacks.load_pickles([file.getvalue(), b""], "a test")
     assert first[0] is second[0] is second[1]
 
 

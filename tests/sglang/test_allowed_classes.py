@@ -38,7 +38,7 @@ REVIEWED = {
 
 
 def allowed_classes():
-    registry = io_struct._tokenwire.policy.registry
+    registry = io_struct._tokenwire.callbacks.registry
     classes = {node.user.cls for node in registry.compiler.nodes if node.kind in ("record", "enum")}
     names = [f"sglang.{module}.{name}" for module, names in _CLASSES.items() for name in names]
     for name in (*names, *(f"{io_struct.__name__}.{name}" for name in vars(io_struct))):
@@ -114,7 +114,7 @@ def test_no_frame_runs_a_constructor_or_opens_a_file(tmp_path):
 
 
 def test_a_class_with_a_constructor_of_its_own_cannot_be_a_value():
-    registry = io_struct._tokenwire.policy.registry
+    registry = io_struct._tokenwire.callbacks.registry
     for cls in plain_classes():
         if registry.compiler.record(cls):
             continue  # a dataclass that a message declares

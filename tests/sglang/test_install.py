@@ -71,7 +71,7 @@ def test_the_limits_apply_inside_sglang(use):
         io_struct.msgpack_decode(bytes(11))
 
 
-def test_a_changed_seam_is_an_error_that_leaves_sglang_as_it_was(use, monkeypatch):
+def test_a_changed_io_struct_is_an_error_that_leaves_sglang_as_it_was(use, monkeypatch):
     monkeypatch.setattr(io_struct, "sock_send", lambda socket, obj, copy: None)
     monkeypatch.delattr(io_struct, "msgpack_decode")
     with pytest.raises(RuntimeError, match="msgpack_decode is missing, sock_send has changed"):
@@ -95,7 +95,7 @@ def run(code, cwd, **env):
 
 @pytest.fixture
 def unknown_sglang(tmp_path):
-    """A folder with an `sglang` that imports at once, and whose seam tokenwire does not know."""
+    """A folder with an `sglang` that imports at once, with an io_struct that is unknown."""
     folder = tmp_path
     for name in ("sglang", "srt", "managers"):
         (folder := folder / name).mkdir()
@@ -119,7 +119,7 @@ def test_the_hook_imports_nothing_for_other_programs_or_in_pickle_mode(unknown_s
     assert in_pickle_mode.stdout == other_program.stdout == "True False\n"
 
 
-def test_a_module_that_is_the_first_to_import_the_seam_is_patched_too(tmp_path):
+def test_a_module_that_is_the_first_to_import_io_struct_is_patched_too(tmp_path):
     code = (
         f"import {encoder.__name__} as receiver; "
         "from sglang.srt.managers import io_struct, mm_utils; "

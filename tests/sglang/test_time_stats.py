@@ -41,21 +41,21 @@ ANY_STATS = st.one_of([filled(cls) for cls in CLASSES])
 
 
 @given(ANY_STATS, st.floats(-1e6, 1e6))
-def test_the_recipe_covers_times_that_are_floats_and_equals_the_methods(stats, skew):
-    recipe, slow = FAST[type(stats)].to_state, _objects.adapter_for(type(stats))
+def test_the_codec_covers_times_that_are_floats_and_equals_the_methods(stats, skew):
+    codec, slow = FAST[type(stats)].to_state, _objects.adapter_for(type(stats))
     state = slow.to_state(stats)
     covered = all(type(time) is float for key, time in state.items() if key.endswith("time"))
-    assert recipe.dumps(stats) == (msgspec.msgpack.encode(state) if covered else None)
+    assert codec.dumps(stats) == (msgspec.msgpack.encode(state) if covered else None)
 
     if "diff_realtime_monotonic" in state:
         state["diff_realtime_monotonic"] += skew
-    rebuilt = recipe.loads(msgspec.msgpack.encode(state))
+    rebuilt = codec.loads(msgspec.msgpack.encode(state))
     assert_same(rebuilt, slow.from_state(state) if covered else None)
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.one_of([st.lists(filled(cls), min_size=1, max_size=4) for cls in CLASSES]))
-def test_rows_that_the_recipe_covers_and_others_mix_in_one_list(native, rows):
+def test_rows_that_the_codec_covers_and_others_mix_in_one_list(native, rows):
     rows = [*rows, rows[0]]
     arrived = by_sglang(request(time_stats=rows)).time_stats
     assert_same(arrived, by_pickle(rows))
@@ -63,11 +63,11 @@ def test_rows_that_the_recipe_covers_and_others_mix_in_one_list(native, rows):
 
 
 @pytest.mark.parametrize("cls", CLASSES)
-def test_a_state_that_is_cut_short_is_not_the_recipes(cls):
-    recipe = FAST[cls].to_state
-    state = recipe.dumps(cls(enable_metrics=True))
-    assert type(recipe.loads(state)) is cls
-    assert [size for size in range(len(state)) if recipe.loads(state[:size])] == []
+def test_a_state_that_is_cut_short_is_not_the_codecs(cls):
+    codec = FAST[cls].to_state
+    state = codec.dumps(cls(enable_metrics=True))
+    assert type(codec.loads(state)) is cls
+    assert [size for size in range(len(state)) if codec.loads(state[:size])] == []
 
 
 def test_the_clock_offset_is_read_for_each_message(native, monkeypatch):
@@ -86,9 +86,9 @@ def test_an_active_trace_goes_through_the_classes_own_method():
 
     stats = req_time_stats.APIServerReqTimeStats()
     stats.trace_ctx = Trace()
-    recipe = FAST[type(stats)].to_state
-    assert recipe.dumps(stats) is None
-    assert recipe(stats)["trace_ctx"] == Trace().__getstate__()
+    codec = FAST[type(stats)].to_state
+    assert codec.dumps(stats) is None
+    assert codec(stats)["trace_ctx"] == Trace().__getstate__()
 
 
 def timed_rows():
@@ -105,12 +105,12 @@ def timed_rows():
 def test_round_trips_and_errors_leave_memory_and_reference_counts_flat(native, times):
     rows = timed_rows()
     frame = io_struct.msgpack_encode(rows)
-    engine = io_struct._tokenwire.policy.engine
+    core = io_struct._tokenwire.callbacks.core
 
     def round_trip_and_error(i):
-        engine.decode(engine.encode(rows))
+        core.decode(core.encode(rows))
         with contextlib.suppress(DecodeError):
-            engine.decode(frame[: i % len(frame)])
+            core.decode(frame[: i % len(frame)])
 
     watched = parts_of([row for table in rows[:3] for row in map(vars, table) if row])
     print(in_child(lambda: assert_flat(round_trip_and_error, times, watched), cpu_seconds=900))
@@ -118,14 +118,14 @@ def test_round_trips_and_errors_leave_memory_and_reference_counts_flat(native, t
 
 @pytest.mark.parametrize("direction", ["encode", "decode"])
 def test_an_allocation_that_fails_at_any_point_raises_and_leaks_nothing(native, direction):
-    rows, engine = timed_rows(), io_struct._tokenwire.policy.engine
-    frame = engine.encode(rows)
-    expected = engine.decode(frame)
+    rows, core = timed_rows(), io_struct._tokenwire.callbacks.core
+    frame = core.encode(rows)
+    expected = core.decode(frame)
 
     def check(result):
-        assert_same(engine.decode(result) if direction == "encode" else result, expected)
+        assert_same(core.decode(result) if direction == "encode" else result, expected)
 
-    action = functools.partial(getattr(engine, direction), rows if direction == "encode" else frame)
+    action = functools.partial(getattr(core, direction), rows if direction == "encode" else frame)
     print(assert_failed_allocations_leak_nothing(action, check, [*CLASSES, *rows[0]]))
 
 

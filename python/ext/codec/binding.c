@@ -78,8 +78,8 @@ static PyObject *binding_new(PyTypeObject *type, PyObject *args, PyObject *kwarg
     self->post_init = unless_none(post_init);
     self->to_state = Py_XNewRef(to_state);
     const module_state *state = PyType_GetModuleState(type);
-    if (to_state && Py_IS_TYPE(to_state, state->state_recipe_type))
-        self->recipe = (struct state_recipe *)to_state;
+    if (to_state && Py_IS_TYPE(to_state, state->time_stats_codec_type))
+        self->state_codec = (struct time_stats_codec *)to_state;
     self->from_state = Py_XNewRef(from_state);
     self->to_buffer = Py_XNewRef(to_buffer);
     self->from_buffer = Py_XNewRef(from_buffer);

@@ -20,13 +20,13 @@ typedef struct binding {
     bool root;
 
     /* A record: a Struct or a dataclass. */
-    const tw_type *record; /* set when the engine defines its type */
+    const tw_type *record; /* set when the codec core defines its type */
     PyObject *fields, *defaults, *post_init;
     field_slot *slots; /* if the fields are all slots */
 
     /* An object, which an enum is too. */
     PyObject *to_state, *from_state;
-    const struct state_recipe *recipe; /* `to_state`, if it is one */
+    const struct time_stats_codec *state_codec; /* `to_state`, if it is one */
 
     /* A tensor or an ndarray. */
     PyObject *to_buffer, *from_buffer;

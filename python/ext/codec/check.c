@@ -6,7 +6,7 @@
 static int is_foreign_scalar(const walk *w, tw_kind kind, PyObject *value)
 {
     PyObject *answer =
-        PyObject_CallMethod(w->engine->policy, "counts_as", "sO", tw_kind_name(kind), value);
+        PyObject_CallMethod(w->core->callbacks, "counts_as", "sO", tw_kind_name(kind), value);
     int result = answer ? answer == Py_True : -1;
     Py_XDECREF(answer);
     return result;
@@ -42,7 +42,7 @@ static int has_shape(const walk *w, const tw_type *type, PyObject *value)
     case TW_KIND_FIXED_TUPLE: return PyTuple_Check(value) && (size_t)Py_SIZE(value) == type->count;
     case TW_KIND_DICT:        return PyDict_Check(value) != 0;
     case TW_KIND_LITERAL:     return is_literal(type->user, value);
-    case TW_KIND_ARRAY:       return PyObject_TypeCheck(value, w->engine->state->array_type);
+    case TW_KIND_ARRAY:       return PyObject_TypeCheck(value, w->core->state->array_type);
     case TW_KIND_CLASS:       return PyObject_IsInstance(value, type->user);
     case TW_KIND_ENUM:
     case TW_KIND_RECORD:

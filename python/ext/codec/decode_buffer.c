@@ -2,23 +2,23 @@
 
 #include "transport/pool.h"
 
-static bool append_bytes(const engine_object *engine, PyObject *array, tw_span data)
+static bool append_bytes(const codec_core *core, PyObject *array, tw_span data)
 {
     PyObject *view = PyMemoryView_FromMemory((char *)data.data, (Py_ssize_t)data.size, PyBUF_READ);
     PyObject *done =
-        view ? PyObject_CallMethodOneArg(array, engine->state->str_frombytes, view) : NULL;
+        view ? PyObject_CallMethodOneArg(array, core->state->str_frombytes, view) : NULL;
     Py_XDECREF(view);
     Py_XDECREF(done);
     return done != NULL;
 }
 
-static PyObject *build_array(const engine_object *engine, const tw_buffer *buffer)
+static PyObject *build_array(const codec_core *core, const tw_buffer *buffer)
 {
     int typecode = buffer->dtype.data[0];
-    if (typecode == 'q' && engine->token_arrays.cls)
-        return token_array_new(&engine->token_arrays, buffer->data);
-    PyObject *array = PyObject_CallFunction((PyObject *)engine->state->array_type, "C", typecode);
-    if (array && !append_bytes(engine, array, buffer->data))
+    if (typecode == 'q' && core->token_arrays.cls)
+        return token_array_new(&core->token_arrays, buffer->data);
+    PyObject *array = PyObject_CallFunction((PyObject *)core->state->array_type, "C", typecode);
+    if (array && !append_bytes(core, array, buffer->data))
         Py_CLEAR(array);
     return array;
 }
@@ -34,7 +34,7 @@ static PyObject *own_data(const decoder *d, const tw_buffer *buffer)
                             "the frame has pooled buffers, and its header says otherwise");
     PyObject *ref = build_slot_ref(&buffer->ref);
     PyObject *lease =
-        ref ? PyObject_CallMethod(d->walk.engine->policy, "claim_slot", "(O)", ref) : NULL;
+        ref ? PyObject_CallMethod(d->walk.core->callbacks, "claim_slot", "(O)", ref) : NULL;
     Py_XDECREF(ref);
     return lease;
 }
@@ -52,11 +52,11 @@ static PyObject *build_shape(const tw_buffer *buffer)
     return shape;
 }
 
-static const binding *default_binding(engine_object *engine, tw_buffer_kind kind)
+static const binding *default_binding(codec_core *core, tw_buffer_kind kind)
 {
     const char *text = kind == TW_BUFFER_TENSOR ? "torch.Tensor" : "numpy.ndarray";
-    PyObject *name = text_decode(&engine->texts, tw_span_of(text));
-    const binding *b = name ? engine_bind_name(engine, name, 0) : NULL;
+    PyObject *name = text_decode(&core->texts, tw_span_of(text));
+    const binding *b = name ? core_bind_name(core, name, 0) : NULL;
     Py_XDECREF(name);
     if (b && !b->from_buffer)
         return (binding *)PyErr_Format(PyExc_TypeError, "%s is not bound as a buffer", text);
@@ -65,9 +65,9 @@ static const binding *default_binding(engine_object *engine, tw_buffer_kind kind
 
 static PyObject *build_shaped(decoder *d, const binding *b, const tw_buffer *buffer)
 {
-    text_cache *texts = &d->walk.engine->texts;
+    text_cache *texts = &d->walk.core->texts;
     if (!b)
-        b = default_binding(d->walk.engine, buffer->kind);
+        b = default_binding(d->walk.core, buffer->kind);
     PyObject *shape = b ? build_shape(buffer) : NULL;
     PyObject *dtype = shape ? text_decode(texts, buffer->dtype) : NULL;
     PyObject *device = dtype ? text_decode(texts, buffer->device) : NULL;
@@ -84,7 +84,7 @@ static PyObject *build_shaped(decoder *d, const binding *b, const tw_buffer *buf
 
 static PyObject *build(decoder *d, const binding *b, const tw_buffer *buffer)
 {
-    return decoder_result(d, buffer->kind == TW_BUFFER_ARRAY ? build_array(d->walk.engine, buffer)
+    return decoder_result(d, buffer->kind == TW_BUFFER_ARRAY ? build_array(d->walk.core, buffer)
                                                              : build_shaped(d, b, buffer));
 }
 

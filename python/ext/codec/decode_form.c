@@ -11,7 +11,7 @@ typedef PyObject *read_fn(decoder *d, const void *context);
 
 static PyObject *read_any(decoder *d, const void *Py_UNUSED(context))
 {
-    return decode_value(d, d->walk.engine->any);
+    return decode_value(d, d->walk.core->any);
 }
 
 /* Shared values */
@@ -80,7 +80,7 @@ static const binding *read_class(decoder *d, uint64_t fingerprint)
     PyObject *name = decode_name(d, "a class's name");
     if (!name)
         return NULL;
-    const binding *b = engine_bind_name(d->walk.engine, name, fingerprint);
+    const binding *b = core_bind_name(d->walk.core, name, fingerprint);
     if (!b)
         walk_fail_from_callback(&d->walk);
     else if (fingerprint ? !b->record : !b->from_state)
@@ -115,13 +115,14 @@ static PyObject *build_object(decoder *d, const binding *b, PyObject *state)
     return state;
 }
 
-/* Whether the recipe has dealt with the next state. If so, `*object` is NULL only on an error. */
-TW_INLINE bool read_by_recipe(decoder *d, const state_recipe *recipe, state_shape shape,
-                              PyObject **object)
+/* Whether the state codec has dealt with the next state. If so, `*object` is NULL only on an error.
+ */
+TW_INLINE bool read_by_state_codec(decoder *d, const time_stats_codec *state_codec,
+                                   state_shape shape, PyObject **object)
 {
     extent size;
-    int result = recipe && walk_has_room(&d->walk, RECIPE_HEIGHT)
-                     ? recipe_read(recipe, &d->in, shape, object, &size)
+    int result = state_codec && walk_has_room(&d->walk, TIME_STATS_HEIGHT)
+                     ? time_stats_read(state_codec, &d->in, shape, object, &size)
                      : 0;
     if (result > 0)
         walk_pass(&d->walk, size);
@@ -135,7 +136,7 @@ static PyObject *read_object(decoder *d, const binding *b)
     if (!walk_enter(&d->walk, &s, NULL, 1))
         return NULL;
     PyObject *value;
-    bool built = read_by_recipe(d, b->recipe, STATE_MAP, &value);
+    bool built = read_by_state_codec(d, b->state_codec, STATE_MAP, &value);
     if (!built)
         value = read_any(d, NULL);
     walk_leave(&d->walk);
@@ -152,8 +153,8 @@ static PyObject *decode_object(decoder *d)
 
 typedef struct table {
     const binding *binding;
-    PyObject *keys;             /* a tuple */
-    const state_recipe *recipe; /* if it can read rows with those keys, as `shape` */
+    PyObject *keys;                      /* a tuple */
+    const time_stats_codec *state_codec; /* if it can read rows with those keys, as `shape` */
     state_shape shape;
     bool in_shared;
 } table;
@@ -169,7 +170,7 @@ static PyObject *read_cells(decoder *d, PyObject *keys)
     PyObject *state = PyDict_New();
     for (Py_ssize_t i = 0; state && i < count; i++) {
         s.key = PyTuple_GET_ITEM(keys, i);
-        PyObject *cell = decode_next(d, d->walk.engine->any);
+        PyObject *cell = decode_next(d, d->walk.core->any);
         if (!cell || PyDict_SetItem(state, s.key, cell) < 0)
             Py_CLEAR(state);
         Py_XDECREF(cell);
@@ -182,7 +183,7 @@ static PyObject *read_row(decoder *d, const void *context)
 {
     const table *t = context;
     PyObject *object;
-    if (read_by_recipe(d, t->recipe, t->shape, &object))
+    if (read_by_state_codec(d, t->state_codec, t->shape, &object))
         return object;
     tw_token token;
     tw_form_head head;
@@ -195,7 +196,8 @@ static PyObject *read_row(decoder *d, const void *context)
     if (head.form == TW_FORM_REF)
         return decode_reference(d);
     if (head.form == TW_FORM_SHARED && !t->in_shared)
-        return decode_shared(d, read_row, &(table){t->binding, t->keys, t->recipe, t->shape, true});
+        return decode_shared(d, read_row,
+                             &(table){t->binding, t->keys, t->state_codec, t->shape, true});
     if (token.family != TW_ARRAY || head.form != TW_FORM_NONE ||
         token.count != (size_t)PyTuple_GET_SIZE(t->keys))
         return walk_fail(&d->walk, "a row does not match the keys of its table");
@@ -239,8 +241,9 @@ static PyObject *decode_table(decoder *d, size_t count)
 {
     table t = {.binding = read_class(d, 0)};
     t.keys = t.binding ? read_keys(d) : NULL;
-    if (t.keys && t.binding->recipe && recipe_fits_table(t.binding->recipe, t.keys, &t.shape))
-        t.recipe = t.binding->recipe;
+    if (t.keys && t.binding->state_codec &&
+        time_stats_fits_table(t.binding->state_codec, t.keys, &t.shape))
+        t.state_codec = t.binding->state_codec;
     PyObject *rows = t.keys ? read_rows(d, &t, count) : NULL;
     Py_XDECREF(t.keys);
     return rows;
@@ -270,7 +273,7 @@ static PyObject *read_shared_any(decoder *d, const void *context)
 
 PyObject *decode_form(decoder *d, size_t count)
 {
-    const tw_type *any = d->walk.engine->any;
+    const tw_type *any = d->walk.core->any;
     const binding *b;
     tw_form_head head;
     if (!tw_read_form(&d->in, count, &head))

@@ -10,24 +10,23 @@ void *decoder_fail(const decoder *d)
 
 static PyObject *decode_native(decoder *d, size_t count)
 {
-    const engine_object *engine = d->walk.engine;
+    const codec_core *core = d->walk.core;
     tw_form_head head;
     if (!tw_read_form(&d->in, count, &head))
         return decoder_fail(d);
     if (head.form != TW_FORM_MESSAGE)
         return walk_fail(&d->walk, "a native frame must open with a header");
     d->native = true;
-    d->gated = engine->strict;
+    d->gated = core->strict;
     d->flags = head.flags;
     tw_token token;
     tw_form_head inner;
     if (!head.fingerprint && tw_peek_head(&d->in, &token, &inner) && inner.form == TW_FORM_PICKLE)
-        return decode_value(d, engine->any);
+        return decode_value(d, core->any);
 
     const binding *b = NULL;
-    PyObject *value =
-        head.fingerprint ? decode_message(d, &head, &b) : decode_value(d, engine->any);
-    if (value && !(b && b->root) && !check_value(&d->walk, engine->root, value))
+    PyObject *value = head.fingerprint ? decode_message(d, &head, &b) : decode_value(d, core->any);
+    if (value && !(b && b->root) && !check_value(&d->walk, core->root, value))
         Py_CLEAR(value);
     return value;
 }
@@ -38,7 +37,7 @@ static const tw_type *find_tagged(decoder *d)
     PyObject *tag = decode_name(d, "a message's tag");
     if (!tag)
         return NULL;
-    const binding *b = engine_bind_name(d->walk.engine, tag, 0);
+    const binding *b = core_bind_name(d->walk.core, tag, 0);
     const tw_type *record = b ? b->record : walk_fail_from_callback(&d->walk);
     if (b && !(record && b->root && !record->as_map && record->tag.size))
         record = walk_fail(&d->walk, "%R is not the tag of a message", tag);
@@ -48,7 +47,7 @@ static const tw_type *find_tagged(decoder *d)
 
 static PyObject *decode_root(decoder *d)
 {
-    const engine_object *engine = d->walk.engine;
+    const codec_core *core = d->walk.core;
     tw_reader start = d->in;
     if (tw_reader_left(&start) > 1 && *start.pos == TW_OP_PROTO)
         return walk_fail(&d->walk, "this is a pickle, not msgpack: both sides must use the same "
@@ -65,25 +64,25 @@ static PyObject *decode_root(decoder *d)
     bool tagged = count > 0 && tw_peek_head(&d->in, &token, &head) && token.family == TW_STR;
     if (tagged && count == 2 && tw_span_is(token.bytes, WRAPPER_TAG))
         return tw_skip(&d->in, 1) ? decode_pickle(d) : decoder_fail(d);
-    if (tagged && !engine->stock_root->open) {
+    if (tagged && !core->stock_root->open) {
         const tw_type *record = find_tagged(d);
         return record ? decode_fields(d, record, count - 1) : NULL;
     }
     d->in = start;
-    return decode_value(d, engine->stock_root);
+    return decode_value(d, core->stock_root);
 }
 
 static PyObject *decode_frame(decoder *d)
 {
-    const engine_object *engine = d->walk.engine;
-    if (tw_reader_left(&d->in) > engine->limits.max_frame)
+    const codec_core *core = d->walk.core;
+    if (tw_reader_left(&d->in) > core->limits.max_frame)
         return walk_fail(&d->walk, "a frame of %zu bytes is over the limit of %zu",
-                         tw_reader_left(&d->in), engine->limits.max_frame);
+                         tw_reader_left(&d->in), core->limits.max_frame);
     PyObject *value = decode_root(d);
     if (value && !tw_expect_end(&d->in))
         Py_SETREF(value, decoder_fail(d));
     if (value && d->met_extension)
-        Py_SETREF(value, decoder_result(d, PyObject_CallMethod(engine->policy, "finish_extensions",
+        Py_SETREF(value, decoder_result(d, PyObject_CallMethod(core->callbacks, "finish_extensions",
                                                                "(O)", value)));
     return value;
 }
@@ -105,7 +104,7 @@ void resume_collector(module_state *state)
     state->collector_paused = false;
 }
 
-PyObject *engine_decode(engine_object *self, PyObject *data)
+PyObject *core_decode(codec_core *self, PyObject *data)
 {
     Py_buffer view;
     if (PyObject_GetBuffer(data, &view, PyBUF_SIMPLE) < 0)
@@ -114,7 +113,7 @@ PyObject *engine_decode(engine_object *self, PyObject *data)
     tw_error_clear(&error);
     decoder d = {
         .in = tw_reader_of(span_of_view(&view), &error),
-        .walk = {.engine = self, .error_type = self->state->decode_error},
+        .walk = {.core = self, .error_type = self->state->decode_error},
         .gated = true,
     };
     bool was_collecting = pause_collector(self->state);
@@ -123,7 +122,7 @@ PyObject *engine_decode(engine_object *self, PyObject *data)
         resume_collector(self->state);
     Py_XDECREF(d.shared);
     if (!value && d.flags & TW_FLAG_POOLED) /* nobody else will claim its slots */
-        engine_clean_up(self, "discard_frame", data);
+        core_clean_up(self, "discard_frame", data);
     PyBuffer_Release(&view);
     return value;
 }

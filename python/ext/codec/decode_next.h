@@ -20,15 +20,15 @@ TW_INLINE PyObject *new_float(double value)
 #define new_float PyFloat_FromDouble
 #endif
 
-TW_INLINE PyObject *new_count(const engine_object *engine, uint64_t value)
+TW_INLINE PyObject *new_count(const codec_core *core, uint64_t value)
 {
-    return value < TW_COUNT(engine->counts) ? Py_NewRef(engine->counts[value])
-                                            : PyLong_FromLong((long)value);
+    return value < TW_COUNT(core->counts) ? Py_NewRef(core->counts[value])
+                                          : PyLong_FromLong((long)value);
 }
 
 /* The value at `p`, where TW_MAX_HEAD bytes can be read, with `*next` set to its end. Or NULL,
  * which can come with an exception only if `*next` has been set. */
-TW_INLINE PyObject *unpack_wide(engine_object *engine, const uint8_t *p, const uint8_t *end,
+TW_INLINE PyObject *unpack_wide(codec_core *core, const uint8_t *p, const uint8_t *end,
                                 unsigned plain, const uint8_t **next)
 {
     unsigned first = *p;
@@ -36,7 +36,7 @@ TW_INLINE PyObject *unpack_wide(engine_object *engine, const uint8_t *p, const u
         size_t width = (size_t)1 << (first - TW_MP_UINT8);
         *next = p + 1 + width;
         return plain & TW_BIT(TW_INT)
-                   ? new_count(engine, __builtin_bswap64(load_word(p + 1, 8)) >> (64 - 8 * width))
+                   ? new_count(core, __builtin_bswap64(load_word(p + 1, 8)) >> (64 - 8 * width))
                    : NULL;
     }
     if (first == TW_MP_FLOAT32) {
@@ -59,7 +59,7 @@ TW_INLINE PyObject *unpack_wide(engine_object *engine, const uint8_t *p, const u
     if (text.size > (size_t)(end - text.data))
         return NULL;
     *next = text.data + text.size;
-    return text_decode(&engine->texts, text);
+    return text_decode(&core->texts, text);
 }
 
 /* The same for a few token ids in the tuple dialect. */
@@ -76,11 +76,11 @@ TW_INLINE PyObject *unpack_token_array(const token_arrays *arrays, const uint8_t
 }
 
 /* The same for those or an empty list, where `owner` says what arrays are. */
-TW_INLINE PyObject *unpack_array(const engine_object *engine, const uint8_t *p, const uint8_t *end,
+TW_INLINE PyObject *unpack_array(const codec_core *core, const uint8_t *p, const uint8_t *end,
                                  const tw_type *owner, const uint8_t **next)
 {
     if (owner && owner->kind == TW_KIND_ARRAY)
-        return unpack_token_array(&engine->token_arrays, p, end, next);
+        return unpack_token_array(&core->token_arrays, p, end, next);
     if (*p != TW_MP_FIXARRAY || !owner || owner->kind != TW_KIND_LIST)
         return NULL;
     *next = p + 1;
@@ -91,17 +91,17 @@ TW_INLINE PyObject *unpack_array(const engine_object *engine, const uint8_t *p, 
  * stores it in the reader when it ends. `plain` is that of `type`. */
 TW_INLINE PyObject *decode_at(decoder *d, const uint8_t **at, const tw_type *type, unsigned plain)
 {
-    engine_object *engine = d->walk.engine;
+    codec_core *core = d->walk.core;
     const uint8_t *p = *at, *end = d->in.end;
-    if (TW_LIKELY(p < end && plain & engine->one_byte_families[*p])) {
+    if (TW_LIKELY(p < end && plain & core->one_byte_families[*p])) {
         *at = p + 1;
-        return Py_NewRef(engine->one_byte_values[*p]);
+        return Py_NewRef(core->one_byte_values[*p]);
     }
     if (TW_LIKELY(end - p >= TW_MAX_HEAD)) {
         *at = NULL;
         PyObject *value = *p >> 4 == TW_MP_FIXARRAY >> 4
-                              ? unpack_array(engine, p, end, type->owner[TW_ARRAY], at)
-                              : unpack_wide(engine, p, end, plain, at);
+                              ? unpack_array(core, p, end, type->owner[TW_ARRAY], at)
+                              : unpack_wide(core, p, end, plain, at);
         if (TW_LIKELY(value))
             return value;
         if (*at)
@@ -129,11 +129,10 @@ TW_INLINE size_t unpack_repeats(const decoder *d, const uint8_t *p, unsigned pla
     enum {
         STRIDE = 8
     };
-    const engine_object *engine = d->walk.engine;
-    if (count < STRIDE || (size_t)(d->in.end - p) < count ||
-        !(plain & engine->one_byte_families[*p]))
+    const codec_core *core = d->walk.core;
+    if (count < STRIDE || (size_t)(d->in.end - p) < count || !(plain & core->one_byte_families[*p]))
         return 0;
-    PyObject *value = engine->one_byte_values[*p];
+    PyObject *value = core->one_byte_values[*p];
     uint64_t bytes = *p * UINT64_C(0x0101010101010101);
     size_t done = 0;
     for (; count - done >= STRIDE && load_word(p + done, STRIDE) == bytes; done += STRIDE) {
@@ -149,13 +148,13 @@ TW_INLINE size_t unpack_repeats(const decoder *d, const uint8_t *p, unsigned pla
 TW_INLINE size_t unpack_field_run(decoder *d, const binding *b, PyObject *record, size_t index,
                                   size_t count)
 {
-    const engine_object *engine = d->walk.engine;
+    const codec_core *core = d->walk.core;
     const field_slot *slots = b->slots;
     const uint8_t *p = d->in.pos;
     if (tw_reader_left(&d->in) < count - index)
         return index;
-    for (; index < count && slots[index].plain & engine->one_byte_families[*p]; index++)
-        *slot_at(record, &slots[index]) = Py_NewRef(engine->one_byte_values[*p++]);
+    for (; index < count && slots[index].plain & core->one_byte_families[*p]; index++)
+        *slot_at(record, &slots[index]) = Py_NewRef(core->one_byte_values[*p++]);
     d->in.pos = p;
     return index;
 }

@@ -15,7 +15,7 @@ PyObject *decode_name(decoder *d, const char *what)
     tw_token token;
     if (!tw_expect(&d->in, TW_STR, what, &token))
         return decoder_fail(d);
-    return decoder_result(d, text_decode(&d->walk.engine->texts, token.bytes));
+    return decoder_result(d, text_decode(&d->walk.core->texts, token.bytes));
 }
 
 TW_INLINE bool fill_items(decoder *d, PyObject **items, size_t count, const tw_type *type)
@@ -115,7 +115,7 @@ PyObject *decode_pickle(decoder *d)
     PyObject *path = walk_path(&d->walk);
     if (!path)
         return NULL;
-    PyObject *value = PyObject_CallMethod(d->walk.engine->policy, "open_pickle", "y#O",
+    PyObject *value = PyObject_CallMethod(d->walk.core->callbacks, "open_pickle", "y#O",
                                           token.bytes.data, (Py_ssize_t)token.bytes.size, path);
     Py_DECREF(path);
     return decoder_result(d, value);
@@ -139,7 +139,7 @@ static PyObject *decode_tagged(decoder *d, const tw_type *type, size_t count)
     if (record && tw_span_equal(record->tag, tag.bytes))
         return decode_fields(d, record, count - 1);
 
-    PyObject *name = decoder_result(d, text_decode(&d->walk.engine->texts, tag.bytes));
+    PyObject *name = decoder_result(d, text_decode(&d->walk.core->texts, tag.bytes));
     if (name)
         walk_fail_mismatch(&d->walk, type, name);
     Py_XDECREF(name);
@@ -166,7 +166,7 @@ static PyObject *decode_array(decoder *d, const tw_type *owner, size_t count)
     case TW_KIND_RECORD:
         return owner->tag.size ? decode_tagged(d, owner, count) : decode_fields(d, owner, count);
     case TW_KIND_WRAPPED:
-        return d->native ? decode_list(d, d->walk.engine->any, count)
+        return d->native ? decode_list(d, d->walk.core->any, count)
                          : decode_tagged(d, owner, count);
     default:
         return decode_tagged(d, owner, count);
@@ -180,7 +180,7 @@ static PyObject *decode_extension(decoder *d, const tw_token *token)
     if (d->native)
         return walk_fail(&d->walk, "a native frame cannot hold extension %d here", token->ext_type);
     d->met_extension = true;
-    return decoder_result(d, PyObject_CallMethod(d->walk.engine->policy, "open_extension", "iy#",
+    return decoder_result(d, PyObject_CallMethod(d->walk.core->callbacks, "open_extension", "iy#",
                                                  token->ext_type, token->bytes.data,
                                                  (Py_ssize_t)token->bytes.size));
 }
@@ -188,17 +188,17 @@ static PyObject *decode_extension(decoder *d, const tw_token *token)
 /* A token's value by what the frame alone says. */
 TW_INLINE PyObject *decode_untyped(decoder *d, const tw_token *token)
 {
-    engine_object *engine = d->walk.engine;
+    codec_core *core = d->walk.core;
     /* clang-format off */
     switch (token->family) {
     case TW_NIL:   return Py_NewRef(Py_None);
     case TW_BOOL:  return PyBool_FromLong(token->boolean);
     case TW_INT:   return token->negative ? PyLong_FromLongLong(token->i) : PyLong_FromUnsignedLongLong(token->u);
     case TW_FLOAT: return PyFloat_FromDouble(token->real);
-    case TW_STR:   return decoder_result(d, text_decode(&engine->texts, token->bytes));
+    case TW_STR:   return decoder_result(d, text_decode(&core->texts, token->bytes));
     case TW_BIN:   return bytes_of_span(token->bytes);
-    case TW_ARRAY: return decode_list(d, engine->any, token->count);
-    case TW_MAP:   return decode_dict(d, engine->any, engine->any, token->count);
+    case TW_ARRAY: return decode_list(d, core->any, token->count);
+    case TW_MAP:   return decode_dict(d, core->any, core->any, token->count);
     default:       return decode_extension(d, token);
     }
     /* clang-format on */
@@ -217,7 +217,7 @@ static PyObject *gate(decoder *d, const tw_type *type, PyObject *value)
         }
         /* It refuses 5.0 for an int and 1 for a bool, which its senders do write. */
         bool is_number = PyLong_Check(value) || PyFloat_Check(value);
-        if (!d->walk.engine->strict && is_number && type->plain & NUMBERS)
+        if (!d->walk.core->strict && is_number && type->plain & NUMBERS)
             return value;
     }
     if (!check_value(&d->walk, type, value))

@@ -50,7 +50,7 @@ PyObject *decode_form(decoder *d, size_t count);
 /* What follows a header. */
 PyObject *decode_message(decoder *d, const tw_form_head *head, const binding **found);
 
-/* The next value, which must be the bytes of a pickle, as the policy wants it delivered. */
+/* The next value, which must be the bytes of a pickle, as the callbacks want it delivered. */
 PyObject *decode_pickle(decoder *d);
 
 /* `b` is the binding of the declared type, if there is one. */

@@ -1,5 +1,5 @@
 /* Turns the nodes that tokenwire/_compile.py makes of annotations into type tables. */
-#include "codec/engine.h"
+#include "codec/core.h"
 
 typedef struct node {
     const char *kind;
@@ -14,7 +14,7 @@ static bool parse_node(PyObject *tuple, node *n)
                        &n->user);
 }
 
-static bool copy_name(engine_object *self, PyObject *text, tw_span *name)
+static bool copy_name(codec_core *self, PyObject *text, tw_span *name)
 {
     tw_span span;
     return span_of_str(text, &span) &&
@@ -22,7 +22,7 @@ static bool copy_name(engine_object *self, PyObject *text, tw_span *name)
 }
 
 /* The rest of the extension trusts a type's `user` to be what its kind implies. */
-static bool is_consistent(const engine_object *self, tw_kind kind, const node *n)
+static bool is_consistent(const codec_core *self, tw_kind kind, const node *n)
 {
     const binding *b = Py_IS_TYPE(n->user, self->state->binding_type) ? (binding *)n->user : NULL;
     Py_ssize_t count = PyTuple_GET_SIZE(n->members);
@@ -42,7 +42,7 @@ static bool is_consistent(const engine_object *self, tw_kind kind, const node *n
     }
 }
 
-static tw_type *add_type(engine_object *self, PyObject *tuple)
+static tw_type *add_type(codec_core *self, PyObject *tuple)
 {
     node n;
     if (!parse_node(tuple, &n))
@@ -65,7 +65,7 @@ static tw_type *add_type(engine_object *self, PyObject *tuple)
     return ok ? type : NULL;
 }
 
-static bool link_members(engine_object *self, tw_type *type, PyObject *tuple, size_t total)
+static bool link_members(codec_core *self, tw_type *type, PyObject *tuple, size_t total)
 {
     node n;
     if (!parse_node(tuple, &n))
@@ -79,7 +79,7 @@ static bool link_members(engine_object *self, tw_type *type, PyObject *tuple, si
     return true;
 }
 
-static bool add_types(engine_object *self, PyObject *nodes, size_t first, size_t count)
+static bool add_types(codec_core *self, PyObject *nodes, size_t first, size_t count)
 {
     tw_type **grown = PyMem_Realloc(self->type_at, (first + count) * sizeof(tw_type *));
     if (!grown)
@@ -98,7 +98,7 @@ static bool add_types(engine_object *self, PyObject *nodes, size_t first, size_t
     return tw_types_seal(&self->types, &error) || raise_core_error(PyExc_TypeError, &error);
 }
 
-PyObject *engine_define(engine_object *self, PyObject *nodes)
+PyObject *core_define(codec_core *self, PyObject *nodes)
 {
     if (!PyTuple_Check(nodes))
         return PyErr_Format(PyExc_TypeError, "the nodes must be a tuple");
@@ -116,12 +116,12 @@ PyObject *engine_define(engine_object *self, PyObject *nodes)
     Py_RETURN_NONE;
 }
 
-const tw_type *engine_type_at(engine_object *self, Py_ssize_t index)
+const tw_type *core_type_at(codec_core *self, Py_ssize_t index)
 {
     return PyList_GetItem(self->defined, index) ? self->type_at[index] : NULL;
 }
 
-Py_ssize_t engine_index_of(const engine_object *self, const tw_type *type)
+Py_ssize_t core_index_of(const codec_core *self, const tw_type *type)
 {
     Py_ssize_t index = PyList_GET_SIZE(self->defined) - 1;
     while (index >= 0 && self->type_at[index] != type)

@@ -87,12 +87,12 @@ static PyObject *state_of(encoder *e, const binding *b, PyObject *object)
 }
 
 /* Returns 1, -1 on an error, or 0 with nothing written if the state is for the class to give. */
-TW_INLINE int write_by_recipe(encoder *e, const state_recipe *recipe, PyObject *object,
-                              state_shape shape)
+TW_INLINE int write_by_state_codec(encoder *e, const time_stats_codec *state_codec,
+                                   PyObject *object, state_shape shape)
 {
     extent size;
-    int result = recipe && walk_has_room(&e->walk, RECIPE_HEIGHT)
-                     ? recipe_write(recipe, object, shape, &e->out, &size)
+    int result = state_codec && walk_has_room(&e->walk, TIME_STATS_HEIGHT)
+                     ? time_stats_write(state_codec, object, shape, &e->out, &size)
                      : 0;
     if (result > 0)
         walk_pass(&e->walk, size);
@@ -106,7 +106,7 @@ static bool write_state(encoder *e, PyObject *state)
     step s;
     if (!encoder_enter(e, &s, NULL, 1))
         return false;
-    bool ok = encode_value(e, e->walk.engine->any, state);
+    bool ok = encode_value(e, e->walk.core->any, state);
     walk_leave(&e->walk);
     return ok;
 }
@@ -118,9 +118,9 @@ static bool write_object(encoder *e, const binding *b, PyObject *object)
     step s;
     if (!encoder_enter(e, &s, NULL, 1))
         return false;
-    int result = write_by_recipe(e, b->recipe, object, STATE_MAP);
+    int result = write_by_state_codec(e, b->state_codec, object, STATE_MAP);
     PyObject *state = result == 0 ? state_of(e, b, object) : NULL;
-    bool ok = result > 0 || (state && encode_value(e, e->walk.engine->any, state));
+    bool ok = result > 0 || (state && encode_value(e, e->walk.core->any, state));
     Py_XDECREF(state);
     walk_leave(&e->walk);
     return ok;
@@ -131,8 +131,8 @@ static bool write_object(encoder *e, const binding *b, PyObject *object)
 typedef struct table {
     const binding *binding;
     PyObject *keys; /* a tuple */
-    /* The keys come from the first row, by the class's recipe or else from its state. That is kept,
-     * because asking may have effects. */
+    /* The keys come from the first row, by the class's state codec or else from its state. That is
+     * kept, because asking may have effects. */
     PyObject *first, *first_state;
 } table;
 
@@ -155,7 +155,7 @@ static bool write_row(encoder *e, PyObject *object, const void *context)
     if (!Py_IS_TYPE(object, t->binding->cls))
         return PyErr_Format(PyExc_RuntimeError, "a list changed while it was being encoded");
     state_shape shape = PyTuple_GET_SIZE(t->keys) ? STATE_ROW : STATE_EMPTY_ROW;
-    int result = write_by_recipe(e, t->binding->recipe, object, shape);
+    int result = write_by_state_codec(e, t->binding->state_codec, object, shape);
     if (result != 0)
         return result > 0;
 
@@ -166,7 +166,7 @@ static bool write_row(encoder *e, PyObject *object, const void *context)
     bool ok;
     if (has_keys(state, t->keys)) {
         tw_write_length(&e->out, TW_ARRAY, (size_t)PyDict_GET_SIZE(state));
-        ok = PyDict_GET_SIZE(state) == 0 || encode_pairs(e, NULL, e->walk.engine->any, state);
+        ok = PyDict_GET_SIZE(state) == 0 || encode_pairs(e, NULL, e->walk.core->any, state);
     } else {
         tw_write_form(&e->out, TW_FORM_ANY, 1);
         ok = write_state(e, state);
@@ -184,8 +184,7 @@ static bool write_rows(encoder *e, const table *t, PyObject *list, Py_ssize_t co
     for (s.index = 0; ok && s.index < count && PyList_GET_SIZE(list) == count; s.index++) {
         size_t offset = tw_writer_size(&e->out);
         PyObject *row = Py_NewRef(PyList_GET_ITEM(list, s.index));
-        ok =
-            encode_once(e, row, write_row, t) || encode_replacement(e, e->walk.engine->any, offset);
+        ok = encode_once(e, row, write_row, t) || encode_replacement(e, e->walk.core->any, offset);
         Py_DECREF(row);
     }
     walk_leave(&e->walk);
@@ -203,8 +202,8 @@ static PyObject *string_keys(PyObject *state)
 
 static PyObject *find_keys(table *t)
 {
-    if (t->binding->recipe)
-        return recipe_keys_of(t->binding->recipe, t->first);
+    if (t->binding->state_codec)
+        return time_stats_keys_of(t->binding->state_codec, t->first);
     t->first_state = PyObject_CallOneArg(t->binding->to_state, t->first);
     return t->first_state ? string_keys(t->first_state) : NULL;
 }
@@ -223,7 +222,7 @@ static bool is_uniform(const encoder *e, PyObject *list)
     if (PyList_GET_SIZE(list) < 2)
         return false;
     PyTypeObject *cls = Py_TYPE(PyList_GET_ITEM(list, 0));
-    bool uniform = !engine_handles(e->walk.engine, cls);
+    bool uniform = !core_handles(e->walk.core, cls);
     for (Py_ssize_t i = 1; uniform && i < PyList_GET_SIZE(list); i++)
         uniform = Py_IS_TYPE(PyList_GET_ITEM(list, i), cls);
     return uniform;
@@ -236,7 +235,7 @@ static int try_table(encoder *e, PyObject *list)
         return 0;
     Py_ssize_t count = PyList_GET_SIZE(list);
     table t = {.first = Py_NewRef(PyList_GET_ITEM(list, 0))};
-    t.binding = engine_bind_class(e->walk.engine, Py_TYPE(t.first));
+    t.binding = core_bind_class(e->walk.core, Py_TYPE(t.first));
     if (t.binding && !t.binding->record && !t.binding->to_buffer)
         t.keys = find_keys(&t);
 
@@ -246,7 +245,7 @@ static int try_table(encoder *e, PyObject *list)
         tw_write_str(&e->out, t.binding->wire_name);
         tw_write_length(&e->out, TW_ARRAY, (size_t)PyTuple_GET_SIZE(t.keys));
         result =
-            encode_items(e, e->walk.engine->any, t.keys) && write_rows(e, &t, list, count) ? 1 : -1;
+            encode_items(e, e->walk.core->any, t.keys) && write_rows(e, &t, list, count) ? 1 : -1;
     }
     Py_DECREF(t.first);
     Py_XDECREF(t.first_state);
@@ -260,7 +259,7 @@ static bool write_list(encoder *e, PyObject *list)
     if (as_table != 0)
         return as_table > 0;
     tw_write_length(&e->out, TW_ARRAY, (size_t)PyList_GET_SIZE(list));
-    return encode_items(e, e->walk.engine->any, list);
+    return encode_items(e, e->walk.core->any, list);
 }
 
 static bool write_collection(encoder *e, tw_form form, PyObject *collection)
@@ -269,14 +268,14 @@ static bool write_collection(encoder *e, tw_form form, PyObject *collection)
     if (!items)
         return false;
     tw_write_form(&e->out, form, (size_t)PyTuple_GET_SIZE(items));
-    bool ok = encode_items(e, e->walk.engine->any, items);
+    bool ok = encode_items(e, e->walk.core->any, items);
     Py_DECREF(items);
     return ok;
 }
 
 static bool write_instance(encoder *e, PyObject *value)
 {
-    const binding *b = engine_bind_class(e->walk.engine, Py_TYPE(value));
+    const binding *b = core_bind_class(e->walk.core, Py_TYPE(value));
     if (!b)
         return walk_fail_from_callback(&e->walk);
     if (b->record)
@@ -287,13 +286,13 @@ static bool write_instance(encoder *e, PyObject *value)
 
 static bool write_any(encoder *e, PyObject *value, const void *Py_UNUSED(context))
 {
-    const engine_object *engine = e->walk.engine;
+    const codec_core *core = e->walk.core;
     const PyTypeObject *cls = Py_TYPE(value);
     if (cls == &PyList_Type)
         return write_list(e, value);
     if (cls == &PyDict_Type) {
         tw_write_length(&e->out, TW_MAP, (size_t)PyDict_GET_SIZE(value));
-        return encode_pairs(e, engine->any, engine->any, value);
+        return encode_pairs(e, core->any, core->any, value);
     }
     if (cls == &PyTuple_Type)
         return write_collection(e, TW_FORM_TUPLE, value);
@@ -306,9 +305,9 @@ static bool write_any(encoder *e, PyObject *value, const void *Py_UNUSED(context
     if (cls == &PyUnicode_Type)
         return write_bytes_form(e, TW_FORM_TEXT,
                                 PyUnicode_AsEncodedString(value, "utf-8", "surrogatepass"));
-    if (cls == engine->state->array_type)
+    if (cls == core->state->array_type)
         return encode_array(e, TW_DIALECT_FORM, value);
-    if (cls == engine->wrapper_class)
+    if (cls == core->wrapper_class)
         return encode_wrapper(e, value);
     if (e->out.error->status != TW_OK) /* the only way for a plain scalar to get here */
         return raise_core_error(e->walk.error_type, e->out.error);

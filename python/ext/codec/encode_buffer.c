@@ -19,13 +19,13 @@ static void write_array(encoder *e, tw_dialect dialect, tw_span typecode, tw_spa
 
 bool encode_array(encoder *e, tw_dialect dialect, PyObject *array)
 {
-    const engine_object *engine = e->walk.engine;
+    const codec_core *core = e->walk.core;
     tw_span typecode, data;
-    if (token_array_data(&engine->token_arrays, array, &data)) {
+    if (token_array_data(&core->token_arrays, array, &data)) {
         write_array(e, dialect, tw_span_of("q"), data);
         return true;
     }
-    PyObject *text = PyObject_GetAttr(array, engine->state->str_typecode);
+    PyObject *text = PyObject_GetAttr(array, core->state->str_typecode);
     Py_buffer view;
     bool ok =
         text && span_of_str(text, &typecode) && PyObject_GetBuffer(array, &view, PyBUF_SIMPLE) == 0;
@@ -41,7 +41,7 @@ bool encode_array(encoder *e, tw_dialect dialect, PyObject *array)
 static bool lend(encoder *e, PyObject *data, tw_buffer *buffer)
 {
     PyObject *ref =
-        PyObject_CallMethod(e->walk.engine->policy, "lend_slot", "OO", e->destination, data);
+        PyObject_CallMethod(e->walk.core->callbacks, "lend_slot", "OO", e->destination, data);
     if (!ref)
         return false;
     buffer->pooled = ref != Py_None;
@@ -79,7 +79,7 @@ static int write_parts(encoder *e, tw_dialect dialect, tw_buffer_kind kind, PyOb
     if (!parse_parts(parts, &buffer, &data, &view))
         return -1;
     /* A release of the tuple dialect moves the tensors of typed fields to the CPU. */
-    if (dialect == TW_DIALECT_TUPLE && e->walk.engine->dialect == TW_DIALECT_TUPLE)
+    if (dialect == TW_DIALECT_TUPLE && e->walk.core->dialect == TW_DIALECT_TUPLE)
         buffer.device.size = 0;
 
     int result = 1;

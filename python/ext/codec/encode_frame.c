@@ -39,28 +39,28 @@ static PyObject *finish_frame(encoder *e)
 
 static bool encode_root(encoder *e, PyObject *value)
 {
-    engine_object *engine = e->walk.engine;
+    codec_core *core = e->walk.core;
     const binding *b = NULL;
-    if (!engine_handles(engine, Py_TYPE(value))) {
-        b = engine_bind_class(engine, Py_TYPE(value));
+    if (!core_handles(core, Py_TYPE(value))) {
+        b = core_bind_class(core, Py_TYPE(value));
         if (!b)
             return walk_fail_from_callback(&e->walk);
     }
-    bool is_message = b && b->record, is_wrapper = Py_IS_TYPE(value, engine->wrapper_class);
+    bool is_message = b && b->record, is_wrapper = Py_IS_TYPE(value, core->wrapper_class);
     if (e->stock && is_wrapper)
         return encode_wrapper(e, value);
     if (e->stock)
-        return encode_value(e, is_message && b->root ? b->record : engine->stock_root, value);
+        return encode_value(e, is_message && b->root ? b->record : core->stock_root, value);
 
-    if (!(is_message && b->root) && !is_wrapper && !check_value(&e->walk, engine->root, value))
+    if (!(is_message && b->root) && !is_wrapper && !check_value(&e->walk, core->root, value))
         return false;
     if (is_message)
         return encode_message(e, b, value);
     tw_write_header(&e->out, 0, 1);
-    return encode_value(e, engine->any, value);
+    return encode_value(e, core->any, value);
 }
 
-PyObject *engine_encode(engine_object *self, PyObject *const *args, Py_ssize_t count)
+PyObject *core_encode(codec_core *self, PyObject *const *args, Py_ssize_t count)
 {
     PyObject *destination = count > 1 && args[1] != Py_None ? args[1] : NULL;
     PyObject *replaced = count > 2 && args[2] != Py_None ? args[2] : NULL;
@@ -73,7 +73,7 @@ PyObject *engine_encode(engine_object *self, PyObject *const *args, Py_ssize_t c
     tw_error_clear(&error);
     encoder e = {
         .out = {stack, stack, stack + sizeof stack, self->limits.max_frame, resize_frame, &error},
-        .walk = {.engine = self, .error_type = self->state->encode_error},
+        .walk = {.core = self, .error_type = self->state->encode_error},
         .memo = memo_in(few),
         .stock = self->write_stock,
         .replaced = replaced,
@@ -81,7 +81,7 @@ PyObject *engine_encode(engine_object *self, PyObject *const *args, Py_ssize_t c
     };
     PyObject *frame = encode_root(&e, args[0]) ? finish_frame(&e) : NULL;
     if (!frame && e.lent)
-        engine_clean_up(self, "discard_slots", e.lent);
+        core_clean_up(self, "discard_slots", e.lent);
     memo_free(&e.memo);
     Py_XDECREF(e.frame);
     Py_XDECREF(e.lent);

@@ -219,9 +219,9 @@ TW_INLINE void pack_alike(encoder *e, run *r, const tw_type *type)
     } else if (PyList_CheckExact(first)) {
         if (owner && owner->kind == TW_KIND_LIST && walk_has_room(&e->walk, 1))
             pack_short_lists(e, r, owner->members[0].type->plain);
-    } else if (Py_IS_TYPE(first, e->walk.engine->token_arrays.cls)) {
+    } else if (Py_IS_TYPE(first, e->walk.core->token_arrays.cls)) {
         if (owner && owner->kind == TW_KIND_ARRAY && !e->stock)
-            pack_token_arrays(r, &e->walk.engine->token_arrays);
+            pack_token_arrays(r, &e->walk.core->token_arrays);
     } else {
         pack_small_scalars(r, type->plain);
     }

@@ -171,9 +171,9 @@ static int try_tagged(encoder *e, const tw_type *choices, PyObject *value)
 /* `owner` is the type that owns arrays, or maps, where the value goes. */
 static int try_container(encoder *e, const tw_type *owner, PyObject *value)
 {
-    const engine_object *engine = e->walk.engine;
+    const codec_core *core = e->walk.core;
     const tw_member *members = owner->members;
-    tw_dialect dialect = e->stock ? engine->dialect : TW_DIALECT_TUPLE;
+    tw_dialect dialect = e->stock ? core->dialect : TW_DIALECT_TUPLE;
     switch (owner->kind) {
     case TW_KIND_LIST: /* encode_value has seen to a list */
         return 0;
@@ -199,14 +199,13 @@ static int try_container(encoder *e, const tw_type *owner, PyObject *value)
     case TW_KIND_UNION:
         return try_tagged(e, owner, value);
     case TW_KIND_ARRAY:
-        return Py_IS_TYPE(value, engine->state->array_type)
-                   ? outcome(encode_array(e, dialect, value))
-                   : 0;
+        return Py_IS_TYPE(value, core->state->array_type) ? outcome(encode_array(e, dialect, value))
+                                                          : 0;
     case TW_KIND_TENSOR:
     case TW_KIND_NDARRAY:
         return is_instance(owner, value) ? encode_buffer(e, dialect, binding_of(owner), value) : 0;
     default: /* wrapped */
-        return e->stock && Py_IS_TYPE(value, engine->wrapper_class)
+        return e->stock && Py_IS_TYPE(value, core->wrapper_class)
                    ? outcome(encode_wrapper(e, value))
                    : 0;
     }
@@ -273,17 +272,17 @@ static int try_declared(encoder *e, const tw_type *type, PyObject *value)
     return result == 0 ? try_enum(e, type, TW_STR, value) : result;
 }
 
-/* What a stock peer should get for a value that C does not know to be safe is for the policy. */
+/* What a stock peer should get for a value that C does not know to be safe is for the callbacks. */
 static bool encode_for_stock(encoder *e, const tw_type *type, PyObject *value)
 {
-    engine_object *engine = e->walk.engine;
+    codec_core *core = e->walk.core;
     if (type->kind == TW_KIND_ANY && PyList_CheckExact(value))
         return encode_sequence(e, type, value);
     if (type->kind == TW_KIND_ANY && PyDict_CheckExact(value))
         return encode_dict(e, type, type, value);
 
     PyObject *bytes =
-        PyObject_CallMethod(engine->policy, "to_stock", "nO", engine_index_of(engine, type), value);
+        PyObject_CallMethod(core->callbacks, "to_stock", "nO", core_index_of(core, type), value);
     char *data;
     Py_ssize_t size;
     bool ok = bytes && PyBytes_AsStringAndSize(bytes, &data, &size) == 0;
@@ -306,16 +305,16 @@ static bool would_be_misread(const tw_type *type, PyObject *value)
 
 static bool encode_undeclared(encoder *e, const tw_type *type, PyObject *value)
 {
-    const engine_object *engine = e->walk.engine;
+    const codec_core *core = e->walk.core;
     if (e->stock)
         return encode_for_stock(e, type, value);
-    if (engine->strict && !check_value(&e->walk, type, value))
+    if (core->strict && !check_value(&e->walk, type, value))
         return false;
     if (would_be_misread(type, value))
         tw_write_form(&e->out, TW_FORM_ANY, 1);
-    if (write_scalar(e, engine->any, value))
+    if (write_scalar(e, core->any, value))
         return true;
-    int result = try_plain(e, engine->any->plain, value);
+    int result = try_plain(e, core->any->plain, value);
     return result == 0 ? encode_any(e, value) : result > 0;
 }
 

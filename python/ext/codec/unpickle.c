@@ -1,5 +1,5 @@
 /* Python objects from a pickle that has been read as data. Plain values are built here. What a
- * name means, and what comes of a call, is for the policy to say. */
+ * name means, and what comes of a call, is for the callbacks to say. */
 #include "codec/bigint.h"
 #include "codec/walk.h"
 #include "pickle/reader.h"
@@ -106,7 +106,7 @@ static PyObject *load(builder *b, tw_unpickler *u, const walk *w, Py_ssize_t cou
     return values ? Py_BuildValue("Nn", values, (Py_ssize_t)tw_reader_offset(&u->input)) : NULL;
 }
 
-PyObject *engine_unpickle(engine_object *self, PyObject *args)
+PyObject *core_unpickle(codec_core *self, PyObject *args)
 {
     Py_buffer view;
     Py_ssize_t count;
@@ -117,7 +117,7 @@ PyObject *engine_unpickle(engine_object *self, PyObject *args)
     tw_unpickler u;
     tw_unpickler_init(&u, span_of_view(&view), self->limits, &error);
     b.built = PyList_New(0);
-    walk w = {.engine = self, .error_type = self->state->decode_error};
+    walk w = {.core = self, .error_type = self->state->decode_error};
     PyObject *result = b.built ? load(&b, &u, &w, count) : NULL;
 
     Py_XDECREF(b.built);

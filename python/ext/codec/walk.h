@@ -2,7 +2,7 @@
 #ifndef TW_EXT_CODEC_WALK_H
 #define TW_EXT_CODEC_WALK_H
 
-#include "codec/engine.h"
+#include "codec/core.h"
 
 /* One container on the way down. Steps live on the C stack. */
 typedef struct step {
@@ -19,7 +19,7 @@ typedef struct extent {
 } extent;
 
 typedef struct walk {
-    engine_object *engine;
+    codec_core *core;
     PyObject *error_type; /* EncodeError or DecodeError */
     const step *at;
     unsigned depth, deepest;
@@ -49,7 +49,7 @@ TW_COLD void *walk_fail_too_deep(const walk *w);
 /* Steps into a container of `count` values. */
 TW_INLINE bool walk_enter(walk *w, step *s, const tw_type *record, size_t count)
 {
-    if (TW_UNLIKELY(w->depth >= w->engine->limits.max_depth)) {
+    if (TW_UNLIKELY(w->depth >= w->core->limits.max_depth)) {
         walk_fail_too_deep(w);
         return false;
     }
@@ -94,7 +94,7 @@ static inline extent walk_end_measure(walk *w, extent before)
 /* Whether a value of this height can stand here. */
 static inline bool walk_has_room(const walk *w, unsigned height)
 {
-    return w->depth + height <= w->engine->limits.max_depth;
+    return w->depth + height <= w->core->limits.max_depth;
 }
 
 /* Counts a value that has room, and that was passed without stepping into it. */

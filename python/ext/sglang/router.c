@@ -1,5 +1,5 @@
 /* The Router type: src/router/router.h as Python sees it. */
-#include "codec/engine.h"
+#include "codec/core.h"
 #include "sglang/router_host.h"
 
 typedef struct router_object {
@@ -9,7 +9,7 @@ typedef struct router_object {
     bool busy; /* on some thread, which does not hold the interpreter lock */
 
     /* What the router borrows. */
-    PyObject *engine, *loads_path;
+    PyObject *core, *loads_path;
     Py_buffer relayed;
 } router_object;
 
@@ -73,25 +73,25 @@ static bool create(router_object *self, tw_router_options *options, const char *
 
 static bool init(router_object *self, PyObject *args, PyObject *kwargs)
 {
-    static char *names[] = {"host",       "libzmq",       "engine",   "messages",     "inputs",
+    static char *names[] = {"host",       "libzmq",       "core",     "messages",     "inputs",
                             "targets",    "method",       "launched", "control_step", "elastic",
                             "loads_path", "abort_socket", "relayed",  "row_by_row",   NULL};
     const module_state *state = PyType_GetModuleState(Py_TYPE(self));
     tw_router_options o = {.io = &router_host_io, .host = &self->host};
-    PyObject *callbacks, *engine, *bindings, *targets;
+    PyObject *callbacks, *core, *bindings, *targets;
     const char *libzmq_path, *method = "round_robin";
     Py_ssize_t launched = 0, control_step = 0;
     int elastic = false, row_by_row = false;
     if (!PyArg_ParseTupleAndKeywords(
             args, kwargs, "OsO!O!(O&O&O&O&)O!|$snnpO&O&w*p", names, &callbacks, &libzmq_path,
-            state->engine_type, &engine, &PyTuple_Type, &bindings, to_socket, &o.inputs[0],
-            to_socket, &o.inputs[1], to_socket, &o.inputs[2], to_socket, &o.inputs[3],
-            &PyTuple_Type, &targets, &method, &launched, &control_step, &elastic, to_optional_path,
-            &self->loads_path, to_socket, &o.abort_socket, &self->relayed, &row_by_row))
+            state->core_type, &core, &PyTuple_Type, &bindings, to_socket, &o.inputs[0], to_socket,
+            &o.inputs[1], to_socket, &o.inputs[2], to_socket, &o.inputs[3], &PyTuple_Type, &targets,
+            &method, &launched, &control_step, &elastic, to_optional_path, &self->loads_path,
+            to_socket, &o.abort_socket, &self->relayed, &row_by_row))
         return false;
 
-    self->engine = Py_NewRef(engine);
-    o.limits = ((engine_object *)engine)->limits;
+    self->core = Py_NewRef(core);
+    o.limits = ((codec_core *)core)->limits;
     o.balancing = (tw_balancing){
         .launched = (size_t)launched, .control_step = (size_t)control_step, .elastic = elastic};
     o.loads_path = self->loads_path ? PyBytes_AS_STRING(self->loads_path) : NULL;
@@ -120,7 +120,7 @@ static void router_dealloc(router_object *self)
     router_host_close(&self->host);
     PyBuffer_Release(&self->relayed);
     Py_XDECREF(self->loads_path);
-    Py_XDECREF(self->engine);
+    Py_XDECREF(self->core);
     free_instance(self);
 }
 

@@ -14,7 +14,7 @@ typedef enum role {
     CLOCK,    /* that clock's offset from the real time */
 } role;
 
-/* All of its members are borrowed from the recipe's `parts`. */
+/* All of its members are borrowed from the codec's `parts`. */
 typedef struct cell {
     role role;
     PyObject *key;
@@ -23,9 +23,9 @@ typedef struct cell {
     PyObject *wire;   /* a tuple of bytes: each of those as msgpack */
 } cell;
 
-struct state_recipe {
+struct time_stats_codec {
     PyObject_HEAD
-    PyObject *parts; /* the Recipe tuple, which keeps the rest alive */
+    PyObject *parts; /* the Layout tuple, which keeps the rest alive */
     PyTypeObject *cls, *trace_class;
     PyObject *gates, *keys, *attributes, *clock_globals, *clock_name, *slow_to_state;
     extent size; /* of a full state */
@@ -39,7 +39,7 @@ static tw_span wire_at(const cell *c, Py_ssize_t index)
 }
 
 /* The module rebinds its clock offset as it runs, so it is looked up each time. */
-static bool get_clock(const state_recipe *self, double *offset)
+static bool get_clock(const time_stats_codec *self, double *offset)
 {
     PyObject *value = PyDict_GetItem(self->clock_globals, self->clock_name);
     if (!value || !PyFloat_CheckExact(value))
@@ -60,7 +60,7 @@ static extent size_of_empty(state_shape shape)
 
 /* Sending */
 
-static int has_state(const state_recipe *self, PyObject *object)
+static int has_state(const time_stats_codec *self, PyObject *object)
 {
     Py_ssize_t count = PyTuple_GET_SIZE(self->gates);
     int open = count == 0;
@@ -72,13 +72,13 @@ static int has_state(const state_recipe *self, PyObject *object)
     return open;
 }
 
-PyObject *recipe_keys_of(const state_recipe *recipe, PyObject *object)
+PyObject *time_stats_keys_of(const time_stats_codec *codec, PyObject *object)
 {
-    int open = has_state(recipe, object);
-    return open < 0 ? NULL : open ? Py_NewRef(recipe->keys) : PyTuple_New(0);
+    int open = has_state(codec, object);
+    return open < 0 ? NULL : open ? Py_NewRef(codec->keys) : PyTuple_New(0);
 }
 
-static bool write_attribute(const state_recipe *self, const cell *c, PyObject *value,
+static bool write_attribute(const time_stats_codec *self, const cell *c, PyObject *value,
                             tw_writer *out)
 {
     if (c->role == TIME && PyFloat_CheckExact(value)) {
@@ -95,7 +95,7 @@ static bool write_attribute(const state_recipe *self, const cell *c, PyObject *v
     return false;
 }
 
-static int write_cell(const state_recipe *self, const cell *c, PyObject *object, tw_writer *out)
+static int write_cell(const time_stats_codec *self, const cell *c, PyObject *object, tw_writer *out)
 {
     if (c->role == CONSTANT) {
         tw_write_raw(out, wire_at(c, 0));
@@ -114,23 +114,23 @@ static int write_cell(const state_recipe *self, const cell *c, PyObject *object,
     return result;
 }
 
-int recipe_write(const state_recipe *recipe, PyObject *object, state_shape shape, tw_writer *out,
-                 extent *size)
+int time_stats_write(const time_stats_codec *codec, PyObject *object, state_shape shape,
+                     tw_writer *out, extent *size)
 {
-    int open = has_state(recipe, object);
+    int open = has_state(codec, object);
     if (open < 0)
         return -1;
     if (shape == (open ? STATE_EMPTY_ROW : STATE_ROW) || !tw_reserve(out, 1))
         return 0;
-    size_t start = tw_writer_size(out), count = open ? recipe->count : 0;
+    size_t start = tw_writer_size(out), count = open ? codec->count : 0;
     out->pos = tw_pack_byte(out->pos, head_of(shape, count));
-    *size = open ? recipe->size : size_of_empty(shape);
+    *size = open ? codec->size : size_of_empty(shape);
 
     int result = 1;
     for (size_t i = 0; result > 0 && i < count; i++) {
         if (shape == STATE_MAP)
-            tw_write_raw(out, recipe->cells[i].wire_key);
-        result = write_cell(recipe, &recipe->cells[i], object, out);
+            tw_write_raw(out, codec->cells[i].wire_key);
+        result = write_cell(codec, &codec->cells[i], object, out);
     }
     if (result <= 0)
         out->pos = out->start + start;
@@ -148,12 +148,12 @@ typedef struct matched_state {
     double their_clock, our_clock;
 } matched_state;
 
-bool recipe_fits_table(const state_recipe *recipe, PyObject *keys, state_shape *shape)
+bool time_stats_fits_table(const time_stats_codec *codec, PyObject *keys, state_shape *shape)
 {
     size_t count = (size_t)PyTuple_GET_SIZE(keys);
-    bool same = count == 0 || count == recipe->count;
+    bool same = count == 0 || count == codec->count;
     for (size_t i = 0; same && i < count; i++)
-        same = PyUnicode_Compare(PyTuple_GET_ITEM(keys, i), recipe->cells[i].key) == 0;
+        same = PyUnicode_Compare(PyTuple_GET_ITEM(keys, i), codec->cells[i].key) == 0;
     *shape = count ? STATE_ROW : STATE_EMPTY_ROW;
     return same;
 }
@@ -184,7 +184,7 @@ static bool match_choice(tw_reader *in, const cell *c, Py_ssize_t *choice)
     return false;
 }
 
-static bool match_cells(const state_recipe *self, tw_reader *in, state_shape shape,
+static bool match_cells(const time_stats_codec *self, tw_reader *in, state_shape shape,
                         matched_state *state)
 {
     state->has_clock = false;
@@ -213,7 +213,7 @@ static PyObject *instance_with(PyTypeObject *cls, PyObject *attributes)
     return instance;
 }
 
-static PyObject *build_cell(const state_recipe *self, const matched_state *state, size_t index)
+static PyObject *build_cell(const time_stats_codec *self, const matched_state *state, size_t index)
 {
     const cell *c = &self->cells[index];
     if (c->role == TRACE)
@@ -225,7 +225,7 @@ static PyObject *build_cell(const state_recipe *self, const matched_state *state
     return PyFloat_FromDouble(moves ? real + state->their_clock - state->our_clock : real);
 }
 
-static PyObject *build_object(const state_recipe *self, const matched_state *state)
+static PyObject *build_object(const time_stats_codec *self, const matched_state *state)
 {
     PyObject *attributes = PyDict_Copy(self->attributes);
     for (size_t i = 0; attributes && i < self->count; i++) {
@@ -240,25 +240,25 @@ static PyObject *build_object(const state_recipe *self, const matched_state *sta
     return instance_with(self->cls, attributes);
 }
 
-int recipe_read(const state_recipe *recipe, tw_reader *in, state_shape shape, PyObject **object,
-                extent *size)
+int time_stats_read(const time_stats_codec *codec, tw_reader *in, state_shape shape,
+                    PyObject **object, extent *size)
 {
     if (tw_reader_left(in) == 0)
         return 0;
     if (shape != STATE_ROW && *in->pos == head_of(shape, 0)) {
         in->pos++;
         *size = size_of_empty(shape);
-        *object = recipe->cls->tp_alloc(recipe->cls, 0);
+        *object = codec->cls->tp_alloc(codec->cls, 0);
         return *object ? 1 : -1;
     }
     tw_reader ahead = *in;
     matched_state state;
-    if (shape == STATE_EMPTY_ROW || *ahead.pos++ != head_of(shape, recipe->count) ||
-        !match_cells(recipe, &ahead, shape, &state))
+    if (shape == STATE_EMPTY_ROW || *ahead.pos++ != head_of(shape, codec->count) ||
+        !match_cells(codec, &ahead, shape, &state))
         return 0;
     in->pos = ahead.pos;
-    *size = recipe->size;
-    *object = build_object(recipe, &state);
+    *size = codec->size;
+    *object = build_object(codec, &state);
     return *object ? 1 : -1;
 }
 
@@ -278,10 +278,10 @@ static bool parse_cell(PyObject *tuple, cell *c)
               (count == 0) == (c->role >= TIME);
     for (Py_ssize_t i = 0; ok && i < count; i++)
         ok = PyBytes_Check(PyTuple_GET_ITEM(c->wire, i));
-    return ok || PyErr_Format(PyExc_TypeError, "not a cell of a recipe: %R", tuple);
+    return ok || PyErr_Format(PyExc_TypeError, "not a cell of a codec: %R", tuple);
 }
 
-static bool parse_recipe(state_recipe *self)
+static bool parse_layout(time_stats_codec *self)
 {
     PyObject *cells;
     unsigned long long values;
@@ -293,35 +293,35 @@ static bool parse_recipe(state_recipe *self)
         return false;
     self->size.values = values;
     self->count = (size_t)PyTuple_GET_SIZE(cells);
-    if (self->count == 0 || self->count > MOST_CELLS || self->size.height > RECIPE_HEIGHT)
-        return PyErr_Format(PyExc_ValueError, "this state is empty, or too large for a recipe");
+    if (self->count == 0 || self->count > MOST_CELLS || self->size.height > TIME_STATS_HEIGHT)
+        return PyErr_Format(PyExc_ValueError, "this state is empty, or too large for a codec");
     bool ok = true;
     for (size_t i = 0; ok && i < self->count; i++)
         ok = parse_cell(PyTuple_GET_ITEM(cells, i), &self->cells[i]);
     return ok;
 }
 
-static PyObject *recipe_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
+static PyObject *time_stats_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
 {
-    state_recipe *self = (state_recipe *)type->tp_alloc(type, 0);
+    time_stats_codec *self = (time_stats_codec *)type->tp_alloc(type, 0);
     if (!self)
         return NULL;
     self->parts = Py_NewRef(args);
-    if (!parse_recipe(self))
+    if (!parse_layout(self))
         Py_CLEAR(self);
     return (PyObject *)self;
 }
 
-static PyObject *recipe_call(state_recipe *self, PyObject *args, PyObject *kwargs)
+static PyObject *time_stats_call(time_stats_codec *self, PyObject *args, PyObject *kwargs)
 {
     return PyObject_Call(self->slow_to_state, args, kwargs);
 }
 
-static PyObject *recipe_dumps(state_recipe *self, PyObject *object)
+static PyObject *time_stats_dumps(time_stats_codec *self, PyObject *object)
 {
     tw_error error = {0};
     tw_writer out = tw_writer_on_heap(TW_DEFAULT_LIMITS.max_frame, &error);
-    int result = recipe_write(self, object, STATE_MAP, &out, &(extent){0});
+    int result = time_stats_write(self, object, STATE_MAP, &out, &(extent){0});
     PyObject *state = result < 0                ? NULL
                       : !tw_writer_finish(&out) ? raise_core_error(PyExc_ValueError, &error)
                       : result == 0 ? Py_NewRef(Py_None)
@@ -330,24 +330,24 @@ static PyObject *recipe_dumps(state_recipe *self, PyObject *object)
     return state;
 }
 
-static PyObject *recipe_loads(state_recipe *self, PyObject *state)
+static PyObject *time_stats_loads(time_stats_codec *self, PyObject *state)
 {
     if (!PyBytes_Check(state))
         return PyErr_Format(PyExc_TypeError, "a state must be bytes");
     tw_reader in = tw_reader_of(span_of_bytes(state), NULL);
     PyObject *object = NULL;
-    return recipe_read(self, &in, STATE_MAP, &object, &(extent){0}) == 0 ? Py_NewRef(Py_None)
-                                                                         : object;
+    return time_stats_read(self, &in, STATE_MAP, &object, &(extent){0}) == 0 ? Py_NewRef(Py_None)
+                                                                             : object;
 }
 
-static int recipe_traverse(state_recipe *self, visitproc visit, void *arg)
+static int time_stats_traverse(time_stats_codec *self, visitproc visit, void *arg)
 {
     Py_VISIT(Py_TYPE(self));
     Py_VISIT(self->parts);
     return 0;
 }
 
-static void recipe_dealloc(state_recipe *self)
+static void time_stats_dealloc(time_stats_codec *self)
 {
     PyObject_GC_UnTrack(self);
     Py_XDECREF(self->parts);
@@ -355,19 +355,23 @@ static void recipe_dealloc(state_recipe *self)
 }
 
 static PyMethodDef methods[] = {
-    {"dumps", AS_METHOD(recipe_dumps), METH_O, NULL},
-    {"loads", AS_METHOD(recipe_loads), METH_O, NULL},
+    {"dumps", AS_METHOD(time_stats_dumps), METH_O, NULL},
+    {"loads", AS_METHOD(time_stats_loads), METH_O, NULL},
     {0},
 };
 
 static PyType_Slot slots[] = {
-    {Py_tp_new, recipe_new},         {Py_tp_call, recipe_call}, {Py_tp_traverse, recipe_traverse},
-    {Py_tp_dealloc, recipe_dealloc}, {Py_tp_methods, methods},  {0},
+    {Py_tp_new, time_stats_new},
+    {Py_tp_call, time_stats_call},
+    {Py_tp_traverse, time_stats_traverse},
+    {Py_tp_dealloc, time_stats_dealloc},
+    {Py_tp_methods, methods},
+    {0},
 };
 
-PyType_Spec state_recipe_spec = {
-    .name = "tokenwire._core.StateRecipe",
-    .basicsize = sizeof(state_recipe),
+PyType_Spec time_stats_codec_spec = {
+    .name = "tokenwire._core.TimeStatsCodec",
+    .basicsize = sizeof(time_stats_codec),
     .flags = FINAL_TYPE | Py_TPFLAGS_HAVE_GC,
     .slots = slots,
 };

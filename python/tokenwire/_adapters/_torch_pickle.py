@@ -9,7 +9,7 @@ import torch
 
 from tokenwire._adapters import _checks, _torch
 from tokenwire._adapters._checks import only
-from tokenwire._core import Engine
+from tokenwire._core import CodecCore
 from tokenwire._errors import DecodeError
 
 _STORAGE_DTYPES = {
@@ -52,11 +52,11 @@ class _StorageRules:
     new = call
 
 
-def _load_storage(engine: Engine, blob: bytes) -> _Storage:
+def _load_storage(core: CodecCore, blob: bytes) -> _Storage:
     """Five pickles (magic, version, system, storage, keys), a 64-bit count, and the data."""
     rest, values = memoryview(only(blob, bytes)), []
     for _ in range(5):
-        loaded, end = engine.unpickle(rest, _StorageRules(), 1)
+        loaded, end = core.unpickle(rest, _StorageRules(), 1)
         values += loaded
         rest = rest[end:]
     _, dtype, _, device, *_ = only(values[3], tuple)
@@ -81,11 +81,11 @@ def _rebuild_tensor(
 
 
 def pickle_calls(
-    engine: Engine, max_bytes: int
+    core: CodecCore, max_bytes: int
 ) -> dict[str, Callable[[tuple[Any, ...], Any], object]]:
     rebuild = partial(_rebuild_tensor, max_bytes)
     return {
-        "torch.storage._load_from_bytes": lambda args, _: _load_storage(engine, *args),
+        "torch.storage._load_from_bytes": lambda args, _: _load_storage(core, *args),
         "torch._utils._rebuild_tensor_v2": lambda args, _: rebuild(args, None, *args[6:]),
         "torch._utils._rebuild_tensor_v3": lambda args, _: rebuild(args, *args[6:]),
         "torch._utils._rebuild_parameter": lambda args, _: torch.nn.Parameter(

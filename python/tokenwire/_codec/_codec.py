@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from tokenwire import _core
 from tokenwire._adapters._objects import Adapter
 from tokenwire._codec import _records
-from tokenwire._codec._policy import Policy
+from tokenwire._codec._callbacks import Callbacks
 from tokenwire._codec._registry import Catalog
 from tokenwire._message import PickleWrapper
 
@@ -55,22 +55,22 @@ class Codec:
     ) -> None:
         choices = _choices(types)
         messages = [c for c in choices if _records.is_record(c) and c is not PickleWrapper]
-        self._policy = Policy(
+        self._callbacks = Callbacks(
             Catalog(messages), strict=strict, max_frame=max_frame, max_depth=max_depth
         )
-        self._policy.registry.compiler.known |= {cls.__name__: cls for cls in messages}
-        self._policy.set_roots(choices if strict else [*choices, Any], choices)
-        self._engine = self._policy.engine
+        self._callbacks.registry.compiler.known |= {cls.__name__: cls for cls in messages}
+        self._callbacks.set_roots(choices if strict else [*choices, Any], choices)
+        self._core = self._callbacks.core
         for cls in allow:
             self.register(cls)
 
     def encode(self, obj: object) -> bytes:
         """Return a self-contained native frame, or raise `EncodeError`."""
-        return self._engine.encode(obj)
+        return self._core.encode(obj)
 
     def decode(self, data: "Buffer") -> Any:
         """Return the value of a native or stock msgpack frame, or raise `DecodeError`."""
-        return self._engine.decode(data)
+        return self._core.decode(data)
 
     def register(
         self,
@@ -87,11 +87,11 @@ class Codec:
         if not isinstance(cls, type):
             raise TypeError(f"only a class can be registered, not {cls!r}")
         if to_state is None and from_state is None:
-            self._policy.registry.allow(cls)
+            self._callbacks.registry.allow(cls)
         elif to_state is None or from_state is None:
             raise TypeError("give both to_state and from_state, or neither")
-        elif self._policy.registry.compiler.record(cls):
+        elif self._callbacks.registry.compiler.record(cls):
             raise TypeError(f"{cls.__qualname__} already travels by its annotated fields")
         else:
-            self._policy.registry.allow(cls, Adapter(to_state, from_state))
+            self._callbacks.registry.allow(cls, Adapter(to_state, from_state))
         return cls

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from tokenwire._codec import _records
-from tokenwire._core import Binding, Engine
+from tokenwire._core import Binding, CodecCore
 from tokenwire._names import qualified_name
 
 
@@ -52,7 +52,7 @@ _MAPPINGS = (dict, abc.Mapping, abc.MutableMapping)
 
 
 class Compiler:
-    """The type table of one engine.
+    """The type table of one codec core.
 
     `bind` gives the binding of an enum, a tensor or an ndarray, and `is_message` says whether a
     record may be a whole frame.
@@ -60,7 +60,7 @@ class Compiler:
 
     def __init__(
         self,
-        engine: Engine,
+        core: CodecCore,
         wrapper_class: type,
         bind: Callable[[type], Binding],
         is_message: Callable[[type], bool],
@@ -68,7 +68,7 @@ class Compiler:
         self.nodes: list[Node] = []
         self.annotations: list[Any] = []  # the first that each node was made of
         self.known: dict[str, type] = {}
-        self._engine = engine
+        self._core = core
         self._wrapper_class = wrapper_class
         self._bind = bind
         self._is_message = is_message
@@ -91,7 +91,7 @@ class Compiler:
         first = len(self.nodes)
         try:
             index = add()
-            self._engine.define(tuple(self.nodes[first:]))
+            self._core.define(tuple(self.nodes[first:]))
         except BaseException:
             del self.nodes[first:], self.annotations[first:]
             self._indexes = {key: i for key, i in self._indexes.items() if i < first}

@@ -4,8 +4,8 @@ import functools
 from typing import Any
 
 from tokenwire._codec import _records
+from tokenwire._codec._callbacks import Callbacks
 from tokenwire._codec._codec import Codec
-from tokenwire._codec._policy import Policy
 from tokenwire._codec._registry import Catalog, subclasses_of
 from tokenwire._message import Message, on_new_message
 from tokenwire._mooncake import MooncakeMMUrlItem
@@ -21,13 +21,13 @@ class _EveryMessage(Catalog):
 
 
 @functools.cache
-def _default_policy() -> Policy:
-    policy = Policy(_EveryMessage(), strict=True)
-    policy.set_roots([Any], [])
-    policy.registry.compiler.compile(MooncakeMMUrlItem)
-    on_new_message.append(policy.engine.forget)
-    return policy
+def _default_callbacks() -> Callbacks:
+    callbacks = Callbacks(_EveryMessage(), strict=True)
+    callbacks.set_roots([Any], [])
+    callbacks.registry.compiler.compile(MooncakeMMUrlItem)
+    on_new_message.append(callbacks.core.forget)
+    return callbacks
 
 
-def policy_of(codec: Codec | None) -> Policy:
-    return _default_policy() if codec is None else codec._policy
+def callbacks_of(codec: Codec | None) -> Callbacks:
+    return _default_callbacks() if codec is None else codec._callbacks

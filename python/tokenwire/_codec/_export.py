@@ -13,8 +13,8 @@ from typing import Any
 import msgspec
 
 from tokenwire._codec import _records
+from tokenwire._codec._callbacks import Callbacks
 from tokenwire._codec._compile import Node
-from tokenwire._codec._policy import Policy
 from tokenwire._codec._registry import Catalog
 from tokenwire._message import Message, PickleWrapper
 from tokenwire._mooncake import MooncakeMMUrlItem
@@ -106,7 +106,7 @@ def _undeclared() -> Iterable[type]:
 
 
 def _named_types(catalog: Catalog, wrapper_class: type, classes: list[type]) -> Json:
-    compiler = Policy(catalog, strict=True, wrapper_class=wrapper_class).registry.compiler
+    compiler = Callbacks(catalog, strict=True, wrapper_class=wrapper_class).registry.compiler
     compiler.known |= {cls.__name__: cls for cls in classes}
     for cls in classes:
         compiler.compile(cls)

@@ -17,7 +17,7 @@ from tokenwire._adapters._checks import only
 from tokenwire._adapters._objects import Adapter
 from tokenwire._codec import _records
 from tokenwire._codec._compile import Compiler
-from tokenwire._core import Binding, Engine
+from tokenwire._core import Binding, CodecCore
 from tokenwire._errors import DecodeError, EncodeError
 from tokenwire._names import import_class, printable, qualified_name
 
@@ -100,10 +100,10 @@ class Catalog:
 
 class Registry:
     def __init__(
-        self, engine: Engine, catalog: Catalog, wrapper_class: type, max_bytes: int
+        self, core: CodecCore, catalog: Catalog, wrapper_class: type, max_bytes: int
     ) -> None:
-        self.compiler = Compiler(engine, wrapper_class, self._bind_declared, catalog.is_message)
-        self._engine = engine
+        self.compiler = Compiler(core, wrapper_class, self._bind_declared, catalog.is_message)
+        self._core = core
         self._catalog = catalog
         self.max_bytes = max_bytes
         self._lock = threading.RLock()
@@ -118,7 +118,7 @@ class Registry:
             self._allowed[qualified_name(cls)] = cls
             if adapter is not None:
                 self._objects[cls] = self._object_binding(cls, adapter)
-            self._engine.forget()
+            self._core.forget()
 
     def find_class(self, name: str) -> type | None:
         """The allowed class with this qualified name. Nothing else is ever imported."""

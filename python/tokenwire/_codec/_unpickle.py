@@ -17,7 +17,7 @@ import msgspec
 from tokenwire._adapters import _objects, _standard
 from tokenwire._adapters._checks import only
 from tokenwire._codec._registry import BUILTIN_TYPES, Registry, how_to_allow, only_its_objects
-from tokenwire._core import Engine
+from tokenwire._core import CodecCore
 from tokenwire._errors import DecodeError
 from tokenwire._names import join_name, printable, qualified_name
 
@@ -85,15 +85,15 @@ _OLD_NAMES = {
 
 
 class PickleReader:
-    def __init__(self, engine: Engine, registry: Registry) -> None:
-        self._engine = engine
+    def __init__(self, core: CodecCore, registry: Registry) -> None:
+        self._core = core
         self._registry = registry
         self._stand_ins = dict(_STAND_INS)
         self._libraries = {"numpy", "torch"}  # whose stand-ins have not been added
 
     def load(self, data: bytes, count: int) -> list[Any]:
         rules = _Rules(self._registry, self._stand_in)
-        values: list[Any] = self._engine.unpickle(data, rules, count)[0]
+        values: list[Any] = self._core.unpickle(data, rules, count)[0]
         for reference in rules.callees:
             if callee := reference():  # so it is among the values
                 raise DecodeError(only_its_objects(callee.name))
@@ -107,13 +107,13 @@ class PickleReader:
                 self._stand_ins |= module.pickle_calls(self._registry.max_bytes)
             else:
                 module = importlib.import_module("tokenwire._adapters._torch_pickle")
-                self._stand_ins |= module.pickle_calls(self._engine, self._registry.max_bytes)
+                self._stand_ins |= module.pickle_calls(self._core, self._registry.max_bytes)
             self._libraries.discard(library)
         return self._stand_ins.get(name)
 
 
 class _Rules:
-    """Answers the engine during one load."""
+    """Answers the codec core during one load."""
 
     def __init__(self, registry: Registry, stand_in: Callable[[str], StandIn | None]) -> None:
         self.callees: list[weakref.ref[_Callee]] = []
@@ -204,14 +204,14 @@ class _DescribingRules:
     new = call
 
 
-def describe(engine: Engine, data: bytes) -> str:
+def describe(core: CodecCore, data: bytes) -> str:
     """The class of a pickle's value, for the audit log. Nothing is built."""
 
     def class_of(value: object) -> str:
         return value if isinstance(value, _Name) else type(value).__name__
 
     try:
-        (value,), _ = engine.unpickle(data, _DescribingRules(), 1)
+        (value,), _ = core.unpickle(data, _DescribingRules(), 1)
     except DecodeError:
         return "unreadable"
     text = f"list of {class_of(value[0])}" if isinstance(value, list) and value else class_of(value)

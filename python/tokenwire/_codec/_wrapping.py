@@ -5,7 +5,7 @@ from typing import Any
 
 from tokenwire import _settings
 from tokenwire._codec._codec import Codec
-from tokenwire._codec._default import policy_of
+from tokenwire._codec._default import callbacks_of
 from tokenwire._message import PickleWrapper
 
 
@@ -27,4 +27,4 @@ def unwrap_from_pickle(obj: object, *, codec: Codec | None = None) -> Any:
     """
     if not isinstance(obj, PickleWrapper):
         return obj
-    return policy_of(codec).load_pickles([obj.data], "unwrap_from_pickle")[0]
+    return callbacks_of(codec).load_pickles([obj.data], "unwrap_from_pickle")[0]

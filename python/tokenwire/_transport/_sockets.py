@@ -8,7 +8,7 @@ import zmq
 import zmq.asyncio
 
 from tokenwire._codec._codec import Codec
-from tokenwire._codec._default import policy_of
+from tokenwire._codec._default import callbacks_of
 from tokenwire._errors import DecodeError
 from tokenwire._settings import Transport, uses_pickle
 from tokenwire._transport._frames import (
@@ -24,12 +24,12 @@ def _encode(
 ) -> bytes:
     if uses_pickle(transport):
         return pickle.dumps(obj, pickle.HIGHEST_PROTOCOL)
-    return policy_of(codec).engine.encode(obj, destination)
+    return callbacks_of(codec).core.encode(obj, destination)
 
 
 def _decode(frame: bytes, is_pickle: bool, codec: Codec | None) -> Any:
     if not is_pickle:
-        return policy_of(codec).engine.decode(frame)
+        return callbacks_of(codec).core.decode(frame)
     try:
         return pickle.loads(frame)
     except (pickle.UnpicklingError, EOFError) as error:

@@ -88,7 +88,7 @@ def _examine(report: Report) -> None:
     elif report.mode == "off":
         report.reason = "TOKENWIRE is off"
     else:
-        io_struct = importlib.import_module(_tokenwire_hook.SEAM)  # which installs the plugin
+        io_struct = importlib.import_module(_tokenwire_hook.IO_STRUCT)  # which installs the plugin
         report.on = True
         report.fast_paths = {
             "time_stats": _why_slow_time_stats(),
@@ -129,7 +129,7 @@ def _why_python_routers(io_struct: ModuleType, mode: str) -> str | None:
         return "only native mode has them"
     if not _settings.native_routers():
         return "TOKENWIRE_RECORD is set" if _settings.record_folder() else "TOKENWIRE_ROUTERS is 0"
-    messages = io_struct._tokenwire.policy.catalog.messages()
+    messages = io_struct._tokenwire.callbacks.catalog.messages()
     for known in (
         rules.DATA_PARALLEL,
         rules.TOKENIZERS,

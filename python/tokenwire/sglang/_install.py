@@ -39,9 +39,9 @@ def install() -> str:
     global _installed_for
     mode = _settings.mode()
     active = mode in ("native", "compat") or _settings.record_folder() or _settings.key_folder()
-    if not active and _tokenwire_hook.SEAM not in sys.modules:
+    if not active and _tokenwire_hook.IO_STRUCT not in sys.modules:
         return mode
-    io_struct = importlib.import_module(_tokenwire_hook.SEAM)  # which may call this again
+    io_struct = importlib.import_module(_tokenwire_hook.IO_STRUCT)  # which may call this again
 
     with _lock:
         if _installed_for != _current_settings():

@@ -80,7 +80,7 @@ def _shape(function: Any) -> object:
 
 
 def check(io_struct: ModuleType) -> None:
-    """Refuse a release whose seam is not the one that the bodies above were written for."""
+    """Refuse a release whose io_struct is not the one that the bodies above were written for."""
     problems = [f"{name} is missing" for name in _CLASSES if not hasattr(io_struct, name)]
     for model in _REQUIRED:
         function = getattr(io_struct, model.__name__, None)

@@ -49,7 +49,7 @@ _COUNTED_AS = {
 
 class _Host:
     def __init__(self, transport: Transport, connect: Callable[[str], Socket]) -> None:
-        self._engine = transport.policy.engine
+        self._core = transport.callbacks.core
         self._connect = connect
         self.sockets: list[Socket] = []  # the router has only their addresses
 
@@ -63,10 +63,10 @@ class _Host:
         return self.lend(self._connect(endpoint))
 
     def to_native(self, frame: bytes) -> bytes:
-        message = self._engine.decode(frame)
+        message = self._core.decode(frame)
         if isinstance(message, int | float | bytes):
             raise DecodeError(f"a bare {type(message).__name__} is not a message")
-        return self._engine.encode(message)
+        return self._core.encode(message)
 
     def log(self, level: int, message: str) -> None:
         logger.log(level, "%s", message)
@@ -88,13 +88,13 @@ class NativeRouter:
         abort_socket: Socket | None = None,
         **options: Any,
     ) -> None:
-        policy = transport.policy
+        callbacks = transport.callbacks
         host = _Host(transport, connect)
         self._router = _core.Router(
             host,
             LIBZMQ_USER,
-            policy.engine,
-            tuple(map(policy.registry.bind_class, policy.catalog.messages())),
+            callbacks.core,
+            tuple(map(callbacks.registry.bind_class, callbacks.catalog.messages())),
             tuple(host.lend(inputs.get(flow)) for flow in Flow),
             tuple((host.lend(socket), _pool.reaches_one_local_peer(socket)) for socket in targets),
             abort_socket=host.lend(abort_socket),

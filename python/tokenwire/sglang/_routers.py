@@ -103,7 +103,7 @@ def _try(
     transport: Transport,
     owner: Any,
 ) -> NativeRouter | None:
-    reason = rules.why_unknown(known, type(owner), transport.policy.catalog.messages())
+    reason = rules.why_unknown(known, type(owner), transport.callbacks.catalog.messages())
     if reason is None:
         try:
             router = make(transport, owner)
@@ -157,7 +157,7 @@ def _split_loop(transport: Transport, stock: Any, detokenizer: Any) -> Any:
 def _encode_output(transport: Transport, output: Any) -> bytes:
     """Not metered, since the router counts the frames that leave."""
     try:
-        return transport.policy.engine.encode(output)
+        return transport.callbacks.core.encode(output)
     except EncodeError as error:
         return transport.encode_damaged(output, None, error)
 

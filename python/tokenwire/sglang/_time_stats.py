@@ -1,6 +1,6 @@
 """The fast path for time statistics: see python/ext/sglang/time_stats.h.
 
-The C code repeats SGLang's logic, which may change. So a recipe is read off the live class, and is
+The C code repeats SGLang's logic, which may change. So a layout is read off the live class, and is
 used only if it agrees with the class's own methods on objects that differ in each field.
 """
 
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from tokenwire._adapters._objects import Adapter
-from tokenwire._core import StateRecipe
+from tokenwire._core import TimeStatsCodec
 
 logger = logging.getLogger("tokenwire")
 
@@ -37,8 +37,8 @@ class Cell(NamedTuple):
     wire: tuple[bytes, ...]  # the same in the state, as msgpack
 
 
-class Recipe(NamedTuple):
-    """In the order in which state_recipe.c reads it."""
+class Layout(NamedTuple):
+    """In the order in which time_stats.c reads it."""
 
     cls: type
     gates: tuple[str, ...]  # if there are any, the state is empty unless one is true
@@ -68,14 +68,14 @@ def _read_cell(probe: Any, key: str, value: Any) -> Cell:
     return Cell(role, key, msgspec.msgpack.encode(key), tuple(v for v, _ in choices), wire)
 
 
-def _read_recipe(cls: type, slow: Adapter) -> Recipe:
+def _read_layout(cls: type, slow: Adapter) -> Layout:
     probe = cls()
     gates = () if slow.to_state(probe) else tuple(g for g in _GATES if hasattr(probe, g))
     for gate in gates:
         setattr(probe, gate, True)
     state = slow.to_state(probe)
     cells = tuple(_read_cell(probe, key, value) for key, value in state.items())
-    return Recipe(
+    return Layout(
         cls,
         gates,
         tuple(state),
@@ -90,9 +90,9 @@ def _read_recipe(cls: type, slow: Adapter) -> Recipe:
     )
 
 
-def _probes(recipe: Recipe) -> Iterator[Any]:
+def _probes(layout: Layout) -> Iterator[Any]:
     """Objects with each field changed in turn, with every gate shut and with each one open."""
-    blank = recipe.cls()
+    blank = layout.cls()
     changes: list[dict[str, Any]] = [{"disagg_mode": mode} for mode in type(blank.disagg_mode)]
     for number, field in enumerate(dataclasses.fields(blank)):
         value = getattr(blank, field.name)
@@ -100,9 +100,9 @@ def _probes(recipe: Recipe) -> Iterator[Any]:
             changes.append({field.name: not value})
         elif isinstance(value, int | float | None):
             changes.append({field.name: 1000.25 + number})
-    for gate in ({}, *({gate: True} for gate in recipe.gates)):
+    for gate in ({}, *({gate: True} for gate in layout.gates)):
         for change in changes:
-            probe = recipe.cls()
+            probe = layout.cls()
             vars(probe).update(gate | change)
             yield probe
 
@@ -115,7 +115,7 @@ def _attributes(obj: Any) -> object:
     }
 
 
-def _agrees(fast: StateRecipe, slow: Adapter, probe: Any) -> bool:
+def _agrees(fast: TimeStatsCodec, slow: Adapter, probe: Any) -> bool:
     state = slow.to_state(probe)
     if fast.dumps(probe) != msgspec.msgpack.encode(state):
         return False
@@ -126,11 +126,11 @@ def _agrees(fast: StateRecipe, slow: Adapter, probe: Any) -> bool:
 
 
 def fast_adapter(cls: type, slow: Adapter) -> Adapter | None:
-    """`slow` with a recipe for the engine, or None if this release's class is different."""
+    """`slow` with the time-stats codec, or None if this release's class is different."""
     try:
-        recipe = _read_recipe(cls, slow)
-        fast = StateRecipe(*recipe)
-        if all(_agrees(fast, slow, probe) for probe in _probes(recipe)):
+        layout = _read_layout(cls, slow)
+        fast = TimeStatsCodec(*layout)
+        if all(_agrees(fast, slow, probe) for probe in _probes(layout)):
             return Adapter(fast, slow.from_state)
         reason = "its state is not what tokenwire knows"
     except Exception as error:  # a class that we have never seen can fail in any way

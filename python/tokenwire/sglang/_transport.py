@@ -25,7 +25,7 @@ from tokenwire._transport._frames import (
     receive_frame,
     send_frame,
 )
-from tokenwire.sglang._policy import SGLangPolicy
+from tokenwire.sglang._callbacks import SGLangCallbacks
 
 logger = logging.getLogger("tokenwire")
 
@@ -41,10 +41,10 @@ class Transport:
         self.native = mode == "native"
         self.PickleWrapper = io_struct.PickleWrapper
         self.counters = Counters(_settings.stats_folder(), mode)
-        self.policy = SGLangPolicy(io_struct, self.counters, native=self.native)
-        self.encode = self.counters.meter_encode(self.policy.engine.encode)
-        self.decode = self.counters.meter_decode(self.policy.engine.decode)
-        self.unwrap_object_fields = self.policy.unwrap_object_fields
+        self.callbacks = SGLangCallbacks(io_struct, self.counters, native=self.native)
+        self.encode = self.counters.meter_encode(self.callbacks.core.encode)
+        self.decode = self.counters.meter_decode(self.callbacks.core.decode)
+        self.unwrap_object_fields = self.callbacks.unwrap_object_fields
         self._requests = {
             cls
             for name, cls in vars(io_struct).items()
@@ -53,7 +53,7 @@ class Transport:
         self._last_received = 0  # its id
 
     def unwrap(self, wrapper: Any) -> Any:
-        return self.policy.open_pickle(wrapper.data, "unwrap_from_pickle")
+        return self.callbacks.open_pickle(wrapper.data, "unwrap_from_pickle")
 
     def send(self, socket: Any, obj: Any, flags: int) -> Any:
         """On an asyncio socket this returns pyzmq's future, which SGLang's tokenizer watches."""
@@ -98,7 +98,7 @@ class Transport:
     def _without_largest_field(self, obj: Any, refusal: Exception) -> Any:
         def size(name: str) -> float:
             try:
-                return len(self.policy.engine.encode(getattr(obj, name)))
+                return len(self.callbacks.core.encode(getattr(obj, name)))
             except EncodeError:
                 return math.inf
 

@@ -1,10 +1,10 @@
-/* An engine holds the type tables of one codec, and encodes and decodes by them. Whatever needs a
- * decision or a library, it asks of its policy: a Python object that _core.pyi describes.
+/* A codec core holds the type tables of one codec, and encodes and decodes by them. Whatever needs
+ * a decision or a library, it asks of its callbacks: a Python object that _core.pyi describes.
  *
- * A call keeps its state on the stack, so an engine can be used from several threads, and from
+ * A call keeps its state on the stack, so a codec core can be used from several threads, and from
  * within its own callbacks. */
-#ifndef TW_EXT_CODEC_ENGINE_H
-#define TW_EXT_CODEC_ENGINE_H
+#ifndef TW_EXT_CODEC_CORE_H
+#define TW_EXT_CODEC_CORE_H
 
 #include "codec/binding.h"
 #include "codec/text.h"
@@ -16,10 +16,10 @@ enum {
     COUNTS_KEPT = 1024,
 };
 
-typedef struct engine_object {
+typedef struct codec_core {
     PyObject_HEAD
     module_state *state;
-    PyObject *policy;
+    PyObject *callbacks;
     PyTypeObject *wrapper_class; /* PickleWrapper */
     tw_limits limits;
     bool strict;        /* annotations are a gate */
@@ -32,7 +32,7 @@ typedef struct engine_object {
     const tw_type *any;
     const tw_type *root, *stock_root; /* what a frame may hold besides a message */
 
-    PyObject *bindings;           /* a set of every answer that the policy has given */
+    PyObject *bindings;           /* a set of every answer that the callbacks have given */
     PyObject *by_class, *by_name; /* the current ones */
     token_arrays token_arrays;
 
@@ -41,13 +41,13 @@ typedef struct engine_object {
     uint8_t one_byte_families[UINT8_MAX + 1];
     PyObject *counts[COUNTS_KEPT]; /* the integers from 0 */
     text_cache texts;
-} engine_object;
+} codec_core;
 
 /* What stock SGLang calls its wrapper class on the wire. */
 #define WRAPPER_TAG "PickleWrapper"
 
 /* Whether instances of `cls` travel without a binding. */
-static inline bool engine_handles(const engine_object *self, const PyTypeObject *cls)
+static inline bool core_handles(const codec_core *self, const PyTypeObject *cls)
 {
     if (cls->tp_flags & Py_TPFLAGS_HEAPTYPE)
         return cls == self->state->array_type || cls == self->wrapper_class;
@@ -57,26 +57,26 @@ static inline bool engine_handles(const engine_object *self, const PyTypeObject 
            cls == &PyByteArray_Type || cls == &PySet_Type || cls == &PyFrozenSet_Type;
 }
 
-/* These return borrowed references, which the engine keeps alive, or raise. */
+/* These return borrowed references, which the codec core keeps alive, or raise. */
 
-const tw_type *engine_type_at(engine_object *self, Py_ssize_t index);
+const tw_type *core_type_at(codec_core *self, Py_ssize_t index);
 
-binding *engine_bind_class(engine_object *self, PyTypeObject *cls);
+binding *core_bind_class(codec_core *self, PyTypeObject *cls);
 
 /* `fingerprint` chooses among records of one name. With 0, anything of that name will do. */
-binding *engine_bind_name(engine_object *self, PyObject *name, uint64_t fingerprint);
+binding *core_bind_name(codec_core *self, PyObject *name, uint64_t fingerprint);
 
-/* The index of the node that defined `type`, or -1 for the engine's own `any`. */
-Py_ssize_t engine_index_of(const engine_object *self, const tw_type *type);
+/* The index of the node that defined `type`, or -1 for the codec core's own `any`. */
+Py_ssize_t core_index_of(const codec_core *self, const tw_type *type);
 
-/* Calls a method of the policy while an exception is set, which stays the one that is raised. */
-void engine_clean_up(const engine_object *self, const char *method, PyObject *argument);
+/* Calls one of the callbacks while an exception is set, which stays the one that is raised. */
+void core_clean_up(const codec_core *self, const char *method, PyObject *argument);
 
 /* The methods that have files of their own. */
 
-PyObject *engine_define(engine_object *self, PyObject *nodes);
-PyObject *engine_encode(engine_object *self, PyObject *const *args, Py_ssize_t count);
-PyObject *engine_decode(engine_object *self, PyObject *data);
-PyObject *engine_unpickle(engine_object *self, PyObject *args);
+PyObject *core_define(codec_core *self, PyObject *nodes);
+PyObject *core_encode(codec_core *self, PyObject *const *args, Py_ssize_t count);
+PyObject *core_decode(codec_core *self, PyObject *data);
+PyObject *core_unpickle(codec_core *self, PyObject *args);
 
 #endif

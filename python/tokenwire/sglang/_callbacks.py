@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from tokenwire._codec._policy import Policy
+from tokenwire._codec._callbacks import Callbacks
 from tokenwire._stats import PICKLES, Counters
 from tokenwire._transport import _pool
 from tokenwire.sglang import _stock
@@ -19,8 +19,16 @@ _PICKLED_VALUE_EXT = 6
 _BARE_SCALARS = (int, float, bool, bytes)
 
 
-class SGLangPolicy(Policy):
-    def __init__(self, io_struct: ModuleType, counters: Counters, *, native: bool) -> None:
+class SGLangCallbacks(Callbacks):
+    def __init__(
+        self,
+        io_struct: ModuleType,
+        counters: Counters,
+        *,
+        native: bool,
+        max_frame: int | None = None,
+        max_depth: int | None = None,
+    ) -> None:
         self._native = native
         self._counters = counters
         self._stock = _stock.StockWriter(io_struct)
@@ -28,6 +36,8 @@ class SGLangPolicy(Policy):
         super().__init__(
             catalog,
             strict=False,
+            max_frame=max_frame,
+            max_depth=max_depth,
             wrapper_class=io_struct.PickleWrapper,
             write_stock=not native,
             ext_dialect=self._stock.ext_dialect,

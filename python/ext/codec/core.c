@@ -1,36 +1,37 @@
-#include "codec/engine.h"
+#include "codec/core.h"
 
-/* Each level costs a few hundred bytes of C stack, and a thread may have little. */
+/* Each level costs a few hundred bytes of C stack, and a thread may have little. A user may set
+ * 1,024; the rest is for wrapping a value that is at that limit. */
 enum {
-    DEEPEST_LIMIT = 1024,
+    DEEPEST_LIMIT = 1024 + 16,
 };
 
-/* Checks and keeps an answer of the policy, which it steals. A binding that the answer replaces
- * may be in use further up the stack, so all of them live as long as the engine. */
-static binding *remember(engine_object *self, PyObject *cache, PyObject *key, PyObject *answer)
+/* Checks and keeps an answer of the callbacks, which it steals. A binding that the answer replaces
+ * may be in use further up the stack, so all of them live as long as the codec core. */
+static binding *remember(codec_core *self, PyObject *cache, PyObject *key, PyObject *answer)
 {
     if (!answer)
         return NULL;
     binding *b = (binding *)answer;
     bool ok = Py_IS_TYPE(answer, self->state->binding_type) && (!b->fields || b->record);
     if (!ok)
-        PyErr_SetString(PyExc_TypeError, "the policy must answer with a defined Binding");
+        PyErr_SetString(PyExc_TypeError, "a callback must answer with a defined Binding");
     ok = ok && PySet_Add(self->bindings, answer) == 0 && PyDict_SetItem(cache, key, answer) == 0;
     Py_DECREF(answer);
     return ok ? b : NULL;
 }
 
-binding *engine_bind_class(engine_object *self, PyTypeObject *cls)
+binding *core_bind_class(codec_core *self, PyTypeObject *cls)
 {
     PyObject *key = (PyObject *)cls;
     PyObject *known = PyDict_GetItemWithError(self->by_class, key);
     if (TW_LIKELY(known) || PyErr_Occurred())
         return (binding *)known;
     return remember(self, self->by_class, key,
-                    PyObject_CallMethod(self->policy, "bind_class", "(O)", key));
+                    PyObject_CallMethod(self->callbacks, "bind_class", "(O)", key));
 }
 
-binding *engine_bind_name(engine_object *self, PyObject *name, uint64_t fingerprint)
+binding *core_bind_name(codec_core *self, PyObject *name, uint64_t fingerprint)
 {
     binding *known = (binding *)PyDict_GetItemWithError(self->by_name, name);
     if (known && (!fingerprint || (known->record && known->record->fingerprint == fingerprint)))
@@ -38,34 +39,34 @@ binding *engine_bind_name(engine_object *self, PyObject *name, uint64_t fingerpr
     if (PyErr_Occurred())
         return NULL;
     return remember(self, self->by_name, name,
-                    PyObject_CallMethod(self->policy, "bind_name", "OK", name,
+                    PyObject_CallMethod(self->callbacks, "bind_name", "OK", name,
                                         (unsigned long long)fingerprint));
 }
 
-void engine_clean_up(const engine_object *self, const char *method, PyObject *argument)
+void core_clean_up(const codec_core *self, const char *method, PyObject *argument)
 {
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
-    PyObject *done = PyObject_CallMethod(self->policy, method, "(O)", argument);
+    PyObject *done = PyObject_CallMethod(self->callbacks, method, "(O)", argument);
     if (!done)
-        PyErr_WriteUnraisable(self->policy);
+        PyErr_WriteUnraisable(self->callbacks);
     Py_XDECREF(done);
     PyErr_Restore(type, value, traceback);
 }
 
-static PyObject *engine_forget(engine_object *self, PyObject *Py_UNUSED(unused))
+static PyObject *core_forget(codec_core *self, PyObject *Py_UNUSED(unused))
 {
     PyDict_Clear(self->by_class);
     PyDict_Clear(self->by_name);
     Py_RETURN_NONE;
 }
 
-static PyObject *engine_set_roots(engine_object *self, PyObject *args)
+static PyObject *core_set_roots(codec_core *self, PyObject *args)
 {
     Py_ssize_t native, stock;
     if (!PyArg_ParseTuple(args, "nn", &native, &stock))
         return NULL;
-    const tw_type *root = engine_type_at(self, native), *stock_root = engine_type_at(self, stock);
+    const tw_type *root = core_type_at(self, native), *stock_root = core_type_at(self, stock);
     if (!root || !stock_root)
         return NULL;
     self->root = root;
@@ -81,7 +82,7 @@ static PyObject *one_byte_value(const tw_token *token)
                                       : Py_NewRef(Py_None);
 }
 
-static bool tabulate_values(engine_object *self)
+static bool tabulate_values(codec_core *self)
 {
     for (unsigned byte = 0; byte <= UINT8_MAX; byte++) {
         tw_token token;
@@ -101,7 +102,7 @@ static bool tabulate_values(engine_object *self)
     return true;
 }
 
-static bool start_tables(engine_object *self)
+static bool start_tables(codec_core *self)
 {
     self->defined = PyList_New(0);
     self->bindings = PySet_New(NULL);
@@ -115,14 +116,14 @@ static bool start_tables(engine_object *self)
     return (self->any && tw_types_seal(&self->types, &error)) || PyErr_NoMemory();
 }
 
-static PyObject *engine_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
+static PyObject *core_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
-    static char *keywords[] = {"policy",      "wrapper_class", "strict",    "write_stock",
+    static char *keywords[] = {"callbacks",   "wrapper_class", "strict",    "write_stock",
                                "ext_dialect", "max_frame",     "max_depth", NULL};
-    PyObject *policy, *wrapper_class;
+    PyObject *callbacks, *wrapper_class;
     int strict, write_stock, ext_dialect, max_depth;
     Py_ssize_t max_frame;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO!pppni", keywords, &policy, &PyType_Type,
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO!pppni", keywords, &callbacks, &PyType_Type,
                                      &wrapper_class, &strict, &write_stock, &ext_dialect,
                                      &max_frame, &max_depth))
         return NULL;
@@ -133,11 +134,11 @@ static PyObject *engine_new(PyTypeObject *type, PyObject *args, PyObject *kwargs
         return PyErr_Format(PyExc_ValueError, "the depth limit must be from 1 to %d, not %d",
                             DEEPEST_LIMIT, max_depth);
 
-    engine_object *self = (engine_object *)type->tp_alloc(type, 0);
+    codec_core *self = (codec_core *)type->tp_alloc(type, 0);
     if (!self)
         return NULL;
     self->state = PyType_GetModuleState(type);
-    self->policy = Py_NewRef(policy);
+    self->callbacks = Py_NewRef(callbacks);
     self->wrapper_class = (PyTypeObject *)Py_NewRef(wrapper_class);
     self->limits = (tw_limits){(size_t)max_frame, (unsigned)max_depth};
     self->strict = strict;
@@ -149,12 +150,12 @@ static PyObject *engine_new(PyTypeObject *type, PyObject *args, PyObject *kwargs
     return (PyObject *)self;
 }
 
-/* Every cycle through an engine passes through a mutable container, which breaks it. */
-static int engine_traverse(engine_object *self, visitproc visit, void *arg)
+/* Every cycle through a codec core passes through a mutable container, which breaks it. */
+static int core_traverse(codec_core *self, visitproc visit, void *arg)
 {
     PyObject *members[] = {(PyObject *)Py_TYPE(self),
                            (PyObject *)self->wrapper_class,
-                           self->policy,
+                           self->callbacks,
                            self->defined,
                            self->bindings,
                            self->by_class,
@@ -164,10 +165,10 @@ static int engine_traverse(engine_object *self, visitproc visit, void *arg)
     return 0;
 }
 
-static void engine_dealloc(engine_object *self)
+static void core_dealloc(codec_core *self)
 {
     PyObject_GC_UnTrack(self);
-    Py_XDECREF(self->policy);
+    Py_XDECREF(self->callbacks);
     Py_XDECREF(self->wrapper_class);
     Py_XDECREF(self->defined);
     Py_XDECREF(self->bindings);
@@ -184,26 +185,26 @@ static void engine_dealloc(engine_object *self)
 }
 
 static PyMethodDef methods[] = {
-    {"define", AS_METHOD(engine_define), METH_O, NULL},
-    {"set_roots", AS_METHOD(engine_set_roots), METH_VARARGS, NULL},
-    {"forget", AS_METHOD(engine_forget), METH_NOARGS, NULL},
-    {"encode", AS_METHOD(engine_encode), METH_FASTCALL, NULL},
-    {"decode", AS_METHOD(engine_decode), METH_O, NULL},
-    {"unpickle", AS_METHOD(engine_unpickle), METH_VARARGS, NULL},
+    {"define", AS_METHOD(core_define), METH_O, NULL},
+    {"set_roots", AS_METHOD(core_set_roots), METH_VARARGS, NULL},
+    {"forget", AS_METHOD(core_forget), METH_NOARGS, NULL},
+    {"encode", AS_METHOD(core_encode), METH_FASTCALL, NULL},
+    {"decode", AS_METHOD(core_decode), METH_O, NULL},
+    {"unpickle", AS_METHOD(core_unpickle), METH_VARARGS, NULL},
     {0},
 };
 
 static PyType_Slot slots[] = {
-    {Py_tp_new, engine_new},
-    {Py_tp_traverse, engine_traverse},
-    {Py_tp_dealloc, engine_dealloc},
+    {Py_tp_new, core_new},
+    {Py_tp_traverse, core_traverse},
+    {Py_tp_dealloc, core_dealloc},
     {Py_tp_methods, methods},
     {0},
 };
 
-PyType_Spec engine_spec = {
-    .name = "tokenwire._core.Engine",
-    .basicsize = sizeof(engine_object),
+PyType_Spec core_spec = {
+    .name = "tokenwire._core.CodecCore",
+    .basicsize = sizeof(codec_core),
     .flags = FINAL_TYPE | Py_TPFLAGS_HAVE_GC,
     .slots = slots,
 };

@@ -1,4 +1,4 @@
-"""The answers to everything that the C engine asks while it encodes and decodes."""
+"""The answers to everything that the codec core asks while it encodes and decodes."""
 
 import io
 import logging
@@ -12,7 +12,7 @@ import msgspec
 from tokenwire import _settings
 from tokenwire._codec import _unpickle
 from tokenwire._codec._registry import Catalog, Registry
-from tokenwire._core import Binding, Engine
+from tokenwire._core import Binding, CodecCore
 from tokenwire._errors import DecodeError
 from tokenwire._message import PickleWrapper
 from tokenwire._transport import _pool
@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger("tokenwire")
 
 
-class Policy:
-    """An engine, with the rules of a `tokenwire.Codec`. The SGLang plugin overrides some."""
+class Callbacks:
+    """A codec core, with the rules of a `tokenwire.Codec`. The SGLang plugin overrides some."""
 
     def __init__(
         self,
@@ -39,16 +39,16 @@ class Policy:
     ) -> None:
         max_frame = _settings.max_frame() if max_frame is None else max_frame
         max_depth = _settings.max_depth() if max_depth is None else max_depth
-        self.engine = Engine(
+        self.core = CodecCore(
             self, wrapper_class, strict, write_stock, ext_dialect, max_frame, max_depth
         )
-        self.registry = Registry(self.engine, catalog, wrapper_class, max_frame)
-        self._pickles = _unpickle.PickleReader(self.engine, self.registry)
+        self.registry = Registry(self.core, catalog, wrapper_class, max_frame)
+        self._pickles = _unpickle.PickleReader(self.core, self.registry)
 
     def set_roots(self, native: Iterable[Any], stock: Iterable[Any]) -> None:
         """Say what a native and a stock frame may hold, besides a message."""
         compiler = self.registry.compiler
-        self.engine.set_roots(compiler.compile_union(native), compiler.compile_union(stock))
+        self.core.set_roots(compiler.compile_union(native), compiler.compile_union(stock))
 
     # Classes
 
@@ -74,7 +74,7 @@ class Policy:
 
     def audit_pickle(self, data: bytes, place: str) -> None:
         if _settings.logs_pickles():
-            kind = _unpickle.describe(self.engine, data)
+            kind = _unpickle.describe(self.core, data)
             logger.warning("pickle in %s: %s, %d bytes", place, kind, len(data))
 
     def load_pickles(self, pickles: list[bytes], place: str) -> list[Any]:
