@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 ENCODED, ENCODED_BYTES, ENCODE_NS, DECODED, DECODED_BYTES, DECODE_NS = range(6)
-PICKLES, DROPPED, REPLACED = range(6, 9)
+PICKLES, DROPPED, FAILED = range(6, 9)
 
 _FILE = struct.Struct("9Q Q 16s 160s")  # the counters, the pid, the mode and the title
 
@@ -25,7 +25,7 @@ class ProcessStats:
     decode_ns: int
     pickles: int
     dropped: int
-    replaced: int
+    failed: int
     pid: int
     mode: str
     title: str

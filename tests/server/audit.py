@@ -16,11 +16,11 @@ class Audit:
         return sum(process.dropped for process in self.stats())
 
     def assert_clean(self):
-        """No pickle was met, no value was replaced, and only the test's own junk was dropped."""
+        """No pickle was met, no request was failed, and only the test's own junk was dropped."""
         stats = self.stats()
         assert stats, "no process used tokenwire"
         assert {process.mode for process in stats} == {self._mode}
-        assert [process for process in stats if process.replaced] == []
+        assert [process for process in stats if process.failed] == []
         if self._mode == "native":
             assert [process for process in stats if process.pickles] == []
         assert self.dropped() == self.junk_sent, stats

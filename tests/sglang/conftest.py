@@ -25,6 +25,7 @@ def use():
 
     with mock.patch.dict(os.environ):
         yield use
+        use("pickle")  # so that the next test starts with a transport of its own
     tokenwire.sglang.install()
 
 
@@ -40,3 +41,17 @@ def counters(use, tmp_path):
 
     use("native", TOKENWIRE_STATS=str(tmp_path / "stats"))
     return lambda: read_stats(tmp_path / "stats")[0]
+
+
+@pytest.fixture
+def way_back(connect):
+    """Make this process one that relays, and return the tokenizer's socket, where notices go."""
+    from sglang.srt.managers import io_struct
+
+    def way_back():
+        _, tokenizer = connect()
+        failures = io_struct._tokenwire.failures
+        failures.relays, failures.endpoint = True, tokenizer.last_endpoint.decode()
+        return tokenizer
+
+    return way_back

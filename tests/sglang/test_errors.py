@@ -1,15 +1,18 @@
-"""No message that fails to encode or decode stops the server."""
+"""A message that cannot be encoded or decoded ends the requests that it names, and no others."""
 
 import asyncio
 import pickle
 import threading
+from unittest import mock
 
 import pytest
+import torch
 import zmq
 from sglang.srt.managers import io_struct
 
 from tests.sglang.messages import batch, request
 from tokenwire import DecodeError, EncodeError
+from tokenwire.sglang import _failures
 
 pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
 
@@ -19,20 +22,44 @@ class Unknown:
 
 
 def junk():
-    good = io_struct.msgpack_encode(request())
-    bad_field = request(time_stats=io_struct.PickleWrapper(b"\x80\x05junk"))
-    return [
-        b"",
-        b"\x01",
-        b"\xc0",
-        b"junk",
-        b"\x90",
-        b"\x91\xa4Nope",
-        good[:-3],
-        good + b"\x00",
-        pickle.dumps(io_struct.FlushCacheReqInput()),
-        io_struct._msgpack_encoder.encode(bad_field),
-    ]
+    return [b"", b"\x01", b"\xc0", b"junk", b"\x90", b"\x91\xa4Nope", pickle.dumps([1])]
+
+
+def damaged(message):
+    """Frames for `message` that cannot be decoded, each with a word of the cause."""
+    good = io_struct.msgpack_encode(message)
+    yield good[:-3], "at byte"
+    yield good + b"\x00", "at byte"
+    if (header := good.find(b"\xd7T\x01", 0, 6)) > 0:
+        yield good[: header + 4] + b"\x01" * 6 + good[header + 10 :], "layout"
+
+
+def drain(socket, sender):
+    """All that `sender` has sent."""
+    sender.send(io_struct.msgpack_encode(io_struct.FreezeGCReq()))
+    return list(iter(lambda: io_struct.sock_recv(socket), io_struct.FreezeGCReq()))
+
+
+def rows_of(message):
+    """Each row of a batch by its id, in a form that does not depend on the others."""
+    rows = {}
+    for i, rid in enumerate(message.rids):
+        flat, offsets = (getattr(message, f"output_ids_{n}", None) for n in ("flat", "offsets"))
+        info = message.customized_info
+        info = pickle.loads(info.data) if isinstance(info, io_struct.PickleWrapper) else info
+        rows[rid] = (
+            list(message.output_ids[i] if flat is None else flat[offsets[i] : offsets[i + 1]]),
+            message.completion_tokens[i],
+            {key: column[i] for key, column in info.items()},
+        )
+    return rows
+
+
+def assert_is_notice(notice, rid, cause):
+    reason = notice.finished_reason
+    assert (type(notice), notice.rid) == (io_struct.AbortReq, rid)
+    assert (reason["type"], reason["status_code"]) == ("abort", 500)
+    assert cause in reason["message"]
 
 
 def test_a_request_that_cannot_be_encoded_raises_and_sends_nothing(native, connect):
@@ -43,52 +70,171 @@ def test_a_request_that_cannot_be_encoded_raises_and_sends_nothing(native, conne
     assert io_struct.sock_recv(receiver).rid == "next"
 
 
-def test_a_bad_value_in_a_batch_becomes_none_and_the_rest_arrives(counters, connect, caplog):
+@pytest.mark.parametrize("mode", ["native", "compat"])
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [(Unknown(), "TOKENWIRE_ALLOW"), (bytes(20_000), "limit of 10000")],
+    ids=["class", "size"],
+)
+def test_a_bad_row_fails_alone_and_in_its_place(use, connect, mode, bad, cause):
+    use(mode, TOKENWIRE_MAX_FRAME="10000")
     sender, receiver = connect()
-    bad, cycle, kept = Unknown(), [], [1]
-    cycle.append(cycle)
-    sent = batch(3, customized_info={"k": [[kept, bad], [bad, bad], [kept, cycle]]})
+    info = {"k": [[bad if row in (1, 5) else row] for row in range(7)]}
+    sent = batch(7, customized_info=io_struct.wrap_as_pickle(info))
+    sent.http_worker_ipcs = [f"ipc://{row}" for row in range(7)]
     io_struct.sock_send(sender, sent)
-    got = io_struct.sock_recv(receiver)
 
-    assert got.rids == sent.rids
-    assert got.customized_info["k"][:2] == [[[1], None], [None, None]]
-    assert got.customized_info["k"][2] == [[1], [None]]
-    assert counters().replaced == 4
-    (record,) = caplog.records
-    assert record.levelname == "ERROR"
-    assert "BatchTokenIDOutput.customized_info['k'][0][1]" in record.message
+    rows, order = {}, []
+    for message in drain(receiver, sender):
+        if isinstance(message, io_struct.AbortReq):
+            row = sent.rids.index(message.rid)
+            assert_is_notice(message, sent.rids[row], cause)
+            assert message.http_worker_ipc == f"ipc://{row}"
+            order.append(message.rid)
+        else:
+            rows |= rows_of(message)
+            order += message.rids
+    assert order == sent.rids
+    assert rows == {
+        rid: row for rid, row in rows_of(sent).items() if row[2]["k"] in ([0], [2], [3], [4], [6])
+    }
 
 
-def test_a_batch_over_the_frame_limit_loses_only_its_largest_field(use, caplog):
+def test_the_failure_of_a_row_names_the_field_the_class_and_the_remedy(counters, connect, caplog):
+    sender, receiver = connect()
+    io_struct.sock_send(sender, batch(1, customized_info={"k": [[Unknown()]]}))
+    reason = io_struct.sock_recv(receiver).finished_reason["message"]
+    assert "BatchTokenIDOutput.customized_info['k']" in reason
+    assert f"set TOKENWIRE_ALLOW={Unknown.__module__}.Unknown" in reason
+    assert counters().failed == 1
+    assert reason in caplog.text
+
+
+@pytest.mark.parametrize("mode", ["native", "compat"])
+def test_a_batch_over_the_frame_limit_goes_in_parts(use, connect, mode):
+    use(mode, TOKENWIRE_MAX_FRAME="10000")
+    sender, receiver = connect()
+    info = {"k": [[bytes([row]) * 4000] for row in range(9)]}
+    sent = batch(9, customized_info=io_struct.wrap_as_pickle(info))
+    io_struct.sock_send(sender, sent)
+    parts = drain(receiver, sender)
+    assert len(parts) > 1
+    assert [row for part in parts for row in rows_of(part).items()] == list(rows_of(sent).items())
+
+
+def test_stacked_hidden_states_go_in_parts_with_their_rows(use, connect):
     use("native", TOKENWIRE_MAX_FRAME="10000")
-    sent = batch(2, customized_info={"k": [[bytes(6000)], [bytes(6001)]]}, token_steps=[[1], [2]])
-    got = io_struct.msgpack_decode(io_struct.msgpack_encode(sent))
-    assert (got.rids, got.token_steps, got.customized_info) == (sent.rids, [[1], [2]], None)
-    assert "larger than the limit of 10000 bytes" in caplog.text
+    sender, receiver = connect(tcp=True)
+    states = torch.rand(5, 1000)
+    fields = dict.fromkeys(io_struct.BatchEmbeddingOutput.__struct_fields__)
+    fields |= {"rids": list("abcde"), "pooled_hidden_states": [states]}
+    io_struct.sock_send(sender, io_struct.BatchEmbeddingOutput(**fields))
+    got = [state for part in drain(receiver, sender) for state in part.pooled_hidden_states]
+    assert torch.equal(torch.stack(got), states)
 
 
-def test_in_compat_mode_none_goes_where_a_stock_peer_accepts_it(use):
-    use("compat")
-    sent = batch(2, dp_ranks=[Unknown(), 1], token_steps=[[Unknown()], [2]])
-    got = io_struct._msgpack_decoder.decode(io_struct.msgpack_encode(sent))
-    assert (got.rids, got.dp_ranks, got.token_steps) == (sent.rids, [None, 1], None)
-
-
-def test_a_control_reply_that_cannot_be_encoded_is_sent_as_a_failure(native, connect):
+def test_a_batch_of_requests_goes_in_parts_or_not_at_all(use, connect):
+    use("native", TOKENWIRE_MAX_FRAME="10000")
     sender, receiver = connect()
-    reply = io_struct.DumperControlReqOutput(success=True, response=[{"x": Unknown()}], rid="r")
+    requests = [request(rid=str(n), input_text="x" * 4000) for n in range(5)]
+    io_struct.sock_send(sender, io_struct.BatchTokenizedGenerateReqInput(batch=requests))
+    assert [r.rid for part in drain(receiver, sender) for r in part.batch] == list("01234")
+
+    requests[4].input_text *= 3
+    with pytest.raises(EncodeError, match="limit of 10000"):
+        io_struct.sock_send(sender, io_struct.BatchTokenizedGenerateReqInput(batch=requests))
+    assert drain(receiver, sender) == []
+
+
+def test_msgpack_encode_replaces_nothing(native):
+    with pytest.raises(EncodeError, match="Unknown is not an allowed class"):
+        io_struct.msgpack_encode(batch(2, customized_info={"k": [[1], [Unknown()]]}))
+
+
+def test_a_control_reply_that_cannot_be_encoded_is_reported_to_its_caller(
+    native, connect, way_back
+):
+    sender, receiver = connect()
+    notices = way_back()
+    reply = io_struct.GetInternalStateReqOutput(
+        internal_state={"a": Unknown()}, http_worker_ipc="w"
+    )
     io_struct.sock_send(sender, reply)
-    got = io_struct.sock_recv(receiver)
-    assert (got.rid, got.success, reply.success) == ("r", False, True)
-    assert "Unknown is not an allowed class" in got.error
+    notice = io_struct.sock_recv(notices)
+    assert_is_notice(notice, "", "Unknown is not an allowed class")
+    assert (notice.finished_reason["lost"], notice.http_worker_ipc) == (type(reply).__name__, "w")
+    assert drain(receiver, sender) == []
 
 
-def test_a_reply_with_no_way_to_fail_still_arrives(native, connect):
+def test_a_router_fails_the_request_that_it_cannot_pass_on(native, connect, way_back):
+    sender, _ = connect()
+    notices = way_back()
+    io_struct.sock_send(sender, request({"custom_params": {"x": Unknown()}}, rid="r"))
+    assert_is_notice(io_struct.sock_recv(notices), "r", "Unknown")
+
+
+@pytest.mark.parametrize("mode", ["native", "compat"])
+def test_a_damaged_request_is_failed_by_the_way_back(use, connect, way_back, mode):
+    use(mode)
     sender, receiver = connect()
-    state = {"a": Unknown(), "b": 1}
-    io_struct.sock_send(sender, io_struct.GetInternalStateReqOutput(internal_state=state))
-    assert io_struct.sock_recv(receiver).internal_state == {"a": None, "b": 1}
+    notices = way_back()
+    requests = [request(rid=rid, http_worker_ipc="w") for rid in "ab"]
+    both = io_struct.BatchTokenizedGenerateReqInput(batch=requests)
+    for message, rids in ((requests[0], "a"), (both, "ab")):
+        for frame, cause in damaged(message):
+            sender.send(frame)
+            assert drain(receiver, sender) == []
+            for rid in rids:
+                notice = io_struct.sock_recv(notices)
+                assert_is_notice(notice, rid, cause)
+                assert notice.http_worker_ipc == "w"
+
+
+@pytest.mark.parametrize("mode", ["native", "compat"])
+def test_the_reader_of_outputs_gets_notices_in_place_of_a_damaged_batch(use, connect, mode):
+    use(mode)
+    sender, receiver = connect()
+    io_struct._tokenwire.failures.outputs_socket = receiver.underlying
+    sent = batch(3)
+    for frame, cause in damaged(sent):
+        sender.send(frame)
+        for notice, rid in zip(drain(receiver, sender), sent.rids, strict=True):
+            assert_is_notice(notice, rid, cause)
+
+
+def test_a_notice_is_sent_even_if_its_id_is_over_the_frame_limit(use, connect, way_back):
+    frame = (use("native"), io_struct.msgpack_encode(request(rid="r" * 3000)))[1]
+    use("native", TOKENWIRE_MAX_FRAME="2000")
+    sender, receiver = connect()
+    notices = way_back()
+    sender.send(frame)
+    assert drain(receiver, sender) == []
+    use("native", TOKENWIRE_MAX_FRAME="20000")
+    assert_is_notice(io_struct.sock_recv(notices), "r" * 3000, "limit of 2000")
+
+
+def test_a_damaged_rpc_is_answered_on_its_own_socket(native, connect):
+    engine, scheduler = connect(zmq.DEALER, zmq.DEALER)
+    engine.rcvtimeo = 20_000
+    engine.send(io_struct.msgpack_encode(io_struct.RpcReqInput(method="save")) + b"\0")
+    assert drain(scheduler, engine) == []
+    scheduler.send(io_struct.msgpack_encode(io_struct.RpcReqOutput(success=True, message=""))[:-1])
+    for lost in ("RpcReqInput", "RpcReqOutput"):
+        reply = io_struct.sock_recv(engine)
+        assert not reply.success
+        assert f"a {lost} could not be decoded" in reply.message
+
+
+def test_junk_cannot_flood_the_log(counters, connect, caplog):
+    sender, receiver = connect()
+    with mock.patch.object(_failures, "time", monotonic=lambda: 0):
+        for _ in range(500):
+            sender.send(b"junk")
+        assert drain(receiver, sender) == []
+    assert (counters().dropped, len(caplog.records)) == (500, 20)
+    sender.send(b"junk")
+    drain(receiver, sender)
+    assert "480 more errors were not logged" in caplog.text
 
 
 @pytest.mark.parametrize("asynchronous", [False, True])

@@ -123,8 +123,8 @@ def test_a_module_that_is_the_first_to_import_io_struct_is_patched_too(tmp_path)
     code = (
         f"import {encoder.__name__} as receiver; "
         "from sglang.srt.managers import io_struct, mm_utils; "
-        "print(receiver.safe_pickle_loads == io_struct._tokenwire.decode, "
+        "print(receiver.safe_pickle_loads.__module__, "
         "mm_utils._wrap_shm_or_inline.__module__)"
     )
     output = run(code, tmp_path, SGLANG_USE_PICKLE_IPC="0").stdout
-    assert output.splitlines()[-1] == "True tokenwire.sglang._hops"
+    assert output.splitlines()[-1] == "tokenwire.sglang._hops tokenwire.sglang._hops"

@@ -1,6 +1,7 @@
 """Multimodal inputs, their handles, mooncake items and the encoder's messages."""
 
 import importlib
+import os
 import pickle
 import types
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 import PIL.Image
 import pytest
 import torch
+import zmq
 from sglang.srt.managers import io_struct, mm_utils
 
 from tests.sglang.messages import by_pickle, by_sglang, request
@@ -197,7 +199,7 @@ def test_mooncake_items_arrive_as_plain_dicts_for_sglangs_own_functions(counters
     assert counters().pickles == 0
 
 
-def test_the_encoder_sends_embedding_data_with_no_pickle(native):
+def test_embedding_data_is_sent_with_no_pickle_and_read_from_an_encoder_in_any_mode(native, use):
     server = first_of("disaggregation.encoder.server", "disaggregation.encode_server")
     senders = [
         m
@@ -216,7 +218,11 @@ def test_the_encoder_sends_embedding_data_with_no_pickle(native):
         torch.ones(4, 8),
         video_timestamps=[0.5],
     ).copy_without_embedding()
-    frame = server._tokenwire_pickle.dumps(sent)
+    frame = vars(server)[f"_tokenwire_{senders[0].__name__}_pickle"].dumps(sent)
     assert_same(encoder.safe_pickle_loads(frame), by_pickle(sent))
-    with pytest.raises(DecodeError, match="this is a pickle"):
-        encoder.safe_pickle_loads(pickle.dumps(sent))
+    assert_same(encoder.safe_pickle_loads(zmq.Frame(pickle.dumps(sent))), by_pickle(sent))
+    with pytest.raises(DecodeError, match="getpid"):
+        encoder.safe_pickle_loads(pickle.dumps(os.getpid))
+
+    use("compat")
+    assert_same(encoder.safe_pickle_loads(zmq.Frame(frame)), by_pickle(sent))

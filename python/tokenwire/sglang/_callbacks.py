@@ -51,10 +51,7 @@ class SGLangCallbacks(Callbacks):
         return self._stock.write(annotation, value)
 
     def lend_slot(self, destination: Any, data: "Buffer") -> _pool.SlotRef | None:
-        socket, forwarded = destination
-        if not _pool.reaches_one_local_peer(socket):
-            return None
-        return (forwarded and _pool.pass_on(data)) or _pool.lend(data)
+        return _pool.lend(data) if _pool.reaches_one_local_peer(destination) else None
 
     # A pickle is opened as its frame is decoded. Left for SGLang to unwrap, a bad one would raise
     # in the scheduler's loop.

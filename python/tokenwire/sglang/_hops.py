@@ -1,24 +1,15 @@
-"""The ways by which requests leave a process without `sock_send`. In native mode they need no
-pickle and no shared-memory segment of their own either.
-"""
+"""The other ways by which parts of a request leave a process: embeddings, and image features."""
 
 import inspect
+import pickle
 from collections.abc import Iterator
-from types import FunctionType, ModuleType, SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from tokenwire import _settings
-from tokenwire.sglang._patches import Patches, clone
+from tokenwire.sglang._patches import Patches
 from tokenwire.sglang._transport import Transport
 
-# Functions that call pickle.dumps and pickle.loads, by the modules that have held them.
-_BETWEEN_RANKS = {
-    "sglang.srt.utils.common": ("broadcast_pyobj", "point_to_point_pyobj"),
-    "sglang.srt.utils.process_group": ("broadcast_pyobj", "point_to_point_pyobj"),
-    "sglang.srt.managers.scheduler_components.request_receiver": ("_broadcast_via_exchange",),
-}
-# It broadcasts objects of its own, which are no part of a request, and so keeps its pickles.
-_CACHE = "sglang.srt.mem_cache.hybrid_cache.hybrid_cache_controller"
 # An encoder pickles EmbeddingData in a method, and its receivers call safe_pickle_loads.
 _ENCODERS = ("sglang.srt.disaggregation.encode_server", "sglang.srt.disaggregation.encoder.server")
 _RECEIVERS = (
@@ -28,28 +19,24 @@ _RECEIVERS = (
 
 
 def replace(transport: Transport, patches: Patches) -> None:
-    codec = SimpleNamespace(dumps=transport.encode, loads=transport.decode)
-
-    stock: dict[str, FunctionType] = {}
-
-    def between_ranks(module: ModuleType) -> None:
-        for name in _BETWEEN_RANKS[module.__name__]:
-            function = vars(module).get(name)
-            if inspect.isfunction(function) and function.__module__ == module.__name__:
-                stock[name] = clone(function)
-                patches.redirect(module, function, "pickle", codec)
-
-    def cache(module: ModuleType) -> None:
-        if "broadcast_pyobj" in vars(module):
-            patches.set(module, "broadcast_pyobj", stock["broadcast_pyobj"])
-
     def encoder(module: ModuleType) -> None:
+        codec = SimpleNamespace(dumps=transport.encode)
         for method in _methods(module):
             if "copy_without_embedding" in method.__code__.co_names:
                 patches.redirect(module, method, "pickle", codec)
 
     def receiver(module: ModuleType) -> None:
-        patches.set(module, "safe_pickle_loads", transport.decode)
+        stock = module.safe_pickle_loads
+
+        def loads(frame: Any) -> Any:
+            """The encoder is a server of its own, and may be in any mode."""
+            if bytes(memoryview(frame)[:1]) != pickle.PROTO:
+                return transport.decode(frame)
+            if transport.native:
+                return transport.callbacks.open_pickle(bytes(frame), "EmbeddingData")
+            return stock(frame)
+
+        patches.set(module, "safe_pickle_loads", loads)
 
     def features(module: ModuleType) -> None:
         own_segment: Any = vars(module).get("_wrap_shm_or_inline")
@@ -63,15 +50,12 @@ def replace(transport: Transport, patches: Patches) -> None:
         if own_segment is not None and _settings.pool_size():
             patches.set(module, "_wrap_shm_or_inline", choose)
 
-    for names, patch in (
-        (_BETWEEN_RANKS, between_ranks),
-        (_ENCODERS, encoder),
-        (_RECEIVERS, receiver),
-    ):
-        for name in names:
-            patches.when_imported(name, patch)
-    patches.when_imported(_CACHE, cache)
-    patches.when_imported("sglang.srt.managers.mm_utils", features)
+    for name in _RECEIVERS:
+        patches.when_imported(name, receiver)
+    if transport.native:
+        for name in _ENCODERS:
+            patches.when_imported(name, encoder)
+        patches.when_imported("sglang.srt.managers.mm_utils", features)
 
 
 def _methods(module: ModuleType) -> Iterator[Any]:

@@ -10,7 +10,7 @@ from types import ModuleType
 import _tokenwire_hook
 from tokenwire import _settings
 from tokenwire._transport._keys import Keys
-from tokenwire.sglang import _curve, _hops, _io_struct, _recording, _routers
+from tokenwire.sglang import _curve, _hops, _io_struct, _processes, _ranks, _recording, _routers
 from tokenwire.sglang._patches import Patches
 from tokenwire.sglang._transport import Transport
 
@@ -82,8 +82,10 @@ def _apply(io_struct: ModuleType, mode: _settings.Mode) -> None:
 
     transport = Transport(io_struct, mode)
     _io_struct.replace(io_struct, transport, _patches)
+    _processes.replace(transport, _patches)
+    _hops.replace(transport, _patches)
     if mode == "native":
-        _hops.replace(transport, _patches)
+        _ranks.replace(transport, _patches)
     if _settings.native_routers() and mode == "native":
         _routers.replace(transport, _patches)
     if not _tokenwire_hook.started:

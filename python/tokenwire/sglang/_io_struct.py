@@ -18,10 +18,7 @@ _tokenwire_decode = cast(Callable[[bytes], Any], None)
 
 
 def msgpack_encode(obj: Any) -> bytes:
-    try:
-        return _tokenwire_encode(obj)
-    except _tokenwire.EncodeError as error:
-        return _tokenwire.encode_damaged(obj, None, error)
+    return _tokenwire_encode(obj)
 
 
 def msgpack_decode(data: bytes) -> Any:

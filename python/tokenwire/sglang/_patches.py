@@ -4,14 +4,16 @@ SGLang's modules import each other's functions by name, so rebinding a name woul
 A function is changed by replacing its code, which every reference to it then runs.
 """
 
+import functools
 import sys
 from collections.abc import Callable
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 import _tokenwire_hook
 
 _ABSENT = object()
+_target = cast(Callable[..., Any], None)  # only for the type checker
 
 
 def clone(function: Any) -> FunctionType:
@@ -23,11 +25,17 @@ def clone(function: Any) -> FunctionType:
     return copy
 
 
+def _forward(*args: Any, **kwargs: Any) -> Any:
+    return _target(*args, **kwargs)
+
+
 class Patches:
     def __init__(self) -> None:
         self._undo: list[Callable[[], object]] = []
+        self._by_module: dict[str, list[Callable[[ModuleType], object]]] = {}
 
     def undo(self) -> None:
+        self._by_module.clear()
         while self._undo:
             self._undo.pop()()
 
@@ -44,7 +52,7 @@ class Patches:
 
     def redirect(self, module: ModuleType, function: Any, name: str, value: object) -> None:
         """Make the global `name` mean `value` in `function`, and nowhere else in its module."""
-        alias = f"_tokenwire_{name}"
+        alias = f"_tokenwire_{function.__name__}_{name}"
 
         def rename(code: CodeType) -> CodeType:
             return code.replace(
@@ -57,10 +65,21 @@ class Patches:
         self.set(module, alias, value)
         self.set(function, "__code__", rename(function.__code__))
 
-    def when_imported(self, name: str, patch: Callable[[ModuleType], None]) -> None:
+    def wrap(self, module: ModuleType, function: Any, wrapper: Callable[..., Any]) -> FunctionType:
+        """Pass the calls of `function` to `wrapper`, after a clone of it, which this returns."""
+        stock = clone(function)
+        self.replace_body(function, _forward)
+        self.redirect(module, function, "_target", functools.partial(wrapper, stock))
+        return stock
+
+    def when_imported(self, name: str, patch: Callable[[ModuleType], object]) -> None:
         """Call `patch` on the module `name`, now or as soon as it is imported."""
-        _tokenwire_hook.after_import(name, patch)
-        self._undo.append(lambda: _tokenwire_hook.after_import(name, lambda _: None))
+        self._by_module.setdefault(name, []).append(patch)
+        _tokenwire_hook.after_import(name, self._patch_module)
         module = sys.modules.get(name)
         if module is not None and not getattr(module.__spec__, "_initializing", False):
+            patch(module)
+
+    def _patch_module(self, module: ModuleType) -> None:
+        for patch in self._by_module.get(module.__name__, ()):
             patch(module)

@@ -58,7 +58,7 @@ DETOKENIZER_SPLIT = Rules(
 
 # A router knows a message by its name, where SGLang would take a subclass for its base.
 _OPEN_TO_SUBCLASSES = ("BaseReq", "BaseBatchReq")
-_HARMLESS_WRAPPERS = ("contextlib", "tokenwire.sglang._routers")
+_HARMLESS_WRAPPERS = ("contextlib", "tokenwire.sglang._routers", "tokenwire.sglang._processes")
 
 
 def _code_lines(function: Any) -> Iterator[str]:

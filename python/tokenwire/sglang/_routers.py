@@ -14,7 +14,6 @@ from typing import Any
 
 import zmq
 
-from tokenwire._errors import EncodeError
 from tokenwire.sglang import _router_rules as rules
 from tokenwire.sglang._native_router import Flow, NativeRouter, Socket
 from tokenwire.sglang._patches import Patches
@@ -150,16 +149,9 @@ def _split_loop(transport: Transport, stock: Any, detokenizer: Any) -> Any:
         if output is not None:
             if hasattr(message, "http_worker_ipc"):
                 output.http_worker_ipc = message.http_worker_ipc
-            router.route_output(_encode_output(transport, output))
+            for frame in transport.frames_of(output):
+                router.route_output(frame)
         detokenizer.soft_watchdog.feed()
-
-
-def _encode_output(transport: Transport, output: Any) -> bytes:
-    """Not metered, since the router counts the frames that leave."""
-    try:
-        return transport.callbacks.core.encode(output)
-    except EncodeError as error:
-        return transport.encode_damaged(output, None, error)
 
 
 # SGLang starts these two coroutines on an event loop that has a thread to itself. One native

@@ -1,22 +1,23 @@
-"""Sending and receiving inside SGLang, where an error must not stop the server.
+"""Sending and receiving inside SGLang, where every request must end and the server must live.
 
-An exception in the scheduler's loop ends it, and a dropped batch hangs every request in it. So
-outputs are sent with their bad values replaced, and bad frames are dropped.
+What cannot be encoded or decoded becomes a failure notice for each request that it names. Only a
+sender that has a caller of its own, the tokenizer above all, gets an exception.
 """
 
-import copy
-import logging
-import math
+import collections
+import functools
+import sys
 import time
-from collections.abc import Awaitable
+from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
 import zmq
 
-from tokenwire import _settings
+from tokenwire import _core, _settings
 from tokenwire._errors import DecodeError, EncodeError
-from tokenwire._stats import DROPPED, REPLACED, Counters
+from tokenwire._stats import DROPPED, Counters
+from tokenwire._transport import _pool
 from tokenwire._transport._frames import (
     NOBLOCK,
     async_receive_frame,
@@ -25,95 +26,123 @@ from tokenwire._transport._frames import (
     receive_frame,
     send_frame,
 )
+from tokenwire.sglang import _batches
 from tokenwire.sglang._callbacks import SGLangCallbacks
+from tokenwire.sglang._failures import Failures, is_notice, subjects_of
 
-logger = logging.getLogger("tokenwire")
-
-_DROPPED = object()
+_NOTHING = object()
 _ARRAY_HEADS = frozenset((*range(0x90, 0xA0), 0xDC, 0xDD))
-_REASON_FIELDS = ("message", "error_message", "error")
+_SPARE_DEPTH = 16  # for what a scheduler puts around the values of a request
 
 
 class Transport:
-    EncodeError = EncodeError
-
     def __init__(self, io_struct: ModuleType, mode: _settings.Mode) -> None:
+        self.io_struct: Any = io_struct
         self.native = mode == "native"
         self.PickleWrapper = io_struct.PickleWrapper
         self.counters = Counters(_settings.stats_folder(), mode)
+        self.failures = Failures(io_struct, self.counters)
         self.callbacks = SGLangCallbacks(io_struct, self.counters, native=self.native)
         self.encode = self.counters.meter_encode(self.callbacks.core.encode)
         self.decode = self.counters.meter_decode(self.callbacks.core.decode)
         self.unwrap_object_fields = self.callbacks.unwrap_object_fields
-        self._requests = {
-            cls
-            for name, cls in vars(io_struct).items()
-            if "Tokenized" in name and isinstance(cls, type)
-        }
-        self._last_received = 0  # its id
+        self._encode_to_send = self.encode if self.native else self._encode_stock
+        self._notices: collections.deque[Any] = collections.deque()  # for the reader of outputs
+
+    @functools.cached_property
+    def roomy(self) -> SGLangCallbacks:
+        """For what no limit may stop: a notice, or a request that a scheduler has admitted."""
+        return SGLangCallbacks(
+            self.io_struct,
+            self.counters,
+            native=self.native,
+            max_frame=sys.maxsize,
+            max_depth=_settings.max_depth() + _SPARE_DEPTH,
+        )
 
     def unwrap(self, wrapper: Any) -> Any:
         return self.callbacks.open_pickle(wrapper.data, "unwrap_from_pickle")
 
+    # Sending
+
     def send(self, socket: Any, obj: Any, flags: int) -> Any:
         """On an asyncio socket this returns pyzmq's future, which SGLang's tokenizer watches."""
-        return send_frame(socket, self._frame_for(socket, obj), flags)
-
-    def async_send(self, socket: Any, obj: Any, flags: int) -> Awaitable[None]:
-        return async_send_frame(socket, self._frame_for(socket, obj), flags)
-
-    def _frame_for(self, socket: Any, obj: Any) -> bytes:
-        # Only a router sends on a request that it has just received, and it has no more use for
-        # the request's pooled buffers.
-        destination = socket, id(obj) == self._last_received and type(obj) in self._requests
-        self._last_received = 0
         try:
-            return self.encode(obj, destination)
+            frame = self._encode_to_send(obj, socket)
         except EncodeError as error:
-            return self.encode_damaged(obj, destination, error)
+            frames = self._salvage(obj, socket, error)
+        else:
+            return send_frame(socket, frame, flags)
+        return [None, *(send_frame(socket, frame, flags) for frame in frames)][-1]
 
-    def encode_damaged(self, obj: Any, destination: object, error: Exception) -> bytes:
-        """Encode an output or a reply that has bad values. For a request, raise `error`."""
-        name = type(obj).__name__
-        if not name.endswith(("Output", "AbortReq", "Metrics")):
+    async def async_send(self, socket: Any, obj: Any, flags: int) -> None:
+        for frame in self.frames_of(obj, socket):
+            await async_send_frame(socket, frame, flags)
+
+    def frames_of(self, obj: Any, socket: Any = None) -> list[bytes]:
+        """What to send for `obj`, in order. With `socket`, large buffers may go by the pool."""
+        try:
+            return [self._encode_to_send(obj, socket)]
+        except EncodeError as error:
+            return self._salvage(obj, socket, error)
+
+    def _encode_stock(self, obj: Any, socket: Any) -> bytes:
+        """Pickle wraps any class, and the receiver would refuse the whole batch for one row's."""
+        info: Any = getattr(obj, "customized_info", None)
+        if type(info) is self.PickleWrapper:
+            place = f"{type(obj).__name__}.customized_info"
+            try:
+                self.callbacks.load_pickles([info.data], place)
+            except DecodeError as error:
+                raise EncodeError(f"{place}: {error}") from None
+        return self.encode(obj, socket)
+
+    def _salvage(self, obj: Any, socket: Any, error: EncodeError) -> list[bytes]:
+        if is_notice(obj):
+            return [self.roomy.core.encode(obj)]
+        name = type(getattr(obj, "payload", obj)).__name__  # an elastic scheduler wraps its replies
+        has_caller = not (self.failures.relays or name.endswith(("Output", "Metrics")))
+        if _is_lockstep(socket) or (has_caller and _batches.size_of(obj) < 2):
             raise error
-        reply = getattr(obj, "payload", obj)  # an elastic scheduler wraps its replies
-        if hasattr(reply, "success"):
-            logger.error("%s is sent as a failure: %s", name, error)
-            obj = _as_failure(obj, f"the reply could not be encoded: {error}")
 
-        errors: list[Exception] = []
-        while True:
+        frames: list[bytes] = []
+        for part, result in self._encode_in_parts(obj, socket, error):
+            if isinstance(result, bytes):
+                frames.append(result)
+            elif has_caller:
+                for frame in frames:
+                    _pool.discard_frame(frame)
+                raise result
+            elif _batches.has_rows(part):
+                notices = self.failures.notices(name, [_batches.subject_of_row(part)], result)
+                frames += map(self.roomy.core.encode, notices)
+            elif hasattr(part, "rid") or hasattr(part, "batch"):
+                self.failures.send_back(self.failures.notices(name, subjects_of(part), result))
+            else:
+                self.failures.drop(f"a {name}", result)
+        return frames
+
+    def _encode_in_parts(
+        self, obj: Any, socket: Any, error: EncodeError
+    ) -> Iterator[tuple[Any, bytes | EncodeError]]:
+        """Halve `obj` until each part has a frame, or is a single request or row with an error."""
+        if _batches.size_of(obj) < 2:
+            yield obj, error
+            return
+        for half in _batches.halves(obj, self.PickleWrapper):
             try:
-                frame: bytes = self.encode(obj, destination, errors)
-                break
-            except EncodeError as refusal:  # no one value is at fault: the frame is too large
-                obj = self._without_largest_field(obj, refusal)
-                errors = [refusal]
-        self.counters.values[REPLACED] += len(errors)
-        if errors:
-            logger.error("%s is sent with None for %d value(s): %s", name, len(errors), errors[0])
-        return frame
+                yield half, self._encode_to_send(half, socket)
+            except EncodeError as refusal:
+                yield from self._encode_in_parts(half, socket, refusal)
 
-    def _without_largest_field(self, obj: Any, refusal: Exception) -> Any:
-        def size(name: str) -> float:
-            try:
-                return len(self.callbacks.core.encode(getattr(obj, name)))
-            except EncodeError:
-                return math.inf
-
-        fields = obj.__struct_fields__[2:]  # after the ids and the routes
-        payload = [name for name in fields if getattr(obj, name) is not None]
-        if not payload or not self.native:
-            raise refusal
-        smaller = copy.copy(obj)
-        setattr(smaller, max(payload, key=size), None)
-        return smaller
+    # Receiving
 
     def receive(self, socket: Any, flags: int) -> Any:
+        if self._notices and socket.underlying == self.failures.outputs_socket:
+            return self._notices.popleft()
         start = time.monotonic()
         message = self._read(socket, receive_frame(socket, flags))
-        while message is _DROPPED:
+        while message is _NOTHING:
             timeout = None if int(flags) & NOBLOCK else milliseconds_left(socket, start)
             if timeout is not None and not (timeout and socket.poll(timeout)):
                 raise zmq.Again
@@ -121,9 +150,11 @@ class Transport:
         return message
 
     async def async_receive(self, socket: Any, flags: int) -> Any:
+        if self._notices and socket.underlying == self.failures.outputs_socket:
+            return self._notices.popleft()
         start = time.monotonic()
-        message = _DROPPED
-        while message is _DROPPED:
+        message = _NOTHING
+        while message is _NOTHING:
             message = self._read(socket, await async_receive_frame(socket, flags, start))
         return message
 
@@ -133,30 +164,37 @@ class Transport:
         except DecodeError as error:
             if _is_lockstep(socket):
                 raise
-            return self._drop(frame, error)
+            return self._lose(socket, frame, error)
         if frame[0] not in _ARRAY_HEADS and not _is_lockstep(socket):
-            return self._drop(frame, f"a bare {type(message).__name__} is not a message")
-        self._last_received = id(message)
+            return self._lose(socket, frame, f"a bare {type(message).__name__} is not a message")
         return message
 
-    def _drop(self, frame: bytes, reason: object) -> object:
+    def _lose(self, socket: Any, frame: bytes, cause: object) -> object:
+        """End the requests that the frame names. Returns what the socket's reader gets for it."""
+        failures = self.failures
+        name, subjects = _core.subjects_of(frame)
+        is_known = name is not None and self.callbacks.catalog.find_messages(name)
+        if name is None or not any(rid or is_known for rid, _ in subjects):
+            failures.drop(f"a frame of {len(frame)} bytes", cause)
+            return _NOTHING
+
         self.counters.values[DROPPED] += 1
-        logger.error("dropped a frame of %d bytes: %s", len(frame), reason)
-        return _DROPPED
+        notices = failures.notices(name, subjects, f"a {name} could not be decoded: {cause}")
+        if name.startswith("RpcReq") and socket.type == zmq.DEALER:  # the Engine's own socket
+            reply = self.io_struct.RpcReqOutput(success=False, message=notices[0].abort_message)
+            if name == "RpcReqOutput":
+                return reply
+            self.send(socket, reply, 0)
+        elif socket.underlying == failures.outputs_socket and (
+            notices[0].rid or not failures.relays
+        ):
+            self._notices += notices
+            return self._notices.popleft()
+        else:
+            failures.send_back(notices)
+        return _NOTHING
 
 
 def _is_lockstep(socket: Any) -> bool:
-    """REQ and REP sockets cannot receive twice in a row."""
+    """REQ and REP sockets must send and receive by turns, so neither step can be left out."""
     return getattr(socket, "type", None) in (zmq.REQ, zmq.REP)
-
-
-def _as_failure(reply: Any, reason: str) -> Any:
-    failure = copy.copy(reply)
-    if not hasattr(reply, "success"):
-        failure.payload = _as_failure(reply.payload, reason)
-        return failure
-    failure.success = False
-    for name in _REASON_FIELDS:
-        if hasattr(failure, name):
-            setattr(failure, name, reason)
-    return failure

@@ -1,0 +1,202 @@
+"""Requests from one scheduler rank to the others, with no pickle.
+
+SGLang's functions still move the bytes; their `pickle` is a `Ranks`. Each request of a step has a
+frame of its own, which no limit binds, so a request that was admitted always fits. The ranks must
+run the same requests, so they agree to leave out any that one of them could not read.
+"""
+
+import array
+import dataclasses
+import hashlib
+import inspect
+import itertools
+from collections.abc import Callable
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+from tokenwire import _settings
+from tokenwire._errors import DecodeError, EncodeError
+from tokenwire.sglang._failures import subjects_of
+from tokenwire.sglang._patches import Patches, clone
+from tokenwire.sglang._transport import Transport
+
+_PROCESS_GROUP = ("sglang.srt.utils.common", "sglang.srt.utils.process_group")  # one or the other
+_RECEIVER = "sglang.srt.managers.scheduler_components.request_receiver"
+# It broadcasts objects of its own, which are no part of a request, and so keeps its pickles.
+_CACHE = "sglang.srt.mem_cache.hybrid_cache.hybrid_cache_controller"
+
+# A step is this byte, which msgpack never uses; the number of frames and their sizes; the frames.
+_STEP = b"\xc1"
+_SIZE = "Q"
+
+
+class _Step(list[Any]):
+    """The messages of one broadcast. Its sender has their frames, and a receiver its failures."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.frames: list[bytes] = []
+        self.unread: dict[int, str] = {}
+
+
+@dataclasses.dataclass(frozen=True)
+class _Group:
+    handle: Any
+    rank: int
+    leader: int
+
+
+class Ranks:
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+        self._messages = transport.io_struct.BaseReq, transport.io_struct.BaseBatchReq
+        self.plain_broadcast: Any = None  # SGLang's, with this as its pickle
+
+    def _encode(self, value: object) -> bytes:
+        return self._transport.counters.meter_encode(self._transport.roomy.core.encode)(value)
+
+    def _decode(self, frame: memoryview) -> Any:
+        return self._transport.counters.meter_decode(self._transport.roomy.core.decode)(frame)
+
+    def _is_step(self, data: object) -> bool:
+        return type(data) is list and all(isinstance(item, self._messages) for item in data)
+
+    def dumps(self, data: Any) -> bytes:
+        if isinstance(data, _Step):
+            frames = data.frames
+        elif self._is_step(data):
+            frames = list(map(self._encode, data))
+        else:
+            return self._encode(data)
+        return b"".join([_STEP, array.array(_SIZE, [len(frames), *map(len, frames)]), *frames])
+
+    def loads(self, data: bytes) -> Any:
+        view = memoryview(data)
+        if not data.startswith(_STEP):
+            return self._decode(view)
+        width = array.array(_SIZE).itemsize
+        (count,) = view[1 : 1 + width].cast("Q")
+        start = 1 + width * (1 + count)
+        ends = itertools.accumulate(view[1 + width : start].cast("Q"), initial=start)
+        step = _Step()
+        for index, (first, end) in enumerate(itertools.pairwise(ends)):
+            try:
+                step.append(self._decode(view[first:end]))
+            except DecodeError as error:
+                step.append(None)
+                step.unread[index] = str(error)
+        return step
+
+    def relay(self, stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """To the next pipeline stage. It cannot leave out what the stage before has queued."""
+        result = stock(*args, **kwargs)
+        if isinstance(result, _Step) and result.unread:
+            raise DecodeError(f"the pipeline's stages disagree: {min(result.unread.values())}")
+        return list(result) if isinstance(result, _Step) else result
+
+    def broadcast(self, send: Callable[[Any], Any], data: Any, group: _Group) -> Any:
+        if group.rank == group.leader and data and self._is_step(data):
+            data = self._pack(data) or []
+        step = send(data)
+        if not isinstance(step, _Step):
+            return step
+        unread = self._pool_failures(step.unread, group)
+        if group.rank == group.leader:
+            for index, cause in unread.items():
+                self._fail(step[index], cause)
+        return [message for index, message in enumerate(step) if index not in unread]
+
+    def _pack(self, messages: list[Any]) -> _Step:
+        step = _Step()
+        for message in messages:
+            try:
+                step.frames.append(self._encode(message))
+            except EncodeError as error:
+                self._fail(message, f"it could not be encoded for the other ranks: {error}")
+            else:
+                step.append(message)
+        return step
+
+    def _pool_failures(self, own: dict[int, str], group: _Group) -> dict[int, str]:
+        """What any rank could not read. It takes one small collective when that is nothing."""
+        import torch
+
+        unread: dict[int, str] = {}
+        while True:
+            last = torch.tensor([-1 if own.keys() <= unread.keys() else group.rank])
+            torch.distributed.all_reduce(last, torch.distributed.ReduceOp.MAX, group.handle)
+            if (rank := int(last)) < 0:
+                return unread
+            (theirs,) = self.plain_broadcast([own], group.rank, group.handle, rank)
+            unread |= {i: f"rank {rank} could not decode it: {why}" for i, why in theirs.items()}
+
+    def _fail(self, message: Any, cause: str) -> None:
+        failures, name = self._transport.failures, type(message).__name__
+        failures.send_back(failures.notices(name, subjects_of(message), f"{name}: {cause}"))
+
+
+def check_stages_agree(transport: Transport, group: Any) -> None:
+    """Refuse to start unless each pipeline stage can read whatever the one before it relays."""
+    import torch
+
+    registry = transport.callbacks.registry
+    layouts = {
+        registry.bind_class(cls).fingerprint for cls in transport.callbacks.catalog.messages()
+    }
+    rules = repr((sorted(layouts), sorted(_settings.allowed_classes()), _settings.max_depth()))
+    digest = int.from_bytes(hashlib.sha256(rules.encode()).digest()[:7], "little")
+    extremes = torch.tensor([digest, -digest])
+    torch.distributed.all_reduce(extremes, torch.distributed.ReduceOp.MAX, group)
+    if int(extremes.sum()):
+        raise RuntimeError(
+            "tokenwire: the pipeline's stages differ in their release of SGLang, "
+            "in TOKENWIRE_ALLOW or in TOKENWIRE_MAX_DEPTH"
+        )
+
+
+def replace(transport: Transport, patches: Patches) -> None:
+    ranks = Ranks(transport)
+    with_pickle = SimpleNamespace()
+
+    def take(module: ModuleType, name: str, body: Callable[..., Any]) -> Any:
+        """Give `body` the calls of a function, and that function as its first argument."""
+        function = vars(module).get(name)
+        if not inspect.isfunction(function) or function.__module__ != module.__name__:
+            return None
+        setattr(with_pickle, name, clone(function))
+        patches.redirect(module, function, "pickle", ranks)
+        return patches.wrap(module, function, body)
+
+    def broadcast(
+        stock: Any,
+        data: Any,
+        rank: int,
+        dist_group: Any = None,
+        src: int = 0,
+        *rest: Any,
+        **more: Any,
+    ) -> Any:
+        def send(step: Any) -> Any:
+            return stock(step, rank, dist_group, src, *rest, **more)
+
+        return ranks.broadcast(send, data, _Group(dist_group, rank, src))
+
+    def via_exchange(stock: Any, recv_reqs: Any, *, tp_group: Any, **more: Any) -> Any:
+        def send(step: Any) -> Any:
+            return stock(step, tp_group=tp_group, **more)
+
+        group = _Group(tp_group.cpu_group, tp_group.rank, tp_group.ranks[0])
+        return ranks.broadcast(send, recv_reqs, group)
+
+    def process_group(module: ModuleType) -> None:
+        ranks.plain_broadcast = take(module, "broadcast_pyobj", broadcast) or ranks.plain_broadcast
+        take(module, "point_to_point_pyobj", ranks.relay)
+
+    def cache(module: ModuleType) -> None:
+        if "broadcast_pyobj" in vars(module):
+            patches.set(module, "broadcast_pyobj", with_pickle.broadcast_pyobj)
+
+    for name in _PROCESS_GROUP:
+        patches.when_imported(name, process_group)
+    patches.when_imported(_RECEIVER, lambda m: take(m, "_broadcast_via_exchange", via_exchange))
+    patches.when_imported(_CACHE, cache)
