@@ -216,6 +216,12 @@ static bool fill(tw_unpickler *u, tw_node_kind kind, size_t count)
     return extend(u, target, u->stack.items + u->stack.count, count);
 }
 
+/* Notes the value on top of the stack, which names something outside the pickle. */
+static bool note_name(tw_unpickler *u)
+{
+    return extend(u, &u->named, &u->stack.items[u->stack.count - 1], 1);
+}
+
 static bool load_global(tw_unpickler *u)
 {
     tw_node **names = peek(u, 2);
@@ -223,7 +229,7 @@ static bool load_global(tw_unpickler *u)
         return false;
     if (names[0]->kind != TW_NODE_STR || names[1]->kind != TW_NODE_STR)
         return MALFORMED(u, "a global's module and name must be strings");
-    return gather(u, TW_NODE_GLOBAL, 2);
+    return gather(u, TW_NODE_GLOBAL, 2) && note_name(u);
 }
 
 static bool load_global_by_lines(tw_unpickler *u)
@@ -278,7 +284,8 @@ static bool recall(tw_unpickler *u, uint64_t index)
 {
     if (index >= u->memo.count)
         return MALFORMED(u, "memo index %" PRIu64 " was never stored", index);
-    return push(u, u->memo.items[index]);
+    tw_node *node = u->memo.items[index];
+    return push(u, node) && (node->kind != TW_NODE_GLOBAL || note_name(u));
 }
 
 /* The machine */
@@ -328,7 +335,7 @@ static bool run(tw_unpickler *u, unsigned opcode)
 
     case TW_OP_GLOBAL:           return load_global_by_lines(u);
     case TW_OP_STACK_GLOBAL:     return load_global(u);
-    case TW_OP_BINPERSID:        return gather(u, TW_NODE_PERSISTENT, 1);
+    case TW_OP_BINPERSID:        return gather(u, TW_NODE_PERSISTENT, 1) && note_name(u);
     case TW_OP_REDUCE:           return load_call(u, TW_NODE_CALL, 2);
     case TW_OP_NEWOBJ:           return load_call(u, TW_NODE_NEW, 2);
     case TW_OP_NEWOBJ_EX:        return load_call(u, TW_NODE_NEW, 3);
@@ -394,5 +401,5 @@ tw_node *tw_unpickle(tw_unpickler *u)
 void tw_unpickler_reset(tw_unpickler *u)
 {
     tw_arena_reset(&u->arena);
-    u->stack = u->memo = u->calls = (tw_node){0};
+    u->stack = u->memo = u->calls = u->named = (tw_node){0};
 }

@@ -14,6 +14,7 @@ typedef struct tw_unpickler {
     tw_node stack; /* a list in which NULL is a mark */
     tw_node memo;  /* a list */
     tw_node calls; /* a list of every call met, even one whose result is thrown away */
+    tw_node named; /* a list of the globals and persistent ids met, with an item for each use */
 } tw_unpickler;
 
 /* Borrows `input` and `error` until the reset. */
