@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "convert/converter.h"
+#include "convert/datetime.h"
 #include "convert/embedded.h"
 #include "convert/to_pickle.h"
 
@@ -216,13 +217,23 @@ static TW_NOINLINE bool convert_buffer(tw_converter *c, const tw_type *type, con
     return true;
 }
 
+/* Of all objects, a stock peer reads only a datetime that has an offset as what it is. */
+static TW_NOINLINE bool write_timestamp(tw_converter *c, const tw_view *view)
+{
+    tw_datetime time;
+    if (!tw_view_datetime(view, &time) || !time.has_date || !time.has_offset)
+        return false;
+    tw_write_timestamp(c->out, &time);
+    return true;
+}
+
 /* An object of no type of the schema, or any struct in a draft. */
 static bool convert_object(tw_converter *c, const tw_type *type, const tw_view *view)
 {
     if (tw_must_fit(c) && !type->open && !tw_has_option(type, TW_KIND_CLASS))
         return tw_convert_mismatch(c, type, view);
     if (c->mode == TW_CONVERT_STOCK)
-        return tw_not_for_stock(c, view->name);
+        return write_timestamp(c, view) || tw_not_for_stock(c, view->name);
     tw_write_form(c->out, TW_FORM_OBJECT, 2);
     if (!view->type) {
         tw_write_str(c->out, view->name);

@@ -5,6 +5,7 @@
 #include "convert/convert.h"
 #include "convert/from_pickle.h"
 #include "message/view.h"
+#include "wire/datetime.h"
 
 enum {
     /* A failure can cost as much as the whole message, and only the first is reported. */
@@ -127,8 +128,12 @@ static void write_shm_pointer(tw_message *m, tw_span content, tw_writer *w)
 static void open_extension(tw_message *m, tw_sealed *sealed, tw_error *error)
 {
     tw_writer w = tw_expansion_writer(m->schema, sealed->content.size, error);
+    tw_datetime time;
     if (sealed->ext_type == TW_EXT_SHM_POINTER) {
         write_shm_pointer(m, sealed->content, &w);
+    } else if (sealed->ext_type == TW_EXT_TIMESTAMP &&
+               tw_unpack_timestamp(sealed->content, &time)) {
+        tw_write_datetime(&w, &time);
     } else {
         begin_object(&w, "msgspec.msgpack.Ext");
         tw_write_length(&w, TW_ARRAY, 2);

@@ -4,6 +4,7 @@
 
 #include "base/base64.h"
 #include "convert/json/json.h"
+#include "convert/json/textual.h"
 #include "message/builder.h"
 
 #define BAD(p, ...) TW_FAIL((p)->out->error, TW_ERR_MALFORMED, 0, __VA_ARGS__)
@@ -74,26 +75,6 @@ static bool draft_float(const parser *p, tw_span text)
     return true;
 }
 
-/* `bytes` are two's complement, and there are more than eight. */
-static void write_integer(tw_writer *w, const uint8_t *bytes, size_t size)
-{
-    const size_t word = sizeof(uint64_t);
-    bool negative = bytes[size - 1] & 0x80;
-    uint8_t sign = negative ? 0xff : 0;
-    while (size > word && bytes[size - 1] == sign && (bytes[size - 2] & 0x80) == (sign & 0x80))
-        size--;
-    uint64_t low;
-    memcpy(&low, bytes, word);
-    if (size == word) {
-        tw_write_int(w, (int64_t)low);
-    } else if (size == word + 1 && bytes[word] == 0) {
-        tw_write_uint(w, low);
-    } else {
-        tw_write_form(w, TW_FORM_BIGINT, 1);
-        tw_write_bin(w, (tw_span){bytes, size});
-    }
-}
-
 static bool draft_integer(const parser *p, const char *text)
 {
     static const char digits[] = "0123456789abcdef";
@@ -114,7 +95,7 @@ static bool draft_integer(const parser *p, const char *text)
         bytes[i] = (uint8_t)carry;
         carry >>= 8;
     }
-    write_integer(p->out, bytes, size);
+    tw_draft_integer(p->out, bytes, size);
     free(bytes);
     return true;
 }
@@ -259,6 +240,8 @@ static bool draft_object(const parser *p, const tw_type *type, json_t *object)
 /* jansson bounds the depth. */
 static bool draft_value(const parser *p, const tw_type *type, json_t *json)
 {
+    if (tw_draft_textual(type, json, p->out))
+        return p->out->error->status == TW_OK;
     if (json_is_object(json))
         return draft_object(p, type, json);
     if (json_is_array(json))

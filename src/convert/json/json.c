@@ -1,4 +1,8 @@
 #include <errno.h>
+#include <float.h>
+#include <locale.h>
+#include <math.h>
+#include <stdlib.h>
 
 #include "convert/json/json.h"
 
@@ -44,11 +48,42 @@ json_t *tw_json_parse(tw_span text, tw_error *error)
     return json;
 }
 
-static int append(const char *text, size_t size, void *writer)
+/* The fewest digits that read back as `value`. */
+static void write_real(tw_writer *w, double value)
 {
-    tw_writer *w = writer;
-    tw_write_raw(w, (tw_span){(const uint8_t *)text, size});
-    return w->error->status == TW_OK ? 0 : -1;
+    char text[48];
+    for (int digits = isnormal(value) ? DBL_DIG : 1;; digits++) {
+        (void)snprintf(text, sizeof text, "%.*g", digits, value);
+        /* More numbers round to a power of two from above than from below: aim at their middle. */
+        if (digits == DBL_DIG + 1 && strtod(text, NULL) != value)
+            (void)snprintf(text, sizeof text, "%.*Lg", digits, value * (1 + 0x1p-55L));
+        if (digits == DBL_DECIMAL_DIG || strtod(text, NULL) == value)
+            break;
+    }
+    tw_write_raw(w, tw_span_of(text));
+    tw_write_raw(w, tw_span_of(strpbrk(text, ".e") ? "" : ".0"));
+}
+
+typedef struct sink {
+    tw_writer out;
+    bool in_string;
+} sink;
+
+/* jansson gives a number, and each quote around a string, as a piece of its own. It gives every
+ * real 17 digits, which makes 0.69999999999999996 of 0.7. */
+static int append(const char *text, size_t size, void *user)
+{
+    sink *s = user;
+    char number[32] = "";
+    s->in_string ^= size == 1 && *text == '"';
+    if (!s->in_string && size > DBL_DIG && size < sizeof number &&
+        (*text == '-' || (*text >= '0' && *text <= '9')))
+        memcpy(number, text, size);
+    if (strpbrk(number, ".e"))
+        write_real(&s->out, strtod(number, NULL));
+    else
+        tw_write_raw(&s->out, (tw_span){(const uint8_t *)text, size});
+    return s->out.error->status == TW_OK ? 0 : -1;
 }
 
 char *tw_json_print(json_t *json, unsigned flags, tw_error *error)
@@ -56,12 +91,35 @@ char *tw_json_print(json_t *json, unsigned flags, tw_error *error)
     size_t options = JSON_ENCODE_ANY | (flags & TW_JSON_PRETTY ? JSON_INDENT(2) : JSON_COMPACT) |
                      (flags & TW_JSON_ASCII ? JSON_ENSURE_ASCII : 0);
     /* Not json_dumps, whose memory comes from whichever allocator the program gave jansson. */
-    tw_writer w = tw_writer_on_heap(SIZE_MAX / 2, error);
-    if (!json || json_dump_callback(json, append, &w, options) != 0 || append("", 1, &w) != 0)
+    sink s = {.out = tw_writer_on_heap(SIZE_MAX / 2, error)};
+    const locale_t plain = newlocale(LC_ALL_MASK, "C", NULL), own = uselocale(plain);
+    if (!json || json_dump_callback(json, append, &s, options) != 0 || append("", 1, &s) != 0)
         (void)TW_NO_MEMORY(error);
+    (void)uselocale(own);
+    if (plain)
+        freelocale(plain);
     json_decref(json);
     if (error->status == TW_OK)
-        return (char *)w.start;
-    tw_free(w.start);
+        return (char *)s.out.start;
+    tw_free(s.out.start);
     return NULL;
+}
+
+void tw_draft_integer(tw_writer *w, const uint8_t *bytes, size_t size)
+{
+    const size_t word = sizeof(uint64_t);
+    bool negative = bytes[size - 1] & 0x80;
+    uint8_t sign = negative ? 0xff : 0;
+    while (size > word && bytes[size - 1] == sign && (bytes[size - 2] & 0x80) == (sign & 0x80))
+        size--;
+    uint64_t low;
+    memcpy(&low, bytes, word);
+    if (size == word) {
+        tw_write_int(w, (int64_t)low);
+    } else if (size == word + 1 && bytes[word] == 0) {
+        tw_write_uint(w, low);
+    } else {
+        tw_write_form(w, TW_FORM_BIGINT, 1);
+        tw_write_bin(w, (tw_span){bytes, size});
+    }
 }

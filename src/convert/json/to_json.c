@@ -7,6 +7,7 @@
 
 #include "base/base64.h"
 #include "convert/json/json.h"
+#include "convert/json/textual.h"
 #include "message/view.h"
 
 typedef struct printer {
@@ -195,6 +196,14 @@ static json_t *print_struct(printer *p, const tw_view *view, bool with_type)
     return json;
 }
 
+static json_t *print_object(printer *p, const tw_type *type, const tw_view *view)
+{
+    json_t *json = tw_json_of_textual(type, view);
+    return json ? json
+                : json_pack("{soso}", "$class", string_of(view->name), "$state",
+                            print_value(p, p->any, view->inner));
+}
+
 static TW_NOINLINE json_t *print_buffer(const tw_type *type, const tw_view *view)
 {
     tw_buffer buffer;
@@ -245,8 +254,7 @@ static json_t *print_value(printer *p, const tw_type *type, tw_value value)
         return print_struct(p, &view, !declared || view.type != declared);
     }
     if (view.kind == TW_VALUE_OBJECT)
-        return json_pack("{soso}", "$class", string_of(view.name), "$state",
-                         print_value(p, p->any, view.inner));
+        return print_object(p, type, &view);
     tw_fail_absent(value, p->error);
     return NULL;
 }
