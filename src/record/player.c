@@ -50,18 +50,29 @@ static bool opens_recording(const uint32_t *length)
     return memcmp(length, TW_RECORDING_MAGIC, sizeof *length) == 0;
 }
 
+static bool skip_frame(tw_player *p, size_t size, tw_error *error)
+{
+    tw_error cause = {0};
+    for (size_t left = size, part; left > 0; left -= part) {
+        part = left < FIRST_CAPACITY ? left : FIRST_CAPACITY;
+        if (!fill_buffer(p, part, &cause))
+            return FAIL(p, error, TW_ERR_LIMIT,
+                        "a frame of %zu bytes is over the limit of %zu, and %s", size, p->max_frame,
+                        cause.message);
+    }
+    return true;
+}
+
 static bool read_body(tw_player *p, const tw_entry_head *head, tw_entry *entry, tw_error *error)
 {
-    const size_t limit = TW_DEFAULT_LIMITS.max_frame;
-    if (head->data_size > limit)
-        return FAIL(p, error, TW_ERR_LIMIT, "a frame of %" PRIu32 " bytes is over the limit of %zu",
-                    head->data_size, limit);
-    if (!fill_buffer(p, (size_t)head->label_size + head->data_size, error))
+    const size_t size = (size_t)head->label_size + head->data_size;
+    *entry = (tw_entry){(tw_entry_kind)head->kind, head->time, .data.size = head->data_size};
+    if (head->kind != TW_ENTRY_SOURCE && head->data_size > p->max_frame)
+        return skip_frame(p, size, error);
+    if (!fill_buffer(p, size, error))
         return false;
-    *entry = (tw_entry){(tw_entry_kind)head->kind,
-                        head->time,
-                        {p->buffer, head->label_size},
-                        {p->buffer + head->label_size, head->data_size}};
+    entry->label = (tw_span){p->buffer, head->label_size};
+    entry->data.data = p->buffer + head->label_size;
     return true;
 }
 
@@ -130,5 +141,7 @@ bool tw_player_next(tw_player *player, tw_entry *entry, tw_error *error)
 void tw_player_reset(tw_player *player)
 {
     free(player->buffer);
-    *player = (tw_player){0};
+    player->buffer = NULL;
+    player->capacity = 0;
+    player->position = player->offset;
 }

@@ -30,10 +30,15 @@ def start(*args, **options):
     return subprocess.Popen([BINARY, *map(str, args)], **pipes | options)
 
 
-def run(*args, stdin=b"", status=0):
+def run(*args, stdin=b"", status=0, **options):
     """The finished command, whose `stderr` is text."""
     done = subprocess.run(
-        [BINARY, *map(str, args)], input=stdin, capture_output=True, timeout=120, check=False
+        [BINARY, *map(str, args)],
+        input=stdin,
+        capture_output=True,
+        timeout=120,
+        check=False,
+        **options,
     )
     done.stderr = done.stderr.decode()
     assert done.returncode == status, done.stderr
@@ -88,7 +93,7 @@ def entry(kind, milliseconds=0, data=b"", label=b"ipc://hop"):
     return struct.pack("<IHHQ", len(data), len(label), kind, time) + label + data
 
 
-def recording(*entries, process="scheduler", pid=7, version=1):
-    schema = (ROOT / "schemas/0.5.18.json").read_bytes()
+def recording(*entries, process="scheduler", pid=7, version=1, schema=None):
+    schema = schema or (ROOT / "schemas/0.5.18.json").read_bytes()
     head = b"TWR\x89\r\n\x1a\n" + struct.pack("<II", version, pid)
     return head + entry(SOURCE, 0, schema, process.encode()) + b"".join(entries)

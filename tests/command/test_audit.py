@@ -1,5 +1,10 @@
+import collections
+import datetime
+import decimal
+import json
 import os
 import pickle
+import uuid
 
 import msgspec
 import msgspec._utils
@@ -8,11 +13,14 @@ import pytest
 from .support import (
     PICKLES,
     SCHEMA,
+    SENT,
     STOCK,
     decode,
     encode,
+    entry,
     every_capture,
     join,
+    recording,
     report,
     run,
     split,
@@ -36,6 +44,13 @@ def in_a_field(data):
     wraps = [isinstance(field, list) and field[:1] == ["PickleWrapper"] for field in request]
     request[wraps.index(True)] = ["PickleWrapper", data]
     return msgspec.msgpack.encode(request)
+
+
+anywhere = pytest.mark.parametrize(
+    "place",
+    [lambda data: data, in_a_field, lambda data: msgspec.msgpack.encode(["PickleWrapper", data])],
+    ids=["frame", "field", "wrapper"],
+)
 
 
 def test_wrapped_fields_are_listed_with_classes_counts_and_bytes():
@@ -73,11 +88,7 @@ def test_native_traffic_is_clean():
     assert run("audit", *SCHEMA, stdin=join(*frames)).stdout.endswith(b"verdict: clean\n")
 
 
-@pytest.mark.parametrize(
-    "place",
-    [lambda data: data, in_a_field, lambda data: msgspec.msgpack.encode(["PickleWrapper", data])],
-    ids=["frame", "field", "wrapper"],
-)
+@anywhere
 @pytest.mark.parametrize(
     "ending", [b".", b"0N.", b")R.", b""], ids=["kept", "discarded", "called", "cut"]
 )
@@ -109,3 +120,94 @@ def test_a_pickle_that_cannot_be_read_is_never_passed():
     done = run("audit", *SCHEMA, stdin=join(in_a_field(b"\x80\x05\xff")), status=1)
     assert "time_stats" in done.stderr
     assert done.stdout.endswith(b"verdict: incomplete\n")
+
+
+V4 = b"\x80\x04"
+GETPID = b"cposix\ngetpid\n"
+STATS = b"csglang.srt.observability.req_time_stats\nAPIServerReqTimeStats\n"
+KEY = b"\x8c\x01k"
+WAYS_TO_RUN = {
+    "NEWOBJ": (
+        V4
+        + b"cbuiltins\ntuple\ncbuiltins\nmap\ncbuiltins\nstr.upper\n]"
+        + KEY
+        + b"a\x86\x81\x85\x81.",
+        ["builtins.map", "builtins.str.upper", "builtins.tuple"],
+    ),
+    "NEWOBJ_EX": (V4 + b"cbuiltins\nfilter\n)}\x92.", ["builtins.filter"]),
+    "BUILD": (V4 + b"csubprocess\nPopen\n)\x81}b.", ["subprocess.Popen"]),
+    "BUILD on a class": (V4 + b"ccollections\nOrderedDict\n}b.", ["(BUILD)"]),
+    "OBJ": (V4 + b"(" + GETPID + b"o.", ["(OBJ)", "posix.getpid"]),
+    "INST": (V4 + b"(iposix\ngetpid\n.", ["posix.getpid"]),
+    "EXT1": (V4 + b"\x82\x01.", ["(EXT1)"]),
+    "EXT2": (V4 + b"\x83..)R.", ["(EXT2)", "(REDUCE)"]),
+    "EXT4": (V4 + b"\x84\x01\0\0\0.", ["(EXT4)"]),
+    "persistent id": (V4 + KEY + b"Q.", ["(BINPERSID)"]),
+    "protocol 0": (b"cos\nsystem\n(S'a.b'\ntR.", ["(REDUCE)", "os.system"]),
+    "INST in protocol 0": (b"(S'true'\nios\nsystem\n.", ["os.system"]),
+    "after an old opcode": (V4 + b"U\x01.20" + GETPID + b")R.", ["(REDUCE)", "posix.getpid"]),
+    "computed name": (V4 + b"Vposix\nVgetpid\n\x93.", ["(STACK_GLOBAL)"]),
+    "import": (V4 + b"cthis\ns\n0N.", ["this.s"]),
+    "argument": (pickle.dumps(collections.defaultdict(os.getpid)), ["posix.getpid"]),
+    "attribute": (V4 + STATS + b")\x81}" + KEY + GETPID + b"sb.", ["posix.getpid"]),
+    "assignment": (V4 + b"cos\nenviron\n" + KEY + KEY + b"s.", ["os.environ"]),
+    "own class passed on": (
+        V4 + b"ccollections\ndefaultdict\ncsglang\nEngine\n\x94)\x810h\0\x85R.",
+        ["sglang.Engine"],
+    ),
+    "own class with arguments": (V4 + b"csglang\nEngine\nN\x85\x81.", ["sglang.Engine"]),
+    "way out of a package": (
+        V4 + b"csglang.utils\nsubprocess.Popen\n)\x81.",
+        ["sglang.utils.subprocess.Popen"],
+    ),
+    "wrapper within": (
+        V4 + b"csglang.srt.managers.io_struct\nPickleWrapper\n)\x81.",
+        ["sglang.srt.managers.io_struct.PickleWrapper"],
+    ),
+    "loader passed on": (
+        V4 + b"ctorch.storage\n_load_from_bytes\n\x85.",
+        ["torch.storage._load_from_bytes"],
+    ),
+    "import in a storage": (
+        V4
+        + b"ctorch.storage\n_load_from_bytes\nC\x1b"
+        + V4
+        + b"cthis\ns\n."
+        + (V4 + b"N.") * 4
+        + b"\x85R.",
+        ["torch.storage._load_from_bytes"],
+    ),
+    "second pickle": (pickle.dumps(1) + V4 + GETPID + b")R.", ["posix.getpid"]),
+}
+
+
+@anywhere
+@pytest.mark.parametrize(("data", "calls"), WAYS_TO_RUN.values(), ids=WAYS_TO_RUN)
+def test_every_way_to_run_something_is_reported(place, data, calls):
+    (row,) = report("audit", *SCHEMA, stdin=join(place(data)), status=4)["pickles"]
+    assert sorted(row["calls"]) == calls
+
+
+def test_plain_values_call_nothing():
+    values = [
+        datetime.datetime.now(datetime.timezone.utc),
+        decimal.Decimal(1),
+        uuid.uuid4(),
+        collections.defaultdict(list),
+    ]
+    assert (
+        report("audit", *SCHEMA, stdin=join(pickle.dumps(values)), status=3)["verdict"] == "pickles"
+    )
+
+
+def test_only_the_user_can_vouch_for_a_class(tmp_path):
+    types = {"posix.getpid": {"kind": "record", "module": "posix", "fields": []}}
+    schema = json.dumps({"format": 1, "name": "0.5.18", "buffers": "ext", "types": types}).encode()
+    stream = recording(entry(SENT, 1, V4 + GETPID + b")R."), schema=schema)
+    assert report("audit", stdin=stream, status=4)["pickles"][0]["calls"] == ["posix.getpid"]
+
+    (tmp_path / "schema.json").write_bytes(schema)
+    (row,) = report("audit", "--schema", tmp_path / "schema.json", stdin=stream, status=3)[
+        "pickles"
+    ]
+    assert row["classes"] == ["posix.getpid"]

@@ -11,7 +11,6 @@ import pytest
 
 from .support import (
     CONTROLS,
-    FULL,
     PICKLES,
     RECEIVED,
     ROOT,
@@ -178,17 +177,6 @@ def test_a_folder_of_recordings_is_merged_by_time(tmp_path):
 
 def test_a_folder_with_no_recording_is_an_error(tmp_path):
     assert "no recording" in run("decode", tmp_path, status=1).stderr
-
-
-@pytest.mark.parametrize(
-    ("tail", "warning"),
-    [(entry(SENT, 2, b"12345")[:-2], "cut short"), (bytes(99), "cut short"), (entry(FULL), "cap")],
-    ids=["crash", "zeros", "cap"],
-)
-def test_a_recording_that_ended_early_is_read_with_a_warning(tail, warning):
-    done = run("decode", stdin=recording(entry(SENT, 1, *encode(abort("a"))), tail))
-    assert rids(objects(done.stdout)) == ["a"]
-    assert warning in done.stderr
 
 
 def test_a_closed_pipe_ends_it_quietly():

@@ -146,8 +146,8 @@ def test_audit_finds_the_places_of_many_pickles_in_one_pass():
 
 def test_audit_reads_a_storage_once_however_many_calls_share_it():
     blob = b"\x80\x02N" + b"N0" * 10**5 + b"." + b"\x80\x02N." * 4
-    function = b"ctorch.storage\n_load_from_bytes\n\x940"
-    arguments = b"B" + struct.pack("<I", len(blob)) + blob + b"\x85\x940"
+    function = b"ctorch.storage\n_load_from_bytes\n\x94"
+    arguments = b"B" + struct.pack("<I", len(blob)) + blob + b"\x85\x94R0"
     frame = b"\x80\x04" + function + arguments + b"h\0h\1R0" * 10**4 + b"N."
     assert capped(BINARY, "audit", *SCHEMA, stdin=join(frame)).returncode == 3
 
@@ -155,7 +155,7 @@ def test_audit_reads_a_storage_once_however_many_calls_share_it():
 def test_pickles_that_each_keep_the_limit_cannot_pass_it_together():
     frame = native([form(PICKLE, doubling(16, b"x" * 100))] * 1000)
     assert "limit of" in capped(BINARY, "decode", *SCHEMA, stdin=join(frame)).stderr
-    assert capped(BINARY, "stats", *SCHEMA, stdin=join(frame)).returncode == 0
+    assert capped(BINARY, "stats", *SCHEMA, stdin=join(frame)).returncode == 1
 
 
 def test_one_long_id_does_not_pad_every_row_of_a_table():

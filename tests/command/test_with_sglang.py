@@ -110,7 +110,7 @@ def test_traffic_goes_on_when_the_cap_is_reached(use, connect, tmp_path, caplog)
 
     (path,) = tmp_path.iterdir()
     assert 449_000 < path.stat().st_size <= 500_000
-    assert "size cap" in run("decode", path).stderr
+    assert "size cap" in run("decode", path, status=1).stderr
     assert caplog.text.count("stops recording") == 1
 
 

@@ -25,7 +25,7 @@ def room_for(size):
 
 
 def assert_holds_the_first_messages(recording):
-    done = run("decode", recording)
+    done = run("decode", recording, status=1)
     rids = [message["rid"] for message in objects(done.stdout)]
     assert 0 < len(rids) < len(RIDS)
     assert rids == RIDS[: len(rids)]

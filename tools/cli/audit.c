@@ -14,7 +14,7 @@ static const char help[] =
     "Nothing in a pickle is run.\n"
     INPUT_HELP
     "  --json            print JSON, not a table\n\n"
-    "Exit status: 0 no pickle; 3 pickles; 4 one would call a function; 1 bad input.\n\n"
+    "Exit status: 0 no pickle; 3 pickles; 4 one would call a function; 1 some input is unread.\n\n"
     "Examples:\n"
     "  tokenwire audit --direction sent recordings/\n"
     "  tokenwire audit --schema 0.5.18 --json traffic.frames | jq '.pickles[].field'\n";
@@ -22,6 +22,7 @@ static const char help[] =
 
 typedef struct audit {
     json_t *places; /* a tally */
+    known_names known;
     json_int_t frames;
     bool has_calls;
 } audit;
@@ -56,15 +57,19 @@ static void count_pickle(audit *a, const frame *f, const tw_path *path, tw_unpic
     tally_add(row, "count", 1);
     tally_add(row, "bytes", (json_int_t)tw_reader_left(&u->input));
     json_t *calls = names_in(row, "calls");
-    survey_pickle(f->schema, u, names_in(row, "classes"), calls);
+    survey_pickles(&a->known, u, names_in(row, "classes"), calls);
     a->has_calls |= json_array_size(calls) > 0;
 }
 
 /* The pickle that a frame is, bare or in a wrapper. It needs no message, since a pickle that calls
  * things is the likeliest not to decode. */
-static tw_span whole_pickle(tw_span bytes)
+static tw_span whole_pickle(const frame *f)
 {
-    if (bytes.size > 1 && bytes.data[0] == TW_OP_PROTO)
+    const tw_span bytes = f->entry.data;
+    /* Protocols 0 and 1 have no mark but their end. */
+    if (bytes.size > 1 &&
+        (bytes.data[0] == TW_OP_PROTO ||
+         (!f->message && bytes.data[0] < TW_OP_PROTO && bytes.data[bytes.size - 1] == TW_OP_STOP)))
         return bytes;
     tw_error ignored = {0};
     tw_reader r = tw_reader_of(bytes, &ignored);
@@ -109,7 +114,7 @@ static bool count_frame(void *user, const frame *f, tw_error *error)
 {
     audit *a = user;
     a->frames++;
-    tw_span pickle = whole_pickle(f->entry.data);
+    tw_span pickle = whole_pickle(f);
     if (pickle.size > 0) {
         tw_error ignored = {0}; /* decoding has met it */
         tw_unpickler u;
@@ -148,6 +153,7 @@ int run_audit(int argc, char **argv)
     }
 
     a.places = json_object();
+    learn_names(&a.known, in.schema);
     int status = read_input(&in, argc - optind, argv + optind);
     if (a.has_calls)
         status = EXIT_CALLS;
@@ -158,5 +164,6 @@ int run_audit(int argc, char **argv)
                                "frames", a.frames, "verdict", verdict_of(status)),
                      as_json);
     json_decref(a.places);
+    forget_names(&a.known);
     return status;
 }

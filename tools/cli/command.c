@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdarg.h>
 
+#include "base/settings.h"
 #include "cli/output.h"
 
 static const char *const transports[] = {
@@ -37,6 +38,11 @@ int next_option(int argc, char **argv, const struct option *options, const char 
     return option;
 }
 
+tw_limits limits_setting(void)
+{
+    return TW_DEFAULT_LIMITS;
+}
+
 tw_schema *schema_argument(const char *release_or_path)
 {
     if (!release_or_path)
@@ -45,6 +51,7 @@ tw_schema *schema_argument(const char *release_or_path)
     tw_schema *schema = tw_schema_load(release_or_path, &error);
     if (!schema)
         exit_with_usage("%s", error.message);
+    tw_schema_set_limits(schema, limits_setting());
     return schema;
 }
 
@@ -72,12 +79,16 @@ unsigned number_argument(const char *option, const char *text, unsigned most)
     return (unsigned)number;
 }
 
-void *allocate(size_t count, size_t item_size)
+void *present(void *memory)
 {
-    void *memory = calloc(count ? count : 1, item_size ? item_size : 1);
     if (!memory) {
         complain("out of memory");
         exit(EXIT_FAILURE);
     }
     return memory;
+}
+
+void *allocate(size_t count, size_t item_size)
+{
+    return present(calloc(count ? count : 1, item_size ? item_size : 1));
 }

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <tokenwire/message.h>
 
-#include "base/base.h"
+#include "base/error.h"
 
 /* Beside EXIT_SUCCESS and EXIT_FAILURE. docs/command.md promises these numbers. */
 enum {
@@ -36,12 +36,20 @@ int next_option(int argc, char **argv, const struct option *options, const char 
 
 _Noreturn void exit_with_usage(const char *format, ...) TW_PRINTF(1, 2);
 
+/* The limits of the environment. */
+tw_limits limits_setting(void);
+
+/* It has those limits. */
 tw_schema *schema_argument(const char *release_or_path);
+
 tw_format transport_argument(const char *name);
 unsigned number_argument(const char *option, const char *text, unsigned most);
 
 /* The word that transport_argument takes. */
 const char *transport_name(tw_format format);
+
+/* Passes on the result of an allocation, unless that failed. */
+void *present(void *memory);
 
 /* Zeroed memory. */
 void *allocate(size_t count, size_t item_size);

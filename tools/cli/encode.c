@@ -22,7 +22,6 @@ static const char help[] =
 typedef struct encoding {
     const tw_schema *schema;
     tw_format format;
-    bool has_failed;
 
     FILE *file;
     const char *name;
@@ -42,10 +41,9 @@ static size_t feed(void *buffer, size_t capacity, void *user)
     return 1;
 }
 
-static void fail(encoding *e, size_t line, const char *what)
+static void fail(const encoding *e, size_t line, const char *what)
 {
-    complain("%s: line %zu: %s", e->name, line, what);
-    e->has_failed = true;
+    report_unread("%s: line %zu: %s", e->name, line, what);
 }
 
 /* Passes over white space and byte-order marks, which joined files have in their middle too.
@@ -73,8 +71,10 @@ static bool write_frame(const encoding *e, json_t *object, tw_error *error)
     size_t size;
     tw_message *message = message_from_json(e->schema, object, error);
     void *bytes = tw_encode(message, e->format, &size, error);
-    if (bytes) {
-        const uint32_t length = (uint32_t)size; /* the limit of a frame is lower */
+    if (size > UINT32_MAX) {
+        tw_error_set(error, TW_ERR_LIMIT, 0, "a .frames file cannot hold a frame of 4 GiB");
+    } else if (bytes) {
+        const uint32_t length = (uint32_t)size;
         (void)fwrite(&length, sizeof length, 1, stdout);
         (void)fwrite(bytes, 1, size, stdout);
     }
@@ -91,10 +91,8 @@ static void encode_value(encoding *e, json_t *json, size_t line)
         fail(e, line, error.message);
     for (size_t i = 0; i < json_array_size(json); i++) {
         tw_error_clear(&error);
-        if (!write_frame(e, json_array_get(json, i), &error)) {
-            complain("%s: line %zu: item %zu: %s", e->name, line, i, error.message);
-            e->has_failed = true;
-        }
+        if (!write_frame(e, json_array_get(json, i), &error))
+            report_unread("%s: line %zu: item %zu: %s", e->name, line, i, error.message);
     }
 }
 
@@ -121,8 +119,7 @@ static void encode_file(encoding *e, const char *path)
     e->name = is_stdin ? "standard input" : path;
     e->file = is_stdin ? stdin : fopen(path, "rbe");
     if (!e->file) {
-        complain("%s: %s", path, strerror(errno));
-        e->has_failed = true;
+        report_unread("%s: %s", path, strerror(errno));
         return;
     }
     encode_stream(e);
@@ -164,5 +161,5 @@ int run_encode(int argc, char **argv)
     for (int i = optind; i < argc; i++)
         encode_file(&e, argv[i]);
     tw_schema_free(schema);
-    return e.has_failed ? EXIT_FAILURE : EXIT_SUCCESS;
+    return EXIT_SUCCESS;
 }

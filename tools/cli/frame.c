@@ -77,8 +77,7 @@ bool print_frame(const frame *f, bool with_meta, tw_error *error)
         return false;
     if (with_meta)
         json_object_set_new(object, "$meta", meta_of(f));
-    print_json(object, false);
-    json_decref(object);
+    print_json(object);
     return true;
 }
 
@@ -104,5 +103,6 @@ tw_message *message_from_json(const tw_schema *schema, json_t *object, tw_error 
 
 void complain_of_frame(const frame *f, const char *what)
 {
-    complain("%s: frame %" PRIu64 " at offset %" PRIu64 ": %s", f->file, f->index, f->offset, what);
+    report_unread("%s: frame %" PRIu64 " at offset %" PRIu64 ": %s", f->file, f->index, f->offset,
+                  what);
 }

@@ -1,6 +1,7 @@
 #include "cli/input.h"
 
-#include <glob.h>
+#include <dirent.h>
+#include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,6 +11,7 @@
 
 enum {
     VOTING_FRAMES = 1000,     /* that are read to tell which schema is missing */
+    MOST_OPEN = 8,            /* files between their frames; any others are opened for each */
     PROGRESS_STEP = 16 << 20, /* bytes */
 };
 
@@ -17,10 +19,11 @@ typedef struct reading {
     const input_plan *in;
     tw_schema *schema; /* of --schema */
     fitter fitter;
-    glob_t paths;
-    source *sources; /* one for each path */
+    shelf shelf;
+    source **sources; /* those that have a frame; while they are read, a heap by its time */
+    size_t count;
     uint64_t total, done, shown;
-    bool shows_progress, has_visited, has_failed;
+    bool shows_progress, has_visited, has_warned, is_misused;
 } reading;
 
 void add_to_input(input_plan *in, int option, const char *value)
@@ -32,44 +35,6 @@ void add_to_input(input_plan *in, int option, const char *value)
 }
 
 /* Opening */
-
-/* Adds a file, or the recordings in a folder. */
-static void add_path(reading *r, const char *path)
-{
-    static const char members[] = "/*" TW_RECORDING_SUFFIX;
-    struct stat status;
-    bool is_folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-
-    /* Only what is added to the path is a pattern. A missing file is kept, to be reported. */
-    char *pattern = allocate(2 * strlen(path) + sizeof members, 1), *end = pattern;
-    for (const char *c = path; *c; c++) {
-        if (strchr("*?[\\", *c))
-            *end++ = '\\';
-        *end++ = *c;
-    }
-    if (is_folder)
-        memcpy(end, members, sizeof members);
-    int flags = (r->paths.gl_pathc ? GLOB_APPEND : 0) | (is_folder ? 0 : GLOB_NOCHECK);
-    if (glob(pattern, flags, NULL, &r->paths) != 0) {
-        complain("%s: there is no recording (*%s) to read in this folder", path,
-                 TW_RECORDING_SUFFIX);
-        r->has_failed = true;
-    }
-    free(pattern);
-}
-
-static void open_sources(reading *r, int path_count, char **paths)
-{
-    for (int i = 0; i < path_count; i++)
-        add_path(r, paths[i]);
-    if (path_count == 0)
-        add_path(r, "-");
-    r->sources = allocate(r->paths.gl_pathc, sizeof *r->sources);
-    for (size_t i = 0; i < r->paths.gl_pathc; i++) {
-        source_open(&r->sources[i], r->paths.gl_pathv[i]);
-        r->total += r->sources[i].size;
-    }
-}
 
 static bool decodes(const input_plan *in)
 {
@@ -89,33 +54,95 @@ static void suggest_schema(reading *r, source *s)
                  s->next.file);
 }
 
-/* Whether the options suit a source. If not, it says why. */
-static bool suits(reading *r, source *s)
+/* Says why the options do not suit a source, if they do not. */
+static void check_options(reading *r, source *s)
 {
     const tw_schema *own = s->next.schema;
-    if (own && r->schema && strcmp(tw_schema_name(own), tw_schema_name(r->schema)) != 0)
+    if (own && r->schema && !r->has_warned &&
+        strcmp(tw_schema_name(own), tw_schema_name(r->schema)) != 0) {
         complain("warning: %s is read by its own schema, %s", s->next.file, tw_schema_name(own));
+        r->has_warned = true;
+    }
     if (own || !s->has_next)
-        return true;
+        return;
     if (filters_origin(&r->in->chosen))
         complain("%s is no recording, so it has no process or direction", s->next.file);
     else if (decodes(r->in) && !r->schema)
         suggest_schema(r, s);
     else
-        return true;
-    return false;
+        return;
+    r->is_misused = true;
+}
+
+static void add_file(reading *r, const char *path)
+{
+    if (r->is_misused)
+        return;
+    source *s = source_open(&r->shelf, path);
+    check_options(r, s);
+    source_rest(s);
+    if (!s->has_next)
+        return;
+    if ((r->count & (r->count - 1)) == 0) /* a power of two, or none */
+        r->sources = present(reallocarray(r->sources, 2 * r->count + 1, sizeof(source *)));
+    s->rank = r->count;
+    r->sources[r->count++] = s;
+    r->total += s->size;
+}
+
+/* Also what was a recording before it was compressed or renamed, so that it can be reported. */
+static int may_be_recording(const struct dirent *member)
+{
+    return member->d_name[0] != '.' && strcasestr(member->d_name, TW_RECORDING_SUFFIX);
+}
+
+/* Adds a file, or the recordings in a folder. */
+static void add_path(reading *r, const char *path)
+{
+    struct stat status;
+    if (strcmp(path, "-") == 0 || stat(path, &status) != 0 || !S_ISDIR(status.st_mode)) {
+        add_file(r, path);
+        return;
+    }
+    struct dirent **members = NULL;
+    const int count = scandir(path, &members, may_be_recording, alphasort);
+    if (count <= 0)
+        report_unread("%s: %s", path,
+                      count ? strerror(errno)
+                            : "there is no recording (*" TW_RECORDING_SUFFIX
+                              ") to read in this folder");
+    for (int i = 0; i < count; i++) {
+        char member[PATH_MAX + NAME_MAX + 2];
+        (void)snprintf(member, sizeof member, "%s/%s", path, members[i]->d_name);
+        if (is_named_as_recording(member))
+            add_file(r, member);
+        else
+            report_unread("%s is not read, since its name does not end in %s", member,
+                          TW_RECORDING_SUFFIX);
+        free(members[i]);
+    }
+    free(members);
 }
 
 /* Reading */
 
-static source *earliest_source(const reading *r)
+static bool is_earlier(const source *a, const source *b)
 {
-    source *earliest = NULL;
-    for (source *s = r->sources; s < r->sources + r->paths.gl_pathc; s++) {
-        if (s->has_next && (!earliest || s->next.entry.time < earliest->next.entry.time))
-            earliest = s;
+    const uint64_t left = a->next.entry.time, right = b->next.entry.time;
+    return left != right ? left < right : a->rank < b->rank;
+}
+
+/* Moves a source down the heap to its place. */
+static void sink(reading *r, size_t at)
+{
+    for (size_t child; (child = 2 * at + 1) < r->count; at = child) {
+        child += child + 1 < r->count && is_earlier(r->sources[child + 1], r->sources[child]);
+        source *s = r->sources[at];
+        if (is_earlier(s, r->sources[child]))
+            return;
+        r->sources[at] = r->sources[child];
+        r->sources[child] = s;
     }
-    return earliest;
 }
 
 static tw_message *decode(reading *r, frame *f, tw_error *error)
@@ -133,18 +160,20 @@ static bool offer(reading *r, frame f)
     if (!passes_origin(&in->chosen, &f))
         return true;
     tw_error error = {0};
-    if (decodes(in))
+    if (!f.entry.data.data)
+        tw_error_set(&error, TW_ERR_LIMIT, 0, "a frame of %zu bytes is over the limit of %zu",
+                     f.entry.data.size, r->shelf.limits.max_frame);
+    else if (decodes(in))
         f.message = decode(r, &f, &error);
 
     bool go_on = true;
-    if (error.status == TW_OK ? passes_content(&in->chosen, f.message) : in->wants_bad) {
+    if (error.status == TW_OK ? passes_content(&in->chosen, f.message)
+                              : in->wants_bad && f.entry.data.data) {
         go_on = in->visit(in->user, &f, &error);
         r->has_visited = true;
     }
-    if (error.status != TW_OK) {
+    if (!tw_message_check(f.message, &error)) /* a pickle in it may not have opened */
         complain_of_frame(&f, error.message);
-        r->has_failed = true;
-    }
     tw_message_free(f.message);
     return go_on;
 }
@@ -160,11 +189,23 @@ static void count_progress(reading *r, uint64_t bytes)
 
 static void read_sources(reading *r)
 {
-    for (source *s = earliest_source(r); s && offer(r, s->next); s = earliest_source(r)) {
-        if (s->size == 0) /* the next frame of a stream may be long in coming */
-            (void)flush_output();
-        count_progress(r, s->player.position - s->player.offset);
-        source_advance(s);
+    for (size_t i = r->count / 2; i-- > 0;)
+        sink(r, i);
+    while (r->count > 0) {
+        source *s = r->sources[0];
+        if (source_wake(s)) {
+            if (!offer(r, s->next))
+                break;
+            if (s->size == 0) /* the next frame of a stream may be long in coming */
+                (void)flush_output();
+            count_progress(r, s->player.position - s->player.offset);
+            source_advance(s);
+        }
+        if (!s->has_next || r->shelf.open_count > MOST_OPEN)
+            source_rest(s);
+        if (!s->has_next)
+            r->sources[0] = r->sources[--r->count];
+        sink(r, 0);
     }
     clear_progress();
     if (!r->has_visited && (filters_content(&r->in->chosen) || filters_origin(&r->in->chosen)))
@@ -178,22 +219,23 @@ int read_input(const input_plan *in, int path_count, char **paths)
     reading r = {
         .in = in,
         .schema = in->schema ? schema_argument(in->schema) : NULL,
+        .shelf.limits = limits_setting(),
         .shows_progress = isatty(STDERR_FILENO) && !(in->prints_along && isatty(STDOUT_FILENO)),
     };
-    open_sources(&r, path_count, paths);
-    bool is_usable = true;
-    for (size_t i = 0; i < r.paths.gl_pathc; i++)
-        is_usable &= suits(&r, &r.sources[i]);
-    if (is_usable)
+    for (int i = 0; i < path_count; i++)
+        add_path(&r, paths[i]);
+    if (path_count == 0)
+        add_file(&r, "-");
+    if (!r.is_misused)
         read_sources(&r);
 
-    for (size_t i = 0; i < r.paths.gl_pathc; i++) {
-        r.has_failed |= r.sources[i].has_failed;
-        source_close(&r.sources[i]);
+    for (size_t i = 0; i < r.count; i++) {
+        r.sources[i]->has_next = false;
+        source_rest(r.sources[i]);
     }
     free(r.sources);
-    globfree(&r.paths);
+    shelf_reset(&r.shelf);
     fitter_reset(&r.fitter);
     tw_schema_free(r.schema);
-    return !is_usable ? EXIT_USAGE : r.has_failed ? EXIT_FAILURE : EXIT_SUCCESS;
+    return r.is_misused ? EXIT_USAGE : has_unread() ? EXIT_FAILURE : EXIT_SUCCESS;
 }

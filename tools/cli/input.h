@@ -31,7 +31,8 @@ typedef struct input_plan {
 /* Takes one of INPUT_OPTIONS. */
 void add_to_input(input_plan *in, int option, const char *value);
 
-/* Reports each bad frame and goes on. Returns an exit status. */
+/* Reports what it cannot read, and goes on. Returns an exit status: a failure if anything was
+ * unread. */
 int read_input(const input_plan *in, int path_count, char **paths);
 
 #endif

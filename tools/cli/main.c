@@ -40,8 +40,7 @@ static void print_usage(FILE *out)
 /* With this, no call of jansson fails for want of memory. */
 static void *allocate_for_json(size_t size)
 {
-    void *memory = malloc(size);
-    return memory ? memory : allocate(size, 1);
+    return present(malloc(size ? size : 1));
 }
 
 static int run_command(int argc, char **argv)

@@ -6,7 +6,13 @@
 
 #include "base/utf8.h"
 #include "cli/command.h"
+#include "convert/json/json.h"
 
+enum {
+    MOST_REPORTS = 20,
+};
+
+static uint64_t unread_count;
 static bool progress_is_shown;
 static int output_failure; /* the first errno */
 
@@ -90,12 +96,11 @@ void print_json_text(const char *json)
     }
 }
 
-void print_json(const json_t *json, bool pretty)
+void print_json(json_t *json)
 {
-    char *text = json_dumps(json, pretty ? JSON_INDENT(2) : JSON_COMPACT);
-    if (text)
-        print_json_text(text);
-    free(text);
+    char *text = present(tw_json_print(json, 0, &(tw_error){0}));
+    print_json_text(text);
+    tw_free(text);
 }
 
 /* Standard error */
@@ -116,6 +121,21 @@ void complain(const char *format, ...)
     va_start(arguments, format);
     vcomplain(format, arguments);
     va_end(arguments);
+}
+
+void report_unread(const char *format, ...)
+{
+    if (++unread_count > MOST_REPORTS)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    vcomplain(format, arguments);
+    va_end(arguments);
+}
+
+bool has_unread(void)
+{
+    return unread_count > 0;
 }
 
 void show_progress(uint64_t done, uint64_t total)
@@ -144,8 +164,10 @@ bool flush_output(void)
 
 int finish_output(int status)
 {
+    if (unread_count > MOST_REPORTS)
+        complain("and %" PRIu64 " more errors", unread_count - MOST_REPORTS);
     if (flush_output() || output_failure == EPIPE)
-        return status;
+        return status == EXIT_SUCCESS && has_unread() ? EXIT_FAILURE : status;
     complain("cannot write the output: %s", strerror(output_failure));
     return EXIT_FAILURE;
 }

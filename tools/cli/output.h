@@ -16,13 +16,17 @@ size_t print_text(FILE *out, tw_span text);
 /* A JSON string of any bytes. Those that are not UTF-8 become question marks. */
 json_t *json_of_text(tw_span text);
 
-/* Both end the line, on standard output. */
-void print_json(const json_t *json, bool pretty);
+/* Both end the line, on standard output. The first drops the reference. */
+void print_json(json_t *json);
 void print_json_text(const char *json);
 
 /* A line on standard error. */
 void complain(const char *format, ...) TW_PRINTF(1, 2);
 void vcomplain(const char *format, va_list arguments) TW_PRINTF(1, 0);
+
+/* The same for input that is left unread. Only the first few are shown, and the rest counted. */
+void report_unread(const char *format, ...) TW_PRINTF(1, 2);
+bool has_unread(void);
 
 /* How much of the input has been read, on the last line of a terminal. `total` may be 0. */
 void show_progress(uint64_t done, uint64_t total);
@@ -31,7 +35,8 @@ void clear_progress(void);
 /* Whether all of standard output has been written so far. */
 bool flush_output(void);
 
-/* Flushes standard output. Returns `status`, or EXIT_FAILURE if some of it was not written. */
+/* Flushes standard output. Returns `status`, or EXIT_FAILURE if some of it was not written, or if
+ * `status` is a success and input was left unread. */
 int finish_output(int status);
 
 #endif

@@ -168,7 +168,7 @@ static void print_plainly(json_t *report)
 void print_report(json_t *report, bool as_json)
 {
     if (as_json)
-        print_json(report, false);
+        print_json(json_incref(report));
     else
         print_plainly(report);
     json_decref(report);

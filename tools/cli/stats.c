@@ -125,9 +125,9 @@ static bool count_frame(void *user, const frame *f, tw_error *error)
 static void make_relative(json_t *row, const char *column, json_int_t start)
 {
     if (json_is_integer(json_object_get(row, column)))
-        json_object_set_new(row, column,
-                            json_real(1e-6 * (double)(int64_t)((uint64_t)tally_get(row, column) -
-                                                               (uint64_t)start)));
+        json_object_set_new(
+            row, column,
+            json_real((double)(int64_t)((uint64_t)tally_get(row, column) - (uint64_t)start) / 1e6));
 }
 
 static json_t *timelines_of(const stats *s)
@@ -153,7 +153,7 @@ static json_t *rate_of(json_int_t amount, double seconds)
 
 static json_t *report_of(const stats *s)
 {
-    const double seconds = 1e-9 * (double)(s->last_time - s->first_time);
+    const double seconds = (double)(s->last_time - s->first_time) / 1e9;
     const char *name;
     json_t *row;
     json_object_foreach (s->types, name, row) {

@@ -128,7 +128,8 @@ static void pool_job(job *j)
 
 static void player_job(job *j)
 {
-    tw_player player = {.file = fmemopen((void *)j->input.data, j->input.size, "r")};
+    tw_player player = {.file = fmemopen((void *)j->input.data, j->input.size, "r"),
+                        .max_frame = 1};
     for (tw_entry entry; tw_player_next(&player, &entry, &j->error);)
         digest(j, entry.data.data, entry.data.size);
     (void)fclose(player.file);

@@ -55,7 +55,7 @@ static file record(uint64_t cap, tw_error *error)
 /* Counts the entries in the first `size` bytes. The spans of the last one do not last. */
 static size_t play(file *f, size_t size, tw_entry *last, tw_error *error)
 {
-    tw_player player = {.file = fmemopen(f->data, size, "rb")};
+    tw_player player = {.file = fmemopen(f->data, size, "rb"), .max_frame = 1 << 20};
     if (!player.file)
         abort();
     size_t count = 0;
@@ -73,7 +73,7 @@ TEST(what_is_recorded_is_played_back)
     file f = record(UINT64_MAX, &error);
     assert_int_equal(f.mode, 0600);
 
-    tw_player player = {.file = fmemopen(f.data, f.size, "rb")};
+    tw_player player = {.file = fmemopen(f.data, f.size, "rb"), .max_frame = 5};
     tw_entry entry = {0};
     assert_true(tw_player_next(&player, &entry, &error));
     assert_int_equal(entry.kind, TW_ENTRY_SOURCE);
