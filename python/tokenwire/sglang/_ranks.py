@@ -112,7 +112,9 @@ class Ranks:
             try:
                 step.frames.append(self._encode(message))
             except EncodeError as error:
-                self._fail(message, f"it could not be encoded for the other ranks: {error}")
+                self._fail(
+                    message, f"the request could not be encoded for the other ranks: {error}"
+                )
             else:
                 step.append(message)
         return step
@@ -132,7 +134,7 @@ class Ranks:
 
     def _fail(self, message: Any, cause: str) -> None:
         failures, name = self._transport.failures, type(message).__name__
-        failures.send_back(failures.notices(name, subjects_of(message), f"{name}: {cause}"))
+        failures.send_back(failures.notices(name, subjects_of(message), cause))
 
 
 def check_stages_agree(transport: Transport, group: Any) -> None:

@@ -1,0 +1,156 @@
+"""A fault at each hop of a real server ends one request with its cause, and harms nothing else."""
+
+import json
+import signal
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from tests.server.client import greedy, wait_until
+
+FAULTS_DIR = Path(__file__).parent / "faults"
+WORKERS = ("--dp-size=2", "--tokenizer-worker-num=2", "--detokenizer-worker-num=2")
+SERVERS = {
+    "two-ranks": ("native", ("--tp-size=2",), {}),
+    "one-rank": ("native", (), {}),
+    "compat": ("compat", (), {}),
+    "compat-two-ranks": ("compat", ("--tp-size=2",), {}),
+    "native-routers": ("native", WORKERS, {}),
+    "python-routers": ("native", WORKERS, {"TOKENWIRE_ROUTERS": "0"}),
+}
+BYSTANDER = greedy(sampling={"max_new_tokens": 40})
+ENDLESS = {"max_new_tokens": 8000}  # for minutes, unless the scheduler is told to stop
+FREED_WITHIN_S = 20
+
+# The start of the request's id, its other fields, and words of the cause.
+FAULTS = {
+    "unlisted-class": ("", {"token_ids_logprob": [6]}, "TOKENWIRE_ALLOW=sitecustomize.Unlisted"),
+    "row-over-the-limit": ("", {"token_ids_logprob": [7]}, "limit of 40000"),
+    "peer-with-a-lower-limit": (
+        "",
+        {"text": None, "input_ids": [9] * 7000, "sampling_params": {"max_new_tokens": 1000}},
+        "limit of 40000",
+    ),
+    "damaged-for-a-rank": ("rank", {}, "rank 1 could not decode it"),
+}
+for _name in ("TokenizedGenerateReqInput", "BatchTokenIDOutput", "BatchStrOutput"):
+    FAULTS[f"damaged-{_name}"] = (f"cut-{_name}", {}, "cut short")
+    FAULTS[f"other-layout-{_name}"] = (f"layout-{_name}", {}, "layout")
+
+
+def can_happen(kind, fault):
+    if fault == "damaged-for-a-rank":
+        return kind == "two-ranks"
+    if fault.endswith("BatchStrOutput") and kind == "native-routers":
+        return False  # a native router sends it, and the fault is put into Python's sends
+    return not (fault.startswith("other-layout") and kind.startswith("compat"))
+
+
+def answer_of(server, body):
+    answer = server.post("/generate", body)
+    return answer["text"], answer["output_ids"]
+
+
+@pytest.fixture(scope="module")
+def expected(launch, llama):
+    with launch("faults-pickle", llama, "pickle") as server:
+        return answer_of(server, BYSTANDER)
+
+
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(k, marks=() if k == "two-ranks" else pytest.mark.slow) for k in SERVERS],
+)
+def kind(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def server(kind, launch, llama):
+    mode, args, env = SERVERS[kind]
+    env = env | {"PYTHONPATH": str(FAULTS_DIR)}
+    with launch(f"faults-{kind}", llama, mode, *args, "--admin-api-key=key", env=env) as server:
+        server.http.headers["Authorization"] = "Bearer key"
+        yield server
+
+
+def error_of(server, body):
+    """The status and the text with which a request fails."""
+    response = server.request("POST", "/generate", body)
+    if not body["stream"]:
+        return response.status_code, response.text
+    *_, last, done = filter(None, response.text.split("\n"))
+    assert done == "data: [DONE]"
+    reason = json.loads(last.removeprefix("data: "))["meta_info"]["finish_reason"]
+    return reason["status_code"], reason["message"]
+
+
+def assert_idle(server):
+    """The cache can be flushed only when no request holds memory."""
+    response = server.request("POST", f"/flush_cache?timeout={FREED_WITHIN_S}")
+    assert response.ok, response.text
+
+
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+def test_each_fault_ends_its_request_and_no_other(kind, server, expected, stream, subtests):
+    for fault, (prefix, fields, cause) in FAULTS.items():
+        if not can_happen(kind, fault):
+            continue
+        with subtests.test(fault), ThreadPoolExecutor(1) as pool:
+            rid = f"{prefix}-{uuid.uuid4().hex}"
+            bystander = pool.submit(answer_of, server, BYSTANDER)
+            victim = greedy(sampling=ENDLESS, rid=rid, stream=stream) | fields
+            status, text = error_of(server, victim)
+            assert (status, "tokenwire: " in text, cause in text) == (500, True, True), text
+            assert bystander.result() == expected
+            assert_idle(server)
+    assert answer_of(server, BYSTANDER) == expected
+
+
+def test_the_id_of_a_failed_request_is_free_again(server, expected):
+    victim = greedy(sampling=ENDLESS, rid="again", stream=False, token_ids_logprob=[6])
+    assert error_of(server, victim)[0] == 500
+    assert_idle(server)
+    assert answer_of(server, BYSTANDER | {"rid": "again"}) == expected
+
+
+def nested(depth):
+    value = []
+    for _ in range(depth):
+        value = [value]
+    return value
+
+
+def test_a_request_at_the_edge_of_the_depth_limit_is_answered_or_refused(server, expected):
+    for depth in (252, 253, 254, 255, 256):
+        body = greedy(session_params={"replace": nested(depth)})
+        response = server.request("POST", "/generate", body)
+        assert response.status_code in (200, 400), response.text
+    assert "256" in response.text
+    assert answer_of(server, BYSTANDER) == expected
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"manifest": {"a": nested(300)}}, "UpdateWeightFromDiskReqInput.manifest"),
+        ({"manifest": {"a": "x" * 50_000}}, "limit of 40000"),
+        ({"rid": "cut-UpdateWeightFromDiskReqInput-"}, "cut short"),
+    ],
+    ids=["too-deep", "too-large-for-the-peer", "damaged"],
+)
+def test_a_control_call_returns_the_failure(server, llama, fields, cause):
+    body = {"model_path": str(llama), **fields}
+    response = server.request("POST", "/update_weights_from_disk", body)
+    assert (response.status_code, response.json()["success"]) == (400, False)
+    assert cause in response.json()["message"]
+
+
+def test_sigterm_then_ends_the_server(server):
+    assert server.process.poll() is None
+    assert "Traceback" not in server.log().partition("fired up")[2]
+    server.process.send_signal(signal.SIGTERM)
+    wait_until(lambda: not server.processes(), 120)
+    assert server.processes() == []
