@@ -1,5 +1,6 @@
 #include "module.h"
 
+#include "settings.h"
 #include "sglang/subjects_of.h"
 #include "transport/pool.h"
 #include "transport/recorder.h"
@@ -82,6 +83,7 @@ static PyMethodDef functions[] = {
     {"copy_pooled", copy_pooled, METH_O, "A frame with the bytes of its pooled buffers."},
     {"slot_refs", slot_refs, METH_O, "The shared-memory slots that a frame names."},
     {"subjects_of", subjects_of, METH_O, "The message and the requests that a frame names."},
+    {"setting", read_setting, METH_VARARGS, "The value of an environment variable."},
     {0},
 };
 

@@ -22,7 +22,8 @@ struct tw_channel {
     bool owns_context, has_endpoint;
     tw_pattern pattern;
     int fd;
-    tw_settings settings;
+    tw_format format;
+    bool logs_pickles;
     tw_log_fn *log;
     void *log_user;
 };
@@ -77,9 +78,13 @@ tw_channel *tw_channel_open(const tw_schema *schema, tw_pattern pattern, void *c
         return NULL;
     }
     channel->schema = schema;
-    if (tw_read_settings(&channel->settings, error) &&
-        open_socket(channel, pattern, context, error))
+    tw_setting logs;
+    if (tw_read_format(&channel->format, error) &&
+        tw_read_setting("SGLANG_LOG_PICKLE_IPC_OBJECTS", &logs, error) &&
+        open_socket(channel, pattern, context, error)) {
+        channel->logs_pickles = logs.number;
         return channel;
+    }
     tw_channel_close(channel);
     return NULL;
 }
@@ -135,13 +140,13 @@ bool tw_channel_connect(tw_channel *channel, const char *endpoint, tw_error *err
 
 tw_format tw_channel_format(const tw_channel *channel)
 {
-    return channel->settings.format;
+    return channel->format;
 }
 
 void tw_channel_set_format(tw_channel *channel, tw_format format)
 {
     if (channel)
-        channel->settings.format = format;
+        channel->format = format;
 }
 
 void tw_channel_set_log(tw_channel *channel, tw_log_fn *log, void *user)
@@ -164,7 +169,7 @@ void *tw_channel_socket(const tw_channel *channel)
 
 static bool is_audited(const tw_channel *channel)
 {
-    return channel->settings.logs_pickles && channel->log;
+    return channel->logs_pickles && channel->log;
 }
 
 /* Sending */
@@ -189,7 +194,7 @@ bool tw_channel_send(tw_channel *channel, tw_message *message, int timeout, tw_e
 {
     if (error->status != TW_OK)
         return false;
-    tw_format format = channel->settings.format;
+    tw_format format = channel->format;
     tw_span frame = message->frame;
     void *encoded = NULL;
     if (message->format != format || (format == TW_FORMAT_NATIVE && message->sealed_count > 0))

@@ -129,11 +129,11 @@ static void encode_file(encoding *e, const char *path)
 
 static tw_format transport_of_environment(void)
 {
-    tw_settings settings;
+    tw_format format;
     tw_error error = {0};
-    if (!tw_read_settings(&settings, &error))
+    if (!tw_read_format(&format, &error))
         exit_with_usage("%s", error.message);
-    return settings.format;
+    return format;
 }
 
 int run_encode(int argc, char **argv)

@@ -121,10 +121,8 @@ bool route_host_open(route_host *host, const tw_schema *schema, tw_error *error)
 {
     *host = (route_host){.schema = schema, .format = TW_FORMAT_PICKLE};
     (void)zmq_msg_init(&host->received);
-    tw_settings settings;
-    if (error->status != TW_OK || !tw_read_settings(&settings, error))
+    if (error->status != TW_OK || !tw_read_format(&host->format, error))
         return false;
-    host->format = settings.format;
     host->io = (tw_router_io){
         .receive = receive_frame,
         .wait = wait_for_frame,
