@@ -16,13 +16,17 @@ from .support import (
     FULL,
     SCHEMA,
     SENT,
+    abort,
     decode,
+    encode,
     entry,
     join,
+    lines,
     objects,
     recording,
     report,
     run,
+    split,
     start,
 )
 
@@ -128,3 +132,56 @@ def test_junk_cannot_flood_standard_error(command):
 def test_bad_lines_cannot_flood_standard_error():
     errors = run("encode", *SCHEMA, stdin=b"{}\n" * 1000, status=1).stderr
     assert len(errors.splitlines()) == 21
+
+
+def nested(depth):
+    value = 1
+    for _ in range(depth):
+        value = [value]
+    return {"$type": "list", "$value": value}
+
+
+@pytest.mark.parametrize("transport", ["pickle", "native"])
+@pytest.mark.parametrize(
+    ("setting", "value", "large", "cause"),
+    [
+        ("TOKENWIRE_MAX_FRAME", "1000", abort("x" * 1000), "limit of 1000"),
+        ("TOKENWIRE_MAX_DEPTH", "8", nested(20), "limit of 8"),
+    ],
+    ids=["frame", "depth"],
+)
+def test_the_limits_of_the_environment_bind(monkeypatch, transport, setting, value, large, cause):
+    frames = encode(large, abort("a"), transport=transport)
+    monkeypatch.setenv(setting, value)
+    for stream in (join(*frames), recording(*(entry(SENT, 1, frame) for frame in frames))):
+        done = run("decode", *SCHEMA, stdin=stream, status=1)
+        assert cause in done.stderr
+        assert [message["rid"] for message in objects(done.stdout)] == ["a"]
+        assert report("audit", *SCHEMA, stdin=stream, status=1)["verdict"] == "incomplete"
+        assert cause in run("stats", *SCHEMA, stdin=stream, status=1).stderr
+
+    done = run(
+        "encode", *SCHEMA, "--transport", transport, stdin=lines(large, abort("a")), status=1
+    )
+    assert cause in done.stderr
+    assert split(done.stdout) == frames[1:]
+
+
+def test_the_limit_of_depth_can_be_raised(monkeypatch):
+    run("encode", *SCHEMA, stdin=lines(nested(300)), status=1)
+    monkeypatch.setenv("TOKENWIRE_MAX_DEPTH", "400")
+    assert decode(*SCHEMA, stdin=join(*encode(nested(300), transport="native"))) == [nested(300)]
+
+
+def test_replay_sends_no_frame_over_the_limit(monkeypatch, tmp_path):
+    monkeypatch.setenv("TOKENWIRE_MAX_FRAME", "1000")
+    with zmq.Context() as context, context.socket(zmq.PULL) as peer:
+        peer.rcvtimeo = 60_000
+        peer.bind(f"ipc://{tmp_path}/peer")
+        run("replay", f"ipc://{tmp_path}/peer", stdin=join(bytes(200_000), FRAME), status=1)
+        assert peer.recv() == FRAME
+
+
+def test_a_limit_that_makes_no_sense_is_named(monkeypatch):
+    monkeypatch.setenv("TOKENWIRE_MAX_FRAME", "1GB")
+    assert "TOKENWIRE_MAX_FRAME" in run("decode", stdin=WHOLE, status=2).stderr

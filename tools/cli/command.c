@@ -40,7 +40,11 @@ int next_option(int argc, char **argv, const struct option *options, const char 
 
 tw_limits limits_setting(void)
 {
-    return TW_DEFAULT_LIMITS;
+    tw_limits limits = TW_DEFAULT_LIMITS;
+    tw_error error = {0};
+    if (!tw_read_limits(&limits, &error))
+        exit_with_usage("%s", error.message);
+    return limits;
 }
 
 tw_schema *schema_argument(const char *release_or_path)
