@@ -1,7 +1,9 @@
 """Serve a small model with real SGLang on tokenwire, ask it a few things and report the traffic."""
 
 import argparse
+import contextlib
 import importlib.metadata
+import logging
 import shutil
 import signal
 import sys
@@ -13,7 +15,6 @@ from pathlib import Path
 
 import huggingface_hub
 import requests
-from huggingface_hub.errors import HFValidationError
 
 from dev.server import Server, ServerError, serve
 from dev.traffic import traffic_table
@@ -27,6 +28,7 @@ _PROMPTS = (
 )
 _MAX_TOKENS = 48
 _MODEL_FILES = ["*.json", "*.jinja", "*.model", "*.safetensors", "*.txt"]
+_HUB_TIMEOUT_S = 10
 _PROGRESS_INTERVAL_S = 10
 
 
@@ -38,8 +40,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m dev.demo", description=__doc__)
     parser.add_argument(
         "--model",
-        default=DEFAULT_MODEL,
-        help="a model's name on Hugging Face, or a folder (default: %(default)s)",
+        help=f"a model's name on Hugging Face, or a folder (default: {DEFAULT_MODEL}, "
+        "or a tiny random model if that cannot be fetched)",
     )
     model = parser.parse_args().model
 
@@ -47,7 +49,9 @@ def main() -> int:
     for stop in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
     try:
-        _run(model)
+        with tempfile.TemporaryDirectory(prefix="tokenwire-model-") as spare:
+            _say(f"[1/3] Fetching {model or DEFAULT_MODEL}")
+            _run(_fetch(model) if model else _default_or_tiny(Path(spare)))
     except (DemoError, ServerError, requests.RequestException) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
@@ -57,10 +61,7 @@ def main() -> int:
     return 0
 
 
-def _run(model: str) -> None:
-    _say(f"[1/3] Fetching {model}")
-    model_dir = _fetch(model)
-
+def _run(model_dir: Path) -> None:
     release = importlib.metadata.version("sglang")
     folder = Path(tempfile.mkdtemp(prefix="tokenwire-demo-"))
     _say(f"[2/3] Starting SGLang {release} on the CPU with SGLANG_USE_PICKLE_IPC=0")
@@ -70,7 +71,7 @@ def _run(model: str) -> None:
         has_chat_template = _has_chat_template(model_dir)
         for prompt in _PROMPTS:
             _say(f"\n> {prompt}")
-            _say(textwrap.fill(_answer(server, prompt, chat=has_chat_template).strip(), 100))
+            _say(_paragraph(_answer(server, prompt, chat=has_chat_template)))
 
     table = traffic_table(server.stats_dir)
     if table is None:
@@ -79,20 +80,43 @@ def _run(model: str) -> None:
     shutil.rmtree(folder)
 
 
+def _default_or_tiny(spare: Path) -> Path:
+    try:
+        return _fetch(DEFAULT_MODEL)
+    except DemoError as error:
+        _say(f"      {error}. Going on with a tiny untrained model: its words are random.")
+    from dev.models import build_llama  # imports torch, which takes seconds
+
+    return build_llama(spare)
+
+
 def _fetch(model: str) -> Path:
-    if Path(model).is_dir():
-        folder = Path(model)
-    else:
-        try:
-            folder = Path(huggingface_hub.snapshot_download(model, allow_patterns=_MODEL_FILES))
-        except (OSError, HFValidationError) as error:
-            reason = str(error).strip().partition("\n")[0]
-            raise DemoError(
-                f"{model!r} is not a folder, and Hugging Face did not provide it: {reason}"
-            ) from error
+    folder = Path(model) if Path(model).is_dir() else _download(model)
     if not (folder / "config.json").is_file() or not any(folder.glob("*.safetensors")):
         raise DemoError(f"{model!r} is not a model with config.json and safetensors weights")
     return folder
+
+
+def _download(model: str) -> Path:
+    def snapshot(*, cached: bool) -> Path:
+        return Path(
+            huggingface_hub.snapshot_download(
+                model, allow_patterns=_MODEL_FILES, local_files_only=cached
+            )
+        )
+
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # it logs every retry
+    try:
+        # A download would wait for ever on a hub that does not answer.
+        huggingface_hub.model_info(model, timeout=_HUB_TIMEOUT_S)
+        return snapshot(cached=False)
+    except Exception as error:  # the errors of the hub and of its HTTP client have no other base
+        with contextlib.suppress(OSError, ValueError):
+            return snapshot(cached=True)
+        reason = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+        raise DemoError(
+            f"{model!r} is not a folder, and Hugging Face did not provide it ({reason})"
+        ) from error
 
 
 def _progress() -> Callable[[Server], None]:
@@ -122,6 +146,11 @@ def _answer(server: Server, prompt: str, *, chat: bool) -> str:
         reply = server.post("/v1/chat/completions", {**body, "messages": messages})
         return str(reply["choices"][0]["message"]["content"])
     return str(server.post("/v1/completions", {**body, "prompt": prompt})["choices"][0]["text"])
+
+
+def _paragraph(text: str) -> str:
+    """A model can write control characters, which a terminal would obey."""
+    return textwrap.fill("".join(c if c.isprintable() else " " for c in text).strip(), 100)
 
 
 def _say(text: str) -> None:

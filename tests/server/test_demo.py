@@ -1,39 +1,112 @@
-"""`python -m dev.demo`, run as a user runs it."""
+"""`python -m dev.demo`, run as a user runs it, on a day when the hub has nothing to give."""
 
+import contextlib
+import http.server
+import os
 import re
+import shutil
 import signal
+import socket
 import subprocess
 import sys
+import tempfile
+import threading
 from pathlib import Path
 
 import psutil
 import pytest
 
-
-def start_demo(model):
-    return subprocess.Popen(
-        [sys.executable, "-m", "dev.demo", f"--model={model}"],
-        cwd=Path(__file__).parents[2],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-    )
+from dev.demo import DEFAULT_MODEL
 
 
-@pytest.mark.parametrize("name", ["not a/model/name", "{empty_folder}"])
-def test_a_bad_model_gets_a_one_line_error(name, tmp_path):
+class Refusing(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_error(403)
+
+
+@contextlib.contextmanager
+def hub(kind):
+    """The port of a hub that is "closed", "silent" or "refusing"."""
+    if kind == "refusing":
+        with http.server.HTTPServer(("127.0.0.1", 0), Refusing) as server:
+            threading.Thread(target=server.serve_forever, daemon=True).start()
+            yield server.server_port
+            server.shutdown()
+        return
+    with socket.socket() as port:
+        port.bind(("127.0.0.1", 0))
+        if kind == "silent":
+            port.listen()
+        yield port.getsockname()[1]
+
+
+@pytest.fixture
+def start_demo(tmp_path):
+    with contextlib.ExitStack() as stack:
+
+        def start_demo(model=None, hub_is="closed"):
+            endpoint = f"http://127.0.0.1:{stack.enter_context(hub(hub_is))}"
+            env = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
+            env |= {"HF_ENDPOINT": endpoint, "HF_HOME": str(tmp_path / "hub"), "no_proxy": "*"}
+            demo = subprocess.Popen(
+                [sys.executable, "-m", "dev.demo", *([f"--model={model}"] if model else [])],
+                cwd=Path(__file__).parents[2],
+                env=env | {"TMPDIR": stack.enter_context(tempfile.TemporaryDirectory())},
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                text=True,
+            )
+            stack.enter_context(demo)
+            stack.callback(demo.terminate)
+            return demo
+
+        yield start_demo
+
+
+@pytest.mark.parametrize(
+    ("name", "hub_is", "cause"),
+    [
+        ("not a/model/name", "closed", "Repo id"),
+        ("{empty_folder}", "closed", "config.json"),
+        (DEFAULT_MODEL, "closed", "Connection refused"),
+        ("some/model", "refusing", "403"),
+        pytest.param("some/model", "silent", "timed out", marks=pytest.mark.slow),
+    ],
+)
+def test_a_model_that_cannot_be_had_gets_one_line(start_demo, tmp_path, name, hub_is, cause):
     model = name.format(empty_folder=tmp_path)
-    demo = start_demo(model)
+    demo = start_demo(model, hub_is)
     _, errors = demo.communicate()
 
     assert demo.returncode == 1
     assert errors.startswith(f"error: {model!r} is not a ")
+    assert cause in errors
     assert errors.count("\n") == 1
+
+
+def test_without_the_default_model_the_demo_says_so_and_goes_on(start_demo):
+    demo = start_demo()
+    fetching, notice, starting = (demo.stdout.readline() for _ in range(3))
+
+    assert fetching == f"[1/3] Fetching {DEFAULT_MODEL}\n"
+    assert re.search(rf"{DEFAULT_MODEL}.*Connection refused.*its words are random\.$", notice)
+    assert starting.startswith("[2/3] Starting SGLang")
+
+
+@pytest.mark.slow
+def test_a_model_that_was_fetched_before_needs_no_hub(start_demo, llama, tmp_path):
+    cached = tmp_path / f"hub/hub/models--{DEFAULT_MODEL.replace('/', '--')}"
+    shutil.copytree(llama, cached / "snapshots" / ("0" * 40))
+    (cached / "refs").mkdir()
+    (cached / "refs/main").write_text("0" * 40)
+    demo = start_demo()
+
+    assert [demo.stdout.readline()[:5] for _ in range(2)] == ["[1/3]", "[2/3]"]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=lambda stop: stop.name)
-def test_interrupting_the_demo_stops_its_server(llama, stop):
+def test_interrupting_the_demo_stops_its_server(start_demo, llama, stop):
     demo = start_demo(llama)
     next(line for line in demo.stdout if "processes" in line)  # the first progress report
     started = psutil.Process(demo.pid).children(recursive=True)
@@ -46,10 +119,11 @@ def test_interrupting_the_demo_stops_its_server(llama, stop):
 
 
 @pytest.mark.slow
-def test_the_demo_reports_traffic_without_pickles_for_each_process(llama):
-    demo = start_demo(llama)
+def test_the_demo_reports_traffic_without_pickles_for_each_process(start_demo):
+    demo = start_demo()
     output, errors = demo.communicate()
 
-    assert demo.returncode == 0, errors
+    assert (demo.returncode, errors) == (0, "")
+    assert output.replace("\n", "").isprintable()
     for process in ("tokenizer", "scheduler", "detokenizer"):
         assert re.search(rf"^{process}( +[1-9][\d,]*){{4}} +[\d.]+ +0$", output, re.M), output
