@@ -63,6 +63,7 @@ def _language_config(tokenizer: transformers.PreTrainedTokenizerFast) -> dict[st
 
 
 def _save_random(model_class: Any, config: transformers.PreTrainedConfig, folder: Path) -> None:
+    transformers.logging.disable_progress_bar()
     torch.manual_seed(0)
     model_class(config).to(torch.bfloat16).save_pretrained(folder)
 
@@ -72,6 +73,15 @@ def build_llama(folder: Path) -> Path:
     tokenizer = _train_tokenizer()
     config = transformers.LlamaConfig(**_language_config(tokenizer))
     _save_random(transformers.LlamaForCausalLM, config, folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def build_qwen3(folder: Path) -> Path:
+    """Save a two-layer Qwen3, which unlike Llama runs with data-parallel attention."""
+    tokenizer = _train_tokenizer()
+    config = transformers.Qwen3Config(**_language_config(tokenizer), head_dim=_HIDDEN_SIZE // 2)
+    _save_random(transformers.Qwen3ForCausalLM, config, folder)
     tokenizer.save_pretrained(folder)
     return folder
 

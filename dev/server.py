@@ -40,6 +40,7 @@ _CPU_ARGS = (
     "--sleep-on-idle",
 )
 _READY_LINE = "The server is fired up and ready to roll"
+_START_TIMEOUT_S = 600
 _REQUEST_TIMEOUT_S = 120
 
 
@@ -90,6 +91,25 @@ class Server:
     def log_tail(self, lines: int = 40) -> str:
         return "\n".join(line[:300] for line in self.log().splitlines()[-lines:])
 
+    def wait_for(
+        self,
+        text: str = _READY_LINE,
+        timeout_s: float = _START_TIMEOUT_S,
+        on_wait: Callable[["Server"], None] = lambda server: None,
+    ) -> None:
+        """Return once the log has `text`. Until then `on_wait` is called twice a second."""
+        deadline = time.monotonic() + timeout_s
+        while text not in self.log():
+            if (status := self.process.poll()) is not None:
+                raise self._start_error(f"exited with status {status} during start-up")
+            if time.monotonic() > deadline:
+                raise self._start_error(f"was not ready after {timeout_s:.0f} s")
+            on_wait(self)
+            time.sleep(0.5)
+
+    def _start_error(self, what: str) -> ServerError:
+        return ServerError(f"SGLang {what}. The end of {self.log_path}:\n{self.log_tail()}")
+
 
 @contextlib.contextmanager
 def serve(
@@ -99,18 +119,22 @@ def serve(
     transport: Transport = "native",
     args: Sequence[str] = (),
     env: Mapping[str, str] | None = None,
-    timeout_s: float = 600,
+    port: int = 0,
+    program: Sequence[str | Path] = ("-m", "sglang.launch_server"),
+    wait: bool = True,
+    timeout_s: float = _START_TIMEOUT_S,
     on_wait: Callable[[Server], None] = lambda server: None,
 ) -> Iterator[Server]:
     """Start SGLang, wait until it answers, and stop all of its processes afterwards.
 
-    The log and the counters stay in `folder`. `on_wait` is called twice a second during start-up.
+    The log and the counters stay in `folder`. Python runs `program` with SGLang's arguments.
+    Servers that start together do not `wait`, and are then given to `Server.wait_for`.
     """
     stats_dir = folder / "stats"
     stats_dir.mkdir(parents=True)
     log_path = folder / "server.log"
-    port = free_port()
-    command = [sys.executable, "-m", "sglang.launch_server", f"--model-path={model}"]
+    port = port or free_port()
+    command = [sys.executable, *program, f"--model-path={model}"]
     command += [f"--host={_HOST}", f"--port={port}", *_CPU_ARGS, *args]
 
     # Not under `folder`: the path of an ipc socket is limited to about 100 bytes.
@@ -126,7 +150,7 @@ def serve(
                 **os.environ,
                 **_CPU_ENV,
                 **_transport_env(transport),
-                "SGLANG_CPU_OMP_THREADS_BIND": _core_list(args),
+                **_rank_env(args, temp_dir),
                 "TOKENWIRE_STATS": str(stats_dir),
                 "TMPDIR": temp_dir,
                 **(env or {}),
@@ -139,7 +163,8 @@ def serve(
         url = f"http://{_HOST}:{port}"
         server = Server(url, process, http, log_path, stats_dir, Path(temp_dir))
         try:
-            _wait_until_ready(server, timeout_s, on_wait)
+            if wait:
+                server.wait_for(_READY_LINE, timeout_s, on_wait)
             yield server
         finally:
             _stop(server)
@@ -151,35 +176,28 @@ def _transport_env(transport: Transport) -> dict[str, str]:
     return {"SGLANG_USE_PICKLE_IPC": "0", "TOKENWIRE": transport}
 
 
-def _core_list(args: Sequence[str]) -> str:
-    """An entry for each rank, or SGLang wants a NUMA node for each. Only its kernels bind by it."""
+def _rank_env(args: Sequence[str], temp_dir: str) -> dict[str, str]:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    parser.add_argument("--tp-size", type=int, default=1)
-    parser.add_argument("--dp-size", type=int, default=1)
+    for size in ("--tp-size", "--pp-size", "--dp-size", "--nnodes"):
+        parser.add_argument(size, type=int, default=1)
     sizes, _ = parser.parse_known_args(args)
-    counts_replicas = not importlib.metadata.version("sglang").startswith("0.")
-    return "|".join(["0"] * sizes.tp_size * (sizes.dp_size if counts_replicas else 1))
+
+    # An entry for each rank, or SGLang wants a NUMA node for each. Only its kernels bind by it.
+    ranks = sizes.tp_size
+    if not importlib.metadata.version("sglang").startswith("0."):
+        ranks *= sizes.pp_size * sizes.dp_size
+    env = {"SGLANG_CPU_OMP_THREADS_BIND": "|".join(["0"] * ranks)}
+
+    # PyTorch's TCP rendezvous listens on every address. Replicas would each need their own file.
+    if sizes.dp_size == sizes.nnodes == 1:
+        env["SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE"] = f"file://{temp_dir}/rendezvous"
+    return env
 
 
 def free_port() -> int:
     with socket.socket() as probe:
         probe.bind((_HOST, 0))
         return int(probe.getsockname()[1])
-
-
-def _wait_until_ready(server: Server, timeout_s: float, on_wait: Callable[[Server], None]) -> None:
-    deadline = time.monotonic() + timeout_s
-    while _READY_LINE not in server.log():
-        if (status := server.process.poll()) is not None:
-            raise _start_error(server, f"exited with status {status} during start-up")
-        if time.monotonic() > deadline:
-            raise _start_error(server, f"was not ready after {timeout_s:.0f} s")
-        on_wait(server)
-        time.sleep(0.5)
-
-
-def _start_error(server: Server, what: str) -> ServerError:
-    return ServerError(f"SGLang {what}. The end of {server.log_path}:\n{server.log_tail()}")
 
 
 def _stop(server: Server) -> None:

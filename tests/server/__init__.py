@@ -2,4 +2,5 @@
 
 import pytest
 
-pytest.register_assert_rewrite(f"{__name__}.answers", f"{__name__}.audit", f"{__name__}.scenarios")
+for _helper in ("answers", "audit", "odd_requests", "scenarios", "topology"):
+    pytest.register_assert_rewrite(f"{__name__}.{_helper}")

@@ -6,7 +6,23 @@ import pytest
 
 from dev.server import serve
 
+from . import images, network
+from .audit import Audit
+from .odd_requests import ODD_SAMPLING, odd_request
+from .scenarios import SCENARIOS
+
 PLUGIN_DIR = Path(__file__).parent / "plugin"
+
+
+@pytest.fixture(scope="package", autouse=True)
+def private_network():
+    """Whatever address a library listens on, only these tests can reach it. It takes root."""
+    with contextlib.ExitStack() as stack:
+        try:
+            namespace = stack.enter_context(network.private())
+        except PermissionError:
+            namespace = None
+        yield namespace
 
 
 @pytest.fixture(scope="session")
@@ -23,8 +39,8 @@ def qwen2_vl(tmp_path_factory):
     return build_qwen2_vl(tmp_path_factory.mktemp("qwen2-vl"))
 
 
-@pytest.fixture(scope="session")
-def launch(tmp_path_factory):
+@pytest.fixture(scope="package")
+def launch(tmp_path_factory, private_network):
     """Start a server for a `with` block. Its log stays in pytest's temporary folder.
 
     `env` adds settings. Its PYTHONPATH adds plugins to the tagging sampler.
@@ -42,3 +58,15 @@ def launch(tmp_path_factory):
             yield server
 
     return launch
+
+
+@pytest.fixture(scope="package")
+def reference(launch, qwen2_vl):
+    """The answers of a plain server in pickle mode, by the name of the scenario or the request."""
+    with launch("pickle", qwen2_vl, "pickle", "--enable-return-hidden-states") as server:
+        answers = {name: scenario.run(server) for name, scenario in SCENARIOS.items()}
+        answers |= {name: odd_request(server, name) for name in ODD_SAMPLING}
+        answers |= {name: images.ask(server, name) for name in images.REQUESTS}
+        assert Audit(server, "pickle").stats() == [], "tokenwire took part"
+    assert answers["image"]["output_ids"] != answers["other_pixels"]["output_ids"]
+    return answers

@@ -34,4 +34,7 @@ def odd_request(server, name):
         flush_cache(server)
         response = server.request("POST", path, body)
         answers[path] = {"status": response.status_code, "body": response.json()}
+    # Two servers that refuse alike would show nothing of the wire.
+    if name != "nested_custom_params":
+        assert answers["/vertex_generate"]["status"] == 200, answers
     return answers

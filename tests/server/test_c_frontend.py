@@ -7,8 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from dev.server import serve
-
 FRONTEND = Path(__file__).parents[2] / "build/examples/frontend"
 PLUGIN_DIR = Path(__file__).parent / "handover"
 PROMPT = [1, 17, 300, 42, 99, 256]
@@ -35,13 +33,14 @@ def run_frontend(handed, settings):
 
 @pytest.mark.parametrize(
     ("transport", "frontends"),
-    [("pickle", [PICKLE]), ("off", [STOCK]), ("native", [NATIVE, STOCK])],
-    ids=["stock-pickle", "stock-msgpack", "tokenwire"],
+    [
+        pytest.param("pickle", [PICKLE], id="pickle"),
+        pytest.param("off", [STOCK], id="stock", marks=pytest.mark.slow),
+        pytest.param("native", [NATIVE, STOCK], id="native"),
+    ],
 )
-def test_a_c_frontend_streams_aborts_and_flushes(llama, tmp_path, transport, frontends):
-    path = os.pathsep.join(filter(None, [str(PLUGIN_DIR), os.environ.get("PYTHONPATH")]))
-    options = {"transport": transport, "args": ["--dtype=float32"], "env": {"PYTHONPATH": path}}
-    with serve(llama, tmp_path, **options) as server:
+def test_a_c_frontend_streams_aborts_and_flushes(launch, llama, transport, frontends):
+    with launch(f"c-{transport}", llama, transport, env={"PYTHONPATH": PLUGIN_DIR}) as server:
         answer = server.post("/generate", {"input_ids": PROMPT, "sampling_params": GREEDY})
         expected = [f"short token {token}" for token in answer["output_ids"]]
         handed = server.post("/hand_over", None)

@@ -1,13 +1,12 @@
 """A real server whose tokenizer, controller, schedulers and detokenizer talk over TCP."""
 
 import json
-import os
 from pathlib import Path
 
 import pytest
 import zmq
 
-from dev.server import free_port, serve
+from dev.server import free_port
 from tests.network.keys import STRANGERS, client, keygen
 
 from .audit import Audit
@@ -20,15 +19,15 @@ JUNK = b"\xc1"
 
 
 @pytest.mark.slow
-def test_a_server_on_tcp_answers_and_admits_only_allowed_keys(llama, tmp_path):
+def test_a_server_on_tcp_answers_and_admits_only_allowed_keys(launch, llama, tmp_path):
     keys = keygen(tmp_path / "keys")
     endpoints = {name: f"tcp://127.0.0.1:{free_port()}" for name in (*RECEIVERS, SENDER)}
     env = {
         "TOKENWIRE_CURVE": str(keys),
         "TEST_ENDPOINTS": json.dumps(endpoints),
-        "PYTHONPATH": os.pathsep.join(filter(None, [str(PLUGIN_DIR), os.getenv("PYTHONPATH")])),
+        "PYTHONPATH": PLUGIN_DIR,
     }
-    with serve(llama, tmp_path, args=("--dtype=float32", "--dp-size=2"), env=env) as server:
+    with launch("tcp", llama, "native", "--dp-size=2", env=env) as server:
         audit = Audit(server, "native")
         assert "DataParallelController routes natively" in server.log()
 

@@ -13,6 +13,8 @@ import pytest
 
 from dev.server import serve
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 LAUNCH = 'python -m sglang.launch_server --model-path "$MODEL"'
 

@@ -1,8 +1,4 @@
-"""What only a real server shows about the native routers.
-
-test_text_model.py compares the answers of the dp2 and workers topologies with pickle mode. This
-file has one server with every router in it, and checks that they were the native ones.
-"""
+"""What only a real server shows about the native routers."""
 
 import pytest
 
@@ -11,8 +7,8 @@ from .audit import Audit
 from .client import generate, greedy, wait_until
 from .scenarios import PROMPTS
 from .test_embeddings import embed
+from .topology import METRICS, Topology
 
-ADMIN_KEY = "for-this-test"
 WORKERS = ("--tokenizer-worker-num=2", "--detokenizer-worker-num=2")
 ROUTERS = {
     "DataParallelController": 1,
@@ -20,21 +16,18 @@ ROUTERS = {
     "MultiDetokenizerRouter": 1,
     "MultiHttpWorkerDetokenizerMixin": 2,
 }
+REPLICA_ROLES = ("data_parallel_controller", "scheduler_DP0", "scheduler_DP1")
+WORKER_ROLES = ("detokenizer_router", *["tokenizer_worker", "detokenizer"] * 2)
 
 
 def native_routers(server):
     return {name: server.log().count(f"{name} routes natively") for name in ROUTERS}
 
 
-@pytest.fixture(scope="class")
-def server(launch, llama):
-    args = ("--dp-size=2", "--load-balance-method=total_tokens", *WORKERS)
-    with launch("routers", llama, "native", f"--admin-api-key={ADMIN_KEY}", *args) as server:
-        server.http.headers["Authorization"] = f"Bearer {ADMIN_KEY}"
-        yield server
+class TestEveryRouterAtOnce(Topology):
+    roles = ("main", *REPLICA_ROLES, *WORKER_ROLES)
+    args = ("--dp-size=2", "--load-balance-method=total_tokens", *WORKERS, METRICS)
 
-
-class TestEveryRouterAtOnce:
     def test_every_loop_is_native(self, server):
         assert native_routers(server) == ROUTERS
         assert "keeps SGLang's Python loop" not in server.log()
@@ -57,8 +50,7 @@ class TestEveryRouterAtOnce:
 
         assert server.post("/generate", greedy())["output_ids"] == before
 
-    def test_the_routers_traffic_is_in_their_counters(self, server):
-        audit = Audit(server, "native")
+    def test_the_routers_traffic_is_in_their_counters(self, server, audit):
         roles = ("main", "data_parallel_controller", "detokenizer_router")
         pids = {pid for pid, role in audit.roles().items() if role in roles}
 
@@ -70,6 +62,18 @@ class TestEveryRouterAtOnce:
         assert len(pids) == len(roles)
         assert pids <= counting()
         audit.assert_clean()
+
+
+@pytest.mark.slow
+class TestReplicasInTurn(Topology):
+    roles = ("main", *REPLICA_ROLES, "detokenizer")
+    args = ("--dp-size=2",)
+
+
+@pytest.mark.slow
+class TestWorkersOnOneScheduler(Topology):
+    roles = ("main", "scheduler", *WORKER_ROLES)
+    args = WORKERS
 
 
 @pytest.mark.slow

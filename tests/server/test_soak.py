@@ -15,9 +15,9 @@ import requests
 from . import junk
 from .audit import Audit
 from .client import flush_cache, generate, greedy, stream, wait_until
+from .images import IMAGE_MARK, noise
 from .odd_requests import ODD_SAMPLING, routes
 from .scenarios import PROMPTS
-from .test_vision_model import IMAGE_MARK, noise
 
 REQUESTS = 2000
 CLIENTS = 16

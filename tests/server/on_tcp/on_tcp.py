@@ -1,6 +1,6 @@
 """An SGLang plugin that gives the server the endpoints in TEST_ENDPOINTS.
 
-SGLang picks TCP itself only with data-parallel attention, whose forward pass needs its kernels.
+SGLang picks TCP itself only with data-parallel attention, and then picks the ports too.
 """
 
 import dataclasses

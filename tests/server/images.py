@@ -1,14 +1,11 @@
-"""Image requests get the same answers on tokenwire as in pickle mode."""
+"""What a client asks of a vision-language model."""
 
 import base64
 import io
 import random
 
-import pytest
 from PIL import Image
 
-from .answers import assert_same
-from .audit import Audit
 from .client import NEW_TOKENS, flush_cache, generate
 
 IMAGE_MARK = "<|vision_start|><|image_pad|><|vision_end|>"
@@ -50,34 +47,3 @@ REQUESTS = {
 def ask(server, name):
     flush_cache(server)
     return REQUESTS[name](server)
-
-
-@pytest.fixture(scope="module")
-def reference(launch, qwen2_vl):
-    with launch("vision-pickle", qwen2_vl, "pickle") as server:
-        return {name: ask(server, name) for name in REQUESTS}
-
-
-@pytest.fixture(scope="module")
-def server(launch, qwen2_vl, reference):
-    with launch("vision", qwen2_vl, "native") as server:
-        yield server
-
-
-def test_the_reference_answer_depends_on_the_pixels(reference):
-    assert reference["image"]["output_ids"] != reference["other_pixels"]["output_ids"]
-
-
-@pytest.mark.parametrize("name", REQUESTS)
-def test_answer_is_the_same_as_in_pickle_mode(server, reference, name):
-    assert_same(ask(server, name), reference[name])
-    Audit(server, "native").assert_clean()
-
-
-def test_every_process_uses_tokenwire(server):
-    audit = Audit(server, "native")
-    ask(server, "image")
-
-    assert sorted(audit.roles().values()) == ["detokenizer", "main", "scheduler"]
-    assert audit.idle_processes() == {}
-    audit.assert_clean()
