@@ -9,15 +9,21 @@ JOBS ?= $(shell nproc)
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 PY := $(VENV)/bin/python
+PIP := $(PY) -m pip install --quiet --disable-pip-version-check --no-deps
+# Some tests run make, which must not take this one's job slots.
+PYTEST := MAKEFLAGS= $(PY) -m pytest
 C_FILES = $(shell find $(wildcard src include tools python tests bench examples fuzz) -name '*.[ch]')
 
 # $(call build,PRESET,FOLDER)
 build = cmake --preset $(1) --log-level=WARNING && cmake --build $(2) -j $(JOBS) -- -s
 # $(call build_only,PRESET,TARGET)
 build_only = $(call build,$(1),build/$(1) --target $(2))
+# Makes its targets side by side, and prints the output of each when it ends.
+TOGETHER = --no-print-directory --jobs=$(JOBS) --output-sync=target
 
 .PHONY: all install example schemas venv packages run bench clean
-.PHONY: test test-full test-c test-python test-fuzz test-sanitized check lint format fuzz fuzzers
+.PHONY: test test-full test-c test-python test-servers test-fuzz test-sanitized check
+.PHONY: c-tests run-c run-python run-servers run-fuzz lint tidy format fuzz fuzzers
 
 all: packages
 	$(call build,release,build)
@@ -37,42 +43,64 @@ packages:
 venv: $(VENV)/tokenwire.stamp
 
 $(VENV)/sglang-$(SGLANG).stamp: dev/venv.sh \
-		$(filter-out %/bench.txt,$(wildcard dev/requirements/* dev/placeholder/*.*))
+		$(filter-out %/bench.txt %/deployments.txt,$(wildcard dev/requirements/* dev/placeholder/*.*))
 	@sh dev/venv.sh $(VENV) $(SGLANG)
 	@rm -f $(VENV)/sglang-*.stamp && touch $@
 
 $(VENV)/tokenwire.stamp: $(VENV)/sglang-$(SGLANG).stamp pyproject.toml CMakeLists.txt \
 		$(shell find $(wildcard src include) python -type f -not -name '*.pyc')
 	@echo "[$(VENV)] building tokenwire"
-	@$(PY) -m pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation -e .
+	@$(PIP) --no-build-isolation --config-settings=build-dir=$(abspath $(VENV))/cmake -e .
+	@touch $@
+
+$(VENV)/deployments.stamp: dev/requirements/deployments.txt | venv
+	@echo "[$(VENV)] what the larger deployments need"
+	@sh dev/packages.sh libibverbs1
+	@$(PIP) -r $<
 	@touch $@
 
 run: venv
 	@$(PY) -m dev.demo $(if $(MODEL),--model '$(MODEL)')
 
-test: test-c test-python test-fuzz
-	$(PY) -m pytest tests/server -m 'not slow'
+# Everything is built before a suite runs, since the suites share what is built.
+test: all venv c-tests fuzzers
+	$(MAKE) $(TOGETHER) run-servers run-python run-c run-fuzz
 
-test-full: all test-c test-sanitized
+test-full: all test-c test-sanitized $(VENV)/deployments.stamp
 	ROUND_TRIPS=1000000 build/debug/tests/c/library_allocation_test
-	$(PY) -m pytest tests
+	$(PYTEST) tests
 	$(MAKE) test SGLANG=0.5.18 VENV=.venv-0.5.18
 
-check: lint test-c test-python
+check: lint all c-tests
+	$(MAKE) $(TOGETHER) run-python run-c
 
-test-c: packages venv
-	$(call build,debug,build/debug) && ctest --test-dir build/debug --output-on-failure
-	$(call build,asan,build/asan) && ctest --test-dir build/asan --output-on-failure
-	$(call build_only,tsan,library_threads_test) && ctest --test-dir build/tsan -R threads --output-on-failure
-
-test-python: all venv
-	$(PY) -m pytest tests --ignore tests/server -m 'not slow'
-
+test-c: c-tests
+test-python test-servers: all venv
 test-fuzz: fuzzers
+test-c test-python test-servers test-fuzz:
+	@$(MAKE) --no-print-directory $(@:test-%=run-%)
+
+c-tests: packages venv
+	$(call build,debug,build/debug)
+	$(call build,asan,build/asan)
+	$(call build_only,tsan,library_threads_test)
+
+run-c:
+	ctest --test-dir build/debug -j $(JOBS) --output-on-failure
+	ctest --test-dir build/asan -j $(JOBS) --output-on-failure
+	ctest --test-dir build/tsan -R threads --output-on-failure
+
+run-python:
+	$(PYTEST) tests --ignore tests/server -m 'not slow'
+
+run-servers:
+	$(PYTEST) tests/server -m 'not slow'
+
+run-fuzz:
 	$(PY) -m fuzz --runs 2000
 
 test-sanitized: all test-c
-	COMMAND_UNDER_TEST=build/asan/tokenwire $(PY) -m pytest tests/command -m 'not slow'
+	COMMAND_UNDER_TEST=build/asan/tokenwire $(PYTEST) tests/command -m 'not slow'
 	sh dev/sanitized.sh $(VENV) -m pytest tests/python -m 'not slow'
 
 fuzzers: venv
@@ -85,10 +113,19 @@ fuzz: fuzzers
 lint: packages venv
 	clang-format --dry-run --Werror $(C_FILES)
 	$(call build,lint,build/lint)
-	echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P $(JOBS) clang-tidy -p build/lint --quiet
+	$(MAKE) $(TOGETHER) --keep-going tidy
 	ruff check .
 	ruff format --check .
 	mypy
+
+# A file is checked again only when it changes, or a header that it includes.
+TIDIED = $(patsubst %,build/tidy/%.ok,$(filter %.c,$(C_FILES)))
+tidy: $(TIDIED)
+build/tidy/%.ok: % $(wildcard .clang-tidy */.clang-tidy */*/.clang-tidy) dev/requirements/tools.txt
+	@mkdir -p $(@D)
+	@clang-tidy -p build/lint --quiet $< --extra-arg=-Wp,-dependency-file,$(abspath $@).d,-MT,$@,-MP
+	@touch $@
+-include $(wildcard $(TIDIED:=.d))
 
 format: venv
 	clang-format -i $(C_FILES)
@@ -98,8 +135,7 @@ format: venv
 build/bench/peers.stamp: dev/requirements/bench.txt | venv
 	@echo "[build/bench/peers] the codecs to compare with (1 GB)"
 	@rm -rf build/bench/peers
-	@$(PY) -m pip install --quiet --disable-pip-version-check --no-deps --no-compile \
-		--target build/bench/peers -r $<
+	@$(PIP) --no-compile --target build/bench/peers -r $<
 	@touch $@
 
 bench: all venv build/bench/peers.stamp
