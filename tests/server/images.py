@@ -39,7 +39,7 @@ REQUESTS = {
     "other_pixels": lambda server: describe(server, noise(56, 56, seed=2)),
     "large_image": lambda server: describe(server, noise(672, 448, seed=3)),
     "two_images": lambda server: describe(server, noise(56, 112, seed=4), noise(84, 56, seed=5)),
-    "openai_chat": lambda server: chat(server, noise(112, 112, seed=6)),
+    "image_in_chat": lambda server: chat(server, noise(112, 112, seed=6)),
     "no_image": generate,
 }
 
