@@ -305,5 +305,7 @@ size_t tw_pickle_to_value(const tw_schema *schema, tw_unpickler *u, tw_writer *w
     if (!root)
         return 0;
     size_t size = transcode(schema, root, false, w);
-    return size > root->weight ? size : root->weight;
+    /* Nodes that write nothing cost time too. */
+    const uint64_t read = root->size.bytes + TW_BYTES_PER_VALUE * root->size.values;
+    return size > read ? size : read;
 }

@@ -5,9 +5,9 @@
 #include "convert/convert.h"
 #include "convert/from_pickle.h"
 #include "convert/to_pickle.h"
-#include "message/flatten.h"
 #include "message/validate.h"
 #include "pickle/opcodes.h"
+#include "wire/copy.h"
 
 tw_value tw_trusted_value(tw_message *holder, const tw_schema *schema, const tw_type *type,
                           tw_span bytes)
@@ -18,7 +18,7 @@ tw_value tw_trusted_value(tw_message *holder, const tw_schema *schema, const tw_
 
 tw_writer tw_expansion_writer(const tw_schema *schema, size_t size, tw_error *error)
 {
-    uint64_t limit = tw_expansion_limit(size);
+    uint64_t limit = tw_expanded_bytes_limit(size);
     return tw_writer_on_heap(limit < schema->limits.max_frame ? limit : schema->limits.max_frame,
                              error);
 }
@@ -52,7 +52,9 @@ static bool read_msgpack(tw_message *m, tw_error *error)
         return verdict == TW_VALID;
 
     tw_writer w = tw_expansion_writer(m->schema, m->frame.size, error);
-    tw_flatten(m->frame, m->schema->limits.max_depth, &w);
+    tw_expand_frame(m->frame, m->schema->limits, &w);
+    if (error->status != TW_OK)
+        tw_path_blame(&(tw_path){0}, tw_message_title(m), true, error);
     return take_body(m, &w);
 }
 

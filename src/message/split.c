@@ -2,7 +2,9 @@
 
 #include <inttypes.h>
 
-#include "wire/buffer.h"
+#include "schema/fingerprint.h"
+#include "schema/schema.h"
+#include "wire/copy.h"
 
 typedef enum column_kind {
     COLUMN_CONSTANT,
@@ -24,7 +26,7 @@ typedef struct tw_split_column {
         tw_buffer *buffer;
         struct tw_split_column *entries; /* keys and values by turns */
     };
-    tw_table_head table;
+    const tw_wire_cursor *rows; /* of a table */
 } column;
 
 /* Opening */
@@ -41,7 +43,7 @@ static bool spend(opener *o, uint64_t values)
     if (values > o->allowance)
         return TW_FAIL(o->error, TW_ERR_LIMIT, 0,
                        "the batch's columns expand past the limit of %" PRIu64 " values",
-                       tw_expansion_limit(o->split->shares.frame.size));
+                       tw_expansion_limit(o->split->index.frame.size));
     o->allowance -= values;
     return true;
 }
@@ -54,154 +56,95 @@ static void *allocate(opener *o, size_t count, size_t item_size)
     return memory;
 }
 
-/* tw_skip of one value. Most cells are a single token, which costs less than a call. */
-TW_INLINE bool skip_cell(tw_reader *r)
-{
-    for (size_t left = 1; left > 0; left--) {
-        tw_token token;
-        if (!tw_read(r, &token))
-            return false;
-        if (token.family == TW_ARRAY)
-            left += token.count;
-        else if (token.family == TW_MAP)
-            left += 2 * token.count;
-    }
-    return true;
-}
-
-static bool open_list(opener *o, tw_reader *r, column *c)
+static bool open_list(opener *o, tw_wire_cursor *items, column *c)
 {
     c->kind = COLUMN_LIST;
     if (c->form == TW_FORM_TABLE) {
-        c->count -= 2;
-        if (!tw_read_table_head(r, &c->table))
+        tw_wire_cursor *rows = allocate(o, 1, sizeof *rows);
+        if (!rows)
             return false;
+        *rows = *items;
+        c->rows = rows;
     }
     const uint8_t **cells = c->cells = (const uint8_t **)allocate(o, c->count + 1, sizeof *cells);
     if (!cells)
         return false;
+    tw_reader *r = &items->in;
     for (size_t i = 0, count = c->count; i < count; i++) {
         cells[i] = r->pos;
-        if (!skip_cell(r))
+        if (!tw_skip_inline(r, 1))
             return false;
     }
     cells[c->count] = r->pos;
+    items->left = 0;
     return true;
 }
 
-static bool open_buffer(opener *o, tw_reader *r, const tw_unwrapped *value, tw_buffer_kind kind,
-                        column *c)
+static bool open_buffer(opener *o, const tw_item *value, tw_buffer_kind kind, column *c)
 {
-    static const tw_form forms[] = {
-        [TW_BUFFER_ARRAY] = TW_FORM_ARRAY,
-        [TW_BUFFER_TENSOR] = TW_FORM_TENSOR,
-        [TW_BUFFER_NDARRAY] = TW_FORM_NDARRAY,
-    };
     c->buffer = allocate(o, 1, sizeof *c->buffer);
-    if (!c->buffer)
-        return false;
-    if (value->token.family == TW_EXT ? !tw_read_buffer_ext(r, &value->token, c->buffer)
-                                      : !tw_read_buffer(r, kind, value->count, c->buffer))
+    if (!c->buffer || !tw_item_buffer(value, kind, c->buffer, o->error))
         return false;
     if (value->token.family == TW_EXT)
-        c->form = forms[c->buffer->kind];
+        c->form = tw_form_of_buffer(kind);
     c->kind = c->buffer->ndim > 0 ? COLUMN_BUFFER : COLUMN_CONSTANT;
     c->count = c->buffer->ndim > 0 ? c->buffer->shape[0] : 0;
     return true;
 }
 
-/* The type that says what a value means, or NULL if it speaks for itself. */
-static const tw_type *owner_of(const tw_type *declared, const tw_unwrapped *value)
-{
-    if (!declared || value->wrapped || value->form != TW_FORM_NONE)
-        return NULL;
-    const tw_type *owner = declared->owner[value->token.family];
-    return owner && owner->kind != TW_KIND_WRAPPED ? owner : NULL;
-}
+/* `declared` is NULL where no type is. */
+static bool open_column(opener *o, tw_wire_cursor *values, const tw_type *declared, bool is_field,
+                        column *c);
 
-/* What a value is, whether its owner or a form says so. TW_KIND_ANY if it has no rows. */
-static tw_kind kind_of(const tw_type *owner, const tw_unwrapped *value)
-{
-    /* clang-format off */
-    switch (value->form) {
-    case TW_FORM_NONE:    break;
-    case TW_FORM_TUPLE:
-    case TW_FORM_TABLE:   return TW_KIND_LIST;
-    case TW_FORM_ARRAY:   return TW_KIND_ARRAY;
-    case TW_FORM_TENSOR:  return TW_KIND_TENSOR;
-    case TW_FORM_NDARRAY: return TW_KIND_NDARRAY;
-    case TW_FORM_PICKLE:  return TW_KIND_WRAPPED;
-    default:              return TW_KIND_ANY;
-    }
-    switch (value->token.family) {
-    case TW_ARRAY: return owner ? owner->kind : TW_KIND_LIST;
-    case TW_MAP:   return owner ? owner->kind : TW_KIND_DICT;
-    case TW_EXT:   return tw_is_buffer_ext(&value->token) ? TW_KIND_ARRAY : TW_KIND_ANY;
-    default:       return TW_KIND_ANY;
-    }
-    /* clang-format on */
-}
-
-static bool open_column(opener *o, tw_reader *r, const tw_type *declared, bool is_field, column *c);
-
-static bool open_dict(opener *o, tw_reader *r, const tw_type *values, column *c)
+static bool open_dict(opener *o, tw_wire_cursor *pairs, const tw_type *values, column *c)
 {
     c->kind = COLUMN_DICT;
     c->entries = allocate(o, c->count, sizeof *c->entries);
     for (size_t i = 0; c->entries && i < c->count; i += 2) {
-        const uint8_t *key = r->pos;
-        if (!tw_skip(r, 1))
+        const uint8_t *start = pairs->in.pos;
+        tw_item key;
+        if (!tw_take(pairs, &key))
             return false;
-        c->entries[i].value = (tw_span){key, (size_t)(r->pos - key)};
-        if (!open_column(o, r, values, false, &c->entries[i + 1]))
+        c->entries[i].value = (tw_span){start, (size_t)(pairs->in.pos - start)};
+        if (!open_column(o, pairs, values, false, &c->entries[i + 1]))
             return false;
     }
     return c->entries != NULL;
 }
 
-static bool open_contents(opener *o, tw_reader *r, const tw_unwrapped *value, const tw_type *owner,
-                          bool is_field, column *c)
+static bool open_contents(opener *o, tw_item *value, const tw_type *declared, bool is_field,
+                          column *c)
 {
-    switch (kind_of(owner, value)) {
-    case TW_KIND_LIST:
-    case TW_KIND_TUPLE:
-        return open_list(o, r, c);
-    case TW_KIND_ARRAY:
-        return open_buffer(o, r, value, TW_BUFFER_ARRAY, c);
-    case TW_KIND_TENSOR:
-        return open_buffer(o, r, value, TW_BUFFER_TENSOR, c);
-    case TW_KIND_NDARRAY:
-        return open_buffer(o, r, value, TW_BUFFER_NDARRAY, c);
-    case TW_KIND_WRAPPED:
+    const tw_type *owner = value->undeclared || !declared ? NULL : declared->owner[value->token.family];
+    const tw_kind kind = owner && owner->kind != TW_KIND_WRAPPED ? owner->kind : TW_KIND_ANY;
+    if (tw_item_is_sequence(value) &&
+        (kind == TW_KIND_ANY || kind == TW_KIND_LIST || kind == TW_KIND_TUPLE))
+        return open_list(o, &value->inside, c);
+    if (kind >= TW_KIND_ARRAY && kind <= TW_KIND_NDARRAY)
+        return open_buffer(o, value, tw_buffer_of_kind(kind), c);
+    if (tw_item_buffer_kind(value))
+        return open_buffer(o, value, tw_item_buffer_kind(value), c);
+    if (value->token.family == TW_MAP && is_field && kind != TW_KIND_RECORD)
+        return open_dict(o, &value->inside, owner ? owner->members[1].type : NULL, c);
+    if (value->form == TW_FORM_PICKLE)
         c->kind = COLUMN_OPAQUE;
-        break;
-    case TW_KIND_DICT:
-        if (is_field)
-            return open_dict(o, r, owner ? owner->members[1].type : NULL, c);
-        break;
-    default:
-        break;
-    }
-    return tw_skip(r, value->count);
+    return true;
 }
 
-static bool open_column(opener *o, tw_reader *r, const tw_type *declared, bool is_field, column *c)
+static bool open_column(opener *o, tw_wire_cursor *values, const tw_type *declared, bool is_field,
+                        column *c)
 {
-    tw_reader start = *r;
-    tw_unwrapped value;
-    if (!tw_unwrap(&o->split->shares, r, &value))
+    const uint8_t *start = values->in.pos;
+    tw_item value;
+    if (!tw_enter(values, &value))
         return false;
-    *c = (column){.wrapped = value.wrapped, .form = value.form, .count = value.count};
-    const uint8_t *contents = r->pos;
-    if (!open_contents(o, r, &value, owner_of(declared, &value), is_field, c))
+    *c = (column){.wrapped = value.undeclared && !values->undeclared,
+                  .form = value.form,
+                  .count = value.inside.left};
+    if ((value.elsewhere && !spend(o, value.shared->size.values)) ||
+        !open_contents(o, &value, declared, is_field, c) || !tw_leave(values, &value))
         return false;
-    if (value.elsewhere) {
-        size_t size = (size_t)(r->pos - contents);
-        *r = start;
-        if (!spend(o, size) || !tw_skip(r, 1))
-            return false;
-    }
-    c->value = (tw_span){start.pos, (size_t)(r->pos - start.pos)};
+    c->value = (tw_span){start, (size_t)(values->in.pos - start)};
     return true;
 }
 
@@ -210,8 +153,8 @@ static bool open_stack(opener *o, const tw_type *declared, column *c)
 {
     const tw_type *list = c->wrapped ? NULL : declared->owner[TW_ARRAY];
     const tw_type *item = list && list->kind == TW_KIND_LIST ? list->members[0].type : NULL;
-    tw_reader r = tw_shares_reader(&o->split->shares, c->cells[0], o->error);
-    if (!open_column(o, &r, item, false, c))
+    tw_wire_cursor first = tw_cursor_at(&o->split->index, c->cells[0], 1, o->error);
+    if (!open_column(o, &first, item, false, c))
         return false;
     c->stacked = true;
     if (c->kind != COLUMN_BUFFER)
@@ -225,7 +168,7 @@ static bool open_offsets(opener *o)
     const column *flat = &s->columns[s->layout.flat], *offsets = &s->columns[s->layout.offsets];
     const char *name = (const char *)s->layout.type->members[s->layout.offsets].name.data;
     bool has_items = flat->kind == COLUMN_LIST ||
-                     (flat->kind == COLUMN_BUFFER && flat->count <= s->shares.frame.size);
+                     (flat->kind == COLUMN_BUFFER && flat->count <= s->index.frame.size);
     if (!has_items || offsets->kind != COLUMN_LIST || offsets->count <= s->rows)
         return TW_FAIL(o->error, TW_ERR_MALFORMED, 0, "%s must be %zu offsets into a sequence",
                        name, s->rows + 1);
@@ -234,7 +177,7 @@ static bool open_offsets(opener *o)
     s->flat_picks = allocate(o, flat->count, sizeof *s->flat_picks);
     if (!s->offsets || !s->flat_picks)
         return false;
-    tw_reader r = tw_shares_reader(&s->shares, offsets->cells[0], o->error);
+    tw_reader r = tw_cursor_at(&s->index, offsets->cells[0], 0, o->error).in;
     for (size_t i = 0, last = 0; i <= s->rows; i++) {
         tw_token token;
         if (!tw_read(&r, &token) || token.family != TW_INT || token.u < last ||
@@ -272,26 +215,24 @@ bool tw_split_open(tw_split *split, const tw_split_layout *layout, tw_span frame
 {
     const tw_type *type = layout->type;
     *split = (tw_split){.layout = *layout};
-    tw_reader r = tw_reader_of(frame, error);
-    tw_token token;
-    tw_form_head head;
-    if (!tw_read_head(&r, &token, &head))
+    tw_wire_cursor whole = {tw_reader_of(frame, error), 1, .index = &split->index};
+    tw_item batch;
+    if (!tw_index_frame(&split->index, frame, limits, arena, error) ||
+        !tw_check_expansion(split->index.size, frame.size, error) || !tw_enter(&whole, &batch))
         return false;
-    if (head.form != TW_FORM_MESSAGE || head.fingerprint != type->fingerprint ||
-        head.count != 1 + type->count)
+    if (!batch.fingerprint || batch.head.data != frame.data)
         return TW_FAIL(error, TW_ERR_MALFORMED, 0, "this is not a native frame of %s",
                        type->name.data);
-    if (!tw_expect(&r, TW_STR, "a message's name", &token) ||
-        !tw_shares_index(&split->shares, frame, head.flags, limits, arena, error))
+    if (!tw_check_layout(type, batch.inside.left, batch.fingerprint, NULL, 0, error))
         return false;
-    split->name = token.bytes;
+    split->name = batch.name;
 
     opener o = {split, arena, error, tw_expansion_limit(frame.size)};
     split->columns = allocate(&o, type->count, sizeof *split->columns);
     bool ok = split->columns != NULL;
     for (size_t i = 0; ok && i < type->count; i++)
-        ok = open_column(&o, &r, type->members[i].type, true, &split->columns[i]);
-    if (!ok || !tw_expect_end(&r))
+        ok = open_column(&o, &batch.inside, type->members[i].type, true, &split->columns[i]);
+    if (!ok || !tw_expect_end(&batch.inside.in))
         return false;
 
     const column *ids = &split->columns[layout->ids];
@@ -311,7 +252,7 @@ tw_span tw_split_text(const tw_split *split, size_t field, size_t row)
     const uint8_t *cell = c->cells[row];
     size_t head = *cell == TW_MP_STR8 ? 2 : *cell >= TW_MP_FIXSTR && *cell < TW_MP_NIL;
     return head ? (tw_span){cell + head, (size_t)(c->cells[row + 1] - cell) - head}
-                : tw_text_at(&split->shares, cell);
+                : tw_text_in(&split->index, cell);
 }
 
 /* Writing */
@@ -322,14 +263,16 @@ typedef struct picks {
     size_t count;
 } picks;
 
-static bool write_value(tw_split *s, tw_span value, const tw_table_head *row_of, tw_writer *w)
+/* `rows` is the table's cursor if the value is a row. */
+static bool write_value(tw_split *s, tw_span value, const tw_wire_cursor *rows, tw_writer *w)
 {
-    if (s->shares.count == 0) {
+    if (s->index.shared_count == 0) {
         tw_write_raw(w, value);
         return true;
     }
-    tw_reader r = tw_shares_reader(&s->shares, value.data, w->error);
-    return tw_excerpt_copy(&s->shares, &r, row_of, w);
+    tw_wire_cursor c = rows ? *rows : (tw_wire_cursor){.left = 1, .index = &s->index};
+    c.in = tw_cursor_at(&s->index, value.data, 1, w->error).in;
+    return tw_copy_to_excerpt(&c, w);
 }
 
 static tw_span cell_at(const column *c, size_t index)
@@ -352,8 +295,8 @@ static bool gather_bytes(const column *c, picks p, tw_writer *w)
 
 static bool write_list(tw_split *s, const column *c, picks p, tw_writer *w)
 {
-    const tw_table_head *table = c->form == TW_FORM_TABLE ? &c->table : NULL;
-    if (table && s->shares.count == 0) {
+    const tw_table *table = c->rows ? &c->rows->table : NULL;
+    if (table && s->index.shared_count == 0) {
         tw_write_form(w, TW_FORM_TABLE, 2 + p.count);
         tw_write_str(w, table->class_name);
         tw_write_length(w, TW_ARRAY, table->key_count);
@@ -371,7 +314,7 @@ static bool write_list(tw_split *s, const column *c, picks p, tw_writer *w)
     for (size_t i = 0; i < p.count; i++) {
         if (p.at[i] >= c->count)
             tw_write_nil(w);
-        else if (!write_value(s, cell_at(c, p.at[i]), table, w))
+        else if (!write_value(s, cell_at(c, p.at[i]), c->rows, w))
             return false;
     }
     return true;
@@ -430,7 +373,7 @@ static bool write_column(tw_split *s, const tw_member *field, const column *c, p
     case COLUMN_OPAQUE:
         break;
     }
-    return TW_FAIL(w->error, TW_ERR_UNSUPPORTED, (size_t)(c->value.data - s->shares.frame.data),
+    return TW_FAIL(w->error, TW_ERR_UNSUPPORTED, (size_t)(c->value.data - s->index.frame.data),
                    "%s cannot be split: it is neither a list nor a buffer of %zu rows",
                    field->name.data, s->rows);
 }
@@ -485,14 +428,11 @@ static bool write_field(tw_split *s, size_t index, picks rows, tw_writer *w)
 bool tw_split_write(tw_split *split, const size_t *rows, size_t count, tw_writer *w)
 {
     const tw_type *type = split->layout.type;
-    tw_excerpt_begin(&split->shares);
-    tw_write_header(w, type->fingerprint, 1 + type->count);
+    tw_begin_excerpt(&split->index, type->fingerprint, 1 + type->count, w);
     tw_write_str(w, split->name);
     for (size_t i = 0; i < type->count; i++) {
         if (!write_field(split, i, (picks){rows, count}, w))
             return false;
     }
-    if (split->shares.used)
-        tw_set_frame_flags(w, TW_FLAG_SHARED);
     return tw_writer_finish(w);
 }

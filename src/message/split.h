@@ -12,8 +12,8 @@
 #ifndef TW_MESSAGE_SPLIT_H
 #define TW_MESSAGE_SPLIT_H
 
-#include "message/split_shares.h"
 #include "schema/type.h"
+#include "wire/cursor.h"
 
 #define TW_SPLIT_NO_FIELD SIZE_MAX
 
@@ -31,13 +31,14 @@ typedef struct tw_split {
     bool ragged;
 
     tw_split_layout layout;
-    tw_shares shares;
+    tw_index index;
     tw_span name;
     struct tw_split_column *columns;
     size_t *offsets, *flat_picks;
 } tw_split;
 
-/* Indexes a native frame of the layout's type. Borrows the frame and the arena. */
+/* Indexes a native frame of the layout's type. Borrows the frame and the arena. It refuses one
+ * whose shared values expand past the limit, and a split must not move once it is open. */
 bool tw_split_open(tw_split *split, const tw_split_layout *layout, tw_span frame, tw_limits limits,
                    tw_arena *arena, tw_error *error);
 

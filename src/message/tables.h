@@ -7,7 +7,7 @@
 
 /* A zeroed set is empty and ready. */
 typedef struct tw_tables {
-    struct tw_table *items; /* in the order of their places */
+    struct tw_lazy_table *items; /* in the order of their places */
     size_t count, capacity;
 } tw_tables;
 

@@ -1,12 +1,12 @@
 #include "message/validate.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/utf8.h"
 #include "message/path.h"
 #include "message/runs.h"
-#include "wire/expanded_size.h"
+#include "schema/fingerprint.h"
+#include "wire/cursor.h"
 
 #define FAIL_AT(v, at, status, ...)                                                                \
     TW_FAIL((v)->in.error, status, (size_t)((at) - (v)->in.start), __VA_ARGS__)
@@ -28,15 +28,6 @@ static bool check_value(validator *v, const tw_type *type);
 static bool mismatch(validator *v, const uint8_t *at, const tw_type *type, tw_span got)
 {
     return tw_fail_mismatch(v->in.error, (size_t)(at - v->in.start), type, got);
-}
-
-static bool read_name(validator *v, const char *what, tw_span *name)
-{
-    tw_token token;
-    if (!tw_expect(&v->in, TW_STR, what, &token))
-        return false;
-    *name = token.bytes;
-    return tw_is_utf8(*name) || FAIL_AT(v, name->data, TW_ERR_MALFORMED, "%s is not UTF-8", what);
 }
 
 static bool enter(validator *v)
@@ -127,18 +118,17 @@ static bool check_left_out(validator *v, const tw_type *record, size_t index)
     return tw_path_name(&v->path, record->members[index].name);
 }
 
-static bool wrong_count(validator *v, const tw_type *record, size_t count)
+static bool check_layout(validator *v, const tw_type *record, size_t count, uint64_t fingerprint)
 {
-    return TW_READER_FAIL(&v->in, TW_ERR_SCHEMA,
-                          "the sender's %s has %zu fields, and that of schema %s has %zu",
-                          record->name.data, count, v->message->schema->name, record->count);
+    return tw_check_layout(record, count, fingerprint, v->message->schema->name,
+                           tw_reader_offset(&v->in), v->in.error);
 }
 
 /* A stock sender may leave out defaults at the end. */
 static bool check_fields(validator *v, const tw_type *record, size_t count, bool is_root)
 {
     if (count > record->count || (count < record->count && !v->stock))
-        return wrong_count(v, record, count);
+        return check_layout(v, record, count, 0);
     if (!enter(v))
         return false;
     tw_message *m = v->message;
@@ -158,7 +148,7 @@ static bool check_fields(validator *v, const tw_type *record, size_t count, bool
 static bool check_named_field(validator *v, const tw_type *record, size_t guess, uint64_t *seen)
 {
     tw_span name;
-    if (!read_name(v, "a field's name", &name))
+    if (!tw_expect_name(&v->in, "a field's name", &name))
         return false;
     bool is_tag = record->tag.size > 0 && tw_span_equal(name, record->tag_field);
     size_t i = is_tag ? record->count : tw_field_index(record, name, guess);
@@ -170,7 +160,7 @@ static bool check_named_field(validator *v, const tw_type *record, size_t guess,
     seen[i / 64] |= (uint64_t)1 << i % 64;
     if (!is_tag)
         return check_field(v, record, i);
-    return read_name(v, "a tag", &name) &&
+    return tw_expect_name(&v->in, "a tag", &name) &&
            (tw_span_equal(name, record->tag) || mismatch(v, name.data, record, name));
 }
 
@@ -195,16 +185,10 @@ static const tw_type *read_header_type(validator *v, const tw_form_head *head)
 {
     const tw_schema *schema = v->message->schema;
     tw_span name;
-    if (!read_name(v, "a message's name", &name))
+    if (!tw_expect_name(&v->in, "a message's name", &name))
         return NULL;
     const tw_type *record = tw_schema_require(schema, name, v->in.error);
-    if (!record || record->fingerprint == head->fingerprint)
-        return record;
-    (void)FAIL_AT(v, name.data, TW_ERR_SCHEMA,
-                  "the sender's %s has the layout %012" PRIx64 ", and that of schema %s has "
-                  "%012" PRIx64,
-                  record->name.data, head->fingerprint, schema->name, record->fingerprint);
-    return NULL;
+    return record && check_layout(v, record, head->count - 1, head->fingerprint) ? record : NULL;
 }
 
 /* Sealed values */
@@ -268,22 +252,13 @@ static TW_NOINLINE bool check_extension(validator *v, const uint8_t *at, const t
 /* How large the body may become. */
 static uint64_t flat_limit(const tw_message *m)
 {
-    uint64_t limit = tw_expansion_limit(m->body.size);
+    uint64_t limit = tw_expanded_bytes_limit(m->body.size);
     return limit < m->schema->limits.max_frame ? limit : m->schema->limits.max_frame;
 }
 
-/* Weighs the frame first, so that one which is too large is refused before it takes any memory. */
-static TW_COLD bool stop_to_flatten(validator *v)
+/* For a frame that must be expanded before it can be read. */
+static bool stop_to_flatten(validator *v)
 {
-    const tw_message *m = v->message;
-    tw_weight weight;
-    if (!tw_weigh(m->body, m->schema->limits.max_depth, &weight, v->in.error))
-        return false;
-    if (weight.bytes > flat_limit(m))
-        return TW_READER_FAIL(&v->in, TW_ERR_LIMIT,
-                              "shared references and tables expand a frame of %zu bytes past the "
-                              "limit of %" PRIu64,
-                              m->body.size, flat_limit(m));
     v->stopped = TW_NOT_FLAT;
     return false;
 }
@@ -332,22 +307,15 @@ static TW_NOINLINE bool check_table(validator *v, const uint8_t *at, const tw_ty
     if (v->in_table || (owner && owner->kind != TW_KIND_LIST && owner->kind != TW_KIND_WRAPPED))
         return stop_to_flatten(v);
 
-    const uint8_t *head = v->in.pos;
-    tw_span name;
-    tw_token keys;
-    if (!read_name(v, "a class name", &name) ||
-        !tw_expect(&v->in, TW_ARRAY, "a table's keys", &keys))
+    tw_table table;
+    if (!tw_read_table(&v->in, &table))
         return false;
-    for (size_t i = 0; i < keys.count; i++) {
-        if (!read_name(v, "a table's key", &name))
-            return false;
-    }
-    v->growth += rows * tw_row_growth((size_t)(v->in.pos - head));
+    v->growth += rows * (2 * (size_t)TW_MAX_HEAD + table.class_name.size + table.keys.size);
     if (m->body.size + v->growth > flat_limit(m))
         return stop_to_flatten(v);
 
     v->in_table = true;
-    if (!enter(v) || !check_rows(v, keys.count, rows))
+    if (!enter(v) || !check_rows(v, table.key_count, rows))
         return false;
     v->in_table = false;
     return leave(v) &&
@@ -384,7 +352,7 @@ static bool check_form(validator *v, const uint8_t *at, const tw_type *type, siz
     case TW_FORM_NDARRAY:
         return check_buffer(v, tw_buffer_of_form(head.form), head.count);
     case TW_FORM_OBJECT:
-        return read_name(v, "a class name", &name) && enter(v) && check_value(v, v->any) &&
+        return tw_expect_name(&v->in, "a class name", &name) && enter(v) && check_value(v, v->any) &&
                leave(v);
     case TW_FORM_PICKLE:
         return v->in_table ? stop_to_flatten(v) : check_pickle(v, at);
@@ -407,7 +375,7 @@ static bool check_tagged(validator *v, const uint8_t *at, const tw_type *owner, 
     tw_span tag;
     if (count == 0)
         return mismatch(v, at, owner, tw_span_of("an empty array"));
-    if (!read_name(v, "a tag", &tag))
+    if (!tw_expect_name(&v->in, "a tag", &tag))
         return false;
     if (owner->kind == TW_KIND_WRAPPED && count == 2 && tw_span_is(tag, TW_WRAPPER_TAG))
         return check_pickle(v, at);
@@ -497,7 +465,7 @@ static bool check_stock(validator *v, size_t count)
     tw_message *m = v->message;
     tw_span tag;
     tw_token pickle;
-    if (!read_name(v, "a message's tag", &tag))
+    if (!tw_expect_name(&v->in, "a message's tag", &tag))
         return false;
     if (count == 2 && tw_span_is(tag, TW_WRAPPER_TAG)) {
         if (tw_expect(&v->in, TW_BIN, "a pickle", &pickle) && tw_expect_end(&v->in)) {

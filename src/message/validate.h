@@ -10,7 +10,7 @@
 typedef enum tw_verdict {
     TW_INVALID,
     TW_VALID,
-    TW_NOT_FLAT,      /* it needs message/flatten.h, and is not too large for that */
+    TW_NOT_FLAT,      /* it needs tw_expand_frame first */
     TW_WRAPPED_WHOLE, /* the frame is one wrapper, and the message's `pickle` is its content */
 } tw_verdict;
 

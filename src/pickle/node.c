@@ -1,21 +1,18 @@
 #include "pickle/node.h"
 
-#include <inttypes.h>
-
 #define ON_PATH UINT32_MAX /* the height of a node whose items are being checked */
 
 typedef struct checker {
     unsigned max_depth;
-    uint64_t max_weight;
     size_t offset;
     tw_error *error;
 } checker;
 
-/* A call may copy its bytes each time that they are used, so they weigh as the words they fill. */
-static uint64_t own_weight(const tw_node *node)
+/* A big integer is hashed anew at each use, so it counts as the words that it fills. */
+static tw_expanded_size own_size(const tw_node *node)
 {
-    bool has_bytes = node->kind >= TW_NODE_BIGINT && node->kind < TW_NODE_LIST;
-    return 1 + (has_bytes ? node->bytes.size / sizeof(uint64_t) : 0);
+    size_t bytes = node->kind >= TW_NODE_BIGINT && node->kind < TW_NODE_LIST ? node->bytes.size : 0;
+    return (tw_expanded_size){1 + (node->kind == TW_NODE_BIGINT ? bytes / sizeof(uint64_t) : 0), bytes};
 }
 
 static bool check(const checker *c, tw_node *node, unsigned depth)
@@ -31,7 +28,7 @@ static bool check(const checker *c, tw_node *node, unsigned depth)
 
     uint32_t tallest = 0;
     node->height = ON_PATH;
-    node->weight = own_weight(node);
+    node->size = own_size(node);
     for (size_t i = 0; node->kind >= TW_NODE_LIST && i < node->count; i++) {
         tw_node *item = node->items[i];
         if (!item)
@@ -40,19 +37,13 @@ static bool check(const checker *c, tw_node *node, unsigned depth)
             return false;
         if (item->height > tallest)
             tallest = item->height;
-        node->weight += item->weight;
-        if (node->weight > c->max_weight)
-            return TW_FAIL(c->error, TW_ERR_LIMIT, c->offset,
-                           "the pickle's shared references expand past the limit of %" PRIu64
-                           " values",
-                           c->max_weight);
+        tw_add_size(&node->size, item->size);
     }
     node->height = tallest + 1;
-    return true;
+    return tw_check_expansion(node->size, c->offset, c->error);
 }
 
-bool tw_node_check(tw_node *root, unsigned max_depth, uint64_t max_weight, size_t offset,
-                   tw_error *error)
+bool tw_node_check(tw_node *root, unsigned max_depth, size_t offset, tw_error *error)
 {
-    return check(&(checker){max_depth, max_weight, offset, error}, root, 0);
+    return check(&(checker){max_depth, offset, error}, root, 0);
 }

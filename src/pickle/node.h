@@ -2,7 +2,7 @@
 #ifndef TW_PICKLE_NODE_H
 #define TW_PICKLE_NODE_H
 
-#include "base/error.h"
+#include "base/expanded_size.h"
 
 typedef enum tw_node_kind {
     TW_NODE_NONE,
@@ -39,7 +39,7 @@ enum {
 typedef struct tw_node {
     tw_node_kind kind;
     uint32_t height; /* levels from here down; 0 until the node is checked */
-    uint64_t weight; /* the values that it stands for, with shared ones counted at each use */
+    tw_expanded_size size; /* once it is checked */
     void *user;      /* starts as NULL; lets a consumer build a shared node once */
     union {
         int64_t integer;
@@ -52,10 +52,9 @@ typedef struct tw_node {
     };
 } tw_node;
 
-/* Refuses a graph that has a cycle, is deeper than `max_depth`, or stands for more than
- * `max_weight` values. One that passes is safe to walk by plain recursion. Takes time linear in
- * the nodes not yet checked. `offset` is for the error. */
-bool tw_node_check(tw_node *root, unsigned max_depth, uint64_t max_weight, size_t offset,
-                   tw_error *error);
+/* Refuses a graph that has a cycle, is deeper than `max_depth`, or stands for more than a pickle
+ * that ends at `offset` may. One that passes is safe to walk by plain recursion. Takes time linear
+ * in the nodes not yet checked. */
+bool tw_node_check(tw_node *root, unsigned max_depth, size_t offset, tw_error *error);
 
 #endif

@@ -393,7 +393,7 @@ tw_node *tw_unpickle(tw_unpickler *u)
         return NULL;
     tw_node *root = u->stack.items[--u->stack.count];
     size_t size = tw_reader_offset(&u->input);
-    if (!tw_node_check(root, u->limits.max_depth, tw_expansion_limit(size), size, u->input.error))
+    if (!tw_node_check(root, u->limits.max_depth, size, u->input.error))
         return NULL;
     return root;
 }

@@ -1,5 +1,7 @@
 #include "schema/fingerprint.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "wire/native.h"
@@ -88,4 +90,20 @@ bool tw_fingerprint(const tw_types *types, const tw_type *record, uint64_t *fing
     free(w.met);
     free(w.records);
     return ok;
+}
+
+bool tw_check_layout(const tw_type *record, size_t count, uint64_t fingerprint, const char *schema,
+                     size_t offset, tw_error *error)
+{
+    if (count == record->count && (!fingerprint || fingerprint == record->fingerprint))
+        return true;
+    char theirs[40] = "", ours[40] = "";
+    if (fingerprint) {
+        (void)snprintf(theirs, sizeof theirs, " and fingerprint %012" PRIx64, fingerprint);
+        (void)snprintf(ours, sizeof ours, " and fingerprint %012" PRIx64, record->fingerprint);
+    }
+    return TW_FAIL(error, TW_ERR_SCHEMA, offset,
+                   "the layouts differ: the sender's %s has %zu fields%s, and %s%s has %zu fields%s",
+                   record->name.data, count, theirs, schema ? "that of schema " : "ours",
+                   schema ? schema : "", record->count, ours);
 }

@@ -110,9 +110,4 @@ static inline tw_buffer_kind tw_buffer_of_kind(tw_kind kind)
     return (tw_buffer_kind)(TW_BUFFER_ARRAY + (kind - TW_KIND_ARRAY));
 }
 
-static inline tw_buffer_kind tw_buffer_of_form(tw_form form)
-{
-    return (tw_buffer_kind)(TW_BUFFER_ARRAY + (form - TW_FORM_ARRAY));
-}
-
 #endif

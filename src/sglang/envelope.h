@@ -2,6 +2,7 @@
 #ifndef TW_SGLANG_ENVELOPE_H
 #define TW_SGLANG_ENVELOPE_H
 
+#include "message/split_shares.h"
 #include "sglang/protocol.h"
 
 typedef struct tw_envelope {

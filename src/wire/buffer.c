@@ -87,7 +87,7 @@ static bool read_layout(tw_reader *r, tw_buffer_kind kind, tw_buffer *buffer)
     return read_shape(r, buffer) && read_text(r, "a dtype", &buffer->dtype);
 }
 
-static bool read_slot_ref(tw_reader *r, tw_slot_ref *ref)
+bool tw_read_slot_ref(tw_reader *r, tw_slot_ref *ref)
 {
     uint64_t pid, fd, token, slot, generation, size;
     if (!tw_expect_uint(r, INT32_MAX, "a process id", &pid) ||
@@ -104,13 +104,7 @@ static bool read_slot_ref(tw_reader *r, tw_slot_ref *ref)
 
 bool tw_next_slot_ref(tw_reader *r, tw_slot_ref *ref)
 {
-    tw_token token;
-    tw_form_head head;
-    while (tw_reader_left(r) > 0 && tw_read_head(r, &token, &head)) {
-        if (head.form == TW_FORM_POOLED)
-            return read_slot_ref(r, ref);
-    }
-    return false;
+    return tw_find_form(r, TW_FORM_POOLED) && tw_read_slot_ref(r, ref);
 }
 
 static bool read_data(tw_reader *r, tw_buffer *buffer)
@@ -127,7 +121,7 @@ static bool read_data(tw_reader *r, tw_buffer *buffer)
         return TW_READER_FAIL(r, TW_ERR_MALFORMED, "a buffer's data must be bytes, not %s",
                               tw_family_name(token.family));
     buffer->pooled = true;
-    return read_slot_ref(r, &buffer->ref);
+    return tw_read_slot_ref(r, &buffer->ref);
 }
 
 static bool check_array(const tw_reader *r, tw_buffer *buffer)
@@ -245,18 +239,13 @@ static void write_slot_ref(tw_writer *w, const tw_slot_ref *ref)
 
 void tw_write_buffer(tw_writer *w, tw_dialect dialect, const tw_buffer *buffer)
 {
-    static const tw_form forms[] = {
-        [TW_BUFFER_ARRAY] = TW_FORM_ARRAY,
-        [TW_BUFFER_TENSOR] = TW_FORM_TENSOR,
-        [TW_BUFFER_NDARRAY] = TW_FORM_NDARRAY,
-    };
     if (dialect == TW_DIALECT_EXT) {
         write_ext(w, buffer);
         return;
     }
     size_t count = buffer->kind == TW_BUFFER_ARRAY ? 2 : buffer->device.size ? 4 : 3;
     if (dialect == TW_DIALECT_FORM)
-        tw_write_form(w, forms[buffer->kind], count);
+        tw_write_form(w, tw_form_of_buffer(buffer->kind), count);
     else
         tw_write_length(w, TW_ARRAY, count);
 

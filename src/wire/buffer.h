@@ -12,10 +12,21 @@
 
 /* The numbers are the types of the Ext dialect. */
 typedef enum tw_buffer_kind {
+    TW_BUFFER_NONE = 0,
     TW_BUFFER_ARRAY = 1,
     TW_BUFFER_TENSOR = 2,
     TW_BUFFER_NDARRAY = 3,
 } tw_buffer_kind;
+
+static inline tw_buffer_kind tw_buffer_of_form(tw_form form)
+{
+    return (tw_buffer_kind)(TW_BUFFER_ARRAY + (form - TW_FORM_ARRAY));
+}
+
+static inline tw_form tw_form_of_buffer(tw_buffer_kind kind)
+{
+    return (tw_form)(TW_FORM_ARRAY + (kind - TW_BUFFER_ARRAY));
+}
 
 typedef enum tw_dialect {
     TW_DIALECT_TUPLE,
@@ -65,6 +76,9 @@ bool tw_read_buffer_ext(const tw_reader *r, const tw_token *ext, tw_buffer *buff
 
 /* A pooled buffer needs a native frame, and TW_FLAG_POOLED on it. */
 void tw_write_buffer(tw_writer *w, tw_dialect dialect, const tw_buffer *buffer);
+
+/* Reads the items of a `pooled` form. */
+bool tw_read_slot_ref(tw_reader *r, tw_slot_ref *ref);
 
 /* Reads on to the next reference to a slot, wherever in a native frame it lies. False at the end
  * of the frame or on an error. */

@@ -73,6 +73,25 @@ bool tw_peek_head(const tw_reader *r, tw_token *token, tw_form_head *head)
     return tw_read_head(&ahead, token, head);
 }
 
+const uint8_t *tw_find_form(tw_reader *r, tw_form form)
+{
+    tw_token token;
+    tw_form_head head;
+    for (const uint8_t *at = r->pos; at < r->end && tw_read_head(r, &token, &head); at = r->pos) {
+        if (head.form == form)
+            return at;
+    }
+    return NULL;
+}
+
+unsigned tw_frame_flags(tw_span frame)
+{
+    const tw_reader r = tw_reader_of(frame, NULL);
+    tw_token token;
+    tw_form_head head;
+    return tw_peek_head(&r, &token, &head) && head.form == TW_FORM_MESSAGE ? head.flags : 0;
+}
+
 static uint8_t *pack_marker(uint8_t *p, tw_form form)
 {
     return tw_pack_head(p, TW_MP_FIXEXT1, 2, TW_NATIVE_EXT << 8 | (unsigned)form);
@@ -83,6 +102,12 @@ void tw_write_form(tw_writer *w, tw_form form, size_t count)
     tw_write_length(w, TW_ARRAY, 1 + count);
     if (tw_reserve(w, MARKER_SIZE))
         w->pos = pack_marker(w->pos, form);
+}
+
+void tw_write_object(tw_writer *w, tw_span class_name)
+{
+    tw_write_form(w, TW_FORM_OBJECT, 2);
+    tw_write_str(w, class_name);
 }
 
 void tw_write_header(tw_writer *w, uint64_t fingerprint, size_t count)

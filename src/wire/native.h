@@ -70,8 +70,23 @@ static inline bool tw_read_head(tw_reader *r, tw_token *token, tw_form_head *hea
 /* The same without moving, and without recording an error. */
 bool tw_peek_head(const tw_reader *r, tw_token *token, tw_form_head *head);
 
+static inline bool tw_form_holds_bytes(tw_form form)
+{
+    return (form >= TW_FORM_BIGINT && form <= TW_FORM_BYTEARRAY) || form == TW_FORM_PICKLE;
+}
+
+/* Reads on, at any depth, through the marker of the next such form, and returns where that form
+ * starts. NULL at the end of the input or on an error. */
+const uint8_t *tw_find_form(tw_reader *r, tw_form form);
+
+/* The flags in a frame's header; 0 if it has none. */
+unsigned tw_frame_flags(tw_span frame);
+
 /* Opens a form. The caller writes `count` items. */
 void tw_write_form(tw_writer *w, tw_form form, size_t count);
+
+/* Opens an `object` form. The caller writes its state. */
+void tw_write_object(tw_writer *w, tw_span class_name);
 
 /* Opens a message with no flags set. The caller writes `count` items. */
 void tw_write_header(tw_writer *w, uint64_t fingerprint, size_t count);

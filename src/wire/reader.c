@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/utf8.h"
+
 void tw_reader_truncated(tw_reader *r, size_t needed)
 {
     tw_error_set(r->error, TW_ERR_TRUNCATED, tw_reader_offset(r),
@@ -30,6 +32,17 @@ bool tw_expect(tw_reader *r, tw_family family, const char *what, tw_token *token
     return true;
 }
 
+bool tw_expect_name(tw_reader *r, const char *what, tw_span *name)
+{
+    tw_token token;
+    if (!tw_expect(r, TW_STR, what, &token))
+        return false;
+    *name = token.bytes;
+    return tw_is_ascii(*name) || tw_is_utf8(*name) ||
+           TW_FAIL(r->error, TW_ERR_MALFORMED, (size_t)(name->data - r->start), "%s is not UTF-8",
+                   what);
+}
+
 bool tw_expect_uint(tw_reader *r, uint64_t max, const char *what, uint64_t *value)
 {
     size_t offset = tw_reader_offset(r);
@@ -45,16 +58,7 @@ bool tw_expect_uint(tw_reader *r, uint64_t max, const char *what, uint64_t *valu
 
 bool tw_skip(tw_reader *r, size_t count)
 {
-    for (; count > 0; count--) {
-        tw_token token;
-        if (!tw_read(r, &token))
-            return false;
-        if (token.family == TW_ARRAY)
-            count += token.count;
-        else if (token.family == TW_MAP)
-            count += 2 * token.count;
-    }
-    return true;
+    return tw_skip_inline(r, count);
 }
 
 bool tw_expect_end(tw_reader *r)

@@ -53,6 +53,9 @@ const char *tw_family_name(tw_family family);
 /* Reads a token that must be of `family`. `what` names it in the error. */
 bool tw_expect(tw_reader *r, tw_family family, const char *what, tw_token *token);
 
+/* Reads a string, and checks that it is UTF-8. */
+bool tw_expect_name(tw_reader *r, const char *what, tw_span *name);
+
 /* Reads an integer that must be from 0 to `max`. */
 bool tw_expect_uint(tw_reader *r, uint64_t max, const char *what, uint64_t *value);
 
@@ -200,6 +203,21 @@ TW_INLINE bool tw_read(tw_reader *r, tw_token *token)
         return TW_READER_FAIL(r, TW_ERR_MALFORMED, "byte 0xc1 is not msgpack");
     }
     /* clang-format on */
+}
+
+/* tw_skip for a loop over cells. Most are a single token, which costs less than a call. */
+TW_INLINE bool tw_skip_inline(tw_reader *r, size_t count)
+{
+    for (; count > 0; count--) {
+        tw_token token;
+        if (!tw_read(r, &token))
+            return false;
+        if (token.family == TW_ARRAY)
+            count += token.count;
+        else if (token.family == TW_MAP)
+            count += 2 * token.count;
+    }
+    return true;
 }
 
 #endif

@@ -6,8 +6,8 @@
 
 #include "convert/convert.h"
 #include "convert/json/json.h"
-#include "message/flatten.h"
 #include "schema/describe.h"
+#include "wire/copy.h"
 
 #define BAD(l, ...) TW_FAIL((l)->error, TW_ERR_MALFORMED, 0, __VA_ARGS__)
 
@@ -289,7 +289,7 @@ static bool keep_converted(loader *l, tw_conversion mode, const tw_type *type, t
     tw_writer w = tw_writer_on_heap(l->room, l->error), checked = w;
     tw_convert_value(l->schema, mode, type, value, &w);
     if (tw_writer_finish(&w)) /* for its depth, to which the defaults within it have added */
-        tw_flatten(tw_written(&w), l->schema->limits.max_depth, &checked);
+        tw_expand_frame(tw_written(&w), l->schema->limits, &checked);
     bool ok = tw_writer_finish(&checked) && keep(l, tw_written(&checked), copy);
     if (ok)
         l->room -= copy->size;

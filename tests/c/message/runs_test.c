@@ -1,8 +1,8 @@
 #include "message/runs.h"
 
 #include "batches.h"
-#include "message/flatten.h"
 #include "message/validate.h"
+#include "wire/copy.h"
 
 enum {
     ROWS = 18, /* enough for a mould */
@@ -150,7 +150,7 @@ TEST(a_table_that_stays_in_place_reads_as_it_would_spelled_out)
 
         tw_error error = {0};
         tw_writer flat = tw_writer_on_heap(SIZE_MAX / 2, &error);
-        tw_flatten(frame, schema->limits.max_depth, &flat);
+        tw_expand_frame(frame, schema->limits, &flat);
         char *expected = error.status == TW_OK ? json_of(written(&flat)) : NULL;
         char *got = json_of(frame);
         /* Rows that are any forms use no keys, so spelling them out would hide a bad one. */
