@@ -37,6 +37,14 @@ static inline bool tw_span_is(tw_span span, const char *text)
     return tw_text_is(tw_text_of(span), text);
 }
 
+static inline bool tw_span_starts(tw_span span, const char *prefix)
+{
+    return span.size >= strlen(prefix) && memcmp(span.data, prefix, strlen(prefix)) == 0;
+}
+
+/* Whether it is one of the words, which have a space between them. */
+bool tw_span_among(tw_span span, const char *words);
+
 /* The arguments of "%.*s" for a name from the input, cut to a length that suits a message. */
 #define TW_SHOW(span) (int)((span).size < 100 ? (span).size : 100), (const char *)(span).data
 

@@ -1,31 +1,11 @@
 #include "convert/converter.h"
 
-static void write_token(tw_writer *w, const tw_token *token)
-{
-    if (token->family == TW_NIL)
-        tw_write_nil(w);
-    else if (token->family == TW_BOOL)
-        tw_write_bool(w, token->boolean);
-    else if (token->family == TW_INT && token->negative)
-        tw_write_int(w, token->i);
-    else if (token->family == TW_INT)
-        tw_write_uint(w, token->u);
-    else if (token->family == TW_FLOAT)
-        tw_write_float(w, token->real);
-    else if (token->family == TW_STR)
-        tw_write_str(w, token->bytes);
-    else
-        tw_write_bin(w, token->bytes);
-}
-
 static void write_scalar(tw_writer *w, const tw_view *view)
 {
-    if (view->form == TW_FORM_NONE) {
-        write_token(w, &view->token);
-    } else {
-        tw_write_form(w, view->form, 1);
-        tw_write_bin(w, view->token.bytes);
-    }
+    if (view->form == TW_FORM_NONE)
+        tw_write_token(w, &view->token);
+    else
+        tw_write_bytes_form(w, view->form, view->token.bytes);
 }
 
 static bool is_whole(double value)
@@ -95,7 +75,7 @@ bool tw_convert_scalar(tw_converter *c, const tw_type *type, const tw_view *view
     bool owner_is_enum = owner && owner->kind == TW_KIND_ENUM;
     if (member_of.size > 0 && owner_is_enum && owner == tw_named_option(type, member_of) &&
         tw_is_choice(owner, &view->token)) {
-        write_token(c->out, &view->token);
+        tw_write_token(c->out, &view->token);
         return true;
     }
 

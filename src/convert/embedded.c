@@ -64,17 +64,17 @@ static void open_pickles(tw_message *m, tw_sealed *wanted, tw_error *error)
             continue;
         /* All of a message's sealed values draw on one allowance. */
         tw_writer w = tw_expansion_writer(m->schema, m->body.size, error);
-        w.max_size -= m->spent;
-        size_t cost = tw_pickle_to_value(m->schema, &u, &w);
-        cost = cost > tw_writer_size(&w) ? cost : tw_writer_size(&w);
-        if (cost > w.max_size) {
+        const size_t allowance = w.max_size;
+        w.max_size -= m->spent.bytes < allowance ? m->spent.bytes : allowance;
+        tw_add_size(&m->spent, tw_pickle_to_value(m->schema, &u, &w));
+        if (m->spent.bytes > allowance || m->spent.values > tw_expansion_limit(m->body.size)) {
             tw_error_clear(error); /* it may be the writer's, whose limit is only what was left */
             tw_error_set(error, TW_ERR_LIMIT, 0,
-                         "the message's pickles expand past the limit of %zu bytes together",
-                         w.max_size + m->spent);
+                         "the message's pickles expand past the limit of %zu bytes or %" PRIu64
+                         " values together",
+                         allowance, tw_expansion_limit(m->body.size));
         }
         keep_opened(s, &w);
-        m->spent += cost < w.max_size ? cost : w.max_size;
     }
     tw_unpickler_reset(&u);
     free(joined.start);

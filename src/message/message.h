@@ -8,6 +8,7 @@
 
 #include <tokenwire/message.h>
 
+#include "base/expanded_size.h"
 #include "message/tables.h"
 #include "schema/schema.h"
 
@@ -50,7 +51,7 @@ struct tw_message {
 
     tw_sealed *sealed; /* in the order of their places */
     size_t sealed_count, sealed_capacity;
-    size_t spent;          /* of the allowance for opening those that are pickles */
+    tw_expanded_size spent;        /* of the allowance for opening those that are pickles */
     unsigned failed_opens; /* since the last check */
 
     tw_tables tables;

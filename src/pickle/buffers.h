@@ -2,21 +2,10 @@
 #ifndef TW_PICKLE_BUFFERS_H
 #define TW_PICKLE_BUFFERS_H
 
-#include "pickle/node.h"
 #include "wire/buffer.h"
 
-/* Whether numpy's letter for a kind of dtype is that of a number. */
-static inline bool tw_is_number_kind(uint8_t letter)
-{
-    return letter != '\0' && strchr("biufc", letter);
-}
-
-/* Whether `node` is the global "module.name". */
-bool tw_node_names(const tw_node *node, const char *qualified);
-
-/* If `call` rebuilds a buffer, or a numpy scalar or dtype, writes that as a native value. Otherwise
- * it is false and writes nothing, so the caller can show the call as it would any other. */
-bool tw_write_pickled_buffer(tw_writer *w, const tw_node *call, tw_limits limits);
+/* CPython's number for the layout of an array's items. */
+int tw_machine_format(tw_span typecode);
 
 /* Pickles a buffer that is not pooled. */
 bool tw_pickle_buffer(tw_writer *w, const tw_buffer *buffer);

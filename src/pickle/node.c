@@ -47,3 +47,13 @@ bool tw_node_check(tw_node *root, unsigned max_depth, size_t offset, tw_error *e
 {
     return check(&(checker){max_depth, offset, error}, root, 0);
 }
+
+bool tw_node_names(const tw_node *node, const char *qualified)
+{
+    if (node->kind != TW_NODE_GLOBAL)
+        return false;
+    tw_span module = node->items[0]->bytes;
+    return strlen(qualified) > module.size && qualified[module.size] == '.' &&
+           memcmp(qualified, module.data, module.size) == 0 &&
+           tw_span_is(node->items[1]->bytes, qualified + module.size + 1);
+}

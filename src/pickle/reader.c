@@ -13,7 +13,7 @@ enum {
 
 /* Nodes */
 
-static void *allocate(tw_unpickler *u, size_t count, size_t size)
+void *tw_unpickler_alloc(tw_unpickler *u, size_t count, size_t size)
 {
     void *memory = tw_arena_alloc(&u->arena, count, size);
     if (!memory)
@@ -24,7 +24,7 @@ static void *allocate(tw_unpickler *u, size_t count, size_t size)
 
 static tw_node *new_node(tw_unpickler *u, tw_node_kind kind)
 {
-    tw_node *node = allocate(u, 1, sizeof *node);
+    tw_node *node = tw_unpickler_alloc(u, 1, sizeof *node);
     if (node)
         node->kind = kind;
     return node;
@@ -34,7 +34,7 @@ static bool extend(tw_unpickler *u, tw_node *node, tw_node *const *items, size_t
 {
     if (count > node->capacity - node->count) {
         size_t capacity = 2 * node->count + count;
-        tw_node **grown = allocate(u, capacity, sizeof(tw_node *));
+        tw_node **grown = tw_unpickler_alloc(u, capacity, sizeof(tw_node *));
         if (!grown)
             return false;
         for (size_t i = 0; i < node->count; i++)

@@ -24,6 +24,9 @@ void tw_unpickler_init(tw_unpickler *u, tw_span input, tw_limits limits, tw_erro
  * Returns a graph that has passed tw_node_check and lives until the reset, or NULL on an error. */
 tw_node *tw_unpickle(tw_unpickler *u);
 
+/* Zeroed memory that lives until the reset, or NULL with an error. */
+void *tw_unpickler_alloc(tw_unpickler *u, size_t count, size_t size);
+
 /* Frees every node. */
 void tw_unpickler_reset(tw_unpickler *u);
 

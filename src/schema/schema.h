@@ -39,6 +39,24 @@ typedef struct tw_detail {
     size_t choice_count;
 } tw_detail;
 
+/* How a pickle builds an object from the state that a native frame has for it. */
+typedef enum tw_pickled_as {
+    TW_PICKLED_NEVER,    /* the class is not known, so no pickle that we write may name it */
+    TW_PICKLED_AS_NAME,  /* it only travels as a value itself */
+    TW_PICKLED_BY_STATE, /* a blank object is given the state */
+    TW_PICKLED_BY_PARTS, /* the state is a map with `new` or `call` */
+    TW_PICKLED_BY_VALUE, /* class(state) */
+    TW_PICKLED_BY_ITEMS, /* class(*state) */
+    TW_PICKLED_BY_TUPLE, /* class(tuple(state)) */
+} tw_pickled_as;
+
+/* A class that messages may hold where no annotation names it. */
+typedef struct tw_class {
+    tw_span qualified;
+    size_t module_size;
+    tw_pickled_as as;
+} tw_class;
+
 struct tw_schema {
     tw_types table; /* its arena holds all the rest */
     const char *name;
@@ -46,7 +64,8 @@ struct tw_schema {
     tw_limits limits;
     const tw_type *any;
     const tw_type **records, **enums;
-    size_t record_count, enum_count;
+    tw_class *classes;
+    size_t record_count, enum_count, class_count;
 };
 
 static inline const tw_detail *tw_detail_of(const tw_type *type)

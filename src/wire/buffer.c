@@ -36,10 +36,15 @@ static size_t tensor_item_size(tw_span name)
     return tw_span_is(name, "bool") ? 1 : (first_number(name) + 7) / 8;
 }
 
+static bool has_byte_order(tw_span text)
+{
+    return text.size > 0 && text.data[0] && strchr("<>|", text.data[0]);
+}
+
 /* numpy writes byte order, kind and size. The size counts bytes, or for 'U' code points. */
 static size_t ndarray_item_size(tw_span text)
 {
-    if (text.size < 3 || (text.data[0] != '<' && text.data[0] != '>' && text.data[0] != '|'))
+    if (text.size < 3 || !has_byte_order(text))
         return 0;
     return first_number(text) * (text.data[1] == 'U' ? 4 : 1);
 }
@@ -51,12 +56,37 @@ size_t tw_item_size(tw_buffer_kind kind, tw_span dtype)
     return kind == TW_BUFFER_TENSOR ? tensor_item_size(dtype) : ndarray_item_size(dtype);
 }
 
-static bool read_text(tw_reader *r, const char *what, tw_span *text)
+#define NUMBERS "b1 i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 f16 c8 c16 c32"
+
+bool tw_is_number_dtype(tw_span dtype)
+{
+    return has_byte_order(dtype) && tw_span_among((tw_span){dtype.data + 1, dtype.size - 1}, NUMBERS);
+}
+
+bool tw_is_dtype(tw_buffer_kind kind, tw_span dtype)
+{
+    if (kind == TW_BUFFER_ARRAY)
+        return array_item_size(dtype) > 0;
+    if (tw_span_among(dtype, "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 "
+                             "float64 complex64 complex128 half float double short int long"))
+        return true;
+    if (kind == TW_BUFFER_TENSOR)
+        return tw_span_among(dtype, "bfloat16 complex32 float8_e4m3fn float8_e4m3fnuz float8_e5m2 "
+                                    "float8_e5m2fnuz float8_e8m0fnu float4_e2m1fn_x2 bits8 bits16 "
+                                    "bits1x8 bits2x4 bits4x2 int1 int2 int3 int4 int5 int6 int7 uint1 "
+                                    "uint2 uint3 uint4 uint5 uint6 uint7");
+    /* Text, raw bytes or a time; a structure, which is JSON; or another library's class. */
+    bool is_sized = has_byte_order(dtype) && dtype.size > 2 && strchr("SUVMm", dtype.data[1]);
+    return is_sized || tw_is_number_dtype(dtype) || tw_span_among(dtype, NUMBERS) ||
+           tw_span_starts(dtype, "{") || (dtype.size > 0 && memchr(dtype.data, '.', dtype.size));
+}
+
+static bool read_typecode(tw_reader *r, tw_buffer *buffer)
 {
     tw_token token;
-    if (!tw_expect(r, TW_STR, what, &token))
+    if (!tw_expect(r, TW_STR, "a typecode", &token))
         return false;
-    *text = token.bytes;
+    buffer->dtype = token.bytes;
     return true;
 }
 
@@ -83,8 +113,8 @@ static bool read_layout(tw_reader *r, tw_buffer_kind kind, tw_buffer *buffer)
     buffer->device = buffer->data = (tw_span){0};
     buffer->pooled = false;
     if (kind == TW_BUFFER_ARRAY)
-        return read_text(r, "a typecode", &buffer->dtype);
-    return read_shape(r, buffer) && read_text(r, "a dtype", &buffer->dtype);
+        return read_typecode(r, buffer);
+    return read_shape(r, buffer) && tw_expect_name(r, "a dtype", &buffer->dtype);
 }
 
 bool tw_read_slot_ref(tw_reader *r, tw_slot_ref *ref)
@@ -165,7 +195,7 @@ bool tw_read_buffer(tw_reader *r, tw_buffer_kind kind, size_t count, tw_buffer *
         return TW_READER_FAIL(r, TW_ERR_MALFORMED, "a buffer cannot be an array of %zu items",
                               count);
     return read_layout(r, kind, buffer) && read_data(r, buffer) &&
-           (!has_device || read_text(r, "a device", &buffer->device)) && check_size(r, buffer);
+           (!has_device || tw_expect_name(r, "a device", &buffer->device)) && check_size(r, buffer);
 }
 
 static bool read_metadata(tw_reader *r, tw_buffer_kind kind, tw_buffer *buffer)
@@ -179,7 +209,7 @@ static bool read_metadata(tw_reader *r, tw_buffer_kind kind, tw_buffer *buffer)
                                   token.count);
     }
     return read_layout(r, kind, buffer) &&
-           (kind != TW_BUFFER_TENSOR || read_text(r, "a device", &buffer->device)) &&
+           (kind != TW_BUFFER_TENSOR || tw_expect_name(r, "a device", &buffer->device)) &&
            tw_expect_end(r);
 }
 

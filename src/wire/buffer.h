@@ -61,6 +61,13 @@ typedef struct tw_buffer {
 /* The bytes per element, or 0 for a dtype that we do not know, such as a structured one. */
 size_t tw_item_size(tw_buffer_kind kind, tw_span dtype);
 
+/* Whether Python can read a buffer with this dtype. A reader need not know a dtype, since a later
+ * PyTorch may add one; a writer refuses what is more likely a slip, such as "f32". */
+bool tw_is_dtype(tw_buffer_kind kind, tw_span dtype);
+
+/* Whether it is numpy's string for a number, such as "<f4". */
+bool tw_is_number_dtype(tw_span dtype);
+
 /* Both readers check that shape, dtype and the size of the data agree. */
 
 /* Reads the `count` items of the tuple dialect or the native form, whose head has been read. */

@@ -104,6 +104,47 @@ void tw_write_form(tw_writer *w, tw_form form, size_t count)
         w->pos = pack_marker(w->pos, form);
 }
 
+void tw_write_token(tw_writer *w, const tw_token *token)
+{
+    if (token->family == TW_NIL)
+        tw_write_nil(w);
+    else if (token->family == TW_BOOL)
+        tw_write_bool(w, token->boolean);
+    else if (token->family == TW_INT && token->negative)
+        tw_write_int(w, token->i);
+    else if (token->family == TW_INT)
+        tw_write_uint(w, token->u);
+    else if (token->family == TW_FLOAT)
+        tw_write_float(w, token->real);
+    else if (token->family == TW_STR)
+        tw_write_str(w, token->bytes);
+    else
+        tw_write_bin(w, token->bytes);
+}
+
+void tw_write_bytes_form(tw_writer *w, tw_form form, tw_span bytes)
+{
+    tw_write_form(w, form, 1);
+    tw_write_bin(w, bytes);
+}
+
+void tw_write_bigint(tw_writer *w, tw_span number)
+{
+    const size_t word = sizeof(uint64_t);
+    const uint8_t *bytes = number.data, sign = bytes[number.size - 1] & 0x80 ? 0xff : 0;
+    while (number.size > word && bytes[number.size - 1] == sign &&
+           (bytes[number.size - 2] & 0x80) == (sign & 0x80))
+        number.size--;
+    uint64_t low;
+    memcpy(&low, bytes, word);
+    if (number.size == word)
+        tw_write_int(w, (int64_t)low);
+    else if (number.size == word + 1 && bytes[word] == 0)
+        tw_write_uint(w, low);
+    else
+        tw_write_bytes_form(w, TW_FORM_BIGINT, number);
+}
+
 void tw_write_object(tw_writer *w, tw_span class_name)
 {
     tw_write_form(w, TW_FORM_OBJECT, 2);

@@ -85,6 +85,15 @@ unsigned tw_frame_flags(tw_span frame);
 /* Opens a form. The caller writes `count` items. */
 void tw_write_form(tw_writer *w, tw_form form, size_t count);
 
+/* Writes a scalar that is no extension. */
+void tw_write_token(tw_writer *w, const tw_token *token);
+
+/* Writes a form for which tw_form_holds_bytes holds. */
+void tw_write_bytes_form(tw_writer *w, tw_form form, tw_span bytes);
+
+/* Writes an integer of eight or more bytes of two's complement, as a plain one if it fits. */
+void tw_write_bigint(tw_writer *w, tw_span number);
+
 /* Opens an `object` form. The caller writes its state. */
 void tw_write_object(tw_writer *w, tw_span class_name);
 

@@ -118,7 +118,7 @@ TEST(only_a_stock_frame_may_leave_out_defaults)
         tw_error error = {0};
         tw_message_free(tw_decode(schema, frame.data, frame.size, &error));
         if (native)
-            assert_error(error, TW_ERR_SCHEMA, "rows[0].times: the sender's Times has 0 fields");
+            assert_error(error, TW_ERR_SCHEMA, "rows[0].times: the layouts differ: the sender's Times has 0 fields");
         else
             assert_string_equal(error.message, "");
         free((void *)frame.data);

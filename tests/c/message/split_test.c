@@ -167,7 +167,7 @@ static void assert_wide_dict_refused(bench *b, bool by_reference)
         }
     }
     assert_int_equal(part_of(b, written(&w), "1").size, 0);
-    assert_error(b->error, TW_ERR_LIMIT, "columns expand past the limit");
+    assert_error(b->error, TW_ERR_LIMIT, "expand past the limit");
     free(w.start);
 }
 

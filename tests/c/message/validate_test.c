@@ -1,6 +1,7 @@
 #include "message/validate.h"
 
 #include "messages.h"
+#include "wire/copy.h"
 
 #define JOB "\xa3Job"
 
@@ -56,7 +57,7 @@ TEST(references_cannot_expand_without_bound)
             tw_write_uint(&w, id - 1);
         }
     }
-    assert_refused(written(&w), TW_ERR_LIMIT, "shared references and tables expand");
+    assert_refused(written(&w), TW_ERR_LIMIT, "shared references expand past the limit");
     free(w.start);
 }
 
@@ -94,20 +95,20 @@ static tw_error decode_repeats(tw_form form, size_t count)
     for (size_t i = 0; i < count; i++)
         tw_write_raw(&w, form == TW_FORM_TABLE ? SPAN("\x91\x00") : SPAN("\x92\xd4T\x0e\x00"));
 
-    /* Nothing is spelled out until this has passed. */
-    tw_message message = {.schema = schema, .frame = written(&w), .body = written(&w)};
-    (void)tw_validate(&message, TW_VALIDATE_QUICKLY, &error);
-    tw_message_reset(&message);
+    /* A frame that is within the limits gets as far as this writer, which has no room. */
+    tw_writer out = tw_writer_on_heap(0, &error);
+    tw_expand_frame(written(&w), schema->limits, &out);
+    free(out.start);
     free(w.start);
     return error;
 }
 
-TEST(shared_bytes_are_weighed_before_they_are_copied)
+TEST(shared_bytes_are_measured_before_they_are_copied)
 {
     for (tw_form form = TW_FORM_TABLE; form <= TW_FORM_SHARED; form++) {
-        assert_int_equal(decode_repeats(form, 30).status, TW_OK);
-        const tw_error error = decode_repeats(form, 33);
-        assert_error(error, TW_ERR_LIMIT, "shared references and tables expand a frame of 1048");
+        const tw_error within = decode_repeats(form, 505), past = decode_repeats(form, 515);
+        assert_error(within, TW_ERR_LIMIT, "larger than the limit of 0 bytes");
+        assert_error(past, TW_ERR_LIMIT, "shared references expand past the limit");
     }
 }
 
@@ -200,7 +201,7 @@ int main(void)
         cmocka_unit_test(references_cannot_expand_without_bound),
         cmocka_unit_test(a_shared_value_needs_its_flag_in_the_header),
         cmocka_unit_test(unwrapping_a_shared_value_makes_no_new_form),
-        cmocka_unit_test(shared_bytes_are_weighed_before_they_are_copied),
+        cmocka_unit_test(shared_bytes_are_measured_before_they_are_copied),
         cmocka_unit_test(a_damaged_frame_is_refused_or_safe_and_both_paces_agree),
         cmocka_unit_test(both_paces_agree_on_each_change_to_long_runs),
     };

@@ -25,24 +25,28 @@ static void write_numbers(tw_writer *w, const uint64_t *numbers, size_t count)
     tw_pickle_op(w, TW_OP_TUPLE);
 }
 
-static void write_array(tw_writer *w, const tw_buffer *buffer)
+int tw_machine_format(tw_span typecode)
 {
-    /* CPython's number for the layout of each typecode's items. */
     static const uint8_t machine_formats[UINT8_MAX + 1] = {
         ['B'] = 0,  ['b'] = 1,  ['H'] = 2,  ['h'] = 4,  ['I'] = 6,  ['i'] = 8,  ['L'] = 10,
         ['Q'] = 10, ['l'] = 12, ['q'] = 12, ['f'] = 14, ['d'] = 16, ['u'] = 20, ['w'] = 20,
     };
+    return typecode.size == 1 ? machine_formats[typecode.data[0]] : -1;
+}
+
+static void write_array(tw_writer *w, const tw_buffer *buffer)
+{
     begin_call(w, "array._array_reconstructor");
     tw_pickle_name(w, tw_span_of("array.array"));
     tw_pickle_str(w, buffer->dtype);
-    tw_pickle_int(w, machine_formats[buffer->dtype.data[0]]);
+    tw_pickle_int(w, tw_machine_format(buffer->dtype));
     tw_pickle_bytes(w, buffer->data);
     end_call(w);
 }
 
 bool tw_pickle_dtype(tw_writer *w, tw_span dtype)
 {
-    if (tw_item_size(TW_BUFFER_NDARRAY, dtype) == 0 || !tw_is_number_kind(dtype.data[1]))
+    if (!tw_is_number_dtype(dtype))
         return TW_FAIL(w->error, TW_ERR_UNSUPPORTED, 0, "numpy's dtype \"%.*s\" cannot be pickled",
                        TW_SHOW(dtype));
     begin_call(w, "numpy.dtype");

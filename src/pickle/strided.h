@@ -1,0 +1,24 @@
+/* A buffer as a pickle has it: elements that may lie in any order within their storage. */
+#ifndef TW_PICKLE_STRIDED_H
+#define TW_PICKLE_STRIDED_H
+
+#include "wire/buffer.h"
+
+/* Strides and offset count elements. An array has no dimensions here: it is all of its storage. */
+typedef struct tw_strided {
+    tw_buffer_kind kind;
+    bool requires_grad;
+    tw_span dtype, device; /* as in a tw_buffer */
+    tw_span storage;
+    uint64_t offset;
+    size_t ndim;
+    const uint64_t *shape, *strides;
+} tw_strided;
+
+/* Counts the elements. False if the dtype is unknown, or one lies outside the storage. */
+bool tw_count_elements(const tw_strided *s, uint64_t *count);
+
+/* Writes one that can be counted as a native form, with its elements in C order. */
+void tw_write_strided(tw_writer *w, const tw_strided *s);
+
+#endif
