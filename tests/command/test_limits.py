@@ -71,7 +71,7 @@ PAST_A_LIMIT = {
     "deep frame": (native(Raw(b"\x91" * 10**6 + b"\x01")), "deeper than"),
     "deep pickle": (b"\x80\x05N" + b"\x85" * 10**5 + b".", "deeper than"),
     "overflowing shape": (native(form(TENSOR, [2**32, 2**32], "uint8", b"")), "shape"),
-    "cyclic frame": (native(form(SHARED, 0, [form(REF, 0)]), flags=1), "no earlier value"),
+    "cyclic frame": (native(form(SHARED, 0, [form(REF, 0)]), flags=1), "used before its end"),
     "cyclic pickle": (cycle(), "cycle"),
     "doubling frame": (doubling_frame(60), "limit of"),
     "doubling pickle": (doubling(60), "expand past the limit"),
