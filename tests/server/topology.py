@@ -44,11 +44,16 @@ class Topology:
         generate(server)
         # This one reaches every rank and detokenizer, whereas requests may all go to the same one.
         server.request("POST", "/freeze_gc").raise_for_status()
-        if "tokenizer_worker" in self.roles:
-            # These are announced to every worker, whereas one may accept all the connections.
-            server.post("/pause_generation", {"mode": "in_place"})
-            server.post("/continue_generation", {})
-        wait_until(lambda: not audit.idle_processes())
+
+        def all_took_part():
+            if "tokenizer_worker" in self.roles:
+                # These are announced to every worker that has started, whereas one may accept
+                # all the connections.
+                server.post("/pause_generation", {"mode": "in_place"})
+                server.post("/continue_generation", {})
+            return not audit.idle_processes()
+
+        wait_until(all_took_part, patience_s=300)
 
         assert sorted(audit.roles().values()) == sorted(self.roles)
         assert audit.idle_processes() == {}
