@@ -96,7 +96,7 @@ static bool begin_undeclared(tw_converter *c, const tw_type *type, const tw_view
 {
     const tw_type *owner = type->owner[view->token.family];
     bool misread = owner && owner->kind != TW_KIND_WRAPPED;
-    if (tw_must_fit(c) && (misread || !tw_admits_unowned(type, &view->token)))
+    if (tw_must_fit(c) && (misread || !tw_convert_admits(c, type, &view->token)))
         return tw_convert_mismatch(c, type, view);
     if (misread && !is_form)
         tw_write_form(c->out, TW_FORM_ANY, 1);
@@ -198,6 +198,9 @@ static TW_NOINLINE bool convert_buffer(tw_converter *c, const tw_type *type, con
     tw_view_buffer(view, &buffer);
     tw_kind kind = tw_kind_of_buffer(buffer.kind);
 
+    if (c->mode == TW_CONVERT_STRICT && !tw_is_dtype(buffer.kind, buffer.dtype))
+        return TW_FAIL(c->out->error, TW_ERR_TYPE, 0, "\"%.*s\" is not a dtype such as \"%s\"",
+                       TW_SHOW(buffer.dtype), buffer.kind == TW_BUFFER_TENSOR ? "float32" : "<f4");
     if (owner && owner->kind == kind) {
         tw_write_buffer(c->out, declared_dialect(c), &buffer);
     } else if (tw_must_fit(c) && takes_tokens_as_list(owner, &buffer)) {

@@ -33,11 +33,11 @@ static tw_token as_declared(const tw_converter *c, const tw_type *type, tw_token
     return token;
 }
 
-static bool fits(const tw_type *type, const tw_token *token)
+static bool fits(const tw_converter *c, const tw_type *type, const tw_token *token)
 {
     const tw_type *owner = type->owner[token->family];
     if (!owner)
-        return tw_admits_unowned(type, token);
+        return tw_convert_admits(c, type, token);
     return owner->kind != TW_KIND_ENUM || tw_is_choice(owner, token);
 }
 
@@ -56,7 +56,7 @@ static bool write_fitted(tw_converter *c, const tw_type *type, tw_view view, boo
             return refuse(c, type, &view);
     } else {
         view.token = as_declared(c, type, view.token, retyped);
-        if (!fits(type, &view.token))
+        if (!fits(c, type, &view.token))
             return refuse(c, type, &view);
     }
     if (c->mode == TW_CONVERT_STOCK && view.form == TW_FORM_BYTEARRAY)

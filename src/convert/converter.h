@@ -19,6 +19,14 @@ static inline bool tw_must_fit(const tw_converter *c)
     return c->mode == TW_CONVERT_STRICT || c->mode == TW_CONVERT_STOCK;
 }
 
+/* What a stock frame had in the place of a class goes back as it came. */
+static inline bool tw_convert_admits(const tw_converter *c, const tw_type *type,
+                                     const tw_token *token)
+{
+    return tw_admits_unowned(type, token) ||
+           (c->mode == TW_CONVERT_STOCK && tw_has_option(type, TW_KIND_CLASS));
+}
+
 static inline bool tw_convert_mismatch(tw_converter *c, const tw_type *type, const tw_view *view)
 {
     return tw_fail_mismatch(c->out->error, 0, type, tw_view_title(view));

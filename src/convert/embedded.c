@@ -1,6 +1,7 @@
 #include "convert/embedded.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "convert/convert.h"
 #include "convert/from_pickle.h"
@@ -62,31 +63,24 @@ static void open_pickles(tw_message *m, tw_sealed *wanted, tw_error *error)
     for (tw_sealed *s = first; s < end && error->status == TW_OK; s++) {
         if (!shares_memo(s, wanted))
             continue;
-        /* All of a message's sealed values draw on one allowance. */
-        tw_writer w = tw_expansion_writer(m->schema, m->body.size, error);
-        const size_t allowance = w.max_size;
-        w.max_size -= m->spent.bytes < allowance ? m->spent.bytes : allowance;
-        tw_add_size(&m->spent, tw_pickle_to_value(m->schema, &u, &w));
-        if (m->spent.bytes > allowance || m->spent.values > tw_expansion_limit(m->body.size)) {
+        /* What is opened stays in memory, so all of it draws on one allowance. */
+        const size_t allowance = MIN(tw_expansion_limit(m->body.size), m->schema->limits.max_frame);
+        tw_writer w = tw_writer_on_heap(allowance - m->spent, error);
+        size_t cost = tw_pickle_to_value(m->schema, &u, &w);
+        if (cost > w.max_size) {
             tw_error_clear(error); /* it may be the writer's, whose limit is only what was left */
             tw_error_set(error, TW_ERR_LIMIT, 0,
-                         "the message's pickles expand past the limit of %zu bytes or %" PRIu64
-                         " values together",
-                         allowance, tw_expansion_limit(m->body.size));
+                         "the message's pickles expand past the limit of %zu bytes together",
+                         allowance);
         }
         keep_opened(s, &w);
+        m->spent += MIN(cost, w.max_size);
     }
     tw_unpickler_reset(&u);
     free(joined.start);
 }
 
 /* Other extensions */
-
-static void begin_object(tw_writer *w, const char *class_name)
-{
-    tw_write_form(w, TW_FORM_OBJECT, 2);
-    tw_write_str(w, tw_span_of(class_name));
-}
 
 /* In a handle's state, a shape or a dtype is a map whose one key marks it as such. */
 static void write_marked(tw_message *m, tw_value value, tw_writer *w)
@@ -95,7 +89,7 @@ static void write_marked(tw_message *m, tw_value value, tw_writer *w)
     tw_value size = tw_view_item(&view, "__torch_size__");
     tw_value dtype = tw_view_item(&view, "__torch_dtype__");
     if (size.at || dtype.at)
-        begin_object(w, size.at ? "torch.Size" : "torch.dtype");
+        tw_write_object(w, tw_span_of(size.at ? "torch.Size" : "torch.dtype"));
     tw_convert_value(m->schema, TW_CONVERT_EXACT, m->schema->any,
                      size.at    ? size
                      : dtype.at ? dtype
@@ -103,7 +97,7 @@ static void write_marked(tw_message *m, tw_value value, tw_writer *w)
                      w);
 }
 
-static void write_shm_pointer(tw_message *m, tw_span content, tw_writer *w)
+static void write_handle(tw_message *m, tw_span content, tw_writer *w)
 {
     tw_writer frame = tw_writer_on_heap(w->max_size, w->error);
     tw_write_header(&frame, 0, 1);
@@ -113,7 +107,7 @@ static void write_shm_pointer(tw_message *m, tw_span content, tw_writer *w)
         return;
     tw_view view = tw_look(state->root);
     if (view.kind == TW_VALUE_DICT && state->sealed_count == 0 && !state->own_body) {
-        begin_object(w, "sglang.srt.managers.mm_utils.ShmPointerMMData");
+        tw_write_object(w, m->schema->handle_class);
         tw_write_length(w, TW_MAP, view.token.count);
         for (tw_cursor c = tw_view_items(&view); tw_next(&c);) {
             write_marked(m, c.key, w);
@@ -129,13 +123,13 @@ static void open_extension(tw_message *m, tw_sealed *sealed, tw_error *error)
 {
     tw_writer w = tw_expansion_writer(m->schema, sealed->content.size, error);
     tw_datetime time;
-    if (sealed->ext_type == TW_EXT_SHM_POINTER) {
-        write_shm_pointer(m, sealed->content, &w);
+    if (sealed->ext_type == TW_EXT_HANDLE && m->schema->handle_class.size > 0) {
+        write_handle(m, sealed->content, &w);
     } else if (sealed->ext_type == TW_EXT_TIMESTAMP &&
                tw_unpack_timestamp(sealed->content, &time)) {
         tw_write_datetime(&w, &time);
     } else {
-        begin_object(&w, "msgspec.msgpack.Ext");
+        tw_write_object(&w, tw_span_of("msgspec.msgpack.Ext"));
         tw_write_length(&w, TW_ARRAY, 2);
         tw_write_int(&w, sealed->ext_type);
         tw_write_bin(&w, sealed->content);

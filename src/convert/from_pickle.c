@@ -3,6 +3,7 @@
 #include "convert/from_pickle.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/utf8.h"
 #include "convert/convert.h"
@@ -115,10 +116,12 @@ static void write_fields(drafter *d, const tw_type *record, const tw_node *args,
     for (size_t i = 0; i < record->count && d->out.error->status == TW_OK; i++) {
         tw_write_str(&d->out, record->members[i].name);
         if (is_made) {
-            const tw_span dtype = tw_detail_of(record)->fields[i].dtype, data = args->items[i]->bytes;
+            const tw_span dtype = tw_detail_of(record)->fields[i].dtype,
+                          data = args->items[i]->bytes;
             const uint64_t length = data.size / tw_item_size(TW_BUFFER_NDARRAY, dtype), stride = 1;
-            tw_write_strided(&d->out, &(tw_strided){TW_BUFFER_NDARRAY, .dtype = dtype, .storage = data,
-                                                    .ndim = 1, .shape = &length, .strides = &stride});
+            tw_write_strided(&d->out,
+                             &(tw_strided){TW_BUFFER_NDARRAY, .dtype = dtype, .storage = data,
+                                           .ndim = 1, .shape = &length, .strides = &stride});
         } else {
             write_node(d, args->items[i]);
         }
@@ -135,7 +138,8 @@ static TW_NOINLINE void write_call(drafter *d, const tw_node *call)
     }
     const tw_span name = parts[TW_CALL_CALLEE]->bytes;
     const bool is_new = call->kind == TW_NODE_NEW;
-    const bool is_bare = !parts[TW_CALL_KWARGS] && !parts[TW_CALL_APPENDED] && !parts[TW_CALL_ASSIGNED];
+    const bool is_bare =
+        !parts[TW_CALL_KWARGS] && !parts[TW_CALL_APPENDED] && !parts[TW_CALL_ASSIGNED];
     const bool only_args = !is_new && is_bare && !state;
     const tw_type *made = only_args ? made_by(d->schema, name, args) : NULL;
     const tw_type *record = made || !only_args ? made : tw_schema_record(d->schema, name);
@@ -228,12 +232,12 @@ void tw_pickle_to_frame(const tw_schema *schema, tw_span pickle, tw_writer *w)
     tw_unpickler_reset(&u);
 }
 
-tw_expanded_size tw_pickle_to_value(const tw_schema *schema, tw_unpickler *u, tw_writer *w)
+size_t tw_pickle_to_value(const tw_schema *schema, tw_unpickler *u, tw_writer *w)
 {
     const tw_node *root = tw_interpret_pickle(u);
     if (!root)
-        return (tw_expanded_size){0};
-    size_t size = transcode(schema, root, false, w);
-    size = size > tw_writer_size(w) ? size : tw_writer_size(w);
-    return (tw_expanded_size){root->size.values, size > root->size.bytes ? size : root->size.bytes};
+        return 0;
+    size_t drafted = transcode(schema, root, false, w);
+    return MAX(MAX(drafted, tw_writer_size(w)),
+               root->size.values + root->size.bytes / sizeof(uint64_t));
 }

@@ -11,8 +11,8 @@
 /* Writes a whole frame. */
 void tw_pickle_to_frame(const tw_schema *schema, tw_span pickle, tw_writer *w);
 
-/* Writes the unpickler's next pickle as an undeclared value. Returns what that took, which can be
- * far more than was written. */
-tw_expanded_size tw_pickle_to_value(const tw_schema *schema, tw_unpickler *u, tw_writer *w);
+/* Writes the unpickler's next pickle as an undeclared value. Returns what that took, in values or
+ * in bytes, whichever is more. That can be far more than was written. */
+size_t tw_pickle_to_value(const tw_schema *schema, tw_unpickler *u, tw_writer *w);
 
 #endif

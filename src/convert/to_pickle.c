@@ -2,12 +2,14 @@
 
 #include "message/view.h"
 #include "pickle/buffers.h"
+#include "pickle/classes.h"
 #include "pickle/writer.h"
 
 /* msgspec's own way to unpickle a Struct: it calls the class with the fields as keywords. */
 #define REBUILD "msgspec._utils.rebuild"
 
 typedef struct pickler {
+    const tw_schema *schema;
     tw_writer *out;
     tw_path *path;
 } pickler;
@@ -95,11 +97,43 @@ static TW_NOINLINE bool write_buffer(const pickler *p, const tw_view *view)
     return tw_pickle_buffer(p->out, &buffer);
 }
 
-/* Objects. docs/wire-format.md says what the state of each class is. */
+/* Objects. docs/wire-format.md says what the state of each class is.
+ *
+ * Whoever loads a pickle imports and calls what it names. So a name that comes from a value must be
+ * that of a known class, which is then built only in the way that it is known to be. */
 
-static bool has_prefix(tw_span text, const char *prefix)
+static bool refuse_class(const pickler *p, tw_span name)
 {
-    return text.size >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
+    return TW_FAIL(p->out->error, TW_ERR_UNSUPPORTED, 0,
+                   "refused to write a pickle that names %.*s, which is not among the \"classes\" "
+                   "of schema %s",
+                   TW_SHOW(name), p->schema->name);
+}
+
+static bool refuse_state(const pickler *p, tw_span name)
+{
+    return TW_FAIL(p->out->error, TW_ERR_UNSUPPORTED, 0, "a %.*s with this state cannot be pickled",
+                   TW_SHOW(name));
+}
+
+static bool write_known(const pickler *p, const tw_class *class)
+{
+    tw_pickle_global(p->out, class->qualified, class->module_size);
+    return true;
+}
+
+/* Whatever is given a class may call it, as a defaultdict does its factory. The constructor of an
+ * image, say, opens files. */
+static bool write_class_value(const pickler *p, tw_span name)
+{
+    const tw_type *record = tw_schema_record(p->schema, name);
+    const tw_class class = tw_find_class(tw_schema_enum(p->schema, name) ? p->schema : NULL, name);
+    if (record)
+        return write_class(p, record);
+    if (class.as == TW_PICKLED_NEVER || class.as == TW_PICKLED_BY_STATE)
+        return TW_FAIL(p->out->error, TW_ERR_UNSUPPORTED, 0,
+                       "refused to write a pickle that names %.*s as a value", TW_SHOW(name));
+    return write_known(p, &class);
 }
 
 /* Adds a part of a state to the object on the stack, if it is there. */
@@ -110,18 +144,22 @@ static bool write_part(const pickler *p, const tw_view *state, const char *key, 
     return part.kind != kind || write_items(p, &part, opcode);
 }
 
-static TW_NOINLINE bool write_by_parts(const pickler *p, tw_span name, const tw_view *parts,
-                                       const tw_view *args, bool is_new)
+static TW_NOINLINE bool write_by_parts(const pickler *p, const tw_class *class,
+                                       const tw_view *parts)
 {
-    tw_value kwargs = tw_view_item(parts, "kwargs"), state = tw_view_item(parts, "state");
+    const tw_value call = tw_view_item(parts, "call"), kwargs = tw_view_item(parts, "kwargs");
+    const tw_value state = tw_view_item(parts, "state");
+    const tw_view args = tw_look(call.at ? call : tw_view_item(parts, "new"));
+    if (args.kind != TW_VALUE_LIST)
+        return refuse_state(p, class->qualified);
     bool made;
-    if (kwargs.at && !is_new)
-        made = write_name(p, tw_span_of(REBUILD)) && write_name(p, name) &&
+    if (kwargs.at && call.at)
+        made = write_name(p, tw_span_of(REBUILD)) && write_known(p, class) &&
                write_value(p, kwargs) && op(p, TW_OP_TUPLE2) && op(p, TW_OP_REDUCE);
     else
-        made = write_name(p, name) && write_items(p, args, TW_OP_TUPLE) &&
+        made = write_known(p, class) && write_items(p, &args, TW_OP_TUPLE) &&
                (kwargs.at ? write_value(p, kwargs) && op(p, TW_OP_NEWOBJ_EX)
-                          : op(p, is_new ? TW_OP_NEWOBJ : TW_OP_REDUCE));
+                          : op(p, call.at ? TW_OP_REDUCE : TW_OP_NEWOBJ));
     return made && write_part(p, parts, "appended", TW_VALUE_LIST, TW_OP_APPENDS) &&
            write_part(p, parts, "assigned", TW_VALUE_DICT, TW_OP_SETITEMS) &&
            (!state.at || (write_value(p, state) && op(p, TW_OP_BUILD)));
@@ -132,63 +170,62 @@ static bool write_numpy_scalar(const pickler *p, tw_span name, const tw_token *n
 {
     size_t size = number->family == TW_BOOL ? 1 : tw_item_size(TW_BUFFER_TENSOR, name);
     char kind = number->family == TW_BOOL ? 'b' : (char)tw_short_name(name).data[0];
-    if (size == 0 || size > sizeof(uint64_t) || (kind == 'f' && size < sizeof(float)))
-        return TW_FAIL(p->out->error, TW_ERR_UNSUPPORTED, 0, "a %.*s cannot be pickled",
-                       TW_SHOW(name));
+    if (size == 0 || size > sizeof(uint64_t) || (kind == 'f' && size < sizeof(float)) ||
+        (kind == 'f') != (number->family == TW_FLOAT))
+        return refuse_state(p, name);
     uint64_t bits = number->family == TW_BOOL ? number->boolean : number->u;
     if (kind == 'f' && size == sizeof(float))
         memcpy(&bits, &(float){(float)number->real}, size);
 
     const char dtype[] = {size == 1 ? '|' : '<', kind, (char)('0' + size), '\0'};
     write_name(p, tw_span_of("numpy._core.multiarray.scalar"));
-    tw_pickle_dtype(p->out, tw_span_of(dtype));
+    tw_pickle_dtype(p->out, TW_BUFFER_NDARRAY, tw_span_of(dtype));
     tw_pickle_bytes(p->out, (tw_span){(const uint8_t *)&bits, size});
     return op(p, TW_OP_TUPLE2) && op(p, TW_OP_REDUCE);
 }
 
-static bool write_by_scalar(const pickler *p, tw_span name, const tw_view *state)
+/* The classes that have a state of tokenwire's own, which they would not understand. */
+static bool write_unlisted(const pickler *p, tw_span name, const tw_view *state)
 {
     tw_span text = state->token.bytes;
     bool is_text = state->kind == TW_VALUE_STR;
     if (is_text && tw_span_is(name, "builtins.type"))
-        return write_name(p, text);
-    if (is_text && has_prefix(name, "numpy.dtype"))
-        return tw_pickle_dtype(p->out, text);
-    if (is_text && tw_span_is(name, "torch.dtype")) {
-        tw_pickle_str(p->out, tw_span_of("torch"));
-        return write_scalar(p, state) && op(p, TW_OP_STACK_GLOBAL);
-    }
-    if (state->token.family <= TW_FLOAT && has_prefix(name, "numpy.") && tw_short_name(name).size)
+        return write_class_value(p, text);
+    if (is_text && tw_span_starts(name, "numpy.dtype"))
+        return tw_pickle_dtype(p->out, TW_BUFFER_NDARRAY, text);
+    if (is_text && tw_span_is(name, "torch.dtype"))
+        return tw_pickle_dtype(p->out, TW_BUFFER_TENSOR, text);
+    if (tw_span_starts(name, "numpy.") && tw_short_name(name).size > 0 &&
+        state->token.family >= TW_BOOL && state->token.family <= TW_FLOAT)
         return write_numpy_scalar(p, name, &state->token);
-    return write_name(p, name) && write_scalar(p, state) && op(p, TW_OP_TUPLE1) &&
-           op(p, TW_OP_REDUCE);
+    if (tw_span_is(name, "msgspec.UnsetType"))
+        return write_name(p, tw_span_of("msgspec.UNSET"));
+    return tw_span_among(name, "torch.Tensor numpy.ndarray") ? refuse_state(p, name)
+                                                             : refuse_class(p, name);
 }
 
 static TW_NOINLINE bool write_object(const pickler *p, const tw_view *view)
 {
-    tw_span name = view->name;
-    tw_view state = tw_look(view->inner);
-    if (state.kind == TW_VALUE_NONE)
-        return write_name(p, name) && write_new(p);
-    if (tw_is_scalar(state.kind))
-        return write_by_scalar(p, name, &state);
-
-    if (state.kind == TW_VALUE_LIST && tw_span_is(name, "torch.Size"))
-        return write_name(p, name) && write_items(p, &state, TW_OP_TUPLE) && op(p, TW_OP_TUPLE1) &&
+    const tw_class class = tw_find_class(p->schema, view->name);
+    const tw_view state = tw_look(view->inner);
+    switch (class.as) {
+    case TW_PICKLED_BY_STATE:
+        return write_known(p, &class) && write_new(p) &&
+               (state.kind == TW_VALUE_NONE || (write_value(p, view->inner) && op(p, TW_OP_BUILD)));
+    case TW_PICKLED_BY_PARTS:
+        return write_by_parts(p, &class, &state);
+    case TW_PICKLED_BY_VALUE:
+        return write_known(p, &class) && write_value(p, view->inner) && op(p, TW_OP_TUPLE1) &&
                op(p, TW_OP_REDUCE);
-    if (state.kind == TW_VALUE_LIST &&
-        (tw_span_is(name, "fractions.Fraction") || tw_span_is(name, "msgspec.msgpack.Ext")))
-        return write_name(p, name) && write_items(p, &state, TW_OP_TUPLE) && op(p, TW_OP_REDUCE);
-
-    tw_value call = tw_view_item(&state, "call");
-    tw_view args = tw_look(call.at ? call : tw_view_item(&state, "new"));
-    if (args.kind == TW_VALUE_LIST)
-        return write_by_parts(p, name, &state, &args, !call.at);
-    /* Their states are tokenwire's own, which the classes would not understand. */
-    if (has_prefix(name, "torch.") || has_prefix(name, "numpy."))
-        return TW_FAIL(p->out->error, TW_ERR_UNSUPPORTED, 0, "this %.*s cannot be pickled",
-                       TW_SHOW(name));
-    return write_name(p, name) && write_new(p) && write_value(p, view->inner) && op(p, TW_OP_BUILD);
+    case TW_PICKLED_BY_ITEMS:
+    case TW_PICKLED_BY_TUPLE:
+        if (state.kind != TW_VALUE_LIST)
+            return refuse_state(p, view->name);
+        return write_known(p, &class) && write_items(p, &state, TW_OP_TUPLE) &&
+               (class.as == TW_PICKLED_BY_ITEMS || op(p, TW_OP_TUPLE1)) && op(p, TW_OP_REDUCE);
+    default:
+        return write_unlisted(p, view->name, &state);
+    }
 }
 
 static bool write_value(const pickler *p, tw_value value)
@@ -226,7 +263,7 @@ static bool write_value(const pickler *p, tw_value value)
 
 bool tw_value_to_pickle(tw_value value, tw_writer *w, tw_path *path)
 {
-    const pickler p = {w, path};
+    const pickler p = {value.message->schema, w, path};
     tw_pickle_begin(w);
     return write_value(&p, value) && op(&p, TW_OP_STOP);
 }

@@ -12,14 +12,6 @@
 #include "message/tables.h"
 #include "schema/schema.h"
 
-#define TW_WRAPPER_TAG "PickleWrapper"
-
-/* SGLang's extensions beyond the buffers. */
-enum {
-    TW_EXT_SHM_POINTER = 4,
-    TW_EXT_PICKLED_VALUE = 6,
-};
-
 /* A pickle or an extension in a message. It is opened when it is first read, so a program that
  * never looks at `time_stats` never pays for it. */
 typedef struct tw_sealed {
@@ -51,7 +43,7 @@ struct tw_message {
 
     tw_sealed *sealed; /* in the order of their places */
     size_t sealed_count, sealed_capacity;
-    tw_expanded_size spent;        /* of the allowance for opening those that are pickles */
+    size_t spent;          /* of the allowance for opening those that are pickles */
     unsigned failed_opens; /* since the last check */
 
     tw_tables tables;

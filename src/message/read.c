@@ -147,14 +147,14 @@ static tw_value find_attribute(tw_value state, const char *name)
 {
     static const char *const parts[] = {"kwargs", "state", "assigned"};
     tw_view view = tw_look(state);
-    if (!tw_view_item(&view, "call").at && !tw_view_item(&view, "new").at)
-        return tw_view_item(&view, name);
-    tw_value found = {0};
-    for (size_t i = 0; !found.at && i < TW_COUNT(parts); i++) {
+    bool is_call = tw_view_item(&view, "call").at || tw_view_item(&view, "new").at;
+    for (size_t i = 0; is_call && i < TW_COUNT(parts); i++) {
         tw_view part = tw_look(tw_view_item(&view, parts[i]));
-        found = tw_view_item(&part, name);
+        tw_value found = tw_view_item(&part, name);
+        if (found.at)
+            return found;
     }
-    return found;
+    return tw_view_item(&view, name); /* `call` or `new` may be just an attribute */
 }
 
 tw_value tw_find(tw_value value, const char *name)

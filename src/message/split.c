@@ -115,7 +115,8 @@ static bool open_dict(opener *o, tw_wire_cursor *pairs, const tw_type *values, c
 static bool open_contents(opener *o, tw_item *value, const tw_type *declared, bool is_field,
                           column *c)
 {
-    const tw_type *owner = value->undeclared || !declared ? NULL : declared->owner[value->token.family];
+    const tw_type *owner =
+        value->undeclared || !declared ? NULL : declared->owner[value->token.family];
     const tw_kind kind = owner && owner->kind != TW_KIND_WRAPPED ? owner->kind : TW_KIND_ANY;
     if (tw_item_is_sequence(value) &&
         (kind == TW_KIND_ANY || kind == TW_KIND_LIST || kind == TW_KIND_TUPLE))

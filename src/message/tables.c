@@ -48,7 +48,8 @@ static void spell_out(tw_message *m, tw_lazy_table *table)
 tw_value tw_table_rows(tw_value table)
 {
     tw_message *m = table.message;
-    tw_lazy_table *found = bsearch(table.at, m->tables.items, m->tables.count, sizeof *found, by_place);
+    tw_lazy_table *found =
+        bsearch(table.at, m->tables.items, m->tables.count, sizeof *found, by_place);
     if (!found->rows.data)
         spell_out(m, found);
     if (found->rows.data)

@@ -49,6 +49,8 @@ static bool leave(validator *v)
 
 static bool check_items(validator *v, const tw_type *type, size_t count)
 {
+    if (count == 0) /* and takes no level */
+        return true;
     if (!enter(v))
         return false;
     bool quick = v->quick && v->levels_left >= TW_RUN_LEVELS;
@@ -124,14 +126,16 @@ static bool check_layout(validator *v, const tw_type *record, size_t count, uint
                            tw_reader_offset(&v->in), v->in.error);
 }
 
-/* A stock sender may leave out defaults at the end. */
+/* A stock sender may leave out defaults at the end, and a newer one may add fields there. */
 static bool check_fields(validator *v, const tw_type *record, size_t count, bool is_root)
 {
-    if (count > record->count || (count < record->count && !v->stock))
+    if (count != record->count && !v->stock)
         return check_layout(v, record, count, 0);
     if (!enter(v))
         return false;
     tw_message *m = v->message;
+    const size_t added = count > record->count ? count - record->count : 0;
+    count -= added;
     for (size_t i = 0; i < count; i++) {
         if (is_root && i < TW_INDEXED_FIELDS)
             m->fields[m->indexed++] = v->in.pos;
@@ -142,7 +146,7 @@ static bool check_fields(validator *v, const tw_type *record, size_t count, bool
         if (!check_left_out(v, record, i))
             return false;
     }
-    return leave(v);
+    return (added == 0 || tw_skip(&v->in, added)) && leave(v);
 }
 
 static bool check_named_field(validator *v, const tw_type *record, size_t guess, uint64_t *seen)
@@ -152,6 +156,8 @@ static bool check_named_field(validator *v, const tw_type *record, size_t guess,
         return false;
     bool is_tag = record->tag.size > 0 && tw_span_equal(name, record->tag_field);
     size_t i = is_tag ? record->count : tw_field_index(record, name, guess);
+    if (i == record->count && !is_tag && v->stock) /* a newer sender's */
+        return tw_skip(&v->in, 1);
     if (i == record->count && !is_tag)
         return FAIL_AT(v, name.data, TW_ERR_SCHEMA, "%s has no field \"%.*s\" in schema %s",
                        record->name.data, TW_SHOW(name), v->message->schema->name);
@@ -352,8 +358,8 @@ static bool check_form(validator *v, const uint8_t *at, const tw_type *type, siz
     case TW_FORM_NDARRAY:
         return check_buffer(v, tw_buffer_of_form(head.form), head.count);
     case TW_FORM_OBJECT:
-        return tw_expect_name(&v->in, "a class name", &name) && enter(v) && check_value(v, v->any) &&
-               leave(v);
+        return tw_expect_name(&v->in, "a class name", &name) && enter(v) &&
+               check_value(v, v->any) && leave(v);
     case TW_FORM_PICKLE:
         return v->in_table ? stop_to_flatten(v) : check_pickle(v, at);
     case TW_FORM_TABLE:
@@ -409,6 +415,15 @@ static bool check_array(validator *v, const uint8_t *at, const tw_type *owner, s
     }
 }
 
+/* SGLang's senders write 5.0 for an int and 1 for a bool, and msgspec some classes as plain values.
+ */
+static bool stock_admits(const tw_type *type, const tw_token *token)
+{
+    const unsigned numbers = TW_BIT(TW_BOOL) | TW_BIT(TW_INT) | TW_BIT(TW_FLOAT);
+    return tw_admits_unowned(type, token) || tw_has_option(type, TW_KIND_CLASS) ||
+           (TW_BIT(token->family) & numbers && type->plain & numbers);
+}
+
 static bool check_value(validator *v, const tw_type *type)
 {
     const uint8_t *at = v->in.pos;
@@ -421,7 +436,7 @@ static bool check_value(validator *v, const tw_type *type)
         return check_form(v, at, type, token.count);
 
     const tw_type *owner = type->owner[token.family];
-    if (!owner && v->stock && !tw_admits_unowned(type, &token))
+    if (!owner && v->stock && !stock_admits(type, &token))
         return mismatch(v, at, type, tw_span_of(tw_family_name(token.family)));
     if (owner && owner->kind == TW_KIND_ENUM && !tw_is_choice(owner, &token))
         return mismatch(v, at, owner, tw_span_of("a value that is none of its members"));

@@ -44,11 +44,17 @@ static void write_array(tw_writer *w, const tw_buffer *buffer)
     end_call(w);
 }
 
-bool tw_pickle_dtype(tw_writer *w, tw_span dtype)
+bool tw_pickle_dtype(tw_writer *w, tw_buffer_kind kind, tw_span dtype)
 {
-    if (!tw_is_number_dtype(dtype))
-        return TW_FAIL(w->error, TW_ERR_UNSUPPORTED, 0, "numpy's dtype \"%.*s\" cannot be pickled",
+    if (kind == TW_BUFFER_TENSOR ? !tw_is_dtype(kind, dtype) : !tw_is_number_dtype(dtype))
+        return TW_FAIL(w->error, TW_ERR_UNSUPPORTED, 0, "the dtype \"%.*s\" cannot be pickled",
                        TW_SHOW(dtype));
+    if (kind == TW_BUFFER_TENSOR) {
+        tw_pickle_str(w, tw_span_of("torch"));
+        tw_pickle_str(w, dtype);
+        tw_pickle_op(w, TW_OP_STACK_GLOBAL);
+        return true;
+    }
     begin_call(w, "numpy.dtype");
     tw_pickle_str(w, (tw_span){dtype.data + 1, dtype.size - 1});
     tw_pickle_op(w, TW_OP_NEWFALSE);
@@ -69,16 +75,14 @@ bool tw_pickle_dtype(tw_writer *w, tw_span dtype)
     return true;
 }
 
-static bool write_ndarray(tw_writer *w, const tw_buffer *buffer)
+static void write_ndarray(tw_writer *w, const tw_buffer *buffer)
 {
     begin_call(w, "numpy._core.numeric._frombuffer");
     tw_pickle_bytearray(w, buffer->data);
-    if (!tw_pickle_dtype(w, buffer->dtype))
-        return false;
+    tw_pickle_dtype(w, buffer->kind, buffer->dtype);
     write_numbers(w, buffer->shape, buffer->ndim);
     tw_pickle_str(w, tw_span_of("C"));
     end_call(w);
-    return true;
 }
 
 /* What torch.save puts before a storage's data: five pickles and the number of elements. */
@@ -150,19 +154,17 @@ static void write_tensor(tw_writer *w, const tw_buffer *buffer)
     tw_pickle_op(w, TW_OP_NEWFALSE);          /* requires_grad */
     begin_call(w, "collections.OrderedDict"); /* hooks */
     end_call(w);
-    tw_pickle_str(w, tw_span_of("torch"));
-    tw_pickle_str(w, buffer->dtype);
-    tw_pickle_op(w, TW_OP_STACK_GLOBAL);
+    tw_pickle_dtype(w, buffer->kind, buffer->dtype);
     end_call(w);
 }
 
 bool tw_pickle_buffer(tw_writer *w, const tw_buffer *buffer)
 {
     if (buffer->kind == TW_BUFFER_NDARRAY)
-        return write_ndarray(w, buffer);
-    if (buffer->kind == TW_BUFFER_ARRAY)
+        write_ndarray(w, buffer);
+    else if (buffer->kind == TW_BUFFER_ARRAY)
         write_array(w, buffer);
     else
         write_tensor(w, buffer);
-    return true;
+    return w->error->status == TW_OK;
 }

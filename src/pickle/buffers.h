@@ -10,7 +10,7 @@ int tw_machine_format(tw_span typecode);
 /* Pickles a buffer that is not pooled. */
 bool tw_pickle_buffer(tw_writer *w, const tw_buffer *buffer);
 
-/* Pickles the numpy dtype with this string, which must be that of a number. */
-bool tw_pickle_dtype(tw_writer *w, tw_span dtype);
+/* Pickles a dtype of PyTorch's, or numpy's of a number. */
+bool tw_pickle_dtype(tw_writer *w, tw_buffer_kind kind, tw_span dtype);
 
 #endif

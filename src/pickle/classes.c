@@ -3,9 +3,15 @@
 #include <fnmatch.h>
 
 static const char *const standard[] = {
-    [TW_PICKLED_AS_NAME] = "builtins.bool builtins.bytes builtins.dict builtins.float builtins.int builtins.list builtins.set builtins.str builtins.tuple msgspec.UNSET",
+    [TW_PICKLED_AS_NAME] = "builtins.bool builtins.bytes builtins.dict builtins.float builtins.int "
+                           "builtins.list builtins.set builtins.str builtins.tuple msgspec.UNSET",
     [TW_PICKLED_BY_STATE] = "uuid.UUID PIL.Image.Image PIL.TiffImagePlugin.IFDRational",
-    [TW_PICKLED_BY_PARTS] = "array.array builtins.complex builtins.range builtins.slice collections.Counter collections.OrderedDict collections.defaultdict collections.deque datetime.date datetime.datetime datetime.time datetime.timedelta datetime.timezone decimal.Decimal pathlib.PosixPath pathlib.PurePosixPath types.SimpleNamespace torch._utils._rebuild_parameter PIL.PngImagePlugin.iTXt",
+    [TW_PICKLED_BY_PARTS] =
+        "array.array builtins.complex builtins.range builtins.slice collections.Counter "
+        "collections.OrderedDict collections.defaultdict collections.deque datetime.date "
+        "datetime.datetime datetime.time datetime.timedelta datetime.timezone decimal.Decimal "
+        "pathlib.PosixPath pathlib.PurePosixPath types.SimpleNamespace "
+        "torch._utils._rebuild_parameter PIL.PngImagePlugin.iTXt",
     [TW_PICKLED_BY_VALUE] = "http.HTTPStatus torch.device zoneinfo.ZoneInfo",
     [TW_PICKLED_BY_ITEMS] = "fractions.Fraction msgspec.msgpack.Ext",
     [TW_PICKLED_BY_TUPLE] = "torch.Size",

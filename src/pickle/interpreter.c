@@ -64,8 +64,8 @@ static void interpret_global(tw_unpickler *u, tw_node *global)
 {
     /* What a spawned child, a later Python and protocol 2 call things. */
     static const char *const aliases[][2] = {
-        {"__mp_main__", "__main__"},    {"pathlib._local", "pathlib"},
-        {"__builtin__", "builtins"},    {"builtins.xrange", "builtins.range"},
+        {"__mp_main__", "__main__"},       {"pathlib._local", "pathlib"},
+        {"__builtin__", "builtins"},       {"builtins.xrange", "builtins.range"},
         {"builtins.long", "builtins.int"}, {"builtins.unicode", "builtins.str"},
     };
     tw_span module = global->items[0]->bytes, last = global->items[1]->bytes;
@@ -132,6 +132,13 @@ static void as_latin1(tw_unpickler *u, tw_node *call, const tw_node *args)
     become(call, (tw_node){TW_NODE_BYTES, .bytes = {bytes, size}});
 }
 
+/* A native frame has it as its own __reduce__ does, and not as copyreg's table. */
+static void as_complex(tw_unpickler *u, tw_node *call, const tw_node *args)
+{
+    (void)u, (void)args;
+    call->kind = TW_NODE_NEW;
+}
+
 static void as_member(tw_unpickler *u, tw_node *call, const tw_node *args)
 {
     (void)u;
@@ -189,19 +196,26 @@ static void as_array(tw_unpickler *u, tw_node *call, const tw_node *args)
     const tw_node *typecode = item(args, 1, TW_NODE_STR), *format = item(args, 2, TW_NODE_INT);
     const tw_node *data = item(args, 3, TW_NODE_BYTES);
     if (typecode && format && data && format->integer == tw_machine_format(typecode->bytes))
-        become_buffer(u, call,
-                      (tw_strided){TW_BUFFER_ARRAY, .dtype = typecode->bytes, .storage = data->bytes});
+        become_buffer(
+            u, call,
+            (tw_strided){TW_BUFFER_ARRAY, .dtype = typecode->bytes, .storage = data->bytes});
 }
 
 static tw_span storage_dtype(const tw_node *storage_class)
 {
     static const char *const dtypes[][2] = {
-        {"FloatStorage", "float32"},          {"BFloat16Storage", "bfloat16"},
-        {"HalfStorage", "float16"},           {"DoubleStorage", "float64"},
-        {"LongStorage", "int64"},             {"IntStorage", "int32"},
-        {"ShortStorage", "int16"},            {"CharStorage", "int8"},
-        {"ByteStorage", "uint8"},             {"UntypedStorage", "uint8"},
-        {"BoolStorage", "bool"},              {"ComplexFloatStorage", "complex64"},
+        {"FloatStorage", "float32"},
+        {"BFloat16Storage", "bfloat16"},
+        {"HalfStorage", "float16"},
+        {"DoubleStorage", "float64"},
+        {"LongStorage", "int64"},
+        {"IntStorage", "int32"},
+        {"ShortStorage", "int16"},
+        {"CharStorage", "int8"},
+        {"ByteStorage", "uint8"},
+        {"UntypedStorage", "uint8"},
+        {"BoolStorage", "bool"},
+        {"ComplexFloatStorage", "complex64"},
         {"ComplexDoubleStorage", "complex128"},
     };
     for (size_t i = 0; storage_class && i < TW_COUNT(dtypes); i++) {
@@ -212,7 +226,8 @@ static tw_span storage_dtype(const tw_node *storage_class)
     return (tw_span){0};
 }
 
-/* One of the pickles has a persistent id that describes the storage. A 64-bit count follows them. */
+/* One of the pickles has a persistent id that describes the storage. A 64-bit count follows them.
+ */
 bool tw_read_storage(tw_span blob, tw_limits limits, tw_strided *storage, tw_error *error)
 {
     tw_error cause = {0};
@@ -354,7 +369,8 @@ static void as_number(tw_unpickler *u, tw_node *call, const tw_node *args)
     if (kind == 'b')
         state = (tw_node){TW_NODE_BOOL, .integer = value->bits[0] != 0};
     else if (kind == 'f')
-        state = (tw_node){TW_NODE_FLOAT, .real = size == sizeof(float) ? value->narrow : value->wide};
+        state =
+            (tw_node){TW_NODE_FLOAT, .real = size == sizeof(float) ? value->narrow : value->wide};
     else if (kind == 'u' && state.integer < 0)
         state = (tw_node){TW_NODE_BIGINT, .bytes = {(const uint8_t *)value, size + 1}};
 
@@ -379,6 +395,7 @@ static void interpret_call(tw_unpickler *u, tw_node *call)
         {"builtins.set builtins.frozenset", as_set, false},
         {"builtins.bytes builtins.bytearray", as_bytes, false},
         {"_codecs.encode", as_latin1, false},
+        {"builtins.complex", as_complex, false},
         {"builtins.getattr", as_member, false},
         {"torch.storage._load_from_bytes", as_storage, false},
         {"torch._utils._rebuild_tensor_v2 torch._utils._rebuild_tensor_v3", as_tensor, false},

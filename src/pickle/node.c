@@ -12,7 +12,8 @@ typedef struct checker {
 static tw_expanded_size own_size(const tw_node *node)
 {
     size_t bytes = node->kind >= TW_NODE_BIGINT && node->kind < TW_NODE_LIST ? node->bytes.size : 0;
-    return (tw_expanded_size){1 + (node->kind == TW_NODE_BIGINT ? bytes / sizeof(uint64_t) : 0), bytes};
+    return (tw_expanded_size){1 + (node->kind == TW_NODE_BIGINT ? bytes / sizeof(uint64_t) : 0),
+                              bytes};
 }
 
 static bool check(const checker *c, tw_node *node, unsigned depth)

@@ -44,10 +44,10 @@ enum {
 
 typedef struct tw_node {
     tw_node_kind kind;
-    uint32_t height; /* levels from here down; 0 until the node is checked */
+    uint32_t height;       /* levels from here down; 0 until the node is checked */
     tw_expanded_size size; /* once it is checked */
     bool interpreted;
-    void *user;      /* starts as NULL; lets a consumer build a shared node once */
+    void *user; /* starts as NULL; lets a consumer build a shared node once */
     union {
         int64_t integer;
         double real;

@@ -102,8 +102,9 @@ bool tw_check_layout(const tw_type *record, size_t count, uint64_t fingerprint, 
         (void)snprintf(theirs, sizeof theirs, " and fingerprint %012" PRIx64, fingerprint);
         (void)snprintf(ours, sizeof ours, " and fingerprint %012" PRIx64, record->fingerprint);
     }
-    return TW_FAIL(error, TW_ERR_SCHEMA, offset,
-                   "the layouts differ: the sender's %s has %zu fields%s, and %s%s has %zu fields%s",
-                   record->name.data, count, theirs, schema ? "that of schema " : "ours",
-                   schema ? schema : "", record->count, ours);
+    return TW_FAIL(
+        error, TW_ERR_SCHEMA, offset,
+        "the layouts differ: the sender's %s has %zu fields%s, and %s%s has %zu fields%s",
+        record->name.data, count, theirs, schema ? "that of schema " : "ours", schema ? schema : "",
+        record->count, ours);
 }

@@ -180,6 +180,14 @@ bool tw_is_choice(const tw_type *type, const tw_token *token)
     return false;
 }
 
+/* Whether it is a class of which plain values are instances. */
+static bool is_abstract(const tw_type *type)
+{
+    return type->kind == TW_KIND_CLASS &&
+           tw_span_among(type->name, "object Hashable Number Complex Real Rational Integral Sized "
+                                     "Container Iterable Reversible Collection");
+}
+
 bool tw_admits_unowned(const tw_type *type, const tw_token *token)
 {
     if (type->open || (token->family == TW_INT && type->owner[TW_FLOAT]))
@@ -188,7 +196,7 @@ bool tw_admits_unowned(const tw_type *type, const tw_token *token)
         const tw_type *option = tw_option(type, i);
         bool has_choices = option->kind == TW_KIND_LITERAL || option->kind == TW_KIND_ENUM;
         if (has_choices ? tw_is_choice(option, token)
-                        : option->owner[token->family] || option->kind == TW_KIND_CLASS)
+                        : option->owner[token->family] || is_abstract(option))
             return true;
     }
     return false;

@@ -57,10 +57,19 @@ typedef struct tw_class {
     tw_pickled_as as;
 } tw_class;
 
+/* The rest of the stock dialect: the tag of an array that holds a pickle, and two extensions. */
+#define TW_WRAPPER_TAG "PickleWrapper"
+
+enum {
+    TW_EXT_HANDLE = 4, /* the state of a handle of shared memory */
+    TW_EXT_PICKLED_VALUE = 6,
+};
+
 struct tw_schema {
     tw_types table; /* its arena holds all the rest */
     const char *name;
-    tw_dialect dialect; /* of buffers in stock frames */
+    tw_dialect dialect;   /* of buffers in stock frames */
+    tw_span handle_class; /* what TW_EXT_HANDLE stands for in them; may be empty */
     tw_limits limits;
     const tw_type *any;
     const tw_type **records, **enums;

@@ -60,21 +60,24 @@ size_t tw_item_size(tw_buffer_kind kind, tw_span dtype)
 
 bool tw_is_number_dtype(tw_span dtype)
 {
-    return has_byte_order(dtype) && tw_span_among((tw_span){dtype.data + 1, dtype.size - 1}, NUMBERS);
+    return has_byte_order(dtype) &&
+           tw_span_among((tw_span){dtype.data + 1, dtype.size - 1}, NUMBERS);
 }
 
 bool tw_is_dtype(tw_buffer_kind kind, tw_span dtype)
 {
     if (kind == TW_BUFFER_ARRAY)
         return array_item_size(dtype) > 0;
-    if (tw_span_among(dtype, "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 "
-                             "float64 complex64 complex128 half float double short int long"))
+    if (tw_span_among(dtype,
+                      "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 "
+                      "float64 complex64 complex128 half float double short int long"))
         return true;
     if (kind == TW_BUFFER_TENSOR)
-        return tw_span_among(dtype, "bfloat16 complex32 float8_e4m3fn float8_e4m3fnuz float8_e5m2 "
-                                    "float8_e5m2fnuz float8_e8m0fnu float4_e2m1fn_x2 bits8 bits16 "
-                                    "bits1x8 bits2x4 bits4x2 int1 int2 int3 int4 int5 int6 int7 uint1 "
-                                    "uint2 uint3 uint4 uint5 uint6 uint7");
+        return tw_span_among(dtype,
+                             "bfloat16 complex32 float8_e4m3fn float8_e4m3fnuz float8_e5m2 "
+                             "float8_e5m2fnuz float8_e8m0fnu float4_e2m1fn_x2 bits8 bits16 "
+                             "bits1x8 bits2x4 bits4x2 int1 int2 int3 int4 int5 int6 int7 uint1 "
+                             "uint2 uint3 uint4 uint5 uint6 uint7");
     /* Text, raw bytes or a time; a structure, which is JSON; or another library's class. */
     bool is_sized = has_byte_order(dtype) && dtype.size > 2 && strchr("SUVMm", dtype.data[1]);
     return is_sized || tw_is_number_dtype(dtype) || tw_span_among(dtype, NUMBERS) ||

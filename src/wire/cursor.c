@@ -54,9 +54,8 @@ static tw_shared *find_shared(tw_wire_cursor *c, tw_form form)
     tw_shared key;
     if (!read_id(&c->in, &key.id))
         return NULL;
-    tw_shared *found = index->shared
-                           ? bsearch(&key, index->shared, index->shared_count, sizeof key, by_id)
-                           : NULL;
+    tw_shared *found =
+        index->shared ? bsearch(&key, index->shared, index->shared_count, sizeof key, by_id) : NULL;
     if (found && (form == TW_FORM_SHARED || found->value))
         return form == TW_FORM_SHARED ? found : found->value;
     if (index->shared)
@@ -165,7 +164,8 @@ static bool read_value(tw_wire_cursor *c, tw_item *item, tw_form wrapper)
     else if (family == TW_ARRAY || family == TW_MAP)
         ok = open_inside(c, item, item->token.count << (family == TW_MAP), OUTSIDE);
     else if (family == TW_EXT && item->token.ext_type == TW_NATIVE_EXT)
-        ok = MALFORMED(&c->in, "a form's marker cannot stand for a value"); /* a copy might open with it */
+        ok = MALFORMED(&c->in,
+                       "a form's marker cannot stand for a value"); /* a copy might open with it */
     if (head.form != TW_FORM_TABLE)
         item->head = (tw_span){start, (size_t)(c->in.pos - start)};
     return ok;

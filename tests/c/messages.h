@@ -24,7 +24,10 @@ static inline tw_schema *parse_schema(const char *text, tw_error *error)
     return tw_schema_parse(quoted(text), strlen(text), error);
 }
 
-#define SCHEMA_OF(types) "{'format': 1, 'name': 'test', 'buffers': 'tuple', 'types': {" types "}}"
+#define SCHEMA_OF(types)                                                                           \
+    "{'format': 1, 'name': 'test', 'buffers': 'tuple', 'classes': {'m:C': 'state', 'm:Stats': "    \
+    "'state'}, "                                                                                   \
+    "'types': {" types "}}"
 
 /* The schema of a group whose setup is make_schema. */
 static tw_schema *schema;

@@ -1,6 +1,7 @@
 """The installed SGLang's own classes and codecs against the C library."""
 
 import importlib.metadata
+import json
 import pickle
 import subprocess
 import sys
@@ -17,6 +18,9 @@ from tests.sglang.conftest import use  # noqa: F401
 from tests.sglang.messages import MESSAGE_CLASSES, batch, by_pickle, request, strategy
 from tests.sglang.test_multimodal import inputs, mm_utils
 from tests.values import assert_same
+from tokenwire._codec import _export
+from tokenwire._names import import_class
+from tokenwire.sglang._catalog import _NAMES
 
 from .tokenwire_c import MSGPACK, NATIVE, PICKLE, ROOT, Schema
 
@@ -130,3 +134,11 @@ def test_customized_info_reads_alike_however_it_came(use, mode):  # noqa: F811
     assert schema.decode(frame).json()["customized_info"] == {
         "tag": [[{"$tuple": [1, "a"]}], [{"$int": hex(2**70)}]]
     }
+
+
+def test_the_schema_lists_each_class_as_it_is_really_pickled():
+    listed = json.loads((ROOT / f"schemas/{RELEASE}.json").read_text())["classes"]
+    names = [name for name in listed if name.partition(":")[2] in _NAMES]
+
+    assert len(names) > 15
+    assert _export._classes(map(import_class, names)) == {name: listed[name] for name in names}

@@ -5,14 +5,14 @@
 #include "convert/embedded.h"
 #include "message/view.h"
 
-/* Whether each struct that goes by position has all of its fields. */
+/* Whether each struct that goes by position has all of its fields, and no more. */
 static bool is_complete(tw_value value)
 {
     if (tw_sealed_at(value))
         return true;
     tw_view view = tw_look(value);
     bool is_struct = view.kind == TW_VALUE_STRUCT;
-    if (is_struct && view.token.family == TW_ARRAY && view.token.count < view.type->count)
+    if (is_struct && view.token.family == TW_ARRAY && view.token.count != view.type->count)
         return false;
     bool lists_structs = view.kind == TW_VALUE_LIST && view.type &&
                          tw_has_option(view.type->members[0].type, TW_KIND_RECORD);
@@ -69,14 +69,16 @@ tw_message *decode_if_fitting(fitter *f, const tw_schema *schema, tw_span bytes,
     const schema_names fitting = count_votes(f);
     if (message && !*fitting.text) {
         if (!f->has_warned)
-            complain("warning: a %s leaves fields out, which are shown with their defaults; if the "
-                     "sender's release is not %s, the names may be wrong",
-                     tw_type_name(message->type), tw_schema_name(schema));
+            complain(
+                "warning: a %s leaves fields out, which are shown with their defaults, or has "
+                "more, "
+                "which are not shown; if the sender's release is not %s, the names may be wrong",
+                tw_type_name(message->type), tw_schema_name(schema));
         f->has_warned = true;
         return message;
     }
     if (message)
-        tw_error_set(&cause, TW_ERR_SCHEMA, 0, "this %s has fewer fields than in schema %s",
+        tw_error_set(&cause, TW_ERR_SCHEMA, 0, "this %s has fewer or more fields than in schema %s",
                      tw_type_name(message->type), tw_schema_name(schema));
     tw_error_set(error, cause.status, cause.offset, "%.300s%s%s", cause.message,
                  *fitting.text ? "; it fits --schema " : "", fitting.text);

@@ -8,10 +8,13 @@ import importlib.metadata
 import json
 import math
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from tokenwire import _settings
+from tokenwire._adapters import _objects, _standard
 from tokenwire._codec import _records
 from tokenwire._codec._callbacks import Callbacks
 from tokenwire._codec._compile import Node
@@ -45,22 +48,29 @@ _PICKLED_BY = {
 def of_sglang() -> Json:
     """The schema of the installed SGLang."""
     from tokenwire.sglang._catalog import SGLangCatalog
+    from tokenwire.sglang._class_list import listed_classes
 
     io_struct = importlib.import_module("sglang.srt.managers.io_struct")
     catalog = SGLangCatalog(io_struct)
     classes = [*catalog.messages(), MooncakeMMUrlItem, *_undeclared()]
+    types, declared = _named_types(catalog, io_struct.PickleWrapper, classes)
+    listed = listed_classes(Path(importlib.import_module("sglang").__path__[0]))
     return {
         "format": FORMAT_VERSION,
         "name": importlib.metadata.version("sglang"),
         "buffers": "ext" if io_struct._msgpack_decoder.ext_hook else "tuple",
-        "types": _named_types(catalog, io_struct.PickleWrapper, classes),
+        "handle_class": "sglang.srt.managers.mm_utils.ShmPointerMMData",
+        "classes": listed | declared,
+        "types": types,
     }
 
 
 def of_classes(name: str, classes: list[type]) -> Json:
     """The schema of a program's own messages."""
-    types = _named_types(Catalog(classes), PickleWrapper, classes)
-    return {"format": FORMAT_VERSION, "name": name, "buffers": "ext", "types": types}
+    types, declared = _named_types(Catalog(classes), PickleWrapper, classes)
+    allowed = _classes(map(import_class, _settings.allowed_classes()))
+    head = {"format": FORMAT_VERSION, "name": name, "buffers": "ext"}
+    return head | {"classes": declared | allowed, "types": types}
 
 
 def find_messages(target: str) -> list[type]:
@@ -92,9 +102,10 @@ def dumps(schema: Json) -> str:
         fields = ",".join(f"\n    {json.dumps(field)}" for field in definition["fields"])
         return f'{text[:-1]}, "fields": [{fields}]}}'
 
-    head = json.dumps({key: value for key, value in schema.items() if key != "types"})
+    head = json.dumps({k: v for k, v in schema.items() if k not in ("classes", "types")})
+    classes = json.dumps(schema["classes"], indent=2)
     entries = ",\n".join(entry(*item) for item in schema["types"].items())
-    return f'{head[:-1]}, "types": {{\n{entries}\n}}}}\n'
+    return f'{head[:-1]}, "classes": {classes}, "types": {{\n{entries}\n}}}}\n'
 
 
 def _undeclared() -> Iterable[type]:
@@ -105,7 +116,8 @@ def _undeclared() -> Iterable[type]:
             continue  # this release keeps it elsewhere
 
 
-def _named_types(catalog: Catalog, wrapper_class: type, classes: list[type]) -> Json:
+def _named_types(catalog: Catalog, wrapper_class: type, classes: list[type]) -> tuple[Json, Json]:
+    """The records and enums that `classes` reach, and the other classes that they declare."""
     compiler = Callbacks(catalog, strict=True, wrapper_class=wrapper_class).registry.compiler
     compiler.known |= {cls.__name__: cls for cls in classes}
     for cls in classes:
@@ -119,7 +131,20 @@ def _named_types(catalog: Catalog, wrapper_class: type, classes: list[type]) -> 
         elif node.kind == "enum":
             members = {member.name: _value(member.value) for member in node.user.cls}
             types[qualified_name(node.user.cls)] = _head(node) | {"members": members}
-    return dict(sorted(types.items()))
+    declared = _classes(node.user for node in compiler.nodes if node.kind == "class")
+    return dict(sorted(types.items())), declared
+
+
+def _classes(classes: Iterable[type]) -> Json:
+    """How each is pickled, but for those that the C library knows by itself."""
+    found = {}
+    for cls in classes:
+        name = qualified_name(cls)
+        if not (name.startswith(("builtins.", "numpy.", "torch.")) or _standard.find_class(name)):
+            how = "state" if _objects.is_plain(cls) else "parts"
+            module = name.removesuffix(f".{cls.__qualname__}")
+            found[f"{module}:{cls.__qualname__}"] = "value" if issubclass(cls, enum.Enum) else how
+    return dict(sorted(found.items()))
 
 
 def _head(node: Node) -> Json:

@@ -95,7 +95,7 @@ static bool draft_integer(const parser *p, const char *text)
         bytes[i] = (uint8_t)carry;
         carry >>= 8;
     }
-    tw_draft_integer(p->out, bytes, size);
+    tw_write_bigint(p->out, (tw_span){bytes, size});
     free(bytes);
     return true;
 }

@@ -104,22 +104,3 @@ char *tw_json_print(json_t *json, unsigned flags, tw_error *error)
     tw_free(s.out.start);
     return NULL;
 }
-
-void tw_draft_integer(tw_writer *w, const uint8_t *bytes, size_t size)
-{
-    const size_t word = sizeof(uint64_t);
-    bool negative = bytes[size - 1] & 0x80;
-    uint8_t sign = negative ? 0xff : 0;
-    while (size > word && bytes[size - 1] == sign && (bytes[size - 2] & 0x80) == (sign & 0x80))
-        size--;
-    uint64_t low;
-    memcpy(&low, bytes, word);
-    if (size == word) {
-        tw_write_int(w, (int64_t)low);
-    } else if (size == word + 1 && bytes[word] == 0) {
-        tw_write_uint(w, low);
-    } else {
-        tw_write_form(w, TW_FORM_BIGINT, 1);
-        tw_write_bin(w, (tw_span){bytes, size});
-    }
-}

@@ -23,9 +23,6 @@ json_t *tw_json_parse(tw_span text, tw_error *error);
 /* Prints JSON and drops the reference to it. A NULL with no error yet means that memory ran out. */
 char *tw_json_print(json_t *json, unsigned flags, tw_error *error);
 
-/* Writes an integer in its shortest form. `bytes` are two's complement, and more than eight. */
-void tw_draft_integer(tw_writer *w, const uint8_t *bytes, size_t size);
-
 static inline tw_span tw_json_text(const json_t *string)
 {
     return (tw_span){(const uint8_t *)json_string_value(string), json_string_length(string)};

@@ -370,7 +370,8 @@ static bool read_head(loader *l, json_t *root)
                        json_integer_value(version), FORMAT_VERSION);
     tw_span name, buffers;
     if (!keep_string(l, root, "name", NULL, &name) ||
-        !keep_string(l, root, "buffers", NULL, &buffers))
+        !keep_string(l, root, "buffers", NULL, &buffers) ||
+        !keep_string(l, root, "handle_class", "", &l->schema->handle_class))
         return false;
     if (!tw_span_is(buffers, "ext") && !tw_span_is(buffers, "tuple"))
         return BAD(l, "\"buffers\" must be \"ext\" or \"tuple\"");
@@ -380,9 +381,36 @@ static bool read_head(loader *l, json_t *root)
     return json_is_object(l->definitions) || BAD(l, "\"types\" must be an object");
 }
 
+/* The object is optional. Its keys are "module:Class". */
+static bool read_classes(loader *l, json_t *classes)
+{
+    static const char *const ways[] = {[TW_PICKLED_BY_STATE] = "state",
+                                       [TW_PICKLED_BY_PARTS] = "parts",
+                                       [TW_PICKLED_BY_VALUE] = "value"};
+    tw_schema *schema = l->schema;
+    if (classes && (!json_is_object(classes) || json_object_size(classes) > MOST_TYPES))
+        return BAD(l, "\"classes\" must be an object of at most %d", MOST_TYPES);
+    schema->classes = allocate(l, json_object_size(classes), sizeof *schema->classes);
+    const char *name;
+    json_t *way;
+    json_object_foreach (classes, name, way) {
+        tw_class class = {.module_size = strcspn(name, ":")};
+        for (tw_pickled_as as = TW_PICKLED_BY_STATE; as < TW_COUNT(ways); as++)
+            class.as = tw_span_is(tw_json_text(way), ways[as]) ? as : class.as;
+        if (!name[class.module_size] || class.as == TW_PICKLED_NEVER)
+            return BAD(l, "each of \"classes\" must be a \"module:Class\" that is pickled by "
+                          "\"state\", \"parts\" or \"value\"");
+        if (!schema->classes || !keep(l, tw_span_of(name), &class.qualified))
+            return false;
+        ((uint8_t *)class.qualified.data)[class.module_size] = '.';
+        schema->classes[schema->class_count++] = class;
+    }
+    return schema->classes != NULL;
+}
+
 static bool read_schema(loader *l, json_t *root)
 {
-    if (!read_head(l, root))
+    if (!read_head(l, root) || !read_classes(l, json_object_get(root, "classes")))
         return false;
     tw_schema *schema = l->schema;
     size_t count = json_object_size(l->definitions);

@@ -250,7 +250,7 @@ static bool draft_uuid(const textual *kind, const char *text, json_t *json, tw_w
     tw_write_str(w, tw_span_of(kind->class_name));
     tw_write_length(w, TW_MAP, safety ? 2 : 1);
     tw_write_str(w, tw_span_of("int"));
-    tw_draft_integer(w, bytes, sizeof bytes);
+    tw_write_bigint(w, (tw_span){bytes, sizeof bytes});
     if (safety) {
         tw_write_str(w, tw_span_of("is_safe"));
         tw_write_int(w, level);

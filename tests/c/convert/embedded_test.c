@@ -48,8 +48,8 @@ TEST(a_run_of_pickles_with_bad_ones_is_not_read_again_for_each)
 
 TEST(what_a_pickle_expands_to_counts_even_if_it_is_dropped)
 {
-    /* A Pen whose `ink` is set 3,000 times, to the same 16,000 bytes. */
-    static const uint8_t ink[16000];
+    /* A Pen whose `ink` is set 3,000 times, to the same 1,000 bytes. */
+    static const uint8_t ink[1000];
     tw_writer w = begin_job(20), pen = tw_writer_on_heap(w.max_size, &error);
     tw_pickle_begin(&pen);
     tw_pickle_name(&pen, SPAN("t.Pen"));

@@ -24,19 +24,28 @@ TEST(what_is_no_message_of_the_schema_is_refused)
     assert_refused(SPAN("\xc0"), TW_ERR_MALFORMED, "nil is not a message");
     assert_refused(SPAN("\x91\xa3Jo\x1b"), TW_ERR_SCHEMA, "no type \"Jo?\"");
     assert_refused(SPAN("\x91" JOB), TW_ERR_SCHEMA, "Job.rows: this field is required");
-    assert_refused(SPAN("\x99" JOB "\x90\xc0\xc0\xc0\x01\xa0\xc0\xc0"), TW_ERR_SCHEMA, "8 fields");
     assert_refused(SPAN("\x92" JOB "\x90\x00"), TW_ERR_MALFORMED, "1 stray byte");
     assert_refused(SPAN("\x96" JOB "\x90\xc0\xc0\xc0\x03"), TW_ERR_TYPE, "Job.mood");
     assert_refused(SPAN("\x97" JOB "\x90\xc0\xc0\xc0\x01\xa1\xff"), TW_ERR_MALFORMED, "UTF-8");
-    assert_refused(SPAN("\x95" JOB "\x90\xc0\xc0\x81\xa1x\x01"), TW_ERR_SCHEMA, "no field \"x\"");
+    assert_refused(SPAN("\x95" JOB "\x90\xc0\xc0\x81\xa1x\x01"), TW_ERR_SCHEMA, "ink: this field");
     assert_refused(SPAN("\x92\xd7T\x01\x00\x00\x00\x00\x00\x00\x07" JOB), TW_ERR_SCHEMA, "layout");
+}
+
+TEST(a_stock_frame_may_have_what_a_newer_or_laxer_sender_writes)
+{
+    /* 5.0 and true for integers, a key that a Pen lacks, and one field more than a Job has. */
+    tw_message *job = decode(SPAN("\x99" JOB "\x91\x92\xca\x40\xa0\x00\x00\xc3\xc0\xc0"
+                                  "\x82\xa1x\x91\x01\xa3ink\xc4\x00\x01\xa0\xc0\x91\x07"));
+    assert_json(tw_root(job), "{'rows':[[5.0,true]],'ids':null,'stats':null,"
+                              "'pen':{'ink':'','width':0.5},'mood':1,'note':'','extra':null}");
+    tw_message_free(job);
 }
 
 TEST(the_limits_are_those_of_the_schema)
 {
     tw_schema_set_limits(schema, (tw_limits){.max_frame = 8, .max_depth = 2});
-    tw_message_free(decode(SPAN("\x92" JOB "\x90")));
-    assert_refused(SPAN("\x92" JOB "\x91\x90"), TW_ERR_LIMIT, "deeper than the limit of 2");
+    tw_message_free(decode(SPAN("\x92" JOB "\x91\x90")));
+    assert_refused(SPAN("\x92" JOB "\x91\x91\x01"), TW_ERR_LIMIT, "deeper than the limit of 2");
     assert_refused(SPAN("\x92" JOB "\x91\x92\x01\x01"), TW_ERR_LIMIT, "over the limit of 8");
     tw_schema_set_limits(schema, TW_DEFAULT_LIMITS);
 }
@@ -197,6 +206,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_wrong_type_is_named_with_its_path_and_offset),
         cmocka_unit_test(what_is_no_message_of_the_schema_is_refused),
+        cmocka_unit_test(a_stock_frame_may_have_what_a_newer_or_laxer_sender_writes),
         cmocka_unit_test(the_limits_are_those_of_the_schema),
         cmocka_unit_test(references_cannot_expand_without_bound),
         cmocka_unit_test(a_shared_value_needs_its_flag_in_the_header),
