@@ -3,64 +3,37 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "convert/convert.h"
 #include "convert/from_pickle.h"
-#include "message/view.h"
+#include "message/converter.h"
+#include "message/validate.h"
 #include "wire/datetime.h"
-
-enum {
-    /* A failure can cost as much as the whole message, and only the first is reported. */
-    MOST_FAILED_OPENS = 3,
-};
-
-static int by_place(const void *place, const void *sealed)
-{
-    uintptr_t wanted = (uintptr_t)place, at = (uintptr_t)((const tw_sealed *)sealed)->at;
-    return (wanted > at) - (wanted < at);
-}
-
-tw_sealed *tw_sealed_at(tw_value value)
-{
-    const tw_message *m = value.message;
-    if (!value.at || m->sealed_count == 0)
-        return NULL;
-    return bsearch(value.at, m->sealed, m->sealed_count, sizeof *m->sealed, by_place);
-}
-
-/* Takes the writer's memory in any case. */
-static void keep_opened(tw_sealed *sealed, tw_writer *w)
-{
-    if (tw_writer_finish(w) && !sealed->opened.data)
-        sealed->opened = tw_written(w);
-    else
-        free(w->start);
-}
 
 /* Pickles */
 
-static bool shares_memo(const tw_sealed *a, const tw_sealed *b)
+static bool shares_memo(const tw_embedded *a, const tw_embedded *b)
 {
     return a == b || (a->is_extension && b->is_extension && a->ext_type == b->ext_type);
 }
 
 /* Opens `wanted` and the values that one pickler wrote with it, which may refer to each other. */
-static void open_pickles(tw_message *m, tw_sealed *wanted, tw_error *error)
+static void open_pickles(tw_message *m, tw_embedded *wanted, tw_error *error)
 {
-    tw_sealed *first = wanted, *end = wanted + 1;
-    while (wanted->is_extension && first > m->sealed && first[-1].group == wanted->group)
+    tw_embedded *first = wanted, *end = wanted + 1;
+    while (wanted->is_extension && first > m->embedded.items && first[-1].group == wanted->group)
         first--;
-    while (wanted->is_extension && end < m->sealed + m->sealed_count && end->group == wanted->group)
+    while (wanted->is_extension && end < m->embedded.items + m->embedded.count &&
+           end->group == wanted->group)
         end++;
 
     tw_writer joined = tw_writer_on_heap(m->schema->limits.max_frame, error);
-    for (const tw_sealed *s = first; end - first > 1 && s < end; s++) {
+    for (const tw_embedded *s = first; end - first > 1 && s < end; s++) {
         if (shares_memo(s, wanted))
             tw_write_raw(&joined, s->content);
     }
     tw_unpickler u;
     tw_unpickler_init(&u, joined.start ? tw_written(&joined) : wanted->content, m->schema->limits,
                       error);
-    for (tw_sealed *s = first; s < end && error->status == TW_OK; s++) {
+    for (tw_embedded *s = first; s < end && error->status == TW_OK; s++) {
         if (!shares_memo(s, wanted))
             continue;
         /* What is opened stays in memory, so all of it draws on one allowance. */
@@ -73,7 +46,7 @@ static void open_pickles(tw_message *m, tw_sealed *wanted, tw_error *error)
                          "the message's pickles expand past the limit of %zu bytes together",
                          allowance);
         }
-        keep_opened(s, &w);
+        tw_embedded_keep(s, &w);
         m->spent += MIN(cost, w.max_size);
     }
     tw_unpickler_reset(&u);
@@ -106,7 +79,7 @@ static void write_handle(tw_message *m, tw_span content, tw_writer *w)
     if (!state)
         return;
     tw_view view = tw_look(state->root);
-    if (view.kind == TW_VALUE_DICT && state->sealed_count == 0 && !state->own_body) {
+    if (view.kind == TW_VALUE_DICT && state->embedded.count == 0 && !state->own_body) {
         tw_write_object(w, m->schema->handle_class);
         tw_write_length(w, TW_MAP, view.token.count);
         for (tw_cursor c = tw_view_items(&view); tw_next(&c);) {
@@ -119,80 +92,28 @@ static void write_handle(tw_message *m, tw_span content, tw_writer *w)
     tw_message_free(state);
 }
 
-static void open_extension(tw_message *m, tw_sealed *sealed, tw_error *error)
+static void open_extension(tw_message *m, tw_embedded *embedded, tw_error *error)
 {
-    tw_writer w = tw_expansion_writer(m->schema, sealed->content.size, error);
+    tw_writer w = tw_expansion_writer(m->schema, embedded->content.size, error);
     tw_datetime time;
-    if (sealed->ext_type == TW_EXT_HANDLE && m->schema->handle_class.size > 0) {
-        write_handle(m, sealed->content, &w);
-    } else if (sealed->ext_type == TW_EXT_TIMESTAMP &&
-               tw_unpack_timestamp(sealed->content, &time)) {
+    if (embedded->ext_type == TW_EXT_HANDLE && m->schema->handle_class.size > 0) {
+        write_handle(m, embedded->content, &w);
+    } else if (embedded->ext_type == TW_EXT_TIMESTAMP &&
+               tw_unpack_timestamp(embedded->content, &time)) {
         tw_write_datetime(&w, &time);
     } else {
         tw_write_object(&w, tw_span_of("msgspec.msgpack.Ext"));
         tw_write_length(&w, TW_ARRAY, 2);
-        tw_write_int(&w, sealed->ext_type);
-        tw_write_bin(&w, sealed->content);
+        tw_write_int(&w, embedded->ext_type);
+        tw_write_bin(&w, embedded->content);
     }
-    keep_opened(sealed, &w);
+    tw_embedded_keep(embedded, &w);
 }
 
-/* Not inlined: it is rare, and tw_look should not carry its error on the stack. */
-static TW_NOINLINE void open_now(tw_message *m, tw_sealed *sealed)
+void tw_open_embedded(tw_message *message, tw_embedded *embedded, tw_error *error)
 {
-    tw_error error = {0};
-    if (tw_is_pickled(sealed))
-        open_pickles(m, sealed, &error);
+    if (tw_is_pickled(embedded))
+        open_pickles(message, embedded, error);
     else
-        open_extension(m, sealed, &error);
-    if (sealed->opened.data)
-        return;
-    m->failed_opens++;
-    tw_value_fail((tw_value){.message = m, .at = sealed->at}, error.status, "%s", error.message);
-}
-
-tw_value tw_unseal(tw_message *message, tw_sealed *sealed)
-{
-    bool gave_up = message->failed_opens >= MOST_FAILED_OPENS && message->error.status != TW_OK;
-    if (!sealed->opened.data && !gave_up)
-        open_now(message, sealed);
-    tw_span opened = sealed->opened;
-    if (!opened.data)
-        return (tw_value){.message = message};
-    return (tw_value){message, message->schema->any, opened.data, opened.data + opened.size};
-}
-
-/* Paths */
-
-typedef struct step {
-    const tw_cursor *cursor;
-    const struct step *outer;
-} step;
-
-static void find_paths(tw_value value, const step *way, tw_path *paths)
-{
-    const tw_sealed *sealed = tw_sealed_at(value);
-    if (sealed) {
-        tw_path *path = &paths[sealed - value.message->sealed];
-        for (; way && !path->cut; way = way->outer)
-            tw_path_cursor(path, way->cursor);
-        return;
-    }
-    tw_view view = tw_look(value);
-    if (view.kind == TW_VALUE_OBJECT)
-        find_paths(view.inner, way, paths);
-    if (view.kind < TW_VALUE_LIST || view.kind > TW_VALUE_STRUCT)
-        return;
-    for (tw_cursor c = tw_view_items(&view); tw_next(&c);) {
-        find_paths(c.key, &(step){&c, way}, paths);
-        find_paths(c.value, &(step){&c, way}, paths);
-    }
-}
-
-tw_path *tw_sealed_paths(tw_message *message)
-{
-    tw_path *paths = tw_arena_alloc(&message->arena, message->sealed_count, sizeof *paths);
-    if (paths)
-        find_paths(message->root, NULL, paths);
-    return paths;
+        open_extension(message, embedded, error);
 }

@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #include "base/utf8.h"
-#include "convert/convert.h"
+#include "message/converter.h"
 #include "message/path.h"
 #include "pickle/classes.h"
 #include "pickle/interpreter.h"

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "convert/converter.h"
+#include "message/converter.h"
 
 #define MISUSE(b, ...) TW_FAIL(&(b)->error, TW_ERR_ARGUMENT, 0, __VA_ARGS__)
 

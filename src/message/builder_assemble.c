@@ -1,8 +1,8 @@
 /* From a builder's draft to a message. See message/builder.h. */
 #include <stdlib.h>
 
-#include "convert/converter.h"
 #include "message/builder.h"
+#include "message/converter.h"
 #include "message/validate.h"
 
 /* Validating a draft checks its text and its buffers. */
@@ -57,22 +57,11 @@ static bool write_fields(tw_builder *b, tw_message *source, tw_writer *w, size_t
 /* What tw_message_adopt gives, for a frame whose every value has been checked already. */
 static tw_message *adopt_checked(const tw_builder *b, tw_writer *w, const size_t *starts)
 {
-    tw_message *m = malloc(sizeof *m);
-    if (!m) {
-        (void)TW_NO_MEMORY(w->error);
-        free(w->start);
+    tw_message *m = tw_message_of_written(b->schema, w);
+    if (!m)
         return NULL;
-    }
-    *m = (tw_message){
-        .schema = b->schema,
-        .format = TW_FORMAT_NATIVE,
-        .frame = tw_written(w),
-        .body = tw_written(w),
-        .root = {m, b->schema->any, w->start, w->pos},
-        .type = b->record,
-        .own_frame = w->start,
-        .free_frame = free,
-    };
+    m->root = (tw_value){m, b->schema->any, w->start, w->pos};
+    m->type = b->record;
     for (; m->indexed < b->record->count && m->indexed < TW_INDEXED_FIELDS; m->indexed++)
         m->fields[m->indexed] = w->start + starts[m->indexed];
     return m;

@@ -9,19 +9,8 @@
 #include <tokenwire/message.h>
 
 #include "base/expanded_size.h"
-#include "message/tables.h"
+#include "message/embedded.h"
 #include "schema/schema.h"
-
-/* A pickle or an extension in a message. It is opened when it is first read, so a program that
- * never looks at `time_stats` never pays for it. */
-typedef struct tw_sealed {
-    const uint8_t *at; /* the value in the body */
-    tw_span content;
-    bool is_extension;
-    int8_t ext_type;
-    size_t group;   /* the pickled values of one field of one request share a memo */
-    tw_span opened; /* on the heap; empty until it is needed */
-} tw_sealed;
 
 enum {
     TW_INDEXED_FIELDS = 96,
@@ -41,12 +30,10 @@ struct tw_message {
     size_t indexed;
     const uint8_t *fields[TW_INDEXED_FIELDS];
 
-    tw_sealed *sealed; /* in the order of their places */
-    size_t sealed_count, sealed_capacity;
-    size_t spent;          /* of the allowance for opening those that are pickles */
-    unsigned failed_opens; /* since the last check */
-
-    tw_tables tables;
+    tw_embedded_list tables;   /* which hold no table, pickle or shared value */
+    tw_embedded_list embedded; /* pickles and extensions */
+    size_t spent;              /* of the allowance for opening those that are pickles */
+    unsigned failed_opens;     /* since the last check */
 
     tw_error error; /* of reads */
     tw_arena arena; /* for what reads must copy */
@@ -57,9 +44,18 @@ struct tw_message {
 /* Frees what a message holds, but not the message. */
 void tw_message_reset(tw_message *message);
 
-/* Makes a message of the native frame that `w` has written on the heap, whose memory it takes in
- * any case. NULL on an error, which is the writer's. */
-tw_message *tw_message_adopt(const tw_schema *schema, tw_writer *w);
+/* A message that borrows the frame and has not been validated, or NULL with an error. */
+tw_message *tw_message_new(const tw_schema *schema, tw_span frame, tw_error *error);
+
+/* The same for a frame that `w` has written on the heap, whose memory it takes in any case. */
+tw_message *tw_message_of_written(const tw_schema *schema, tw_writer *w);
+
+/* The pickle or extension at this place, or NULL if the value is an ordinary one. */
+static inline tw_embedded *tw_embedded_at(tw_value value)
+{
+    bool has_any = value.at && value.message->embedded.count > 0;
+    return has_any ? tw_embedded_find(&value.message->embedded, value.at) : NULL;
+}
 
 /* The value that the library itself wrote in `bytes`, which needs no validation. `holder` stands
  * in for a message, and is only good for passing the value to a converter. */
@@ -68,11 +64,6 @@ tw_value tw_trusted_value(tw_message *holder, const tw_schema *schema, const tw_
 
 /* A writer for what `size` bytes of input may expand to, with their shared references followed. */
 tw_writer tw_expansion_writer(const tw_schema *schema, size_t size, tw_error *error);
-
-static inline tw_span tw_written(const tw_writer *w)
-{
-    return (tw_span){w->start, tw_writer_size(w)};
-}
 
 /* What errors call a message. */
 static inline tw_span tw_message_title(const tw_message *message)

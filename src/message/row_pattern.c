@@ -7,11 +7,11 @@ enum {
     HIGH_BIT = 0x80, /* clear in ASCII, and in an integer that is its own head */
 };
 
-void tw_mould_cast(tw_mould *mould, tw_span value)
+void tw_row_pattern_take(tw_row_pattern *pattern, tw_span value)
 {
-    uint8_t *mask = (uint8_t *)mould->mask;
-    memset(mask, 0, TW_MOULD_SIZE);
-    memcpy(mould->model, value.data, TW_MOULD_SIZE);
+    uint8_t *mask = (uint8_t *)pattern->mask;
+    memset(mask, 0, TW_ROW_PATTERN_SIZE);
+    memcpy(pattern->model, value.data, TW_ROW_PATTERN_SIZE);
 
     tw_reader r = tw_reader_of(value, NULL);
     tw_token token;

@@ -9,7 +9,7 @@ enum {
     WORD = sizeof(uint64_t),
     /* A value is looked at only with this much input left, so that heads need no bounds checks. */
     MARGIN = 16,
-    /* A mould is given up once this many more values have missed it than have fitted. */
+    /* A pattern is given up once this many more values have missed it than have fitted. */
     PATIENCE = 12,
 };
 
@@ -191,31 +191,32 @@ TW_INLINE void pass_nils(run *r)
 }
 
 /* Returns how many values fitted. */
-TW_INLINE size_t pass_fitting(run *r, const tw_mould *mould, size_t size)
+TW_INLINE size_t pass_fitting(run *r, const tw_row_pattern *pattern, size_t size)
 {
     const size_t before = r->left;
-    for (; r->left > 0 && r->end - r->pos >= TW_MOULD_SIZE && tw_mould_fits(mould, r->pos);
+    for (; r->left > 0 && r->end - r->pos >= TW_ROW_PATTERN_SIZE &&
+           tw_row_pattern_fits(pattern, r->pos);
          r->left--)
         r->pos += size;
     return before - r->left;
 }
 
-/* Casts a mould whenever two values of one size have come in a row without fitting. */
+/* Takes a pattern whenever two values of one size have come in a row without fitting. */
 TW_INLINE void pass_alike(run *r, tw_kind kind)
 {
-    tw_mould mould;
-    size_t mould_size = 0, last_size = 0;
+    tw_row_pattern pattern;
+    size_t pattern_size = 0, last_size = 0;
     for (size_t patience = PATIENCE; patience > 0; patience--) {
         pass_nils(r);
         const uint8_t *value = r->pos;
-        if (r->end - value < TW_MOULD_SIZE || !pass_one(r, kind))
+        if (r->end - value < TW_ROW_PATTERN_SIZE || !pass_one(r, kind))
             return;
         size_t size = (size_t)(r->pos - value);
-        if (size == last_size && size <= TW_MOULD_SIZE && r->left >= PATIENCE) {
-            tw_mould_cast(&mould, (tw_span){value, size});
-            mould_size = size;
+        if (size == last_size && size <= TW_ROW_PATTERN_SIZE && r->left >= PATIENCE) {
+            tw_row_pattern_take(&pattern, (tw_span){value, size});
+            pattern_size = size;
         }
-        size_t fitted = mould_size ? pass_fitting(r, &mould, mould_size) : 0;
+        size_t fitted = pattern_size ? pass_fitting(r, &pattern, pattern_size) : 0;
         /* A miss is a mispredicted branch, which costs what two fits save. */
         patience += fitted / 3;
         last_size = fitted ? 0 : size;
@@ -227,7 +228,7 @@ TW_INLINE size_t pass_run(const uint8_t **pos, const uint8_t *end, const tw_type
 {
     run r = {*pos, end, type, count};
     pass_words(&r, kind);
-    /* The typecode of token ids is text that must not change, and a number needs no mould. */
+    /* The typecode of token ids is text that must not change, and a number needs no pattern. */
     if (kind != TW_KIND_ARRAY && (kind != TW_KIND_NIL || type->plain & TW_BIT(TW_STR)))
         pass_alike(&r, kind);
     do

@@ -6,7 +6,7 @@
 #include "message/path.h"
 #include "message/runs.h"
 #include "schema/fingerprint.h"
-#include "wire/cursor.h"
+#include "wire/copy.h"
 
 #define FAIL_AT(v, at, status, ...)                                                                \
     TW_FAIL((v)->in.error, status, (size_t)((at) - (v)->in.start), __VA_ARGS__)
@@ -197,29 +197,19 @@ static const tw_type *read_header_type(validator *v, const tw_form_head *head)
     return record && check_layout(v, record, head->count - 1, head->fingerprint) ? record : NULL;
 }
 
-/* Sealed values */
+/* Embedded values */
 
-static bool note_sealed(validator *v, tw_sealed sealed)
+static bool note_embedded(validator *v, tw_embedded embedded)
 {
-    tw_message *m = v->message;
-    if (m->sealed_count == m->sealed_capacity) {
-        size_t capacity = 2 * m->sealed_capacity + 4;
-        tw_sealed *grown = realloc(m->sealed, capacity * sizeof *grown);
-        if (!grown)
-            return TW_NO_MEMORY(v->in.error);
-        m->sealed = grown;
-        m->sealed_capacity = capacity;
-    }
-    sealed.group = v->group;
-    m->sealed[m->sealed_count++] = sealed;
-    return true;
+    embedded.group = v->group;
+    return tw_embedded_add(&v->message->embedded, embedded, v->in.error);
 }
 
 static bool check_pickle(validator *v, const uint8_t *at)
 {
     tw_token token;
     return tw_expect(&v->in, TW_BIN, "a pickle", &token) &&
-           note_sealed(v, (tw_sealed){.at = at, .content = token.bytes});
+           note_embedded(v, (tw_embedded){.at = at, .content = token.bytes});
 }
 
 /* Buffers. Not inlined, since a tw_buffer is large and the callers recurse. */
@@ -248,22 +238,15 @@ static TW_NOINLINE bool check_extension(validator *v, const uint8_t *at, const t
     if (!v->stock)
         return FAIL_AT(v, at, TW_ERR_MALFORMED, "a native frame cannot hold extension %d here",
                        ext->ext_type);
-    return note_sealed(
-        v, (tw_sealed){
+    return note_embedded(
+        v, (tw_embedded){
                .at = at, .content = ext->bytes, .is_extension = true, .ext_type = ext->ext_type});
 }
 
 /* Tables and shared values */
 
-/* How large the body may become. */
-static uint64_t flat_limit(const tw_message *m)
-{
-    uint64_t limit = tw_expanded_bytes_limit(m->body.size);
-    return limit < m->schema->limits.max_frame ? limit : m->schema->limits.max_frame;
-}
-
 /* For a frame that must be expanded before it can be read. */
-static bool stop_to_flatten(validator *v)
+static bool stop_to_expand(validator *v)
 {
     v->stopped = TW_NOT_FLAT;
     return false;
@@ -281,7 +264,7 @@ static bool check_row(validator *v, size_t width)
     if (head.form == TW_FORM_ANY)
         return enter(v) && check_value(v, v->any) && leave(v);
     if (token.family != TW_ARRAY || head.form != TW_FORM_NONE || token.count != width)
-        return stop_to_flatten(v);
+        return stop_to_expand(v);
     return enter(v) && check_items(v, v->any, width) && leave(v);
 }
 
@@ -311,21 +294,21 @@ static TW_NOINLINE bool check_table(validator *v, const uint8_t *at, const tw_ty
     tw_message *m = v->message;
     const tw_type *owner = type->owner[TW_ARRAY];
     if (v->in_table || (owner && owner->kind != TW_KIND_LIST && owner->kind != TW_KIND_WRAPPED))
-        return stop_to_flatten(v);
+        return stop_to_expand(v);
 
     tw_table table;
     if (!tw_read_table(&v->in, &table))
         return false;
     v->growth += rows * (2 * (size_t)TW_MAX_HEAD + table.class_name.size + table.keys.size);
-    if (m->body.size + v->growth > flat_limit(m))
-        return stop_to_flatten(v);
+    if (m->body.size + v->growth > tw_expansion_writer(m->schema, m->body.size, NULL).max_size)
+        return stop_to_expand(v);
 
     v->in_table = true;
     if (!enter(v) || !check_rows(v, table.key_count, rows))
         return false;
     v->in_table = false;
-    return leave(v) &&
-           tw_tables_add(&m->tables, (tw_span){at, (size_t)(v->in.pos - at)}, v->in.error);
+    const tw_embedded unopened = {at, .content = {at, (size_t)(v->in.pos - at)}};
+    return leave(v) && tw_embedded_add(&m->tables, unopened, v->in.error);
 }
 
 /* Values */
@@ -361,12 +344,12 @@ static bool check_form(validator *v, const uint8_t *at, const tw_type *type, siz
         return tw_expect_name(&v->in, "a class name", &name) && enter(v) &&
                check_value(v, v->any) && leave(v);
     case TW_FORM_PICKLE:
-        return v->in_table ? stop_to_flatten(v) : check_pickle(v, at);
+        return v->in_table ? stop_to_expand(v) : check_pickle(v, at);
     case TW_FORM_TABLE:
         return check_table(v, at, type, head.count - 2);
     case TW_FORM_SHARED:
     case TW_FORM_REF:
-        return stop_to_flatten(v);
+        return stop_to_expand(v);
     default:
         if (head.form != TW_FORM_MESSAGE || head.fingerprint == 0)
             return FAIL_AT(v, at, TW_ERR_MALFORMED, "this form cannot stand for a value");
@@ -524,7 +507,7 @@ tw_verdict tw_validate(tw_message *message, tw_pace pace, tw_error *error)
     };
     message->root = (tw_value){message, schema->any, v.in.start, v.in.end};
     message->type = NULL;
-    message->indexed = message->sealed_count = message->tables.count = 0;
+    message->indexed = message->embedded.count = message->tables.count = 0;
 
     if (check_frame(&v) && tw_expect_end(&v.in))
         return TW_VALID;
@@ -534,4 +517,32 @@ tw_verdict tw_validate(tw_message *message, tw_pace pace, tw_error *error)
     tw_path_blame(&v.path, tw_message_title(message), message->body.data == message->frame.data,
                   error);
     return TW_INVALID;
+}
+
+bool tw_validate_written(tw_message *message, tw_writer *w)
+{
+    message->own_body = w->start;
+    message->body = tw_written(w);
+    return tw_writer_finish(w) && tw_validate(message, TW_VALIDATE_QUICKLY, w->error) == TW_VALID;
+}
+
+bool tw_validate_frame(tw_message *message, tw_error *error)
+{
+    tw_verdict verdict = tw_validate(message, TW_VALIDATE_QUICKLY, error);
+    if (verdict != TW_NOT_FLAT)
+        return verdict == TW_VALID;
+    tw_writer w = tw_expansion_writer(message->schema, message->frame.size, error);
+    tw_expand_frame(message->frame, message->schema->limits, &w);
+    if (error->status != TW_OK)
+        tw_path_blame(&(tw_path){0}, tw_message_title(message), true, error);
+    return tw_validate_written(message, &w);
+}
+
+tw_message *tw_message_adopt(const tw_schema *schema, tw_writer *w)
+{
+    tw_message *m = tw_message_of_written(schema, w);
+    if (!m || tw_validate_frame(m, w->error))
+        return m;
+    tw_message_free(m);
+    return NULL;
 }

@@ -20,7 +20,18 @@ typedef enum tw_pace {
     TW_VALIDATE_PLAINLY, /* token by token */
 } tw_pace;
 
-/* Validates the message's body, and sets its root, type, field index, sealed values and tables. */
+/* Validates the message's body, and sets its root, type, field index and embedded values. */
 tw_verdict tw_validate(tw_message *message, tw_pace pace, tw_error *error);
+
+/* Validates a stock or native frame, after expanding it if it must be. False with no error if the
+ * frame is one wrapper. */
+bool tw_validate_frame(tw_message *message, tw_error *error);
+
+/* Gives the message what `w` has written on the heap as its body, in any case, and validates that.
+ */
+bool tw_validate_written(tw_message *message, tw_writer *w);
+
+/* tw_message_of_written for a native frame, which it validates. */
+tw_message *tw_message_adopt(const tw_schema *schema, tw_writer *w);
 
 #endif

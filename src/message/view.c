@@ -3,7 +3,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "convert/embedded.h"
+#include "wire/copy.h"
+
+enum {
+    /* A failure can cost as much as the whole message, and only the first is reported. */
+    MOST_FAILED_OPENS = 3,
+};
 
 /* tw_cursor.shape. The cursor's `rest` has the container's declared type, or NULL. */
 enum {
@@ -33,6 +38,38 @@ static const uint8_t *after(tw_value value)
     return r.pos;
 }
 
+/* Embedded values */
+
+static void expand_table(const tw_message *m, tw_embedded *table, tw_error *error)
+{
+    const tw_index index = {table->content, .max_depth = m->schema->limits.max_depth};
+    tw_wire_cursor c = tw_cursor_at(&index, table->at, 1, error);
+    tw_writer w = tw_writer_on_heap(m->schema->limits.max_frame, error);
+    (void)tw_copy_expanded(&c, &w);
+    tw_embedded_keep(table, &w);
+}
+
+/* Not inlined: it is rare, and tw_look should not carry its error on the stack. */
+static TW_NOINLINE tw_value open_once(tw_message *m, tw_embedded *embedded, bool is_table)
+{
+    bool gave_up = m->failed_opens >= MOST_FAILED_OPENS && m->error.status != TW_OK;
+    if (!embedded->opened.data && (is_table || !gave_up)) {
+        tw_error error = {0};
+        if (is_table)
+            expand_table(m, embedded, &error);
+        else
+            m->schema->open_embedded(m, embedded, &error);
+        m->failed_opens += !embedded->opened.data;
+        /* Finding the way to a table's place would open the tables before it. */
+        const tw_value place = {.message = m, .at = is_table ? NULL : embedded->at};
+        if (!embedded->opened.data)
+            tw_value_fail(place, error.status, "%s", error.message);
+    }
+    const tw_span opened = embedded->opened;
+    return opened.data ? (tw_value){m, m->schema->any, opened.data, opened.data + opened.size}
+                       : (tw_value){.message = m};
+}
+
 /* Looking */
 
 static tw_value_kind kind_of_buffer(tw_buffer_kind kind)
@@ -42,39 +79,24 @@ static tw_value_kind kind_of_buffer(tw_buffer_kind kind)
 
 static void look_at_form(tw_view *view, tw_reader *r, tw_value value)
 {
+    static const tw_value_kind kinds[] = {
+        [TW_FORM_TUPLE] = TW_VALUE_TUPLE,     [TW_FORM_SET] = TW_VALUE_SET,
+        [TW_FORM_FROZENSET] = TW_VALUE_SET,   [TW_FORM_BIGINT] = TW_VALUE_BIGINT,
+        [TW_FORM_TEXT] = TW_VALUE_STR,        [TW_FORM_BYTEARRAY] = TW_VALUE_BYTES,
+        [TW_FORM_ARRAY] = TW_VALUE_ARRAY,     [TW_FORM_TENSOR] = TW_VALUE_TENSOR,
+        [TW_FORM_NDARRAY] = TW_VALUE_NDARRAY, [TW_FORM_OBJECT] = TW_VALUE_OBJECT,
+        [TW_FORM_MESSAGE] = TW_VALUE_STRUCT,
+    };
     const tw_message *m = value.message;
-    switch (view->form) {
-    case TW_FORM_TUPLE:
-        view->kind = TW_VALUE_TUPLE;
-        break;
-    case TW_FORM_SET:
-    case TW_FORM_FROZENSET:
-        view->kind = TW_VALUE_SET;
-        break;
-    case TW_FORM_BIGINT:
-        view->kind = TW_VALUE_BIGINT;
-        view->token = (tw_token){.family = TW_BIN, .bytes = read_bytes(r)};
-        break;
-    case TW_FORM_TEXT:
-        view->kind = TW_VALUE_STR;
-        view->token = (tw_token){.family = TW_STR, .bytes = read_bytes(r)};
-        break;
-    case TW_FORM_BYTEARRAY:
-        view->kind = TW_VALUE_BYTES;
-        view->token = (tw_token){.family = TW_BIN, .bytes = read_bytes(r)};
-        break;
-    case TW_FORM_OBJECT:
-        view->kind = TW_VALUE_OBJECT;
+    view->kind = kinds[view->form];
+    if (tw_form_holds_bytes(view->form))
+        view->token =
+            (tw_token){view->form == TW_FORM_TEXT ? TW_STR : TW_BIN, .bytes = read_bytes(r)};
+    else if (view->kind == TW_VALUE_OBJECT || view->kind == TW_VALUE_STRUCT)
         view->name = read_bytes(r);
-        break;
-    case TW_FORM_MESSAGE:
-        view->kind = TW_VALUE_STRUCT;
-        view->name = read_bytes(r);
+    if (view->kind == TW_VALUE_STRUCT) {
         view->type = value.at == m->body.data ? m->type : tw_schema_record(m->schema, view->name);
         view->token.count--;
-        break;
-    default:
-        view->kind = kind_of_buffer(tw_buffer_of_form(view->form));
     }
 }
 
@@ -145,12 +167,13 @@ tw_view tw_look(tw_value value)
     if (!tw_read_head(&r, &view.token, &head))
         return view;
     if (view.token.family == TW_ARRAY || view.token.family == TW_EXT) {
-        tw_sealed *sealed = tw_sealed_at(value);
-        if (sealed)
-            return tw_look(tw_unseal(value.message, sealed));
+        tw_embedded *embedded = tw_embedded_at(value);
+        if (embedded)
+            return tw_look(open_once(value.message, embedded, false));
     }
     if (head.form == TW_FORM_TABLE)
-        return tw_look(tw_table_rows(value));
+        return tw_look(
+            open_once(value.message, tw_embedded_find(&value.message->tables, value.at), true));
 
     view.inner = (tw_value){value.message, value.message->schema->any, r.pos, value.end};
     view.form = head.form;
@@ -326,21 +349,32 @@ bool tw_path_cursor(tw_path *path, const tw_cursor *cursor)
     return tw_read(&r, &key) && tw_path_key(path, &key, cursor->index);
 }
 
-static bool search(tw_value from, const uint8_t *target, tw_path *path)
+typedef struct step {
+    const tw_cursor *cursor;
+    const struct step *outer;
+} step;
+
+/* Finds the way to `target`, and is then true; or with no target, to each embedded value. */
+static bool find_paths(tw_value value, const step *way, const uint8_t *target, tw_path *paths)
 {
-    if (from.at == target)
-        return true;
-    const tw_sealed *sealed = tw_sealed_at(from);
-    if (sealed && !sealed->opened.data)
+    const tw_embedded *embedded = tw_embedded_at(value);
+    if (target ? value.at == target : embedded != NULL) {
+        tw_path *path = target ? paths : &paths[embedded - value.message->embedded.items];
+        for (; way && !path->cut; way = way->outer)
+            tw_path_cursor(path, way->cursor);
+        return target != NULL;
+    }
+    if (embedded && !embedded->opened.data)
         return false;
-    tw_view view = tw_look(from);
+    tw_view view = tw_look(value);
     if (view.kind == TW_VALUE_OBJECT)
-        return search(view.inner, target, path);
+        return find_paths(view.inner, way, target, paths);
     if (view.kind < TW_VALUE_LIST || view.kind > TW_VALUE_STRUCT)
         return false;
     for (tw_cursor c = tw_view_items(&view); tw_next(&c);) {
-        if (c.key.at == target || search(c.value, target, path))
-            return !tw_path_cursor(path, &c);
+        const step here = {&c, way};
+        if (find_paths(c.key, &here, target, paths) || find_paths(c.value, &here, target, paths))
+            return true;
     }
     return false;
 }
@@ -348,8 +382,17 @@ static bool search(tw_value from, const uint8_t *target, tw_path *path)
 tw_path tw_path_to(tw_value value)
 {
     tw_path path = {0};
-    (void)search(value.message->root, value.at, &path);
+    if (value.at)
+        (void)find_paths(value.message->root, NULL, value.at, &path);
     return path;
+}
+
+tw_path *tw_embedded_paths(tw_message *message)
+{
+    tw_path *paths = tw_arena_alloc(&message->arena, message->embedded.count, sizeof *paths);
+    if (paths)
+        (void)find_paths(message->root, NULL, NULL, paths);
+    return paths;
 }
 
 bool tw_value_fail(tw_value value, tw_status status, const char *format, ...)
@@ -357,7 +400,7 @@ bool tw_value_fail(tw_value value, tw_status status, const char *format, ...)
     tw_message *m = value.message;
     if (!m || m->error.status != TW_OK)
         return false;
-    tw_path path = value.at ? tw_path_to(value) : (tw_path){0};
+    tw_path path = tw_path_to(value);
     size_t offset = (uintptr_t)value.at - (uintptr_t)m->frame.data;
     bool in_frame = offset < m->frame.size;
     m->error.status = status;

@@ -15,7 +15,8 @@ typedef struct tw_view {
     tw_value inner;      /* the first item, or an object's state */
 } tw_view;
 
-/* Opens the value if it is sealed. If that fails, the kind is absent and the message has the error.
+/* Opens the value if it is embedded. If that fails, the kind is absent and the message has the
+ * error.
  */
 tw_view tw_look(tw_value value);
 
@@ -57,6 +58,10 @@ bool tw_path_cursor(tw_path *path, const tw_cursor *cursor);
 
 /* The way to a value from the root of its message. It searches, so it is for errors and logs. */
 tw_path tw_path_to(tw_value value);
+
+/* The way to each of a message's embedded values, found in one pass that opens none. They belong to
+ * the message. NULL if memory is out. */
+tw_path *tw_embedded_paths(tw_message *message);
 
 /* Leaves an error about a value in its message, unless one is there. It is false. */
 TW_COLD bool tw_value_fail(tw_value value, tw_status status, const char *format, ...)

@@ -65,12 +65,18 @@ enum {
     TW_EXT_PICKLED_VALUE = 6,
 };
 
+struct tw_message;
+struct tw_embedded;
+
 struct tw_schema {
     tw_types table; /* its arena holds all the rest */
     const char *name;
     tw_dialect dialect;   /* of buffers in stock frames */
     tw_span handle_class; /* what TW_EXT_HANDLE stands for in them; may be empty */
     tw_limits limits;
+    /* Reads a pickle or an extension of its stock dialect for a view. See convert/embedded.h. */
+    void (*open_embedded)(struct tw_message *message, struct tw_embedded *embedded,
+                          tw_error *error);
     const tw_type *any;
     const tw_type **records, **enums;
     tw_class *classes;

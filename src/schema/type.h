@@ -98,6 +98,11 @@ void tw_types_reset(tw_types *types);
 /* "list", "record": the same words as in docs/wire-format.md. */
 const char *tw_kind_name(tw_kind kind);
 
+static inline bool tw_is_tagged_array(const tw_type *type)
+{
+    return type->kind == TW_KIND_RECORD && !type->as_map && type->tag.size > 0;
+}
+
 /* The array-shaped record with this tag among the members of a union, or NULL. */
 const tw_type *tw_union_find_tag(const tw_type *type, tw_span tag);
 

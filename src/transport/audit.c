@@ -1,6 +1,5 @@
 #include "transport/audit.h"
 
-#include "convert/embedded.h"
 #include "message/view.h"
 
 typedef struct auditor {
@@ -31,12 +30,12 @@ void tw_audit(tw_message *message, const char *verb, tw_log_fn *log, void *user)
     const tw_error before = message->error;
     if (message->pickle.size > 0)
         report(&a, &(tw_path){0}, message->root, message->pickle.size);
-    const tw_path *paths = message->sealed_count > 0 ? tw_sealed_paths(message) : NULL;
-    for (size_t i = 0; paths && i < message->sealed_count; i++) {
-        const tw_sealed *sealed = &message->sealed[i];
-        const tw_value value = {message, message->schema->any, sealed->at, message->root.end};
-        if (tw_is_pickled(sealed))
-            report(&a, &paths[i], value, sealed->content.size);
+    const tw_path *paths = message->embedded.count > 0 ? tw_embedded_paths(message) : NULL;
+    for (size_t i = 0; paths && i < message->embedded.count; i++) {
+        const tw_embedded *embedded = &message->embedded.items[i];
+        const tw_value value = {message, message->schema->any, embedded->at, message->root.end};
+        if (tw_is_pickled(embedded))
+            report(&a, &paths[i], value, embedded->content.size);
     }
     message->error = before; /* a pickle that nobody reads is no error */
 }

@@ -7,6 +7,7 @@
 
 #include "base/settings.h"
 #include "message/message.h"
+#include "message/validate.h"
 #include "shm/pooled.h"
 #include "transport/audit.h"
 #include "transport/zmq/curve.h"
@@ -197,7 +198,7 @@ bool tw_channel_send(tw_channel *channel, tw_message *message, int timeout, tw_e
     tw_format format = channel->format;
     tw_span frame = message->frame;
     void *encoded = NULL;
-    if (message->format != format || (format == TW_FORMAT_NATIVE && message->sealed_count > 0))
+    if (message->format != format || (format == TW_FORMAT_NATIVE && message->embedded.count > 0))
         frame.data = encoded = tw_encode(message, format, &frame.size, error);
 
     bool sent = frame.data && send_frame(channel, frame, timeout, error);

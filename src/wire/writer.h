@@ -107,6 +107,11 @@ static inline size_t tw_writer_size(const tw_writer *w)
     return (size_t)(w->pos - w->start);
 }
 
+static inline tw_span tw_written(const tw_writer *w)
+{
+    return (tw_span){w->start, tw_writer_size(w)};
+}
+
 /* True if nothing failed and the output is within `max_size`, which tw_reserve checks only to
  * within TW_MAX_HEAD bytes. */
 bool tw_writer_finish(tw_writer *w);

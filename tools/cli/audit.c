@@ -3,7 +3,6 @@
 #include "cli/input.h"
 #include "cli/output.h"
 #include "cli/report.h"
-#include "convert/embedded.h"
 #include "message/view.h"
 #include "pickle/opcodes.h"
 
@@ -82,14 +81,14 @@ static tw_span whole_pickle(const frame *f)
 static void count_fields(audit *a, const frame *f, tw_error *error)
 {
     tw_message *m = f->message;
-    const tw_path *paths = tw_sealed_paths(m);
+    const tw_path *paths = tw_embedded_paths(m);
     if (!paths) {
         (void)TW_NO_MEMORY(error);
         return;
     }
-    const tw_sealed *last = NULL;
+    const tw_embedded *last = NULL;
     tw_unpickler u = {0};
-    for (const tw_sealed *s = m->sealed; s < m->sealed + m->sealed_count; s++) {
+    for (const tw_embedded *s = m->embedded.items; s < m->embedded.items + m->embedded.count; s++) {
         if (!tw_is_pickled(s))
             continue;
         tw_error failure = {0};
@@ -99,7 +98,7 @@ static void count_fields(audit *a, const frame *f, tw_error *error)
             tw_unpickler_reset(&u);
             tw_unpickler_init(&u, s->content, f->schema->limits, &failure);
         }
-        const tw_path *path = &paths[s - m->sealed];
+        const tw_path *path = &paths[s - m->embedded.items];
         count_pickle(a, f, path, &u);
         if (failure.status != TW_OK && error->status == TW_OK) {
             *error = failure;
@@ -121,7 +120,7 @@ static bool count_frame(void *user, const frame *f, tw_error *error)
         tw_unpickler_init(&u, pickle, f->schema->limits, &ignored);
         count_pickle(a, f, &(tw_path){0}, &u);
         tw_unpickler_reset(&u);
-    } else if (f->message && f->message->sealed_count > 0) {
+    } else if (f->message && f->message->embedded.count > 0) {
         count_fields(a, f, error);
     }
     return true;

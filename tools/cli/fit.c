@@ -2,13 +2,12 @@
 
 #include "cli/command.h"
 #include "cli/output.h"
-#include "convert/embedded.h"
 #include "message/view.h"
 
 /* Whether each struct that goes by position has all of its fields, and no more. */
 static bool is_complete(tw_value value)
 {
-    if (tw_sealed_at(value))
+    if (tw_embedded_at(value))
         return true;
     tw_view view = tw_look(value);
     bool is_struct = view.kind == TW_VALUE_STRUCT;

@@ -12,8 +12,8 @@
 /* A new reference, or NULL on an error. `flags` are those of tw_to_json. */
 json_t *tw_json_of(tw_value value, unsigned flags, tw_error *error);
 
-/* Writes a draft (see convert/convert.h) of JSON that is to become a `type`. On an error, which is
- * the writer's, it adds to `path`. */
+/* Writes a draft (see message/converter.h) of JSON that is to become a `type`. On an error, which
+ * is the writer's, it adds to `path`. */
 bool tw_json_to_draft(const tw_schema *schema, const tw_type *type, json_t *json, tw_writer *w,
                       tw_path *path);
 

@@ -4,8 +4,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "convert/convert.h"
+#include "convert/embedded.h"
 #include "convert/json/json.h"
+#include "message/converter.h"
+#include "message/validate.h"
 #include "schema/describe.h"
 #include "wire/copy.h"
 
@@ -417,6 +419,7 @@ static bool read_schema(loader *l, json_t *root)
     if (count > MOST_TYPES)
         return TW_FAIL(l->error, TW_ERR_LIMIT, 0, "%zu types are over the limit of %d", count,
                        MOST_TYPES);
+    schema->open_embedded = tw_open_embedded;
     schema->limits = TW_DEFAULT_LIMITS;
     schema->any = leaf(l, TW_KIND_ANY);
     schema->records = allocate(l, count, sizeof(tw_type *));

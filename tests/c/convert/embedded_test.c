@@ -1,4 +1,4 @@
-#include "convert/embedded.h"
+#include "message/view.h"
 
 #include "messages.h"
 #include "pickle/writer.h"

@@ -5,8 +5,8 @@
 #include "wire/copy.h"
 
 enum {
-    ROWS = 18, /* enough for a mould */
-    TAIL = 70, /* bytes after the last run, so that all of it is within a mould's reach */
+    ROWS = 18, /* enough for a pattern */
+    TAIL = 70, /* bytes after the last run, so that all of it is within a pattern's reach */
 };
 
 static tw_verdict verdict_on(tw_span frame, tw_pace pace)
@@ -53,7 +53,7 @@ typedef struct sample {
     tw_span row;
 } sample;
 
-/* In the first row, those that a mould is cast from and tested on, and the last. */
+/* In the first row, those that a pattern is cast from and tested on, and the last. */
 static void assert_paces_agree(bool native, const char *field, tw_span head, tw_span row)
 {
     const tw_span frame = batch_with(native, field, head, row);
@@ -118,7 +118,8 @@ TEST(only_a_stock_frame_may_leave_out_defaults)
         tw_error error = {0};
         tw_message_free(tw_decode(schema, frame.data, frame.size, &error));
         if (native)
-            assert_error(error, TW_ERR_SCHEMA, "rows[0].times: the layouts differ: the sender's Times has 0 fields");
+            assert_error(error, TW_ERR_SCHEMA,
+                         "rows[0].times: the layouts differ: the sender's Times has 0 fields");
         else
             assert_string_equal(error.message, "");
         free((void *)frame.data);

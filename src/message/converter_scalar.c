@@ -1,4 +1,4 @@
-#include "convert/converter.h"
+#include "message/converter.h"
 
 static void write_scalar(tw_writer *w, const tw_view *view)
 {
@@ -83,8 +83,7 @@ bool tw_convert_scalar(tw_converter *c, const tw_type *type, const tw_view *view
                        (!tw_must_fit(c) || type->open || tw_has_option(type, TW_KIND_CLASS) ||
                         (!owner && tw_named_option(type, member_of)));
     if (keeps_class) {
-        tw_write_form(c->out, TW_FORM_OBJECT, 2);
-        tw_write_str(c->out, member_of);
+        tw_write_object(c->out, member_of);
     } else if (tw_must_fit(c)) {
         return write_fitted(c, type, *view, retyped);
     } else if (owner_is_enum) {

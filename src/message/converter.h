@@ -1,18 +1,50 @@
-/* What the files of the converter share. See convert/convert.h. */
-#ifndef TW_CONVERT_CONVERTER_H
-#define TW_CONVERT_CONVERTER_H
+/* Writes a value as msgpack of a declared type. This is the one place that knows how each kind of
+ * value is laid out: pickles, JSON and builders all make a draft, and have it converted. */
+#ifndef TW_MESSAGE_CONVERTER_H
+#define TW_MESSAGE_CONVERTER_H
 
-#include "convert/convert.h"
 #include "message/view.h"
+
+typedef enum tw_conversion {
+    /* Native, with no pickle left. A value that breaks its annotation stays what it is. */
+    TW_CONVERT_EXACT,
+    /* Native. Each value must fit, or become what was declared with no loss: a list a set, 5 a
+     * float, a dict a struct. */
+    TW_CONVERT_STRICT,
+    /* The same for a stock peer, with pickles where it expects them. */
+    TW_CONVERT_STOCK,
+    /* Undeclared and free of any schema: a struct is an object whose state names its fields. */
+    TW_CONVERT_DRAFT,
+} tw_conversion;
+
+/* For both, the writer's error is the result. It names the path of the value. */
+
+void tw_convert_value(const tw_schema *schema, tw_conversion mode, const tw_type *type,
+                      tw_value value, tw_writer *w);
+
+/* Writes a native frame of the type `record`, or if that is NULL of whatever the value is. */
+void tw_convert_to_frame(const tw_schema *schema, tw_conversion mode, const tw_type *record,
+                         tw_value value, tw_writer *w);
+
+/* The rest is for those who convert a message piece by piece. */
 
 typedef struct tw_converter {
     const tw_schema *schema;
     tw_conversion mode;
     tw_writer *out;
+    /* TW_CONVERT_STOCK: has the first say on each value, and is true if it has dealt with it. An
+     * embedded value is offered unopened first, with no view. */
+    bool (*for_stock)(struct tw_converter *c, const tw_type *type, tw_value value,
+                      const tw_view *view);
     unsigned depth;
     bool pickles_objects; /* within a record that does */
     tw_path path;
 } tw_converter;
+
+static inline bool tw_is_wrapped(const tw_type *type)
+{
+    return type->owner[TW_ARRAY] && type->owner[TW_ARRAY]->kind == TW_KIND_WRAPPED;
+}
 
 static inline bool tw_must_fit(const tw_converter *c)
 {
@@ -41,12 +73,12 @@ static inline bool tw_not_for_stock(tw_converter *c, tw_span what)
 
 bool tw_convert(tw_converter *c, const tw_type *type, tw_value value);
 
-/* convert_scalar.c. `member_of` is the qualified name of the value's class, if it is an enum's
+/* converter_scalar.c. `member_of` is the qualified name of the value's class, if it is an enum's
  * member or the like, and `retyped` is false if the value was already declared as `type`. */
 bool tw_convert_scalar(tw_converter *c, const tw_type *type, const tw_view *view, tw_span member_of,
                        bool retyped);
 
-/* convert_record.c */
+/* converter_record.c */
 
 /* The record of the schema that a struct, an object or a dict stands for here, or NULL. */
 const tw_type *tw_record_for(const tw_converter *c, const tw_type *type, const tw_view *view);

@@ -1,75 +1,6 @@
+#include "message/converter.h"
+
 #include <stdlib.h>
-
-#include "convert/converter.h"
-#include "convert/datetime.h"
-#include "convert/embedded.h"
-#include "convert/to_pickle.h"
-
-/* Pickles in msgpack */
-
-static bool is_wrapped(const tw_type *type)
-{
-    return type->owner[TW_ARRAY] && type->owner[TW_ARRAY]->kind == TW_KIND_WRAPPED;
-}
-
-static void write_wrapper(tw_writer *w, tw_span pickle)
-{
-    tw_write_length(w, TW_ARRAY, 2);
-    tw_write_str(w, tw_span_of(TW_WRAPPER_TAG));
-    tw_write_bin(w, pickle);
-}
-
-static void write_extension(tw_writer *w, int8_t type, tw_span content)
-{
-    tw_write_ext_head(w, type, content.size);
-    tw_write_raw(w, content);
-}
-
-static bool write_pickled(tw_converter *c, tw_value value, bool as_extension)
-{
-    tw_writer pickle = tw_writer_on_heap(c->out->max_size, c->out->error);
-    bool ok = tw_value_to_pickle(value, &pickle, &c->path);
-    if (ok && as_extension)
-        write_extension(c->out, TW_EXT_PICKLED_VALUE, tw_written(&pickle));
-    else if (ok)
-        write_wrapper(c->out, tw_written(&pickle));
-    free(pickle.start);
-    return ok;
-}
-
-/* Passes a sealed value on unopened where that is possible, since it may hold anything. */
-static bool keep_sealed(tw_converter *c, const tw_type *type, const tw_sealed *sealed)
-{
-    bool stock = c->mode == TW_CONVERT_STOCK;
-    if (stock && sealed->is_extension) {
-        write_extension(c->out, sealed->ext_type, sealed->content);
-    } else if (stock && is_wrapped(type)) {
-        write_wrapper(c->out, sealed->content);
-    } else if (!sealed->is_extension && (c->mode == TW_CONVERT_DRAFT ||
-                                         (c->mode == TW_CONVERT_STRICT && is_wrapped(type)))) {
-        tw_write_form(c->out, TW_FORM_PICKLE, 1);
-        tw_write_bin(c->out, sealed->content);
-    } else {
-        return false;
-    }
-    return true;
-}
-
-/* Whether a stock peer reads the value back as it is, with no annotation to help. */
-static bool survives_msgpack(tw_value value)
-{
-    const tw_sealed *sealed = tw_sealed_at(value);
-    if (sealed)
-        return sealed->is_extension;
-    tw_view view = tw_look(value);
-    if (view.kind != TW_VALUE_LIST && view.kind != TW_VALUE_DICT)
-        return tw_is_buffer(view.kind) || (tw_is_scalar(view.kind) && !view.form && !view.type);
-    for (tw_cursor item = tw_view_items(&view); tw_next(&item);) {
-        if ((item.key.at && tw_kind_of(item.key) != TW_VALUE_STR) || !survives_msgpack(item.value))
-            return false;
-    }
-    return true;
-}
 
 /* Containers */
 
@@ -220,29 +151,16 @@ static TW_NOINLINE bool convert_buffer(tw_converter *c, const tw_type *type, con
     return true;
 }
 
-/* Of all objects, a stock peer reads only a datetime that has an offset as what it is. */
-static TW_NOINLINE bool write_timestamp(tw_converter *c, const tw_view *view)
-{
-    tw_datetime time;
-    if (!tw_view_datetime(view, &time) || !time.has_date || !time.has_offset)
-        return false;
-    tw_write_timestamp(c->out, &time);
-    return true;
-}
-
 /* An object of no type of the schema, or any struct in a draft. */
 static bool convert_object(tw_converter *c, const tw_type *type, const tw_view *view)
 {
     if (tw_must_fit(c) && !type->open && !tw_has_option(type, TW_KIND_CLASS))
         return tw_convert_mismatch(c, type, view);
     if (c->mode == TW_CONVERT_STOCK)
-        return write_timestamp(c, view) || tw_not_for_stock(c, view->name);
-    tw_write_form(c->out, TW_FORM_OBJECT, 2);
-    if (!view->type) {
-        tw_write_str(c->out, view->name);
+        return tw_not_for_stock(c, view->name);
+    tw_write_object(c->out, view->type ? tw_detail_of(view->type)->qualified : view->name);
+    if (!view->type)
         return tw_convert(c, c->schema->any, view->inner);
-    }
-    tw_write_str(c->out, tw_detail_of(view->type)->qualified);
     tw_write_length(c->out, TW_MAP, view->type->count);
     return convert_items(c, NULL, view);
 }
@@ -267,12 +185,8 @@ static bool convert_opened(tw_converter *c, const tw_type *type, tw_value value)
     tw_view view = tw_look(value);
     if (view.kind == TW_VALUE_ABSENT)
         return tw_fail_absent(value, c->out->error);
-    if (c->mode == TW_CONVERT_STOCK) {
-        if (is_wrapped(type) && !(view.kind == TW_VALUE_NONE && type->owner[TW_NIL]))
-            return write_pickled(c, value, false);
-        if (c->pickles_objects && type->kind == TW_KIND_ANY && !survives_msgpack(value))
-            return write_pickled(c, value, true);
-    }
+    if (c->for_stock && c->for_stock(c, type, value, &view))
+        return true;
 
     tw_span member_of = {0};
     if (view.kind == TW_VALUE_OBJECT) {
@@ -295,10 +209,24 @@ static bool convert_opened(tw_converter *c, const tw_type *type, tw_value value)
     return ok;
 }
 
+/* Passes an embedded value on unopened where that is possible, since it may hold anything. */
+static bool keep_embedded(tw_converter *c, const tw_type *type, tw_value value,
+                          const tw_embedded *embedded)
+{
+    if (c->for_stock)
+        return c->for_stock(c, type, value, NULL);
+    bool keeps = !embedded->is_extension && (c->mode == TW_CONVERT_DRAFT ||
+                                             (c->mode == TW_CONVERT_STRICT && tw_is_wrapped(type)));
+    if (keeps)
+        tw_write_bytes_form(c->out, TW_FORM_PICKLE, embedded->content);
+    return keeps;
+}
+
 bool tw_convert(tw_converter *c, const tw_type *type, tw_value value)
 {
-    const tw_sealed *sealed = tw_sealed_at(value);
-    return ((sealed && keep_sealed(c, type, sealed)) || convert_opened(c, type, value)) &&
+    const tw_embedded *embedded = tw_embedded_at(value);
+    return ((embedded && keep_embedded(c, type, value, embedded)) ||
+            convert_opened(c, type, value)) &&
            c->out->error->status == TW_OK;
 }
 
@@ -332,19 +260,4 @@ void tw_convert_to_frame(const tw_schema *schema, tw_conversion mode, const tw_t
     }
     if (!ok)
         blame(&c, record ? record : found);
-}
-
-void tw_convert_to_stock(tw_message *message, tw_writer *w)
-{
-    tw_converter c = {message->schema, TW_CONVERT_STOCK, .out = w};
-    const tw_type *record = message->type;
-    tw_view view = tw_look(message->root);
-    bool is_bare = tw_is_scalar(view.kind) && !view.form && view.kind != TW_VALUE_NONE &&
-                   view.kind != TW_VALUE_STR;
-    bool is_tagged = record && tw_type_is_message(record) && !record->as_map && record->tag.size;
-
-    /* A stock peer takes nothing else as a frame, except in a wrapper. */
-    if (!(is_bare || is_tagged ? tw_convert(&c, c.schema->any, message->root)
-                               : write_pickled(&c, message->root, false)))
-        blame(&c, record);
 }

@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "convert/converter.h"
+#include "message/converter.h"
 #include "schema/nearest.h"
 
 const tw_type *tw_record_for(const tw_converter *c, const tw_type *type, const tw_view *view)
