@@ -4,10 +4,15 @@ import array
 import collections
 import datetime
 import decimal
+import fractions
 import http
 import pathlib
+import types
 import uuid
 
+import numpy as np
+import PIL.Image
+import torch
 from hypothesis import strategies as st
 
 from dev.oracle import describe
@@ -68,3 +73,88 @@ anything = st.recursive(
     ),
     max_leaves=12,
 )
+
+
+# Values at the edges of the limits. Some of them are past one, and cannot be encoded.
+
+
+LAYERS = {
+    "list": lambda value: [value],
+    "tuple": lambda value: (value,),
+    "dict": lambda value: {"k": value},
+    "shared": lambda value: [value, value] if type(value) is not list else [value],
+    "object": lambda value: types.SimpleNamespace(a=value),
+    "table": lambda value: [types.SimpleNamespace(a=value), types.SimpleNamespace()],
+    "deque": lambda value: collections.deque([value]),
+}
+
+
+def nest(value, layers):
+    for layer in layers:
+        value = LAYERS[layer](value)
+    return value
+
+
+def doubled(times):
+    value = (0,)
+    for _ in range(times):
+        value = (value, value)
+    return value
+
+
+def near(limit):
+    return st.integers(max(limit - 2, 0), limit + 2)
+
+
+def _records(size):
+    return np.array([(1, b"a"), ([2], b"b")], [("o", "O"), ("s", f"S{size - 8}")])
+
+
+def _padded(size):
+    dtype = np.dtype({"names": ["o"], "formats": ["O"], "itemsize": size + 8})
+    return np.array([(1,)], dtype)
+
+
+def _with_attribute(name):
+    tensor = torch.ones(2)
+    vars(tensor)[name] = 1
+    return tensor
+
+
+def _sparse(index, length):
+    return torch.sparse_coo_tensor([[index]], [1.0], [length], check_invariants=False)
+
+
+small_edge_leaves = st.one_of(
+    st.sampled_from([0, "", [], (), {}, set(), frozenset(), 2**64, b"", bytearray()]),
+    near(4096).map(lambda size: decimal.Decimal("1" * size)),
+    near(4096).map(lambda size: pathlib.PurePosixPath("a" * size)),
+    near(4096).map(lambda bits: range(1 << bits - 1)),
+    near(4096).map(lambda bits: fractions.Fraction(1, 1 << bits - 1)),
+    near(4096).map(_records),
+    near(4096).map(_padded),
+    near(1024).map(lambda height: PIL.Image.new("L", (0, height))),
+    near(64).map(lambda dimensions: torch.ones([1] * dimensions)),
+    near(64).map(lambda dimensions: torch.ones([1] * dimensions, requires_grad=True)),
+    near(64).map(lambda dimensions: torch.empty([1] * dimensions, device="meta")),
+    st.sampled_from(["shape", "sum", "note"]).map(_with_attribute),
+    st.builds(np.ndarray, st.sampled_from([0, 3, (2, 0)]), st.sampled_from(["V0", "S0", "U0", []])),
+    st.sampled_from([slice(range(3)), np.void(b""), np.floating, [http.HTTPStatus] * 2]),
+    token_arrays,
+)
+# Also those that are huge if they are spelled out, as a stock frame or a comparison would.
+edge_leaves = st.one_of(
+    small_edge_leaves,
+    near(2**29).map(lambda length: torch.ones(1).expand(length)),
+    st.builds(_sparse, st.sampled_from([0, -1, 2**30]), near(2**29)),
+    st.integers(20, 25).map(doubled),
+)
+
+
+def at_the_limits(max_depth, leaves=edge_leaves):
+    """Such a value alone, or under containers of all kinds that come to about `max_depth`."""
+    mixed = st.lists(st.sampled_from(sorted(LAYERS)), max_size=4)
+    padding = st.just(0) | st.integers(max(max_depth - 10, 0), max_depth + 1)
+    return st.builds(
+        lambda leaf, layers, count: nest(leaf, [*layers, *["list"] * count]), leaves, mixed, padding
+    )

@@ -79,7 +79,6 @@ static PyObject *after_fork(PyObject *module, PyObject *Py_UNUSED(unused))
 
 static PyMethodDef functions[] = {
     {"after_fork", after_fork, METH_NOARGS, "Undo what another thread's decode had paused."},
-    {"address_of", address_of, METH_O, "Where a buffer starts in memory."},
     {"copy_pooled", copy_pooled, METH_O, "A frame with the bytes of its pooled buffers."},
     {"slot_refs", slot_refs, METH_O, "The shared-memory slots that a frame names."},
     {"subjects_of", subjects_of, METH_O, "The message and the requests that a frame names."},

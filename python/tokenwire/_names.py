@@ -1,10 +1,14 @@
 """The names that classes go by on the wire."""
 
+import inspect
 import pkgutil
+import sys
+from typing import cast
 
 # Where a class lives differs between a parent and the children that it spawns, and between
 # versions of Python.
 _SAME_MODULE = {"__mp_main__": "__main__", "pathlib._local": "pathlib", "__builtin__": "builtins"}
+_MOST_PARTS = 16
 
 
 def join_name(module: str, name: str) -> str:
@@ -26,3 +30,15 @@ def import_class(name: str) -> type:
     if not isinstance(found, type):
         raise TypeError(f"{name} is not a class")
     return found
+
+
+def imported_class(name: str) -> type | None:
+    """The class called `name` in a module that is imported. No code of that module runs."""
+    parts = name.split(".", _MOST_PARTS)
+    for cut in range(len(parts) - 1, 0, -1):
+        found = sys.modules.get(".".join(parts[:cut]))
+        for part in parts[cut:]:
+            found = inspect.getattr_static(found, part, None)
+        if issubclass(type(found), type) and qualified_name(cast(type, found)) == name:
+            return cast(type, found)
+    return None

@@ -46,8 +46,8 @@ def record_size() -> int:
     return int(setting("TOKENWIRE_RECORD_SIZE"))
 
 
-def max_frame() -> int:
-    return int(setting("TOKENWIRE_MAX_FRAME"))
+def max_frame(*default: int) -> int:
+    return int(setting("TOKENWIRE_MAX_FRAME", *default))
 
 
 def max_depth() -> int:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 import pytest
 import torch
@@ -13,7 +14,8 @@ from hypothesis import given
 from hypothesis.extra import numpy as numpy_strategies
 
 from tests.values import assert_same
-from tokenwire import Codec, EncodeError, PickleWrapper, unwrap_from_pickle
+from tokenwire import Codec, DecodeError, EncodeError, PickleWrapper, unwrap_from_pickle
+from tokenwire._adapters import _numpy
 
 codec = Codec(Any)
 
@@ -161,8 +163,95 @@ def test_numpy_values_keep_their_type(value, route):
     "huge", [torch.zeros(1).expand(2**40), np.broadcast_to(0.0, 2**40)], ids=["torch", "numpy"]
 )
 def test_a_view_larger_than_a_frame_is_refused_before_it_is_copied(huge):
-    with pytest.raises(EncodeError, match="bytes is over the limit of 2147483648"):
+    with pytest.raises(
+        EncodeError, match="the limit of 2147483648"
+    ):
         codec.encode(huge)
+
+
+FOREIGN = [
+    cls for cls in vars(ml_dtypes).values() if isinstance(cls, type) and issubclass(cls, np.generic)
+]
+
+
+@pytest.mark.parametrize("route", [through, through_pickle])
+@pytest.mark.parametrize("cls", FOREIGN, ids=lambda cls: cls.__name__)
+def test_a_dtype_from_outside_numpy_arrives_as_itself(cls, route):
+    values = np.arange(6 * np.dtype(cls).itemsize, dtype=np.uint8).view(cls).reshape(2, 3)
+    records = np.zeros(2, [("a", cls), ("b", cls, (2,))])
+    for value in (values, values.T, values[0, 0], [values.dtype] * 2, records):
+        assert_same(route(value), value)
+
+
+def test_a_receiver_imports_ml_dtypes_when_it_meets_one():
+    code = """
+import sys, typing, tokenwire
+print(tokenwire.Codec(typing.Any).decode(sys.stdin.buffer.read()).dtype)
+"""
+    sent = codec.encode(np.ones(2, ml_dtypes.bfloat16))
+    assert subprocess.check_output([sys.executable, "-c", code], input=sent) == b"bfloat16\n"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "reason"),
+    [(np.dtype(ml_dtypes.bfloat16).newbyteorder(), "native form"), ("T", "StringDType")],
+)
+def test_a_dtype_that_has_no_description_is_refused(dtype, reason):
+    with pytest.raises(EncodeError, match=reason):
+        codec.encode(np.zeros(2, dtype))
+
+
+@pytest.mark.parametrize("route", [through, through_pickle])
+def test_the_default_device_moves_no_tensor(route):
+    sent = [torch.empty(0, 3), torch.ones(2), torch.ones(1).expand(2**15), torch.empty(0).long()]
+    sent += [torch.eye(2).to_sparse()] if route is through else []
+    with torch.device("meta"):
+        got = route(sent)
+    assert_same(got, sent)
+
+
+class Tagged(torch.Tensor):
+    def __new__(cls, *args):
+        raise AssertionError("a receiver runs no constructor")
+
+
+class Dispatching(torch.Tensor):
+    @classmethod
+    def __torch_dispatch__(cls, *args, **kwargs):
+        raise NotImplementedError
+
+
+@pytest.mark.parametrize("route", [through, through_pickle])
+@pytest.mark.parametrize("cls", [torch.Tensor, torch.nn.Parameter, Tagged])
+def test_a_tensor_keeps_its_class_and_its_attributes(cls, route):
+    sent = torch.arange(6.0).reshape(2, 3).T.as_subclass(cls)
+    sent.source = ("camera", 1)
+    got = route(sent)
+    assert_same(got, sent)
+    assert vars(got) == {"source": ("camera", 1)}
+
+
+def test_a_subclass_that_is_more_than_elements_and_attributes_is_refused():
+    with pytest.raises(EncodeError, match="Dispatching is not an allowed class"):
+        codec.encode(torch.Tensor._make_subclass(Dispatching, torch.ones(1)))
+    with pytest.raises(DecodeError, match="Tagged cannot travel as a value"):
+        through_pickle([Tagged])
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        torch.arange(35.0).reshape(5, 7).T,
+        torch.arange(35.0, requires_grad=True),
+        np.arange(35).reshape(5, 7).T,
+    ],
+    ids=["tensor", "needs a gradient", "ndarray"],
+)
+def test_a_buffer_too_long_for_msgpack_goes_in_pieces(value, monkeypatch):
+    whole = codec.encode(value)
+    monkeypatch.setattr(_numpy, "LARGEST_PIECE", 33)
+    assert codec.encode(value).count(b"|u1") >= 5 > whole.count(b"|u1")
+    assert_same(through(value), value)
 
 
 def test_numpy_and_torch_are_not_imported_until_they_are_needed():

@@ -253,7 +253,7 @@ def test_any_accepts_every_message_of_the_codec():
     cls = holder(Any)
     codec = Codec([cls, Request])
     value = cls({"inner": (Request("a", Params()), Params(2), Color)})
-    with pytest.raises(EncodeError, match="Color is not an allowed class"):
+    with pytest.raises(EncodeError, match="Color cannot travel as a value"):
         codec.encode(value)
     codec.register(Color)
     assert_same(codec.decode(codec.encode(value)), value)

@@ -5,6 +5,7 @@ import dataclasses
 import enum
 import io
 import pickle
+import sys
 import threading
 from typing import Any
 
@@ -13,6 +14,7 @@ import PIL.Image
 import pytest
 from hypothesis import given, settings
 
+from tests.forged import Calls, frame, instance, pickled
 from tests.values import anything, assert_same
 from tokenwire import Codec, DecodeError, EncodeError, Modality, MooncakeMMUrlItem
 
@@ -88,7 +90,7 @@ def test_a_list_of_objects_names_their_class_once():
     assert Codec(Any, allow=[Plain]).encode([Plain(i) for i in range(9)]).count(b"Plain") == 1
 
 
-@pytest.mark.parametrize("value", [Text("a"), Items([1]), Level.LOW, Plain()], ids=type)
+@pytest.mark.parametrize("value", [Text("a"), Items([1]), Plain()], ids=type)
 def test_a_subclass_is_refused_by_name_until_it_is_allowed(value):
     name = f"{__name__}.{type(value).__name__}"
     with pytest.raises(EncodeError) as error:
@@ -102,6 +104,42 @@ def test_a_subclass_is_refused_by_name_until_it_is_allowed(value):
     assert_same(through(value, allowing), value)
     with pytest.raises(DecodeError, match=f"{name} is not an allowed class"):
         codec.decode(allowing.encode(value))
+
+
+class Mode(enum.Flag):
+    READ, WRITE = 1, 2
+
+
+class Lenient(enum.Enum):
+    KNOWN = "known"
+
+    @classmethod
+    def _missing_(cls, value):
+        return cls.KNOWN
+
+
+@pytest.mark.parametrize("value", [Level.LOW, Mode.READ | Mode.WRITE, Mode(0), Lenient.KNOWN])
+def test_a_member_of_an_imported_enum_needs_no_listing(value):
+    assert through(value) is value
+    assert codec.decode(pickled(value)) is value
+
+
+def test_an_enum_that_is_not_listed_runs_no_code_and_is_no_value():
+    unknown = frame(instance(f"{__name__}.Lenient", "other"))
+    assert Codec(Any, allow=[Lenient]).decode(unknown) is Lenient.KNOWN
+    for data in (unknown, pickled(Calls(Lenient, "other"))):
+        with pytest.raises(DecodeError, match="Lenient has no such member"):
+            codec.decode(data)
+    with pytest.raises(EncodeError, match="Lenient cannot travel as a value"):
+        codec.encode(Lenient)
+
+
+def test_no_module_is_imported_to_find_an_enum(tmp_path, monkeypatch):
+    (tmp_path / "unseen.py").write_text("import enum\nKind = enum.Enum('Kind', 'A')")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(DecodeError, match=r"set TOKENWIRE_ALLOW=unseen\.Kind"):
+        codec.decode(frame(instance("unseen.Kind", 1)))
+    assert "unseen" not in sys.modules
 
 
 def test_the_environment_can_allow_classes(monkeypatch):

@@ -130,7 +130,7 @@ CASES = {
     "objects' shape": (lambda: objects([2**32] * 2, object, []), "do not fit its shape"),
     "objects' dimensions": (lambda: objects([2**62] * 200_000, object, []), "64 dimensions"),
     "a range for objects' shape": (lambda: objects(HUGE, object, []), "expected a shape"),
-    "wide strings": (lambda: objects([500_000], "S4096", [0] * 500_000), "of Python objects"),
+    "wide strings": (lambda: objects([500_000], "S4096", [0] * 500_000), "expected ndarray"),
     "wide records": (lambda: objects([500_000], "O,S4000", [0] * 500_000), "expected tuple"),
     "too many records": (
         lambda: objects([600_000], "O,S4000", [(0, b"")] * 600_000),
@@ -184,7 +184,7 @@ def test_it_is_refused_within_a_second_and_a_gibibyte(case):
     ids=["expanded", "sparse"],
 )
 def test_the_sender_refuses_a_shape_that_the_receiver_would(value):
-    with pytest.raises(EncodeError, match="bytes is over the limit of 2147483648"):
+    with pytest.raises(EncodeError, match="expands past the limit of 2147483648"):
         codec.encode(value())
 
 

@@ -175,6 +175,24 @@ def test_a_stock_frame_whose_fields_have_shifted_is_an_error():
         Codec(OLD, strict=False).decode(msgspec.msgpack.encode(new(1, 2, "b")))
 
 
+@pytest.mark.parametrize("forbid", [False, True])
+@pytest.mark.parametrize("array_like", [False, True])
+def test_a_newer_stock_peers_fields_are_skipped_as_msgspec_skips_them(array_like, forbid):
+    def inner(*fields):
+        return msgspec.defstruct("In", fields, array_like=array_like, forbid_unknown_fields=forbid)
+
+    old, new = inner(("a", int)), inner(("a", int), ("added", Any))
+    ours, theirs = release(("inner", old)), release(("inner", new), ("more", Any, None))
+    frame = msgspec.msgpack.encode(theirs(new(1, {"k": [[], 2]}), more=["PickleWrapper", b"junk"]))
+    if forbid:
+        with pytest.raises(msgspec.ValidationError):
+            msgspec.msgpack.decode(frame, type=ours)
+        with pytest.raises(DecodeError, match="the layouts differ"):
+            Codec(ours).decode(frame)
+    else:
+        assert Codec(ours).decode(frame) == msgspec.msgpack.decode(frame, type=ours)
+
+
 def test_a_stock_frame_is_read_as_msgspec_reads_it():
     cls = release(("ratio", float), ("ids", set[int]), ("pair", tuple[int, str] | None, None))
     for stock in (["Req", 1, [2]], ["Req", 0.5, [], [1, "a"], [3]]):

@@ -61,12 +61,6 @@ def tensor(**state):
     return instance("torch.Tensor", plain | state)
 
 
-def with_attribute(name):
-    value = torch.ones(1)
-    setattr(value, name, Marker)
-    return value
-
-
 def pickled_tensor(flags):
     rebuild, args = torch.ones(1).__reduce_ex__(4)
     return pickled(Calls(rebuild, *args[:6], flags))
@@ -76,7 +70,8 @@ factory = collections.defaultdict(Marker)
 CASES = {
     "a pickled call": lambda: pickled(Calls(Marker, 1)),
     "a tensor's method": lambda: frame(tensor(attributes={"requires_grad_": class_named(MARKER)})),
-    "a method of its data": lambda: frame(tensor(data=sent(with_attribute("expand")))),
+    "a method of its data": lambda: frame(tensor(data=tensor(attributes={"expand": class_named(MARKER)}))),
+    "data with attributes": lambda: frame(tensor(data=tensor(attributes={"note": 1}))),
     "its attributes": lambda: frame(tensor(attributes=sent(duck("items")))),
     "a factory for a tensor's state": lambda: frame(instance("torch.Tensor", sent(factory))),
     "a factory for arguments": lambda: frame(instance("collections.deque", sent(factory))),
@@ -158,8 +153,8 @@ def test_a_frame_cannot_add_to_the_allowed_classes(monkeypatch):
     header = msgspec.msgpack.Ext(84, b"\x01\x00ABCDEF")
     with pytest.raises(DecodeError, match="the layouts differ"):
         own.decode(frame([header, f"{__name__}.Listed", 1]))
-    with pytest.raises(DecodeError, match="Color is not an allowed class"):
-        own.decode(codec.encode(Color.RED))
+    with pytest.raises(DecodeError, match="Color cannot travel as a value"):
+        own.decode(codec.encode(Color))
 
 
 @pytest.mark.parametrize("dtype", ["|O", "T", "i4,O", '["|O", [1]]'])

@@ -2,12 +2,19 @@
 
 import contextlib
 import enum
+import functools
+import importlib
 import inspect
+import os
+import re
 import sys
 import types
+from multiprocessing.shared_memory import SharedMemory
+from pathlib import Path
 
 import msgspec
 import pytest
+import sglang
 import torch
 from sglang.srt.managers import io_struct, mm_utils
 
@@ -16,7 +23,7 @@ from tests.resources import in_child
 from tests.sglang.test_multimodal import media, vmm
 from tokenwire import DecodeError
 from tokenwire._names import qualified_name
-from tokenwire.sglang._catalog import _CLASSES
+from tokenwire.sglang._catalog import _CLASSES, _FOREIGN
 
 pytestmark = pytest.mark.usefixtures("native")
 
@@ -37,10 +44,21 @@ REVIEWED = {
 }
 
 
+@functools.cache
+def multimodal_dataclasses():
+    root = Path(sglang.__path__[0])
+    return [
+        ".".join(("sglang", *path.relative_to(root).with_suffix("").parts, name))
+        for path in root.glob("srt/multimodal/**/*.py")
+        for name in re.findall(r"dataclass.*\nclass (\w+)", path.read_text())
+    ]
+
+
 def allowed_classes():
     registry = io_struct._tokenwire.callbacks.registry
     classes = {node.user.cls for node in registry.compiler.nodes if node.kind in ("record", "enum")}
     names = [f"sglang.{module}.{name}" for module, names in _CLASSES.items() for name in names]
+    names += [*_FOREIGN, *multimodal_dataclasses()]
     for name in (*names, *(f"{io_struct.__name__}.{name}" for name in vars(io_struct))):
         with contextlib.suppress(ImportError, AttributeError):  # it is another release's
             classes.add(registry.find_class(name))
@@ -51,8 +69,20 @@ def plain_classes():
     return [cls for cls in allowed_classes() if not issubclass(cls, enum.Enum | msgspec.Struct)]
 
 
+def rebuilt_by_state():
+    """Their `__post_init__` is part of a constructor, which the next test shows is never run."""
+    record = io_struct._tokenwire.callbacks.registry.compiler.record
+    return {cls for cls in plain_classes() if not record(cls)}
+
+
 def test_every_method_that_a_frame_sets_off_has_been_reviewed():
-    methods = [getattr(cls, name, None) for cls in allowed_classes() for name in HOOKS]
+    by_state = rebuilt_by_state()
+    methods = [
+        getattr(cls, name, None)
+        for cls in allowed_classes()
+        for name in HOOKS
+        if name != "__post_init__" or cls not in by_state
+    ]
     found = {
         method.__qualname__
         for method in methods
@@ -82,6 +112,9 @@ def test_no_frame_runs_a_constructor_or_opens_a_file(tmp_path):
     path, classes = str(tmp_path / "marker"), plain_classes()
     frames = [data for cls in allowed_classes() for data in ways_to_reach(cls, path)]
     constructors = {cls.__init__.__code__ for cls in classes if inspect.isfunction(cls.__init__)}
+    constructors |= {
+        cls.__post_init__.__code__ for cls in rebuilt_by_state() if hasattr(cls, "__post_init__")
+    }
 
     def effects():
         seen = []
@@ -114,10 +147,7 @@ def test_no_frame_runs_a_constructor_or_opens_a_file(tmp_path):
 
 
 def test_a_class_with_a_constructor_of_its_own_cannot_be_a_value():
-    registry = io_struct._tokenwire.callbacks.registry
-    for cls in plain_classes():
-        if registry.compiler.record(cls):
-            continue  # a dataclass that a message declares
+    for cls in rebuilt_by_state():
         for data in (frame(class_named(qualified_name(cls))), pickled([cls])):
             with pytest.raises(DecodeError, match="cannot travel as a value"):
                 io_struct.msgpack_decode(data)
@@ -131,13 +161,64 @@ def both_routes(cls, state):
 
 
 @pytest.mark.parametrize(
-    "name", ["other", "../other", "/sgl_shm_mm_1_0123abcd", "sgl_shm_mm_1_0123abcd\n"]
+    "name",
+    [
+        "other",
+        "../other",
+        "sgl/../other",
+        "/sgl_shm_mm_1_0123abcd",
+        "sgl_shm_mm_1_0123abcd\n",
+        "sglang_loads_a_0123abcd.shm",
+    ],
 )
-def test_a_handle_names_a_segment_only_as_make_shm_name_does(name):
+def test_a_handle_names_no_segment_but_one_of_sglangs(name):
     state = {"shm_name": name, "shape": (1,), "dtype": torch.uint8}
     for data in both_routes(mm_utils.ShmPointerMMData, state):
         with pytest.raises(DecodeError, match="segment is not one of SGLang's"):
             io_struct.msgpack_decode(data)
+
+
+def rust_prefixes():
+    """The front end's names are a prefix and three numbers, so its format string has this shape."""
+    (library,) = Path(sglang.__path__[0]).glob("srt/rust_extensions/_server.*.so")
+    return re.findall(rb"(sgl[a-z]*-)\xc0\x01-\xc0\x01-\xc0", library.read_bytes())
+
+
+def test_a_handle_can_name_a_segment_of_the_rust_front_end():
+    (prefix,) = rust_prefixes()
+    segment = SharedMemory(f"{prefix.decode()}{os.getpid()}-7-0", create=True, size=4)
+    try:
+        segment.buf[:] = b"\1\2\3\4"
+        state = {"shm_name": segment.name, "shape": (4,), "dtype": torch.uint8}
+        for data in both_routes(mm_utils.ShmPointerMMData, state):
+            handle = io_struct.msgpack_decode(data)
+            relayed = io_struct.msgpack_decode(io_struct.msgpack_encode(handle))
+            assert relayed.tensor.tolist() == [1, 2, 3, 4]
+    finally:
+        segment.close()
+        segment.unlink()
+
+
+def test_a_processors_dataclass_is_allowed_only_if_it_runs_no_code(tmp_path, monkeypatch):
+    folder = tmp_path / "srt" / "multimodal"
+    folder.mkdir(parents=True)
+    (folder / "no_dataclass.py").write_text("raise SystemExit\nclass Tiles: ...")
+    (folder / "new_model.py").write_text(
+        "from dataclasses import dataclass\n"
+        "@dataclass(frozen=True)\nclass Tiles:\n    count: int\n"
+        "@dataclass\nclass Active:\n    def __setstate__(self, state): raise SystemExit\n"
+    )
+    package = importlib.import_module("sglang.srt.multimodal")
+    monkeypatch.setattr(package, "__path__", [*package.__path__, str(folder)])
+    monkeypatch.setattr(sglang, "__path__", [str(tmp_path)])
+
+    def decode(name):
+        return io_struct.msgpack_decode(frame(instance(f"{package.__name__}.{name}", {"count": 3})))
+
+    assert decode("new_model.Tiles").count == 3
+    for name in ("new_model.Active", "no_dataclass.Tiles", "absent.Tiles"):
+        with pytest.raises(DecodeError, match="is not an allowed class"):
+            decode(name)
 
 
 def test_another_object_cannot_become_a_handle_unchecked():

@@ -16,7 +16,7 @@ from sglang.srt.managers import io_struct, mm_utils
 
 from tests.sglang.messages import by_pickle, by_sglang, request
 from tests.values import assert_same
-from tokenwire import DecodeError
+from tokenwire import DecodeError, EncodeError
 
 
 def first_of(*modules):
@@ -121,7 +121,7 @@ def test_a_handle_cannot_name_a_segment_that_is_not_sglangs(deliver):
     handle = mm_utils.ShmPointerMMData(torch.ones(1))
     Path("/dev/shm", handle.shm_name).unlink()
     handle.shm_name = "someone_elses"
-    with pytest.raises(DecodeError, match="segment is not one of SGLang's"):
+    with pytest.raises((EncodeError, DecodeError), match="segment is not one of SGLang's"):
         deliver(request(mm_inputs=inputs(handle)))
 
 

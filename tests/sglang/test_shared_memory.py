@@ -1,15 +1,18 @@
 """Large features inside SGLang: the pool, routers, and the hops between ranks."""
 
 import types
+from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import zmq
 from sglang.srt.managers import io_struct, mm_utils
 
+from tests.forged import frame, instance, real
 from tests.sglang.messages import by_pickle, request
 from tests.sglang.test_multimodal import inputs
-from tokenwire._transport import _pool
+from tokenwire import DecodeError, EncodeError
 
 
 def with_feature(tensor):
@@ -21,7 +24,11 @@ def feature_of(message):
 
 
 def is_in_pool(tensor):
-    return tensor.data_ptr() in _pool._leases
+    for line in Path("/proc/self/maps").read_text().splitlines():
+        start, end = (int(address, 16) for address in line.split()[0].split("-"))
+        if start <= tensor.data_ptr() < end:
+            return "memfd:" in line
+    raise AssertionError("the tensor is in no mapping")
 
 
 @pytest.mark.parametrize("tcp", [False, True])
@@ -74,3 +81,34 @@ def test_sglangs_own_segment_is_kept_only_for_several_ranks(native, monkeypatch,
     wrapped = mm_utils._wrap_tensor_or_list(torch.ones(4))
     assert type(wrapped) is kind
     assert torch.equal(mm_utils._unwrap_tensor_or_list(by_pickle(wrapped)), torch.ones(4))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [torch.from_numpy, np.asarray], ids=["tensor", "ndarray"])
+@pytest.mark.parametrize("size", [2**31 + 8, 2**32 + 8])
+def test_one_huge_feature_travels(native, connect, size, kind):
+    sender, receiver = connect()
+    receiver.rcvtimeo = 300_000
+    marks = [0, 2**30, size - 10, size - 9, size - 1]
+    pixels = np.zeros(size, np.uint8)
+    pixels[marks] = [1, 2, 3, 4, 5]
+    io_struct.sock_send(sender, with_feature(kind(pixels.reshape(8, -1))))
+    got = feature_of(io_struct.sock_recv(receiver))
+    assert (type(got), got.shape) == (type(kind(pixels)), (8, size // 8))
+    assert got.reshape(-1)[marks].tolist() == [1, 2, 3, 4, 5]
+    assert np.count_nonzero(np.asarray(got)) == 5
+
+
+def test_a_limit_that_was_set_binds_a_pooled_feature_too(use, connect):
+    use("native", TOKENWIRE_MAX_FRAME="100000")
+    with pytest.raises(EncodeError, match="360000 bytes is over the limit of 100000"):
+        io_struct.sock_send(connect()[0], with_feature(torch.ones(300, 300)))
+
+
+def test_with_no_frame_limit_a_view_still_cannot_stand_for_gigabytes(native):
+    state = {"requires_grad": False, "attributes": {}, "data": real(torch.ones(1))}
+    with pytest.raises(DecodeError, match="expands past the limit of 2147483648"):
+        io_struct.msgpack_decode(frame(instance("torch.Tensor", state | {"shape": [2**30]})))
+    for view in (torch.ones(1).expand(2**30), np.broadcast_to(0.0, 2**30)):
+        with pytest.raises(EncodeError, match="expands past the limit of 2147483648"):
+            io_struct.msgpack_encode(with_feature(view))

@@ -4,17 +4,22 @@ import array
 import http
 import os
 import pickle
+import sys
 
+import ml_dtypes
 import msgspec
 import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from sglang.srt.managers import io_struct
 
 from tests.forged import Calls
 from tests.sglang.messages import batch, by_pickle, by_sglang, request
-from tests.values import assert_same
+from tests.values import anything, assert_same, at_the_limits, small_edge_leaves
 from tokenwire import DecodeError, EncodeError
+from tokenwire.sglang._transport import Transport
 
 
 def rpc(**parameters):
@@ -112,6 +117,98 @@ def test_compat_mode_raises_at_the_sender_for_the_rest(use, message, path):
     use("compat")
     with pytest.raises(EncodeError, match=f"TokenizedGenerateReqInput.{path}.*a stock peer cannot"):
         io_struct.msgpack_encode(message())
+
+
+def lora_config():
+    import peft
+
+    return peft.LoraConfig(target_modules=["q_proj"], task_type=peft.TaskType.CAUSAL_LM).to_dict()
+
+
+def video_metadata():
+    from transformers.video_utils import VideoMetadata
+
+    return VideoMetadata(8, fps=2.0, frames_indices=np.arange(2))
+
+
+def tensor_subclass():
+    from torchvision import tv_tensors
+
+    return tv_tensors.Video(torch.rand(2, 3, 4, 4))
+
+
+@pytest.mark.parametrize("make", [lora_config, video_metadata, tensor_subclass])
+def test_a_class_that_real_requests_hold_needs_no_setting(native, make):
+    message = rpc(value=make())
+    assert_same(by_sglang(message), by_pickle(message))
+
+
+def test_a_scheduler_that_has_not_imported_peft_reads_its_enums(native, monkeypatch):
+    sent = io_struct.msgpack_encode(rpc(value=lora_config()))
+    monkeypatch.delitem(sys.modules, "peft.utils.peft_types")
+    reader = Transport(io_struct, "native")
+    assert reader.decode(sent).parameters["value"]["peft_type"].name == "LORA"
+
+
+@pytest.mark.parametrize("mode", ["native", "compat"])
+def test_a_newer_stock_peers_message_is_delivered(use, mode):
+    use(mode)
+    abort = io_struct.AbortReq(rid="r", abort_message="why")
+    sent = msgspec.msgpack.encode([*msgspec.to_builtins(abort), {"added": [1]}])
+    assert io_struct.msgpack_decode(sent) == io_struct._msgpack_decoder.decode(sent) == abort
+
+
+def state(value):
+    return io_struct.GetInternalStateReqOutput(internal_state={"k": value})
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: state([(1, [2]), {3}, frozenset()]),
+        lambda: state({((1, 2), 3): 4}),
+        lambda: batch(1, output_hidden_states=[[0.5, 1.5]]),
+    ],
+    ids=["a tuple and sets", "a nested key", "the last hidden state"],
+)
+def test_compat_mode_delivers_what_stock_does_or_raises(use, make):
+    use("off")
+    try:
+        expected = by_sglang(make())
+    except msgspec.ValidationError:
+        use("compat")
+        with pytest.raises(EncodeError, match="a stock peer cannot read"):
+            io_struct.msgpack_encode(make())
+    else:
+        use("compat")
+        assert_same(by_sglang(make()), expected)
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, "i4,f4"])
+def test_compat_mode_refuses_an_array_whose_dtype_stock_would_lose(use, dtype):
+    use("compat")
+    with pytest.raises(EncodeError, match="would lose the dtype"):
+        io_struct.msgpack_encode(state((np.zeros(2, dtype),)))
+
+
+@pytest.mark.parametrize("mode", ["native", "compat"])
+def test_whatever_encodes_also_decodes_and_then_encodes_again(use, mode):
+    use(mode, TOKENWIRE_MAX_DEPTH="12")
+
+    @settings(max_examples=200)
+    @given(at_the_limits(12, small_edge_leaves | anything), st.booleans())
+    def check(value, wrapped):
+        try:
+            info = io_struct.wrap_as_pickle({"k": [[value]]})
+            sent = io_struct.msgpack_encode(
+                batch(1, customized_info=info) if wrapped else state(value)
+            )
+        except EncodeError:
+            return
+        received = io_struct.msgpack_decode(sent)
+        io_struct.msgpack_decode(io_struct.msgpack_encode(received))
+
+    check()
 
 
 def test_a_type_hooked_in_later_is_a_message(native, monkeypatch):

@@ -54,14 +54,15 @@ static PyObject *binding_new(PyTypeObject *type, PyObject *args, PyObject *kwarg
 {
     static char *keywords[] = {"cls",       "name",        "root",        "fields",
                                "defaults",  "post_init",   "to_state",    "from_state",
-                               "to_buffer", "from_buffer", "buffer_kind", NULL};
+                               "to_buffer", "from_buffer", "buffer_kind", "forbids_unknown",
+                               NULL};
     PyObject *cls, *name, *fields = NULL, *defaults = NULL, *post_init = NULL, *to_state = NULL,
                           *from_state = NULL, *to_buffer = NULL, *from_buffer = NULL;
-    int root = 0, buffer_kind = 0;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!U|$pO!O!OOOOOi", keywords, &PyType_Type, &cls,
-                                     &name, &root, &PyTuple_Type, &fields, &PyTuple_Type, &defaults,
-                                     &post_init, &to_state, &from_state, &to_buffer, &from_buffer,
-                                     &buffer_kind))
+    int root = 0, buffer_kind = 0, forbids_unknown = 0;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!U|$pO!O!OOOOOip", keywords, &PyType_Type,
+                                     &cls, &name, &root, &PyTuple_Type, &fields, &PyTuple_Type,
+                                     &defaults, &post_init, &to_state, &from_state, &to_buffer,
+                                     &from_buffer, &buffer_kind, &forbids_unknown))
         return NULL;
     if (fields ? !defaults || PyTuple_GET_SIZE(defaults) != PyTuple_GET_SIZE(fields)
                : !to_state || !from_state || !to_buffer != !from_buffer)
@@ -73,6 +74,7 @@ static PyObject *binding_new(PyTypeObject *type, PyObject *args, PyObject *kwarg
     self->cls = (PyTypeObject *)Py_NewRef(cls);
     self->name = Py_NewRef(name);
     self->root = root;
+    self->forbids_unknown = forbids_unknown;
     self->fields = Py_XNewRef(fields);
     self->defaults = Py_XNewRef(defaults);
     self->post_init = unless_none(post_init);

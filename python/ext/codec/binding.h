@@ -22,7 +22,8 @@ typedef struct binding {
     /* A record: a Struct or a dataclass. */
     const tw_type *record; /* set when the codec core defines its type */
     PyObject *fields, *defaults, *post_init;
-    field_slot *slots; /* if the fields are all slots */
+    bool forbids_unknown; /* fields, in a stock frame */
+    field_slot *slots;    /* if the fields are all slots */
 
     /* An object, which an enum is too. */
     PyObject *to_state, *from_state;

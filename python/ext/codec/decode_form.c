@@ -37,6 +37,8 @@ static PyObject *decode_shared(decoder *d, read_fn *read, const void *context)
     PyObject *value = read(d, context);
     extent size = walk_end_measure(&d->walk, before);
 
+    if (value && PyDict_GetItem(d->shared, id))
+        Py_SETREF(value, walk_fail(&d->walk, "shared value %S is defined twice", id));
     PyObject *entry =
         value ? Py_BuildValue("OKI", value, (unsigned long long)size.values, size.height) : NULL;
     if (!entry || PyDict_SetItem(d->shared, id, entry) < 0)

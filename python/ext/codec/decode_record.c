@@ -38,6 +38,24 @@ static void blame_layout(decoder *d, const tw_type *type, size_t count)
     Py_DECREF(error);
 }
 
+/* A stock sender may leave out defaults at the end, or be of a release that has added fields. */
+static bool bridge_layouts(decoder *d, step *s, PyObject *record, size_t count)
+{
+    const tw_type *type = s->record;
+    const binding *b = binding_of(type);
+    s->index = -1;
+    if (d->native || (count > type->count && b->forbids_unknown))
+        return walk_fail(&d->walk, "wrong number of fields");
+    if (count > type->count)
+        return tw_skip(&d->in, count - type->count) || decoder_fail(d);
+    bool ok = true;
+    for (size_t i = count; ok && i < type->count; i++) {
+        s->index = (Py_ssize_t)i;
+        ok = init_default(d, b, record, i);
+    }
+    return ok;
+}
+
 PyObject *decode_fields(decoder *d, const tw_type *type, size_t count)
 {
     const binding *b = binding_of(type);
@@ -46,24 +64,19 @@ PyObject *decode_fields(decoder *d, const tw_type *type, size_t count)
         return NULL;
     PyObject *record = b->cls->tp_alloc(b->cls, 0);
     bool ok = record != NULL;
-    /* A stock sender may leave out defaults at the end. */
-    if (ok && (count > type->count || (d->native && count < type->count)))
-        ok = walk_fail(&d->walk, "wrong number of fields");
-
-    for (size_t i = 0; ok && i < count; i++) {
+    size_t known = count < type->count ? count : type->count;
+    for (size_t i = 0; ok && i < known; i++) {
         if (b->slots)
-            i = unpack_field_run(d, b, record, i, count);
-        if (i == count)
+            i = unpack_field_run(d, b, record, i, known);
+        if (i == known)
             break;
         s.index = (Py_ssize_t)i;
         ok = init_field(b, record, i, decode_next(d, type->members[i].type));
     }
-    for (size_t i = count; ok && i < type->count; i++) {
-        s.index = (Py_ssize_t)i;
-        ok = init_default(d, b, record, i);
-    }
-    if (!ok && count != type->count)
+    if (TW_UNLIKELY(count != type->count) && !(ok && bridge_layouts(d, &s, record, count))) {
         blame_layout(d, type, count);
+        ok = false;
+    }
     return finish_record(d, &s, record, ok);
 }
 
@@ -104,8 +117,10 @@ static bool decode_named_field(decoder *d, step *s, PyObject *record, bool *seen
         return tw_span_equal(token.bytes, type->tag) || reject_name(d, type, "tag", token.bytes);
     }
     size_t i = find_field(type, token.bytes, guess);
-    if (i == type->count)
+    if (i == type->count && (d->native || binding_of(type)->forbids_unknown))
         return reject_name(d, type, "field", token.bytes);
+    if (i == type->count)
+        return tw_skip(&d->in, 1) || decoder_fail(d);
     s->index = (Py_ssize_t)i;
     seen[i] = true;
     return init_field(binding_of(type), record, i, decode_next(d, type->members[i].type));

@@ -78,12 +78,27 @@ static PyObject *decode_fixed_tuple(decoder *d, const tw_type *type, size_t coun
     return tuple;
 }
 
+/* A stock sender's tuple comes as a list, at any level. Steals `key`. */
+static PyObject *as_hashable(PyObject *key)
+{
+    if (!key || !PyList_CheckExact(key))
+        return key;
+    Py_SETREF(key, PyList_AsTuple(key));
+    for (Py_ssize_t i = 0; key && i < PyTuple_GET_SIZE(key); i++) {
+        PyObject *item = as_hashable(PyTuple_GET_ITEM(key, i));
+        PyTuple_SET_ITEM(key, i, item);
+        if (!item)
+            Py_CLEAR(key);
+    }
+    return key;
+}
+
 static bool decode_pair(decoder *d, step *s, const tw_type *keys, const tw_type *values,
                         PyObject *dict)
 {
     PyObject *key = decode_next(d, keys);
-    if (key && !d->native && PyList_CheckExact(key)) /* a stock sender's tuple */
-        Py_SETREF(key, PyList_AsTuple(key));
+    if (!d->native)
+        key = as_hashable(key);
     s->key = key;
     PyObject *value = key ? decode_next(d, values) : NULL;
     bool ok = value && (PyDict_SetItem(dict, key, value) == 0 || walk_fail_from_callback(&d->walk));

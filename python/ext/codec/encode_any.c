@@ -30,11 +30,8 @@ TW_INLINE bool encode_once(encoder *e, PyObject *value, write_fn *write, const v
     if (!MAY_RECUR(value))
         return write(e, value, context);
     memo_entry *entry = memo_find(&e->memo, value);
-    if (entry && !entry->failed)
-        return encode_reference(e, entry);
     if (entry)
-        return walk_fail(&e->walk, "this %s could not be encoded at its first use",
-                         Py_TYPE(value)->tp_name);
+        return encode_reference(e, entry);
 
     size_t index = e->memo.count;
     if (!memo_add(&e->memo, value, tw_writer_size(&e->out)))
@@ -44,7 +41,6 @@ TW_INLINE bool encode_once(encoder *e, PyObject *value, write_fn *write, const v
     entry = &e->memo.entries[index];
     entry->extent = walk_end_measure(&e->walk, before);
     entry->finished = true;
-    entry->failed = !ok;
     return ok;
 }
 
@@ -70,7 +66,9 @@ static bool write_bytes_form(encoder *e, tw_form form, PyObject *bytes)
 
 bool encode_wrapper(encoder *e, PyObject *wrapper)
 {
-    return write_bytes_form(e, TW_FORM_PICKLE, PyObject_GetAttrString(wrapper, "data"));
+    PyObject *data = PyObject_CallMethod(e->walk.core->callbacks, "pickle_of", "ON", wrapper,
+                                         walk_path(&e->walk));
+    return write_bytes_form(e, TW_FORM_PICKLE, data);
 }
 
 bool encode_message(encoder *e, const binding *b, PyObject *value)
@@ -152,7 +150,7 @@ static bool has_keys(PyObject *state, PyObject *keys)
 static bool write_row(encoder *e, PyObject *object, const void *context)
 {
     const table *t = context;
-    if (!Py_IS_TYPE(object, t->binding->cls))
+    if (!Py_IS_TYPE(object, Py_TYPE(t->first)))
         return PyErr_Format(PyExc_RuntimeError, "a list changed while it was being encoded");
     state_shape shape = PyTuple_GET_SIZE(t->keys) ? STATE_ROW : STATE_EMPTY_ROW;
     int result = write_by_state_codec(e, t->binding->state_codec, object, shape);
@@ -182,13 +180,24 @@ static bool write_rows(encoder *e, const table *t, PyObject *list, Py_ssize_t co
         return false;
     bool ok = true;
     for (s.index = 0; ok && s.index < count && PyList_GET_SIZE(list) == count; s.index++) {
-        size_t offset = tw_writer_size(&e->out);
         PyObject *row = Py_NewRef(PyList_GET_ITEM(list, s.index));
-        ok = encode_once(e, row, write_row, t) || encode_replacement(e, e->walk.core->any, offset);
+        ok = encode_once(e, row, write_row, t);
         Py_DECREF(row);
     }
     walk_leave(&e->walk);
     return ok && (PyList_GET_SIZE(list) == count || changed_size(list));
+}
+
+static bool write_keys(encoder *e, PyObject *keys)
+{
+    tw_write_length(&e->out, TW_ARRAY, (size_t)PyTuple_GET_SIZE(keys));
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(keys); i++) {
+        tw_span key;
+        if (!span_of_str(PyTuple_GET_ITEM(keys, i), &key))
+            return false;
+        tw_write_str(&e->out, key);
+    }
+    return true;
 }
 
 static PyObject *string_keys(PyObject *state)
@@ -243,9 +252,7 @@ static int try_table(encoder *e, PyObject *list)
     if (t.keys) {
         tw_write_form(&e->out, TW_FORM_TABLE, 2 + (size_t)count);
         tw_write_str(&e->out, t.binding->wire_name);
-        tw_write_length(&e->out, TW_ARRAY, (size_t)PyTuple_GET_SIZE(t.keys));
-        result =
-            encode_items(e, e->walk.core->any, t.keys) && write_rows(e, &t, list, count) ? 1 : -1;
+        result = write_keys(e, t.keys) && write_rows(e, &t, list, count) ? 1 : -1;
     }
     Py_DECREF(t.first);
     Py_XDECREF(t.first_state);

@@ -63,8 +63,12 @@ static bool parse_parts(PyObject *parts, tw_buffer *buffer, PyObject **data, Py_
     buffer->ndim = (size_t)PyTuple_GET_SIZE(shape);
     if (buffer->ndim > TW_MAX_DIMS)
         return PyErr_Format(PyExc_ValueError, "more than %d dimensions", TW_MAX_DIMS);
-    for (size_t i = 0; i < buffer->ndim; i++)
+    uint64_t elements = 1;
+    for (size_t i = 0; i < buffer->ndim; i++) {
         buffer->shape[i] = PyLong_AsUnsignedLongLong(PyTuple_GET_ITEM(shape, i));
+        if (__builtin_mul_overflow(elements, buffer->shape[i], &elements))
+            return PyErr_Format(PyExc_ValueError, "the product of a shape overflows");
+    }
     if (PyErr_Occurred() || PyObject_GetBuffer(*data, view, PyBUF_SIMPLE) < 0)
         return false;
     buffer->data = span_of_view(view);

@@ -63,9 +63,8 @@ static bool encode_root(encoder *e, PyObject *value)
 PyObject *core_encode(codec_core *self, PyObject *const *args, Py_ssize_t count)
 {
     PyObject *destination = count > 1 && args[1] != Py_None ? args[1] : NULL;
-    PyObject *replaced = count > 2 && args[2] != Py_None ? args[2] : NULL;
-    if (count < 1 || count > 3 || (replaced && !PyList_Check(replaced)))
-        return PyErr_Format(PyExc_TypeError, "encode() takes a value, a destination and a list");
+    if (count < 1 || count > 2)
+        return PyErr_Format(PyExc_TypeError, "encode() takes a value and perhaps a destination");
 
     uint8_t stack[STACK_ROOM];
     memo_entry few[MEMO_FEW];
@@ -76,7 +75,6 @@ PyObject *core_encode(codec_core *self, PyObject *const *args, Py_ssize_t count)
         .walk = {.core = self, .error_type = self->state->encode_error},
         .memo = memo_in(few),
         .stock = self->write_stock,
-        .replaced = replaced,
         .destination = self->write_stock ? NULL : destination,
     };
     PyObject *frame = encode_root(&e, args[0]) ? finish_frame(&e) : NULL;

@@ -27,6 +27,8 @@ bool changed_size(PyObject *container)
 bool encode_items(encoder *e, const tw_type *item_type, PyObject *list_or_tuple)
 {
     Py_ssize_t count = Py_SIZE(list_or_tuple);
+    if (count == 0)
+        return true;
     step s;
     if (!encoder_enter(e, &s, NULL, (size_t)count))
         return false;
@@ -86,13 +88,8 @@ bool encode_fields(encoder *e, const tw_type *record, PyObject *value, bool with
         const tw_member *member = &record->members[i];
         s.index = (Py_ssize_t)i;
         PyObject *field = get_field(b, value, i);
-        if (field) {
-            ok = encode_value(e, member->type, field);
-            Py_DECREF(field);
-        } else {
-            walk_fail_from_callback(&e->walk);
-            ok = encode_replacement(e, member->type, tw_writer_size(&e->out));
-        }
+        ok = field ? encode_value(e, member->type, field) : !!walk_fail_from_callback(&e->walk);
+        Py_XDECREF(field);
     }
     walk_leave(&e->walk);
     return ok;
@@ -272,6 +269,31 @@ static int try_declared(encoder *e, const tw_type *type, PyObject *value)
     return result == 0 ? try_enum(e, type, TW_STR, value) : result;
 }
 
+static TW_NOINLINE bool is_sound_buffer(const tw_reader *in, const tw_token *ext)
+{
+    tw_buffer buffer;
+    return tw_read_buffer_ext(in, ext, &buffer);
+}
+
+/* Holds the next value of `in` to the limits, as a decoder will. */
+static bool pass_written(encoder *e, tw_reader *in)
+{
+    tw_token token;
+    if (!tw_read(in, &token) ||
+        (token.family == TW_EXT && tw_is_buffer_ext(&token) && !is_sound_buffer(in, &token)))
+        return walk_fail(&e->walk, "%s", in->error->message);
+    if (token.family != TW_MAP && (token.family != TW_ARRAY || token.count == 0))
+        return true;
+    size_t count = token.family == TW_MAP ? 2 * token.count : token.count;
+    step s;
+    if (!walk_enter(&e->walk, &s, NULL, count))
+        return false;
+    while (count > 0 && pass_written(e, in))
+        count--;
+    walk_leave(&e->walk);
+    return count == 0;
+}
+
 /* What a stock peer should get for a value that C does not know to be safe is for the callbacks. */
 static bool encode_for_stock(encoder *e, const tw_type *type, PyObject *value)
 {
@@ -283,13 +305,15 @@ static bool encode_for_stock(encoder *e, const tw_type *type, PyObject *value)
 
     PyObject *bytes =
         PyObject_CallMethod(core->callbacks, "to_stock", "nO", core_index_of(core, type), value);
-    char *data;
-    Py_ssize_t size;
-    bool ok = bytes && PyBytes_AsStringAndSize(bytes, &data, &size) == 0;
-    if (ok)
-        tw_write_raw(&e->out, (tw_span){(uint8_t *)data, (size_t)size});
-    Py_XDECREF(bytes);
-    return ok || walk_fail_from_callback(&e->walk);
+    if (!bytes || PyBytes_Size(bytes) < 0) {
+        Py_XDECREF(bytes);
+        return walk_fail_from_callback(&e->walk);
+    }
+    tw_write_raw(&e->out, span_of_bytes(bytes));
+    tw_reader in = tw_reader_of(span_of_bytes(bytes), e->out.error);
+    bool ok = pass_written(e, &in);
+    Py_DECREF(bytes);
+    return ok;
 }
 
 /* Whether a reader would take `value`, written bare, for the declared type. */
@@ -318,28 +342,11 @@ static bool encode_undeclared(encoder *e, const tw_type *type, PyObject *value)
     return result == 0 ? encode_any(e, value) : result > 0;
 }
 
-bool encode_replacement(encoder *e, const tw_type *type, size_t offset)
-{
-    /* In a native frame the innermost value is replaced, so nothing that the memo or the pool
-     * knows of is taken back. A stock peer needs nil to be allowed, so it may lose more. */
-    if (!e->replaced || !e->walk.at || e->out.error->status != TW_OK ||
-        !PyErr_ExceptionMatches(e->walk.error_type) || (e->stock && !ALLOWS(type, TW_NIL)))
-        return false;
-    PyObject *error = take_exception();
-    int status = PyList_Append(e->replaced, error);
-    Py_DECREF(error);
-    e->out.pos = e->out.start + offset;
-    tw_write_nil(&e->out);
-    return status == 0;
-}
-
 bool encode_value(encoder *e, const tw_type *type, PyObject *value)
 {
-    size_t offset = tw_writer_size(&e->out);
     const tw_type *owner = type->owner[TW_ARRAY];
     if (PyList_CheckExact(value) && owner && owner->kind == TW_KIND_LIST)
-        return encode_sequence(e, owner->members[0].type, value) ||
-               encode_replacement(e, type, offset);
+        return encode_sequence(e, owner->members[0].type, value);
     if (write_scalar(e, type, value))
         return true;
     tw_span text;
@@ -348,6 +355,5 @@ bool encode_value(encoder *e, const tw_type *type, PyObject *value)
         return true;
     }
     int result = try_declared(e, type, value);
-    return result > 0 || (result == 0 && encode_undeclared(e, type, value)) ||
-           encode_replacement(e, type, offset);
+    return result > 0 || (result == 0 && encode_undeclared(e, type, value));
 }

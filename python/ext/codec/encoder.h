@@ -19,16 +19,12 @@ typedef struct encoder {
     memo memo;
     bool stock;
     PyObject *frame;       /* the bytes being filled, once the stack is too small */
-    PyObject *replaced;    /* if set, a list of errors: their values were written as nil */
     PyObject *destination; /* if set, large buffers are offered to the pool for it */
     PyObject *lent;        /* a list of the slots that the frame names, once there is one */
 } encoder;
 
 /* Writes `value`, to which the caller must hold a reference of its own. */
 bool encode_value(encoder *e, const tw_type *type, PyObject *value);
-
-/* After a failure to write a value from `offset` on: writes nil in its place if that is allowed. */
-TW_COLD bool encode_replacement(encoder *e, const tw_type *type, size_t offset);
 
 /* Steps into a container. */
 TW_INLINE bool encoder_enter(encoder *e, step *s, const tw_type *record, size_t count)

@@ -9,7 +9,6 @@ typedef struct memo_entry {
     size_t offset;    /* of its value in the frame */
     extent extent;
     bool finished; /* an object met again before this is set contains itself */
-    bool failed;   /* nil was written in its place */
     uint32_t id;   /* from 1, given at the first reference */
 } memo_entry;
 

@@ -82,7 +82,9 @@ void *walk_fail_from_callback(const walk *w)
 {
     if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError))
         return NULL;
-    bool ours = PyErr_ExceptionMatches(w->error_type);
+    const module_state *state = w->core->state; /* both sides run the same checks on a state */
+    bool ours =
+        PyErr_ExceptionMatches(state->encode_error) || PyErr_ExceptionMatches(state->decode_error);
     PyObject *cause = take_exception();
     if (ours) {
         walk_fail(w, "%S", cause);

@@ -22,16 +22,6 @@ bool parse_slot_ref(PyObject *tuple, tw_slot_ref *ref)
     return ok;
 }
 
-PyObject *address_of(PyObject *Py_UNUSED(module), PyObject *buffer)
-{
-    Py_buffer view;
-    if (PyObject_GetBuffer(buffer, &view, PyBUF_SIMPLE) < 0)
-        return NULL;
-    PyObject *address = PyLong_FromVoidPtr(view.buf);
-    PyBuffer_Release(&view);
-    return address;
-}
-
 PyObject *slot_refs(PyObject *Py_UNUSED(module), PyObject *frame)
 {
     Py_buffer view;
@@ -118,7 +108,6 @@ typedef struct lease_object {
     tw_slot_ref ref;
     void *data;
     pid_t claimant; /* a forked child must not release its parent's slot */
-    PyObject *weak_references;
 } lease_object;
 
 static PyObject *attachment_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
@@ -187,8 +176,6 @@ PyType_Spec attachment_spec = {"tokenwire._core.Attachment", sizeof(attachment_o
 
 static void lease_dealloc(lease_object *self)
 {
-    if (self->weak_references)
-        PyObject_ClearWeakRefs((PyObject *)self);
     if (self->claimant == getpid())
         tw_slot_release(self->source->attachment, &self->ref);
     Py_DECREF(self->source);
@@ -206,28 +193,11 @@ static Py_ssize_t lease_length(lease_object *self)
     return (Py_ssize_t)self->ref.size;
 }
 
-static PyObject *lease_pass_on(lease_object *self, PyObject *Py_UNUSED(unused))
-{
-    const module_state *state = PyType_GetModuleState(Py_TYPE(self));
-    tw_slot_ref ref = self->ref;
-    if (!tw_slot_pass_on(self->source->attachment, &ref))
-        return PyErr_Format(state->encode_error,
-                            "this buffer's shared memory was already passed on");
-    return build_slot_ref(&ref);
-}
-
-static PyMethodDef lease_methods[] = {{"pass_on", AS_METHOD(lease_pass_on), METH_NOARGS, NULL},
-                                      {0}};
-
-static PyMemberDef lease_members[] = {
-    {"__weaklistoffset__", T_PYSSIZET, offsetof(lease_object, weak_references), READONLY, NULL},
-    {0},
-};
-
 static PyType_Slot lease_slots[] = {
-    {Py_tp_dealloc, lease_dealloc}, {Py_bf_getbuffer, lease_get_buffer},
-    {Py_sq_length, lease_length},   {Py_tp_methods, lease_methods},
-    {Py_tp_members, lease_members}, {0},
+    {Py_tp_dealloc, lease_dealloc},
+    {Py_bf_getbuffer, lease_get_buffer},
+    {Py_sq_length, lease_length},
+    {0},
 };
 
 PyType_Spec lease_spec = {"tokenwire._core.Lease", sizeof(lease_object), 0,

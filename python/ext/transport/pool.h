@@ -10,7 +10,6 @@ PyObject *build_slot_ref(const tw_slot_ref *ref);
 bool parse_slot_ref(PyObject *tuple, tw_slot_ref *ref);
 
 /* Functions of the module. */
-PyObject *address_of(PyObject *module, PyObject *buffer);
 PyObject *slot_refs(PyObject *module, PyObject *frame);
 
 #endif

@@ -1,13 +1,15 @@
 """Checks on what a sender put in a state, before anything is done with it.
 
+A sender runs them too, and the codec core turns their error into an `EncodeError` there.
+
 Types must match exactly. An object that only looks right would have its attributes called, and
 a `range` in place of a list would be spelled out until memory ends.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
-from tokenwire._errors import DecodeError, Error
+from tokenwire._errors import DecodeError, EncodeError
 
 _MOST_DIMENSIONS = 64
 # Dividing integers, as Fraction and range do, takes time in the square of their length.
@@ -21,9 +23,9 @@ def only(value: Any, *classes: type) -> Any:
     return value
 
 
-def small(number: Any, error: type[Error] = DecodeError) -> int:
-    if only(number, int).bit_length() > _MOST_BITS:
-        raise error(f"an integer of {number.bit_length()} bits is over the limit of {_MOST_BITS}")
+def small(number: Any) -> int:
+    if (bits := only(number, int).bit_length()) > _MOST_BITS:
+        raise DecodeError(f"an integer of {bits} bits is over the limit of {_MOST_BITS}")
     return int(number)
 
 
@@ -37,9 +39,22 @@ def shape(lengths: Any) -> tuple[int, ...]:
     return tuple(lengths)
 
 
-def bounded_shape(lengths: Any, item_size: int, max_bytes: int) -> tuple[int, ...]:
-    """The shape of a view or a sparse tensor, which must fit in a frame if it is spelled out."""
-    checked = shape(lengths)
-    if math.prod(checked) * item_size > max_bytes:
-        raise DecodeError(f"the shape {checked} expands past the limit of {max_bytes} bytes")
-    return checked
+class Limits(NamedTuple):
+    """In bytes."""
+
+    buffer: int  # what one tensor or array may hold, be it in the frame or in the pool
+    expanded: int  # what a view or a sparse tensor may come to, if the frame holds less of it
+
+    def check_buffer(self, size: int) -> None:
+        if size > self.buffer:
+            raise EncodeError(f"a buffer of {size} bytes is over the limit of {self.buffer}")
+
+    def shape(self, lengths: Any, item_size: int, held: int = 0) -> tuple[int, ...]:
+        """The shape of something for which the frame holds `held` bytes."""
+        checked = shape(lengths)
+        size = math.prod(checked) * max(item_size, 1)
+        if size > max(self.expanded, held):
+            raise DecodeError(
+                f"the shape {checked} expands past the limit of {self.expanded} bytes, to {size}"
+            )
+        return checked

@@ -1,6 +1,7 @@
 """numpy's arrays, scalars and dtypes. Imported only once one of them has been met."""
 
 import datetime
+import importlib
 import json
 import math
 from collections.abc import Callable
@@ -11,14 +12,16 @@ from typing import Any
 import numpy as np
 
 from tokenwire._adapters import _checks
-from tokenwire._adapters._checks import only
+from tokenwire._adapters._checks import Limits, only
 from tokenwire._adapters._objects import Adapter
 from tokenwire._core import Binding
 from tokenwire._errors import DecodeError, EncodeError
-from tokenwire._names import qualified_name
+from tokenwire._names import imported_class, printable, qualified_name
 
 _NDARRAY = 3  # tw_buffer_kind
+_FOREIGN = 2  # as dtype.isbuiltin
 _LARGEST_RECORD = 4096  # with objects in it, which a few bytes of a frame can stand for
+LARGEST_PIECE = 2**32 - 1  # msgpack's limit on one run of bytes
 _SCALARS = (
     int,
     float,
@@ -38,34 +41,46 @@ def counts_as(kind: str, value: object) -> bool:
 
 
 def find_class(name: str) -> type | None:
-    """The class called `name`, if it is one that `bind` knows."""
+    """The class of numpy's or of ml_dtypes' called `name`, if it is one that `bind` knows."""
     module, _, short = name.rpartition(".")
-    found = {"numpy": vars(np), "numpy.dtypes": vars(np.dtypes)}.get(module, {}).get(short)
-    if isinstance(found, type) and (
-        found is np.ndarray or issubclass(found, np.generic | np.dtype)
-    ):
-        return found
-    return None
+    if module == "numpy.dtypes":  # which numpy has from 1.25 on
+        found = vars(np.dtypes).get(short) if hasattr(np, "dtypes") else np.dtype
+    elif module == "ml_dtypes":
+        found = vars(importlib.import_module(module)).get(short)
+    else:
+        found = vars(np).get("bool_" if short == "bool" else short) if module == "numpy" else None
+    return found if isinstance(found, type) and (found is np.ndarray or is_data(found)) else None
 
 
-def bind(cls: type, max_bytes: int) -> Binding:
+def is_data(cls: type) -> bool:
+    """Whether `cls` is the type of a dtype or of its scalars, and not a Python subclass of one."""
+    if cls.__module__ == "numpy" or not issubclass(cls, np.generic):
+        return issubclass(cls, np.generic | np.dtype)
+    return np.dtype(cls).type is cls and np.dtype(cls).isbuiltin == _FOREIGN
+
+
+def bind(cls: type, limits: Limits) -> Binding:
     name = qualified_name(cls)
     if cls is np.ndarray:
         return Binding(
             cls,
             name,
-            to_state=_objects_to_state,
-            from_state=lambda state: _object_array(max_bytes, *only(state, list)),
-            to_buffer=partial(_to_buffer, max_bytes),
+            to_state=partial(_to_state, limits),
+            from_state=lambda state: _from_state(limits, *only(state, list)),
+            to_buffer=partial(_to_buffer, limits),
             from_buffer=lambda shape, dtype, _, data: from_bytes(shape, _parse(dtype), data),
             buffer_kind=_NDARRAY,
         )
-    adapter = Adapter(_text, _parse) if issubclass(cls, np.dtype) else _scalar_adapter(cls)
+    if issubclass(cls, np.dtype):
+        name = name if find_class(name) is cls else "numpy.dtype"
+        return Binding(cls, name, to_state=_text, from_state=_parse)
+    adapter = _scalar_adapter(cls)
     return Binding(cls, name, to_state=adapter.to_state, from_state=adapter.from_state)
 
 
 def _scalar_adapter(cls: Any) -> Adapter:
-    if cls is not np.longdouble and np.dtype(cls).kind in "biuf":
+    is_number = issubclass(cls, np.bool_ | np.integer | np.floating)
+    if is_number and cls not in (np.longdouble, np.timedelta64):
         return Adapter(cls.item, lambda number: cls(only(number, bool, int, float)))
     # No Python number holds the rest exactly.
     return Adapter(np.asarray, lambda array: only(array, np.ndarray).reshape(())[()])
@@ -75,7 +90,7 @@ def _describe(dtype: np.dtype[Any]) -> Any:
     if dtype.subdtype:
         return [_describe(dtype.subdtype[0]), dtype.subdtype[1]]
     if dtype.names is None or dtype.fields is None:
-        return dtype.str
+        return dtype.str if dtype.type.__module__ == "numpy" else _foreign_name(dtype)
     fields = [dtype.fields[name] for name in dtype.names]
     return {
         "names": dtype.names,
@@ -87,34 +102,62 @@ def _describe(dtype: np.dtype[Any]) -> Any:
     }
 
 
+def _foreign_name(dtype: np.dtype[Any]) -> str:
+    """numpy's string for a dtype of another library says only how large it is."""
+    if dtype.kind == "T":
+        raise EncodeError("numpy's StringDType is not supported; use astype(object)")
+    name = qualified_name(dtype.type)
+    if _build(name) != dtype:
+        raise EncodeError(f"the dtype {name} is supported only in its plain, native form")
+    return name
+
+
 def _build(description: Any) -> Any:
     if isinstance(description, list):
         return np.dtype((_build(description[0]), tuple(description[1])))
     if isinstance(description, dict):
         spec: Any = description | {"formats": [_build(f) for f in description["formats"]]}
         return np.dtype(spec)
-    return np.dtype(only(description, str))
+    if "." not in only(description, str):
+        return np.dtype(description)
+    cls = find_class(description) or imported_class(description)
+    if cls is None or not issubclass(cls, np.generic) or not is_data(cls):
+        raise DecodeError(f"{printable(description)} is not a dtype of a module that is imported")
+    return np.dtype(cls)
 
 
 def _text(dtype: np.dtype[Any]) -> str:
     """numpy's own string for a simple dtype, and JSON for a structured one."""
-    if dtype.kind == "T":
-        raise EncodeError("numpy's StringDType is not supported; use astype(object)")
     description = _describe(dtype)
-    return description if isinstance(description, str) else json.dumps(description)
+    if isinstance(description, str):
+        return description
+    text = json.dumps(description)
+    if _parse(text) != dtype:
+        raise EncodeError(f"the dtype {dtype} cannot be described; are its titles strings?")
+    return text
 
 
 def _parse(text: str) -> Any:
     return _build(json.loads(text) if only(text, str).startswith(("{", "[")) else text)
 
 
-def _to_buffer(max_bytes: int, array: Any) -> tuple[tuple[int, ...], str, str, Any] | None:
-    if array.nbytes > max_bytes:  # before a broadcast view is spelled out
-        raise EncodeError(f"an array of {array.nbytes} bytes is over the limit of {max_bytes}")
-    dtype = _text(array.dtype)
-    if array.dtype.hasobject:
+def _to_buffer(limits: Limits, array: Any) -> tuple[tuple[int, ...], str, str, Any] | None:
+    dtype, size = array.dtype, array.nbytes
+    limits.check_buffer(size)
+    if size > limits.expanded and 0 in array.strides:  # before a broadcast view is spelled out
+        limits.shape(array.shape, dtype.itemsize, array[distinct(array.strides)].nbytes)
+    if dtype.hasobject or not dtype.itemsize or size > LARGEST_PIECE:
         return None
-    return array.shape, dtype, "", np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    return array.shape, _text(dtype), "", _bytes_of(array)
+
+
+def distinct(strides: tuple[int, ...]) -> tuple[slice, ...]:
+    """The index that leaves out what a view only repeats."""
+    return tuple(slice(1 if stride == 0 else None) for stride in strides)
+
+
+def _bytes_of(array: Any) -> Any:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
 def from_bytes(shape: Any, dtype: np.dtype[Any], data: Any, order: Any = "C") -> Any:
@@ -124,8 +167,55 @@ def from_bytes(shape: Any, dtype: np.dtype[Any], data: Any, order: Any = "C") ->
     return np.frombuffer(data, dtype).reshape(shape, order=order)
 
 
-def _objects_to_state(array: Any) -> list[Any]:
-    return [list(array.shape), array.dtype, array.reshape(-1).tolist()]
+def split(data: Any) -> list[Any]:
+    return [data[start : start + LARGEST_PIECE] for start in range(0, len(data), LARGEST_PIECE)]
+
+
+def join(pieces: Any) -> bytearray:
+    return bytearray().join([_take(piece, np.dtype(np.uint8)) for piece in only(pieces, list)])
+
+
+def _take(part: Any, dtype: Any) -> Any:
+    """A part is copied, so it may serve once: a few bytes of a frame can refer to it again."""
+    if only(part, np.ndarray).dtype != dtype or not part.flags.writeable:
+        raise DecodeError("a part of an array has another dtype, or has been used before")
+    part.flags.writeable = False
+    return part
+
+
+def _to_state(limits: Limits, array: Any) -> list[Any]:
+    dtype = array.dtype
+    if not dtype.itemsize:
+        return [list(limits.shape(array.shape, 0)), dtype, []]
+    if not dtype.hasobject:
+        return [list(array.shape), dtype, split(_bytes_of(array))]
+    limits.shape(array.shape, dtype.itemsize)
+    if dtype.itemsize <= _LARGEST_RECORD:
+        return [list(array.shape), dtype, array.reshape(-1).tolist()]
+    return [list(array.shape), _check_padding(dtype), {name: array[name] for name in dtype.names}]
+
+
+def _from_state(limits: Limits, shape: Any, dtype: Any, contents: Any) -> Any:
+    if not _dtype(dtype).itemsize:
+        return np.ndarray(limits.shape(shape, 0), dtype)
+    if not dtype.hasobject:
+        return from_bytes(_checks.shape(shape), dtype, join(contents))
+    if type(contents) is not dict:
+        return _object_array(limits, shape, dtype, contents)
+    shape = limits.shape(shape, _check_padding(dtype).itemsize)
+    for name in dtype.names:
+        if _take(contents[name], dtype[name].base).shape != shape + dtype[name].shape:
+            raise DecodeError("an array's fields do not fit its shape")
+    array = np.empty(shape, dtype)
+    for name in dtype.names:
+        array[name] = contents[name]
+    return array
+
+
+def _check_padding(dtype: Any) -> Any:
+    if dtype.itemsize - sum(dtype[name].itemsize for name in dtype.names) > _LARGEST_RECORD:
+        raise DecodeError(f"a record with Python objects has over {_LARGEST_RECORD} unused bytes")
+    return dtype
 
 
 def _dtype(value: Any) -> Any:
@@ -134,14 +224,14 @@ def _dtype(value: Any) -> Any:
     return value
 
 
-def _object_array(max_bytes: int, shape: Any, dtype: Any, items: Any) -> Any:
+def _object_array(limits: Limits, shape: Any, dtype: Any, items: Any) -> Any:
     if len(only(items, list)) != math.prod(_checks.shape(shape)):
         raise DecodeError("an array's items do not fit its shape")
-    if not _dtype(dtype).hasobject or dtype.subdtype:
+    if dtype.subdtype:
         raise DecodeError(f"an array of dtype {dtype.str} cannot be made of Python objects")
     if dtype.itemsize > _LARGEST_RECORD:
         raise DecodeError(f"a record with Python objects is limited to {_LARGEST_RECORD} bytes")
-    _checks.bounded_shape(shape, dtype.itemsize, max_bytes)
+    limits.shape(shape, dtype.itemsize)
     for item in items if dtype.names else ():
         _check_item(dtype, item)
     array = np.empty(len(items), dtype)
@@ -180,6 +270,8 @@ def _unpickle_dtype(args: tuple[Any, ...], state: Any) -> Any:
             "itemsize": size,
         }
         return np.dtype(spec, align=bool(only(flags, int) & 0x80))
+    if isinstance(args[0], type) and issubclass(args[0], np.generic):  # another library's
+        return np.dtype(args[0]).newbyteorder(byte_order)
     text = only(args[0], str)
     if text in ("M8", "m8"):
         unit, count = only(only(extra[0], tuple)[1], tuple)[:2]
@@ -192,10 +284,12 @@ def _from_pickled_bytes(shape: Any, dtype: Any, data: Any, order: Any = "C") -> 
     return from_bytes(_checks.shape(shape), _dtype(dtype), data, order)
 
 
-def _unpickle_array(max_bytes: int, _: tuple[Any, ...], state: Any) -> Any:
+def _unpickle_array(limits: Limits, _: tuple[Any, ...], state: Any) -> Any:
     _, shape, dtype, fortran, data = state
     if _dtype(dtype).hasobject:
-        return _object_array(max_bytes, shape, dtype, data)
+        return _object_array(limits, shape, dtype, data)
+    if not dtype.itemsize:
+        return _from_state(limits, shape, dtype, data)
     return _from_pickled_bytes(shape, dtype, data, "F" if fortran else "C")
 
 
@@ -211,9 +305,9 @@ def _unpickle_scalar(args: tuple[Any, ...], _: Any) -> Any:
     return _from_pickled_bytes((), dtype, data)[()] if data else _dtype(dtype).type()
 
 
-def pickle_calls(max_bytes: int) -> dict[str, Callable[[tuple[Any, ...], Any], object]]:
+def pickle_calls(limits: Limits) -> dict[str, Callable[[tuple[Any, ...], Any], object]]:
     in_core = {
-        "multiarray._reconstruct": partial(_unpickle_array, max_bytes),
+        "multiarray._reconstruct": partial(_unpickle_array, limits),
         "multiarray.scalar": _unpickle_scalar,
         "numeric._frombuffer": _unpickle_buffer,
     }

@@ -3,6 +3,7 @@
 Only the class's own methods run. No function is ever named by a state.
 """
 
+import copy
 import copyreg
 import enum
 import operator
@@ -10,7 +11,7 @@ from collections.abc import Callable
 from types import NoneType
 from typing import Any, NamedTuple
 
-from tokenwire._adapters._checks import only
+from tokenwire._adapters._checks import only, small
 from tokenwire._errors import DecodeError, EncodeError
 from tokenwire._names import qualified_name
 
@@ -20,33 +21,53 @@ class Adapter(NamedTuple):
     from_state: Callable[[Any], Any]
 
     def checked(self, check: Callable[[Any], object]) -> "Adapter":
-        """The same, except that `check` first sees each state, and may raise."""
+        """The same, except that `check` sees each state on both sides, and may raise."""
+
+        def to_state(obj: Any) -> Any:
+            state = self.to_state(obj)
+            check(state)
+            return state
 
         def from_state(state: Any) -> Any:
             check(state)
             return self.from_state(state)
 
-        return Adapter(self.to_state, from_state)
+        return Adapter(to_state, from_state)
 
 
 def adapter_for(cls: type) -> Adapter:
-    if issubclass(cls, enum.Enum):
-        return Adapter(operator.attrgetter("_value_"), _member_finder(cls))
     if is_plain(cls):
         return Adapter(_plain_state, lambda state: new(cls, (), None, state))
     return Adapter(_reduced_state, lambda state: _from_reduced(cls, state))
 
 
-def _member_finder(cls: type[enum.Enum]) -> Callable[[Any], Any]:
-    """What calling `cls` does, without its two frames, which cost more than a short message."""
+def enum_adapter(cls: type[enum.Enum], find: Callable[[Any], Any]) -> Adapter:
+    """Where it can, this spares `find` and its frames, which cost more than a short message."""
 
     class Members(dict[Any, Any]):
         def __missing__(self, value: object) -> object:
-            return cls(value)
+            return find(value)
 
     if not all(type(member._value_) in (int, str) for member in cls):
-        return cls
-    return Members({member._value_: member for member in cls}).__getitem__
+        return Adapter(_comparable_value, find)
+    members = Members({member._value_: member for member in cls})
+    return Adapter(operator.attrgetter("_value_"), members.__getitem__)
+
+
+def _comparable_value(member: enum.Enum) -> object:
+    if copy.deepcopy(member._value_) != member._value_:
+        raise EncodeError(f"{member!r} cannot be found by its value, which equals no copy")
+    return member._value_
+
+
+def existing_member(cls: Any, value: object) -> object:
+    """What calling the enum `cls` gives, without running any method of its own."""
+    for member in cls.__members__.values():
+        if member._value_ == value:
+            return member
+    if issubclass(cls, enum.Flag) and cls._missing_.__module__ == "enum":
+        return cls._missing_(small(value))
+    raise DecodeError(f"{qualified_name(cls)} has no such member")
 
 
 def _has_own_reduce(cls: Any) -> bool:
@@ -60,7 +81,13 @@ def is_plain(cls: type) -> bool:
 
 
 def _plain_state(obj: object) -> object:
-    return obj.__reduce_ex__(2)[2]
+    return _settable(type(obj), obj.__reduce_ex__(2)[2])
+
+
+def _settable(cls: type, state: Any) -> Any:
+    if type(state) is not dict and not hasattr(cls, "__setstate__"):
+        _attributes_and_slots(state)
+    return state
 
 
 def _reduced_state(obj: object) -> dict[str, Any]:
@@ -80,9 +107,10 @@ def _reduced_state(obj: object) -> dict[str, Any]:
             f"{qualified_name(cls)} is pickled by way of {getattr(callee, '__name__', callee)}, "
             "which a receiver will not call; give it a __getstate__, or use Codec.register"
         )
+    _check_arguments(args, kwargs)
     parts = {
         "kwargs": kwargs,
-        "state": state,
+        "state": _settable(cls, state),
         "appended": appended and list(appended),
         "assigned": assigned and dict(assigned),
     }
@@ -126,17 +154,20 @@ def _fill(obj: Any, state: Any = None, appended: Any = None, assigned: Any = Non
         cls.__setstate__(obj, state)
         return obj
 
-    attributes, slots = state if type(state) is tuple else (state, None)
-    for name, value in _named(attributes).items():
+    attributes, slots = _attributes_and_slots(state)
+    for name, value in attributes.items():
         obj.__dict__[name] = value
-    for name, value in _named(slots).items():
-        if name in ("__class__", "__dict__"):
-            raise DecodeError(f"refused to set an object's {name}")
+    for name, value in slots.items():
         object.__setattr__(obj, name, value)
     return obj
 
 
-def _named(values: Any) -> dict[str, Any]:
-    if not isinstance(values, dict | None):
-        raise DecodeError(f"an object's attributes cannot be a {type(values).__name__}")
-    return values or {}
+def _attributes_and_slots(state: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    attributes, slots = state if type(state) is tuple else (state, None)
+    for values in (attributes, slots):
+        if not isinstance(values, dict | None):
+            raise DecodeError(f"an object's attributes cannot be a {type(values).__name__}")
+    for name in ("__class__", "__dict__") if slots else ():
+        if name in slots:
+            raise DecodeError(f"refused to set an object's {name}")
+    return attributes or {}, slots or {}

@@ -1,6 +1,7 @@
 """The classes of the standard library, msgspec and Pillow that every codec allows."""
 
 import datetime
+import decimal
 import fractions
 import re
 import zoneinfo
@@ -13,7 +14,7 @@ import msgspec
 from tokenwire._adapters import _objects
 from tokenwire._adapters._checks import only, small
 from tokenwire._adapters._objects import Adapter
-from tokenwire._errors import DecodeError, EncodeError
+from tokenwire._errors import DecodeError
 from tokenwire._names import import_class, qualified_name
 
 # These are rebuilt as pickle would rebuild them, from arguments of the kinds that it writes.
@@ -30,7 +31,7 @@ _BY_OWN_METHODS: dict[str, tuple[type, ...]] = {
     "datetime.time": (bytes, datetime.tzinfo),
     "datetime.timedelta": (int,),
     "datetime.timezone": (datetime.timedelta, str),
-    "decimal.Decimal": (str,),
+    "decimal.Decimal": (str, tuple),
     "http.HTTPStatus": (int,),
     "pathlib.PosixPath": (str,),
     "pathlib.PurePosixPath": (str,),
@@ -44,11 +45,11 @@ _IMAGE = re.compile(r"PIL\.(Image\.Image|\w+ImagePlugin\.\w+ImageFile)")
 
 _ADAPTERS: dict[type, Adapter] = {
     fractions.Fraction: Adapter(
-        lambda value: [small(part, EncodeError) for part in value.as_integer_ratio()],
+        lambda value: [small(part) for part in value.as_integer_ratio()],
         lambda state: fractions.Fraction(*map(small, only(state, list))),
     ),
-    zoneinfo.ZoneInfo: Adapter(
-        lambda zone: zone.key, lambda key: zoneinfo.ZoneInfo(only(key, str))
+    zoneinfo.ZoneInfo: Adapter(  # __reduce__ refuses a zone that was read from a file
+        lambda zone: zone.__reduce__()[1][0], lambda key: zoneinfo.ZoneInfo(only(key, str))
     ),
     msgspec.UnsetType: Adapter(lambda _: None, lambda _: msgspec.UNSET),
     msgspec.msgpack.Ext: Adapter(
@@ -76,7 +77,15 @@ def adapter_for(cls: type) -> Adapter:
     adapter = _objects.adapter_for(cls)
     if _IMAGE.fullmatch(qualified_name(cls)):
         return adapter.checked(_check_image)
+    if cls is decimal.Decimal:
+        adapter = adapter._replace(to_state=_decimal_state)
     return adapter if _objects.is_plain(cls) else adapter.checked(partial(_check_parts, cls))
+
+
+def _decimal_state(number: decimal.Decimal) -> dict[str, Any]:
+    """Digits, unlike a text, count towards the limit on shared values."""
+    text = str(number)
+    return {"call": [text if len(text) <= _LONGEST_PARSED else tuple(number.as_tuple())]}
 
 
 def check_arguments(cls: type, args: Any, kwargs: Any) -> None:
@@ -91,13 +100,15 @@ def check_arguments(cls: type, args: Any, kwargs: Any) -> None:
             raise DecodeError(f"a {cls.__name__} cannot be made of a {type(arg).__name__}")
         if type(arg) is int:
             small(arg)
-        if type(arg) is str and len(arg) > _LONGEST_PARSED and not issubclass(cls, str):
-            raise DecodeError(f"a {cls.__name__}'s text is limited to {_LONGEST_PARSED} characters")
 
 
 def _check_parts(cls: type, parts: Any) -> None:
     for how in ("call", "new"):
-        check_arguments(cls, only(parts, dict).get(how, ()), parts.get("kwargs"))
+        args = only(parts, dict).get(how, ())
+        check_arguments(cls, args, parts.get("kwargs"))
+        longest = max((len(arg) for arg in args if type(arg) is str), default=0)
+        if longest > _LONGEST_PARSED and not issubclass(cls, str | slice):
+            raise DecodeError(f"a {cls.__name__}'s text is limited to {_LONGEST_PARSED} characters")
 
 
 def _check_image(state: Any) -> None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 import torch
 
 from tokenwire._adapters import _checks, _torch
-from tokenwire._adapters._checks import only
+from tokenwire._adapters._checks import Limits, only
 from tokenwire._core import CodecCore
 from tokenwire._errors import DecodeError
 
@@ -64,13 +64,13 @@ def _load_storage(core: CodecCore, blob: bytes) -> _Storage:
 
 
 def _rebuild_tensor(
-    max_bytes: int, args: tuple[Any, ...], dtype: Any = None, flags: Any = None
+    limits: Limits, args: tuple[Any, ...], dtype: Any = None, flags: Any = None
 ) -> torch.Tensor:
     storage, offset, shape, strides, requires_grad = args[:5]
     if not isinstance(storage, _Storage):
         raise DecodeError("a pickled tensor has no storage")
     dtype = only(dtype, torch.dtype, NoneType) or storage.dtype
-    shape = _checks.bounded_shape(shape, dtype.itemsize, max_bytes)
+    shape = limits.shape(shape, dtype.itemsize, len(storage.data))
     flat = _torch.from_bytes(-1, dtype, storage.device, storage.data)
     tensor = flat.as_strided(shape, _checks.shape(strides), offset)  # checks bounds
     if only(flags, dict, NoneType) and flags.get("conj"):
@@ -80,10 +80,18 @@ def _rebuild_tensor(
     return tensor.requires_grad_(requires_grad)
 
 
+def _retype(rebuild: Any, function: Any, callee: Any, args: Any, attributes: Any) -> torch.Tensor:
+    cls: Any = callee if isinstance(callee, type) else callee.cls
+    if not _torch.is_data(cls) or cls.__setstate__ is not torch.Tensor.__setstate__:
+        raise DecodeError(f"refused a pickle that sets the state of a {cls.__name__}")
+    tensor = rebuild(args, *([None] if function.name.endswith("v2") else []), *args[6:])
+    return _torch.dress(cls, tensor.detach(), tensor.requires_grad, attributes or {})
+
+
 def pickle_calls(
-    core: CodecCore, max_bytes: int
+    core: CodecCore, limits: Limits
 ) -> dict[str, Callable[[tuple[Any, ...], Any], object]]:
-    rebuild = partial(_rebuild_tensor, max_bytes)
+    rebuild = partial(_rebuild_tensor, limits)
     return {
         "torch.storage._load_from_bytes": lambda args, _: _load_storage(core, *args),
         "torch._utils._rebuild_tensor_v2": lambda args, _: rebuild(args, None, *args[6:]),
@@ -91,6 +99,10 @@ def pickle_calls(
         "torch._utils._rebuild_parameter": lambda args, _: torch.nn.Parameter(
             _torch.bare(args[0]), args[1]
         ),
+        "torch._utils._rebuild_parameter_with_state": lambda args, _: _torch.dress(
+            torch.nn.Parameter, _torch.bare(args[0]), args[1], args[3]
+        ),
+        "torch._tensor._rebuild_from_type_v2": lambda args, _: _retype(rebuild, *args),
         "torch._utils._rebuild_meta_tensor_no_storage": lambda args, _: torch.empty(
             _checks.shape(args[1]), dtype=args[0], device="meta"
         ),

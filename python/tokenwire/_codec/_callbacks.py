@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from tokenwire import _settings
+from tokenwire._adapters._checks import Limits
 from tokenwire._codec import _unpickle
 from tokenwire._codec._registry import Catalog, Registry
 from tokenwire._core import Binding, CodecCore
@@ -33,6 +34,7 @@ class Callbacks:
         strict: bool,
         max_frame: int | None = None,
         max_depth: int | None = None,
+        max_expanded: int | None = None,
         wrapper_class: type = PickleWrapper,
         write_stock: bool = False,
         ext_dialect: bool = True,
@@ -42,7 +44,8 @@ class Callbacks:
         self.core = CodecCore(
             self, wrapper_class, strict, write_stock, ext_dialect, max_frame, max_depth
         )
-        self.registry = Registry(self.core, catalog, wrapper_class, max_frame)
+        limits = Limits(max_frame, max_expanded or max_frame)
+        self.registry = Registry(self.core, catalog, wrapper_class, limits)
         self._pickles = _unpickle.PickleReader(self.core, self.registry)
 
     def set_roots(self, native: Iterable[Any], stock: Iterable[Any]) -> None:
@@ -66,6 +69,9 @@ class Callbacks:
         return _numpy.counts_as(kind, value)
 
     # Pickles
+
+    def pickle_of(self, wrapper: Any, path: str) -> Any:
+        return wrapper.data
 
     def open_pickle(self, data: bytes, path: str) -> object:
         """A wrapped field stays wrapped until the program asks. A wrapped frame is opened."""

@@ -206,6 +206,7 @@ class Compiler:
             fields=tuple(field.attribute for field in layout.fields),
             defaults=tuple(field.default for field in layout.fields),
             post_init=layout.post_init,
+            forbids_unknown=layout.forbids_unknown,
         )
         self.nodes[index] = Node(
             "record",

@@ -22,6 +22,7 @@ class Layout(NamedTuple):
     tag: str
     tag_field: str
     post_init: Callable[[Any], object] | None
+    forbids_unknown: bool = False
 
 
 def is_record(cls: object) -> bool:
@@ -46,7 +47,8 @@ def layout_of(cls: Any, known: Mapping[str, type]) -> Layout:
         config, tag = cls.__struct_config__, tag_of(cls)
         as_map = not config.array_like
         tag_field = config.tag_field if as_map and tag else None
-        return Layout(_struct_fields(cls, hints), as_map, tag, tag_field or "", post_init)
+        fields = _struct_fields(cls, hints)
+        return Layout(fields, as_map, tag, tag_field or "", post_init, config.forbid_unknown_fields)
 
     if any(isinstance(hint, dataclasses.InitVar) for hint in hints.values()):
         post_init = None  # it takes arguments that the instance did not keep

@@ -7,22 +7,23 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from tokenwire import _settings
 from tokenwire._adapters import _objects, _standard
-from tokenwire._adapters._checks import only
-from tokenwire._adapters._objects import Adapter
+from tokenwire._adapters._checks import Limits, only
+from tokenwire._adapters._objects import Adapter, existing_member
 from tokenwire._codec import _records
 from tokenwire._codec._compile import Compiler
 from tokenwire._core import Binding, CodecCore
 from tokenwire._errors import DecodeError, EncodeError
-from tokenwire._names import import_class, printable, qualified_name
+from tokenwire._names import import_class, imported_class, printable, qualified_name
 
 # A library's classes are looked up in its module here, which is imported only then.
-_LIBRARIES = {"numpy": "tokenwire._adapters._numpy", "torch": "tokenwire._adapters._torch"}
+_LIBRARIES = {"numpy": "_numpy", "ml_dtypes": "_numpy", "torch": "_torch"}
 
 # As values, which a defaultdict's factory is.
 BUILTIN_TYPES = {
@@ -50,7 +51,25 @@ os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_c
 
 def _library(name: str) -> Any:
     module = _LIBRARIES.get(name.partition(".")[0])
-    return module and importlib.import_module(module)
+    return module and importlib.import_module(f"tokenwire._adapters.{module}")
+
+
+def _library_of(cls: type) -> Any:
+    """The library that can bind `cls`, if one can."""
+    library = next(filter(None, (_library(qualified_name(base)) for base in cls.__mro__)), None)
+    knows = library and (library.is_data(cls) or library.find_class(qualified_name(cls)) is cls)
+    return library if knows else None
+
+
+def _is_dtype(cls: type) -> bool:
+    """Some of numpy's are found under no name, and all travel as the same thing."""
+    return "numpy.dtype" in map(qualified_name, cls.__mro__)
+
+
+def _find_unlisted(name: str) -> type | None:
+    """A class that needs no listing, since nothing is imported or run to rebuild its objects."""
+    cls = imported_class(name)
+    return cls if cls and (issubclass(cls, enum.Enum) or _library_of(cls)) else None
 
 
 def subclasses_of(base: type[object]) -> Iterator[type]:
@@ -100,12 +119,12 @@ class Catalog:
 
 class Registry:
     def __init__(
-        self, core: CodecCore, catalog: Catalog, wrapper_class: type, max_bytes: int
+        self, core: CodecCore, catalog: Catalog, wrapper_class: type, limits: Limits
     ) -> None:
         self.compiler = Compiler(core, wrapper_class, self._bind_declared, catalog.is_message)
         self._core = core
         self._catalog = catalog
-        self.max_bytes = max_bytes
+        self.limits = limits
         self._lock = threading.RLock()
         self._allowed: dict[str, type] = {}
         self._to_import = _settings.allowed_classes()
@@ -123,7 +142,7 @@ class Registry:
     def find_class(self, name: str) -> type | None:
         """The allowed class with this qualified name. Nothing else is ever imported."""
         with self._lock:
-            return self._find_listed(name) or self._find_declared(name)
+            return self._find_listed(name) or self._find_declared(name) or _find_unlisted(name)
 
     def bind_class(self, cls: type) -> Binding:
         with self._lock:
@@ -139,6 +158,8 @@ class Registry:
                 return self._bind_record(cls) if is_struct else self._bind_object(cls)
             if record := self.compiler.record(cls):
                 return record
+            if _find_unlisted(name) is cls or _is_dtype(cls):
+                return self._bind_object(cls)
             if cls.__module__ == "builtins":
                 raise EncodeError(f"a {cls.__name__} object cannot be sent as data")
             raise EncodeError(_not_allowed(name))
@@ -168,11 +189,11 @@ class Registry:
         image, say, opens files.
         """
         name = qualified_name(cls)
-        if name in BUILTIN_TYPES or issubclass(cls, enum.Enum | msgspec.Struct):
+        if name in BUILTIN_TYPES or self._is_chosen(cls):
             return True
-        return self._is_chosen(cls) or not (
-            name.startswith("PIL.") or self._catalog.find_class(name)
-        )
+        if issubclass(cls, enum.Enum | msgspec.Struct):
+            return bool(self._find_listed(name))
+        return bool((_library(name) or _standard).find_class(name)) and not name.startswith("PIL.")
 
     def _is_chosen(self, cls: type) -> bool:
         """Whether the program has allowed or declared `cls`."""
@@ -186,11 +207,10 @@ class Registry:
         return self._rebuilders[cls](state)
 
     def _find_listed(self, name: str) -> type | None:
-        library = _library(name)
-        found = (
+        found: type | None = (
             self._allowed.get(name)
             or self._catalog.find_class(name)
-            or (library.find_class(name) if library else _standard.find_class(name))
+            or (_library(name) or _standard).find_class(name)
         )
         if found is None and self._to_import:
             self._import_allowed()
@@ -223,10 +243,8 @@ class Registry:
 
     def _bind_object(self, cls: type) -> Binding:
         if cls not in self._objects:
-            name = qualified_name(cls)
-            library = _library(name)
-            if library and library.find_class(name) is cls:
-                self._objects[cls] = library.bind(cls, self.max_bytes)
+            if library := _library_of(cls):
+                self._objects[cls] = library.bind(cls, self.limits)
             else:
                 self._objects[cls] = self._object_binding(cls, self._adapter_for(cls))
         return self._objects[cls]
@@ -234,7 +252,11 @@ class Registry:
     def _adapter_for(self, cls: type) -> Adapter:
         if cls is type:
             return Adapter(self._name_of_class, self._class_of_name)
-        if not issubclass(cls, enum.Enum) and _standard.find_class(qualified_name(cls)) is cls:
+        name = qualified_name(cls)
+        if issubclass(cls, enum.Enum):
+            is_trusted = self._find_listed(name) is cls  # with its _missing_
+            return _objects.enum_adapter(cls, cls if is_trusted else partial(existing_member, cls))
+        if _standard.find_class(name) is cls:
             return _standard.adapter_for(cls)
         return self._catalog.adapter_for(cls)
 
@@ -251,7 +273,9 @@ class Registry:
         return name
 
     def _class_of_name(self, name: str) -> type:
-        cls = BUILTIN_TYPES.get(only(name, str)) or self.bind_name(name, 0).cls
+        cls = BUILTIN_TYPES.get(only(name, str)) or self.find_class(name)
+        if cls is None:
+            raise DecodeError(_not_allowed(printable(name)))
         if not self.can_be_a_value(cls):
             raise DecodeError(only_its_objects(name))
         return cls

@@ -43,9 +43,10 @@ def _array_from_bytes(args: tuple[Any, ...], _: Any) -> object:
 
 def _enum_member(args: tuple[Any, ...], _: Any) -> object:
     """Some releases of Python pickle a member as getattr(cls, name)."""
-    if not isinstance(args[0], enum.EnumMeta):
+    cls = args[0].cls if type(args[0]) is _Callee else args[0]
+    if not isinstance(cls, enum.EnumMeta):
         raise DecodeError("refused a pickle that calls builtins.getattr")
-    return args[0][args[1]]
+    return cls.__members__[args[1]]
 
 
 def _struct(args: tuple[Any, ...], _: Any) -> object:
@@ -104,10 +105,10 @@ class PickleReader:
         if library in self._libraries:
             if library == "numpy":
                 module = importlib.import_module("tokenwire._adapters._numpy")
-                self._stand_ins |= module.pickle_calls(self._registry.max_bytes)
+                self._stand_ins |= module.pickle_calls(self._registry.limits)
             else:
                 module = importlib.import_module("tokenwire._adapters._torch_pickle")
-                self._stand_ins |= module.pickle_calls(self._core, self._registry.max_bytes)
+                self._stand_ins |= module.pickle_calls(self._core, self._registry.limits)
             self._libraries.discard(library)
         return self._stand_ins.get(name)
 
@@ -149,7 +150,7 @@ class _Rules:
             return stand_in(args, state)
         cls = _rebuildable(callee, args, kwargs)
         if issubclass(cls, enum.Enum):
-            return cls(args[0])
+            return self._registry.rebuild(cls, args[0])
         if issubclass(cls, msgspec.Struct):
             return cls(*args)
         return _objects.call(cls, *parts)
@@ -176,8 +177,10 @@ def _rebuildable(callee: Any, args: Any, kwargs: Any) -> type:
     """Some classes may be named, but their constructors allocate whatever they are told to."""
     cls = _class_of(callee)
     name = qualified_name(cls)
-    special = name in BUILTIN_TYPES or name.startswith(("numpy.", "torch."))
-    if special or not _standard.is_rebuilt_by_own_methods(cls):
+    special = name in BUILTIN_TYPES or any(
+        base.__module__.partition(".")[0] in ("numpy", "torch") for base in cls.__mro__
+    )
+    if (special and not issubclass(cls, enum.Enum)) or not _standard.is_rebuilt_by_own_methods(cls):
         raise DecodeError(f"refused a pickle that calls {name}")
     _standard.check_arguments(cls, args, kwargs)
     return cls

@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import os
-import weakref
 from typing import TYPE_CHECKING
 
 import zmq
@@ -23,13 +22,11 @@ logger = logging.getLogger("tokenwire")
 
 _own: list[_core.Pool | None] = []  # empty until the first use; None if there can be no pool
 _attachments: dict[int, _core.Attachment] = {}  # by token
-_leases: "weakref.WeakValueDictionary[int, _core.Lease]" = weakref.WeakValueDictionary()
 
 
 def _forget_parent() -> None:
     _own.clear()
     _attachments.clear()
-    _leases.clear()
 
 
 os.register_at_fork(after_in_child=_forget_parent)
@@ -62,14 +59,6 @@ def lend(data: "Buffer") -> SlotRef | None:
     return None if pool is None else pool.lend(data)
 
 
-def pass_on(data: "Buffer") -> SlotRef | None:
-    """Give up the slot that `data` is, if it is all of one. It must not be used afterwards."""
-    lease = _leases.get(_core.address_of(data))
-    if lease is None or len(lease) != memoryview(data).nbytes:
-        return None
-    return lease.pass_on()
-
-
 def claim(ref: SlotRef) -> _core.Lease:
     attachment = _attachments.get(ref[_TOKEN])
     if attachment is None:
@@ -78,9 +67,7 @@ def claim(ref: SlotRef) -> _core.Lease:
             if not other.sender_is_alive():
                 _attachments.pop(token, None)
         _attachments[ref[_TOKEN]] = attachment
-    lease = attachment.claim(ref)
-    _leases[_core.address_of(lease)] = lease
-    return lease
+    return attachment.claim(ref)
 
 
 def discard(refs: list[SlotRef]) -> None:

@@ -1,18 +1,18 @@
 """The rules of the codec inside SGLang."""
 
+import pickle
+import sys
+import typing
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
+from tokenwire import _settings
 from tokenwire._codec._callbacks import Callbacks
 from tokenwire._stats import PICKLES, Counters
-from tokenwire._transport import _pool
 from tokenwire.sglang import _stock
 from tokenwire.sglang._catalog import SGLangCatalog
-
-if TYPE_CHECKING:
-    from typing_extensions import Buffer
 
 _SHM_POINTER_EXT = 4
 _PICKLED_VALUE_EXT = 6
@@ -30,13 +30,16 @@ class SGLangCallbacks(Callbacks):
         max_depth: int | None = None,
     ) -> None:
         self._native = native
+        self._wrapper_class = io_struct.PickleWrapper
         self._counters = counters
         self._stock = _stock.StockWriter(io_struct)
         self.catalog = catalog = SGLangCatalog(io_struct)
         super().__init__(
             catalog,
             strict=False,
-            max_frame=max_frame,
+            # Pickle has no limit, and a long video can pass any.
+            max_frame=max_frame or _settings.max_frame(sys.maxsize),
+            max_expanded=_settings.max_frame(),
             max_depth=max_depth,
             wrapper_class=io_struct.PickleWrapper,
             write_stock=not native,
@@ -48,13 +51,19 @@ class SGLangCallbacks(Callbacks):
 
     def to_stock(self, index: int, value: object) -> bytes:
         annotation = Any if index < 0 else self.registry.compiler.annotations[index]
+        if self._wrapper_class in (annotation, *typing.get_args(annotation)):
+            value = self._wrapper_class(pickle.dumps(value))
+            self.pickle_of(value, "")
         return self._stock.write(annotation, value)
-
-    def lend_slot(self, destination: Any, data: "Buffer") -> _pool.SlotRef | None:
-        return _pool.lend(data) if _pool.reaches_one_local_peer(destination) else None
 
     # A pickle is opened as its frame is decoded. Left for SGLang to unwrap, a bad one would raise
     # in the scheduler's loop.
+
+    def pickle_of(self, wrapper: Any, path: str) -> Any:
+        """Pickle wraps anything, and a receiver would refuse the whole frame for one value."""
+        if not (path.endswith(".time_stats") or _settings.trusts_pickle()):
+            self.load_pickles([wrapper.data], path)
+        return wrapper.data
 
     def audit_pickle(self, data: bytes, place: str) -> None:
         self._counters.values[PICKLES] += 1

@@ -1,6 +1,11 @@
 """SGLang's messages, and the other classes of its own that it puts in them."""
 
+import dataclasses
+import inspect
+import os
+import re
 import sys
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -8,11 +13,11 @@ from tokenwire._adapters import _objects
 from tokenwire._adapters._objects import Adapter
 from tokenwire._codec import _records
 from tokenwire._codec._registry import Catalog, subclasses_of
-from tokenwire._names import import_class
+from tokenwire._names import import_class, imported_class
 from tokenwire.sglang import _states, _time_stats
 
-# By the modules that have held them. Those of io_struct, and those that a message's
-# annotations name, need no entry.
+# The classes that cannot be derived, by the modules that have held them: they run code as they are
+# rebuilt, or lie outside _MULTIMODAL and no annotation of a message names them.
 _CLASSES = {
     "srt.observability.req_time_stats": (
         "APIServerReqTimeStats",
@@ -30,10 +35,7 @@ _CLASSES = {
     "srt.managers.req_types": ("MultimodalInputs",),
     "srt.multimodal.processors.unlimited_ocr_v2": ("UnlimitedOCRV2ProcessorOutput",),
     "srt.multimodal.modality": ("MultimodalInputFormat", "Modality"),
-    "srt.multimodal.media_io": ("ImageData", "VideoData"),
     "srt.utils.common": ("ImageData", "VideoData"),
-    "srt.multimodal.evs.evs_module": ("EVSDataItem", "VideoEVSDataItem"),
-    "srt.multimodal.kimi_k3_image_processing": ("KimiK3DeferredPreprocessing",),
     "srt.managers.mm_utils": ("ShmPointerMMData",),
     "srt.multimodal.transport.cuda_ipc": ("CudaIpcTensorTransportProxy",),
     **dict.fromkeys(
@@ -61,6 +63,41 @@ _CLASSES = {
 }
 _NAMES = frozenset(name for names in _CLASSES.values() for name in names)
 
+# Other libraries' classes in requests. A scheduler may not have imported them.
+_FOREIGN = (
+    "transformers.video_utils.VideoMetadata",
+    "peft.utils.peft_types.PeftType",
+    "peft.utils.peft_types.TaskType",
+)
+
+# Each release adds models, whose processors put dataclasses of their own in a request.
+_MULTIMODAL = re.compile(r"sglang\.(srt\.multimodal(?:\.\w+)+)\.(\w+)", re.ASCII)
+_RUN_BY_A_FRAME = ("__new__", "__setstate__", "__del__", "__hash__", "__eq__", "__getattr__")
+
+
+def _is_inert(cls: type) -> bool:
+    """Whether `cls` is a dataclass whose objects come and go without any code of its own."""
+    methods = filter(inspect.isfunction, (getattr(cls, name, None) for name in _RUN_BY_A_FRAME))
+    generated = ("<string>", dataclasses.__file__)
+    return (
+        dataclasses.is_dataclass(cls)
+        and _objects.is_plain(cls)
+        and all(method.__code__.co_filename in generated for method in methods)
+    )
+
+
+def _find_multimodal(name: str) -> type | None:
+    """A module is imported only if its source declares a dataclass of this name."""
+    if not (match := _MULTIMODAL.fullmatch(name)):
+        return None
+    package = Path(sys.modules["sglang"].__path__[0])
+    source = package.joinpath(*match[1].split(".")).with_suffix(".py")
+    declaration = rf"^@(dataclasses\.)?dataclass.*\nclass {match[2]}\b"
+    if not os.path.isfile(source) or not re.search(declaration, source.read_text("utf-8"), re.M):
+        return None
+    cls = import_class(name)
+    return cls if _is_inert(cls) else None
+
 
 class SGLangCatalog(Catalog):
     def __init__(self, io_struct: ModuleType) -> None:
@@ -82,14 +119,14 @@ class SGLangCatalog(Catalog):
 
     def find_class(self, name: str) -> type | None:
         module, _, short = name.rpartition(".")
-        is_listed = module.startswith("sglang.") and short in _NAMES
-        if not is_listed and module != self._io_struct.__name__:
-            return None
-        if short in _CLASSES.get(module.removeprefix("sglang."), ()):
+        is_sglangs = module.startswith("sglang.")
+        listed = _CLASSES.get(module.removeprefix("sglang."), ()) if is_sglangs else ()
+        if short in listed or name in _FOREIGN:
             return import_class(name)
         # A later release may have moved it. Its new module is not imported on a frame's word.
-        found = vars(sys.modules[module]).get(short) if module in sys.modules else None
-        return found if isinstance(found, type) and found.__module__ == module else None
+        if module == self._io_struct.__name__ or (is_sglangs and short in _NAMES):
+            return imported_class(name)
+        return _find_multimodal(name)
 
     def adapter_for(self, cls: type) -> Adapter:
         adapter = _objects.adapter_for(cls)

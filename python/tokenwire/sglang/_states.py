@@ -7,7 +7,10 @@ from typing import Any
 from tokenwire._adapters._checks import only
 from tokenwire._errors import DecodeError
 
-_SEGMENT = re.compile(r"sgl_shm_[a-z_]+_[0-9]+_[0-9a-f]{8}")  # as make_shm_name makes them
+# SGLang's Python and its Rust front end each have their own names for a feature's segment, and
+# change them between releases. What matters is that the name is in SGLang's space and is no path.
+# Its files that last, such as the load snapshots, have a suffix.
+_SEGMENT = re.compile(r"sgl[\w-]+", re.ASCII)
 _BROKER = re.compile(r"\0sgl_mm_vmm_[0-9a-f]{32}")  # the socket of _PosixFdBroker
 _COUNTER = re.compile(rb"/torch_[0-9_]+")  # where PyTorch counts the users of CUDA memory
 _COUNTER_INDEX = 4  # in what UntypedStorage._share_cuda_ returns

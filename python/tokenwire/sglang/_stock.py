@@ -1,8 +1,6 @@
 """What a stock SGLang peer writes and reads, where that goes beyond plain values."""
 
 import array
-import pickle
-import typing
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
@@ -24,16 +22,20 @@ class StockWriter:
     """
 
     def __init__(self, io_struct: ModuleType) -> None:
-        self._wrapper_class = io_struct.PickleWrapper
-        self._encode = io_struct._msgpack_encoder.encode
+        self._stock_hook = io_struct._msgpack_encoder.enc_hook
+        self._encode = msgspec.msgpack.Encoder(enc_hook=self._hook).encode
         stock = io_struct._msgpack_decoder
         self._hooks = {"dec_hook": stock.dec_hook, "ext_hook": stock.ext_hook}
         self._decoders: dict[Any, msgspec.msgpack.Decoder[Any]] = {}
         self.ext_dialect = stock.ext_hook is not None
 
+    def _hook(self, value: object) -> object:
+        """The stock encoder names an array's dtype by a string that may say only its size."""
+        if isinstance(value, np.ndarray) and not _is_named_by_its_string(value.dtype):
+            raise TypeError(f"it would lose the dtype {value.dtype}")
+        return self._stock_hook(value)
+
     def write(self, annotation: Any, value: object) -> bytes:
-        if self._wrapper_class in (annotation, *typing.get_args(annotation)):
-            value = self._wrapper_class(pickle.dumps(value))
         if annotation in (Any, object) and isinstance(value, _BUFFERS) and not self.ext_dialect:
             raise EncodeError(f"a stock peer would get a list for this {type(value).__name__}")
         if annotation not in self._decoders:
@@ -52,6 +54,10 @@ class StockWriter:
             f"a stock peer cannot read this {type(value).__name__} ({reasons[0]}); "
             "TOKENWIRE=native can carry it"
         )
+
+
+def _is_named_by_its_string(dtype: np.dtype[Any]) -> bool:
+    return dtype.type.__module__ == "numpy" and dtype.names is None
 
 
 def _equal_values(value: Any) -> Iterator[object]:

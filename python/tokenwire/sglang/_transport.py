@@ -46,7 +46,6 @@ class Transport:
         self.encode = self.counters.meter_encode(self.callbacks.core.encode)
         self.decode = self.counters.meter_decode(self.callbacks.core.decode)
         self.unwrap_object_fields = self.callbacks.unwrap_object_fields
-        self._encode_to_send = self.encode if self.native else self._encode_stock
         self._notices: collections.deque[Any] = collections.deque()  # for the reader of outputs
 
     @functools.cached_property
@@ -68,7 +67,7 @@ class Transport:
     def send(self, socket: Any, obj: Any, flags: int) -> Any:
         """On an asyncio socket this returns pyzmq's future, which SGLang's tokenizer watches."""
         try:
-            frame = self._encode_to_send(obj, socket)
+            frame = self.encode(obj, socket)
         except EncodeError as error:
             frames = self._salvage(obj, socket, error)
         else:
@@ -82,20 +81,9 @@ class Transport:
     def frames_of(self, obj: Any, socket: Any = None) -> list[bytes]:
         """What to send for `obj`, in order. With `socket`, large buffers may go by the pool."""
         try:
-            return [self._encode_to_send(obj, socket)]
+            return [self.encode(obj, socket)]
         except EncodeError as error:
             return self._salvage(obj, socket, error)
-
-    def _encode_stock(self, obj: Any, socket: Any) -> bytes:
-        """Pickle wraps any class, and the receiver would refuse the whole batch for one row's."""
-        info: Any = getattr(obj, "customized_info", None)
-        if type(info) is self.PickleWrapper:
-            place = f"{type(obj).__name__}.customized_info"
-            try:
-                self.callbacks.load_pickles([info.data], place)
-            except DecodeError as error:
-                raise EncodeError(f"{place}: {error}") from None
-        return self.encode(obj, socket)
 
     def _salvage(self, obj: Any, socket: Any, error: EncodeError) -> list[bytes]:
         if is_notice(obj):
@@ -131,7 +119,7 @@ class Transport:
             return
         for half in _batches.halves(obj, self.PickleWrapper):
             try:
-                yield half, self._encode_to_send(half, socket)
+                yield half, self.encode(half, socket)
             except EncodeError as refusal:
                 yield from self._encode_in_parts(half, socket, refusal)
 
