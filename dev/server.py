@@ -30,6 +30,8 @@ _CPU_ENV = {
     "SGLANG_UVICORN_WORKER_HEALTHCHECK_TIMEOUT": "300",
     # A CUDA build of PyTorch brings NCCL, which SGLang would use between CPU ranks if it loaded.
     "SGLANG_NCCL_SO_PATH": os.devnull,
+    # Each start would compile C++ for a few small functions, which takes longer than it saves.
+    "TORCH_COMPILE_DISABLE": "1",
     "PYTHONUNBUFFERED": "1",
 }
 _CPU_ARGS = (

@@ -41,19 +41,15 @@ class Topology:
         return Audit(server, cls.mode)
 
     def test_every_process_uses_tokenwire(self, server, audit):
-        generate(server)
-        # This one reaches every rank and detokenizer, whereas requests may all go to the same one.
-        server.request("POST", "/freeze_gc").raise_for_status()
-
         def all_took_part():
-            if "tokenizer_worker" in self.roles:
-                # These are announced to every worker that has started, whereas one may accept
-                # all the connections.
-                server.post("/pause_generation", {"mode": "in_place"})
-                server.post("/continue_generation", {})
+            # A tokenizer worker reads nothing until it has accepted a connection and a request.
+            server.http.close()
+            generate(server)
             return not audit.idle_processes()
 
-        wait_until(all_took_part, patience_s=300)
+        # This one reaches every rank and detokenizer, whereas requests may all go to the same one.
+        server.request("POST", "/freeze_gc").raise_for_status()
+        wait_until(all_took_part)
 
         assert sorted(audit.roles().values()) == sorted(self.roles)
         assert audit.idle_processes() == {}

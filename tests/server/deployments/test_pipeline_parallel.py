@@ -8,6 +8,9 @@ from .checks import WITHOUT_HIDDEN_STATES, assert_on_tokenwire
 
 pytestmark = pytest.mark.slow
 
+# SGLang passes neither hidden states nor a sampler's `customized_info` back to the first stage.
+NAMES = [name for name in WITHOUT_HIDDEN_STATES if not name.startswith("customized_info")]
+
 
 @pytest.fixture(scope="module")
 def server(deploy, qwen3):
@@ -15,8 +18,7 @@ def server(deploy, qwen3):
         yield server
 
 
-# A request for hidden states stops this deployment in pickle mode too.
-@pytest.mark.parametrize("name", WITHOUT_HIDDEN_STATES)
+@pytest.mark.parametrize("name", NAMES)
 def test_answer_is_the_same_as_in_pickle_mode(text_reference, server, name):
     assert_same(SCENARIOS[name].run(server), text_reference[name], ROUNDING)
 
