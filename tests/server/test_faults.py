@@ -20,7 +20,7 @@ SERVERS = {
     "native-routers": ("native", WORKERS, {}),
     "python-routers": ("native", WORKERS, {"TOKENWIRE_ROUTERS": "0"}),
 }
-BYSTANDER = greedy(sampling={"max_new_tokens": 40})
+BYSTANDER = greedy()
 ENDLESS = {"max_new_tokens": 8000}  # for minutes, unless the scheduler is told to stop
 FREED_WITHIN_S = 20
 
@@ -54,9 +54,8 @@ def answer_of(server, body):
 
 
 @pytest.fixture(scope="module")
-def expected(launch, llama):
-    with launch("faults-pickle", llama, "pickle") as server:
-        return answer_of(server, BYSTANDER)
+def expected(reference):
+    return reference["single"]["text"], reference["single"]["output_ids"]
 
 
 @pytest.fixture(
@@ -68,10 +67,10 @@ def kind(request):
 
 
 @pytest.fixture(scope="module")
-def server(kind, launch, llama):
+def server(kind, launch, qwen2_vl):
     mode, args, env = SERVERS[kind]
     env = env | {"PYTHONPATH": str(FAULTS_DIR)}
-    with launch(f"faults-{kind}", llama, mode, *args, "--admin-api-key=key", env=env) as server:
+    with launch(f"faults-{kind}", qwen2_vl, mode, *args, "--admin-api-key=key", env=env) as server:
         server.http.headers["Authorization"] = "Bearer key"
         yield server
 
@@ -128,7 +127,7 @@ def test_a_request_at_the_edge_of_the_depth_limit_is_answered_or_refused(server,
         body = greedy(session_params={"replace": nested(depth)})
         response = server.request("POST", "/generate", body)
         assert response.status_code in (200, 400), response.text
-    assert "256" in response.text
+    assert "session_params.replace" in response.text
     assert answer_of(server, BYSTANDER) == expected
 
 
@@ -141,8 +140,8 @@ def test_a_request_at_the_edge_of_the_depth_limit_is_answered_or_refused(server,
     ],
     ids=["too-deep", "too-large-for-the-peer", "damaged"],
 )
-def test_a_control_call_returns_the_failure(server, llama, fields, cause):
-    body = {"model_path": str(llama), **fields}
+def test_a_control_call_returns_the_failure(server, qwen2_vl, fields, cause):
+    body = {"model_path": str(qwen2_vl), **fields}
     response = server.request("POST", "/update_weights_from_disk", body)
     assert (response.status_code, response.json()["success"]) == (400, False)
     assert cause in response.json()["message"]
