@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import tokenwire
 from fuzz import messages
-from tokenwire._transport import _pool
+from tokenwire import _pool
 
 CODECS = [messages.make_codec(strict=strict) for strict in (True, False)]
 

@@ -72,15 +72,16 @@ def after_import(name: str, callback: "Callable[[ModuleType], None]") -> None:
         sys.meta_path.insert(0, _finder)
 
 
-def _install(_: "ModuleType") -> None:
-    if _has_setting():
-        import tokenwire.sglang
+def start(plugin: str) -> None:
+    """Wait for SGLang, and then call `install` of the module `plugin` if a setting asks for it.
 
-        tokenwire.sglang.install()
-
-
-def start() -> None:
-    """Wait for SGLang. The environment is read only then, since a script may yet set it."""
+    The environment is read only then, since a script may yet set it.
+    """
     global started
     started = True
-    after_import(IO_STRUCT, _install)
+
+    def install(_: "ModuleType") -> None:
+        if _has_setting():
+            __import__(plugin, fromlist=["install"]).install()
+
+    after_import(IO_STRUCT, install)

@@ -38,7 +38,7 @@ static int module_exec(PyObject *module)
               import_from("array", "array", &state->array_type) &&
               add_type(module, &binding_spec, &state->binding_type) &&
               add_type(module, &core_spec, &state->core_type) &&
-              add_type(module, &time_stats_codec_spec, &state->time_stats_codec_type) &&
+              add_type(module, &time_stats_codec_spec, &state->state_codec_type) &&
               add_type(module, &recorder_spec, &state->recorder_type) &&
               add_type(module, &sockets_spec, &state->sockets_type) &&
               add_type(module, &pool_spec, &state->pool_type) &&

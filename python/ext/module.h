@@ -13,7 +13,7 @@
 typedef struct module_state {
     PyObject *encode_error, *decode_error;
     PyTypeObject *array_type; /* array.array */
-    PyTypeObject *binding_type, *core_type, *time_stats_codec_type;
+    PyTypeObject *binding_type, *core_type, *state_codec_type;
     PyTypeObject *pool_type, *attachment_type, *lease_type, *router_type;
     PyTypeObject *recorder_type, *sockets_type;
     PyObject *str_typecode, *str_frombytes;
@@ -53,6 +53,24 @@ static inline tw_span span_of_bytes(PyObject *bytes)
 static inline PyObject *bytes_of_span(tw_span span)
 {
     return PyBytes_FromStringAndSize((const char *)span.data, (Py_ssize_t)span.size);
+}
+
+static inline PyObject *bytearray_of_span(tw_span span)
+{
+    return PyByteArray_FromStringAndSize((const char *)span.data, (Py_ssize_t)span.size);
+}
+
+static inline PyObject *tuple_of_numbers(const uint64_t *numbers, size_t count)
+{
+    PyObject *tuple = PyTuple_New((Py_ssize_t)count);
+    for (size_t i = 0; tuple && i < count; i++) {
+        PyObject *number = PyLong_FromUnsignedLongLong(numbers[i]);
+        if (number)
+            PyTuple_SET_ITEM(tuple, (Py_ssize_t)i, number);
+        else
+            Py_CLEAR(tuple);
+    }
+    return tuple;
 }
 
 /* The characters of a string that is known to be compact ASCII. */

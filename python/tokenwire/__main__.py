@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tokenwire import __version__
 from tokenwire._codec import _export
-from tokenwire.sglang import _doctor
+from tokenwire.sglang import _doctor, _schema
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -40,7 +40,7 @@ def _schema_of(targets: list[str]) -> _export.Json:
         return _export.of_classes(targets[0], list(dict.fromkeys(classes)))
     if importlib.util.find_spec("sglang") is None:
         raise ValueError("SGLang is not installed; name a module to export your own messages")
-    return _export.of_sglang()
+    return _schema.of_sglang()
 
 
 def _run_export(arguments: argparse.Namespace) -> None:

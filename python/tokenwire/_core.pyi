@@ -23,6 +23,7 @@ class Binding:
         cls_,
         cls: type,
         name: str,
+        /,
         *,
         root: bool = ...,
         fields: tuple[str, ...] = ...,
@@ -39,6 +40,8 @@ class Binding:
     def cls(self) -> type: ...
     @property
     def name(self) -> str: ...
+    @property
+    def from_state(self) -> Callable[[Any], object]: ...
     @property
     def fingerprint(self) -> int: ...
 
@@ -58,11 +61,16 @@ class _Callbacks(Protocol):
     def discard_frame(self, frame: Buffer, /) -> None: ...
     # With write_stock it also needs to_stock(type_index, value) -> bytes.
 
-class _PickleRules(Protocol):
-    """What the names and the calls of a pickle come to. See src/pickle/node.h."""
+class _PickleBuilder(Protocol):
+    """What the nodes of a pickle that are no plain values come to. See src/pickle/node.h."""
 
-    def find(self, module: str, name: str, /) -> object: ...
-    def persistent(self, identifier: Any, /) -> object: ...
+    def name(self, name: str, /) -> object: ...
+    def buffer(self, kind: int, dtype: str, storage: bytearray, /, *view: Any) -> object:
+        """`view` is the device, the offset, the shape, the strides and `requires_grad`."""
+
+    def instance(self, cls: Any, state: Any, /) -> object: ...
+    def struct(self, cls: Any, fields: dict[str, Any], /) -> object: ...
+    def member(self, cls: Any, name: str, /) -> object: ...
     def call(self, callee: Any, /, *parts: Any) -> object: ...
     def new(self, callee: Any, /, *parts: Any) -> object: ...
 
@@ -91,8 +99,8 @@ class CodecCore:
         """With `destination`, offer large buffers to the callback `lend_slot`."""
 
     def decode(self, data: Buffer, /) -> Any: ...
-    def unpickle(self, data: Buffer, rules: _PickleRules, count: int, /) -> tuple[list[Any], int]:
-        """Read `count` pickles that share a memo. Return their values and where they end."""
+    def unpickle(self, data: Buffer, builder: _PickleBuilder, count: int, /) -> list[Any]:
+        """The values of `count` pickles that share a memo."""
 
 @final
 class TimeStatsCodec:

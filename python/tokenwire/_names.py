@@ -7,16 +7,12 @@ from typing import cast
 
 # Where a class lives differs between a parent and the children that it spawns, and between
 # versions of Python.
-_SAME_MODULE = {"__mp_main__": "__main__", "pathlib._local": "pathlib", "__builtin__": "builtins"}
+_SAME_MODULE = {"__mp_main__": "__main__", "pathlib._local": "pathlib"}
 _MOST_PARTS = 16
 
 
-def join_name(module: str, name: str) -> str:
-    return f"{_SAME_MODULE.get(module, module)}.{name}"
-
-
 def qualified_name(cls: type) -> str:
-    return join_name(cls.__module__, cls.__qualname__)
+    return f"{_SAME_MODULE.get(cls.__module__, cls.__module__)}.{cls.__qualname__}"
 
 
 def printable(name: str) -> str:

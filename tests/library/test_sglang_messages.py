@@ -20,7 +20,7 @@ from tests.sglang.test_multimodal import inputs, mm_utils
 from tests.values import assert_same
 from tokenwire._codec import _export
 from tokenwire._names import import_class
-from tokenwire.sglang._catalog import _NAMES
+from tokenwire.sglang._catalog import NAMES
 
 from .tokenwire_c import MSGPACK, NATIVE, PICKLE, ROOT, Schema
 
@@ -138,7 +138,7 @@ def test_customized_info_reads_alike_however_it_came(use, mode):  # noqa: F811
 
 def test_the_schema_lists_each_class_as_it_is_really_pickled():
     listed = json.loads((ROOT / f"schemas/{RELEASE}.json").read_text())["classes"]
-    names = [name for name in listed if name.partition(":")[2] in _NAMES]
+    names = [name for name in listed if name.partition(":")[2] in NAMES]
 
     assert len(names) > 15
     assert _export._classes(map(import_class, names)) == {name: listed[name] for name in names}

@@ -23,7 +23,7 @@ from tests.resources import in_child
 from tests.sglang.test_multimodal import media, vmm
 from tokenwire import DecodeError
 from tokenwire._names import qualified_name
-from tokenwire.sglang._catalog import _CLASSES, _FOREIGN
+from tokenwire.sglang._catalog import _CLASSES, FOREIGN
 
 pytestmark = pytest.mark.usefixtures("native")
 
@@ -58,7 +58,7 @@ def allowed_classes():
     registry = io_struct._tokenwire.callbacks.registry
     classes = {node.user.cls for node in registry.compiler.nodes if node.kind in ("record", "enum")}
     names = [f"sglang.{module}.{name}" for module, names in _CLASSES.items() for name in names]
-    names += [*_FOREIGN, *multimodal_dataclasses()]
+    names += [*(name.replace(":", ".") for name in FOREIGN), *multimodal_dataclasses()]
     for name in (*names, *(f"{io_struct.__name__}.{name}" for name in vars(io_struct))):
         with contextlib.suppress(ImportError, AttributeError):  # it is another release's
             classes.add(registry.find_class(name))

@@ -305,7 +305,7 @@ def test_msgpack_decode_raises(native):
 
 
 def test_a_cancelled_receive_loses_no_message(native, connect):
-    from tests.python.test_sockets import lost_to_cancellation
+    from tests.python.transport.test_sockets import lost_to_cancellation
 
     cancelling = lost_to_cancellation(
         connect, -1, io_struct.async_sock_send, io_struct.async_sock_recv

@@ -45,48 +45,46 @@ void binding_set_record(binding *self, const tw_type *record)
         self->slots[i].plain = record->members[i].type->plain;
 }
 
-static PyObject *unless_none(PyObject *value)
+static bool parse_arguments(binding *self, PyObject *args, PyObject *kwargs)
 {
-    return value == Py_None ? NULL : Py_XNewRef(value);
+    static char *keywords[] = {"",
+                               "",
+                               "root",
+                               "fields",
+                               "defaults",
+                               "post_init",
+                               "forbids_unknown",
+                               "to_state",
+                               "from_state",
+                               "to_buffer",
+                               "from_buffer",
+                               "buffer_kind",
+                               NULL};
+    if (!PyArg_ParseTupleAndKeywords(
+            args, kwargs, "O!U|$pO!O!OpOOOOi", keywords, &PyType_Type, &self->cls, &self->name,
+            &self->root, &PyTuple_Type, &self->fields, &PyTuple_Type, &self->defaults,
+            &self->post_init, &self->forbids_unknown, &self->to_state, &self->from_state,
+            &self->to_buffer, &self->from_buffer, &self->buffer_kind))
+        return false;
+    if (self->fields
+            ? !self->defaults || Py_SIZE(self->defaults) != Py_SIZE(self->fields)
+            : !self->to_state || !self->from_state || !self->to_buffer != !self->from_buffer)
+        return PyErr_Format(PyExc_TypeError, "the binding of %U is incomplete", self->name);
+
+    const module_state *state = PyType_GetModuleState(Py_TYPE(self));
+    if (self->to_state && Py_IS_TYPE(self->to_state, state->state_codec_type))
+        self->state_codec = (struct state_codec *)self->to_state;
+    if (self->post_init == Py_None)
+        self->post_init = NULL;
+    self->arguments = Py_BuildValue("ON", args, PyDict_Copy(kwargs));
+    return self->arguments && span_of_str(self->name, &self->wire_name) &&
+           (!self->fields || find_slots(self));
 }
 
 static PyObject *binding_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
-    static char *keywords[] = {"cls",       "name",        "root",        "fields",
-                               "defaults",  "post_init",   "to_state",    "from_state",
-                               "to_buffer", "from_buffer", "buffer_kind", "forbids_unknown",
-                               NULL};
-    PyObject *cls, *name, *fields = NULL, *defaults = NULL, *post_init = NULL, *to_state = NULL,
-                          *from_state = NULL, *to_buffer = NULL, *from_buffer = NULL;
-    int root = 0, buffer_kind = 0, forbids_unknown = 0;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!U|$pO!O!OOOOOip", keywords, &PyType_Type,
-                                     &cls, &name, &root, &PyTuple_Type, &fields, &PyTuple_Type,
-                                     &defaults, &post_init, &to_state, &from_state, &to_buffer,
-                                     &from_buffer, &buffer_kind, &forbids_unknown))
-        return NULL;
-    if (fields ? !defaults || PyTuple_GET_SIZE(defaults) != PyTuple_GET_SIZE(fields)
-               : !to_state || !from_state || !to_buffer != !from_buffer)
-        return PyErr_Format(PyExc_TypeError, "the binding of %U is incomplete", name);
-
     binding *self = (binding *)type->tp_alloc(type, 0);
-    if (!self)
-        return NULL;
-    self->cls = (PyTypeObject *)Py_NewRef(cls);
-    self->name = Py_NewRef(name);
-    self->root = root;
-    self->forbids_unknown = forbids_unknown;
-    self->fields = Py_XNewRef(fields);
-    self->defaults = Py_XNewRef(defaults);
-    self->post_init = unless_none(post_init);
-    self->to_state = Py_XNewRef(to_state);
-    const module_state *state = PyType_GetModuleState(type);
-    if (to_state && Py_IS_TYPE(to_state, state->time_stats_codec_type))
-        self->state_codec = (struct time_stats_codec *)to_state;
-    self->from_state = Py_XNewRef(from_state);
-    self->to_buffer = Py_XNewRef(to_buffer);
-    self->from_buffer = Py_XNewRef(from_buffer);
-    self->buffer_kind = buffer_kind;
-    if (!span_of_str(name, &self->wire_name) || (fields && !find_slots(self)))
+    if (self && !parse_arguments(self, args, kwargs))
         Py_CLEAR(self);
     return (PyObject *)self;
 }
@@ -94,26 +92,15 @@ static PyObject *binding_new(PyTypeObject *type, PyObject *args, PyObject *kwarg
 /* A binding never changes, so like a tuple it leaves the breaking of cycles to others. */
 static int binding_traverse(binding *self, visitproc visit, void *arg)
 {
-    PyObject *members[] = {(PyObject *)Py_TYPE(self), (PyObject *)self->cls, self->defaults,
-                           self->post_init,           self->to_state,        self->from_state,
-                           self->to_buffer,           self->from_buffer};
-    for (size_t i = 0; i < TW_COUNT(members); i++)
-        Py_VISIT(members[i]);
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(self->arguments);
     return 0;
 }
 
 static void binding_dealloc(binding *self)
 {
     PyObject_GC_UnTrack(self);
-    Py_XDECREF(self->cls);
-    Py_XDECREF(self->name);
-    Py_XDECREF(self->fields);
-    Py_XDECREF(self->defaults);
-    Py_XDECREF(self->post_init);
-    Py_XDECREF(self->to_state);
-    Py_XDECREF(self->from_state);
-    Py_XDECREF(self->to_buffer);
-    Py_XDECREF(self->from_buffer);
+    Py_XDECREF(self->arguments);
     PyMem_Free(self->slots);
     free_instance(self);
 }
@@ -125,6 +112,7 @@ static PyObject *binding_fingerprint(binding *self, void *Py_UNUSED(closure))
 
 static PyMemberDef members[] = {
     {"cls", T_OBJECT, offsetof(binding, cls), READONLY, NULL},
+    {"from_state", T_OBJECT, offsetof(binding, from_state), READONLY, NULL},
     {"name", T_OBJECT, offsetof(binding, name), READONLY, NULL},
     {0},
 };

@@ -14,20 +14,21 @@ typedef struct field_slot {
 /* _core.pyi describes the members. Those that do not apply are NULL. */
 typedef struct binding {
     PyObject_HEAD
+    PyObject *arguments; /* the constructor's, from which the other objects are borrowed */
     PyTypeObject *cls;
     PyObject *name;
     tw_span wire_name; /* `name` as UTF-8 */
-    bool root;
+    int root;
 
     /* A record: a Struct or a dataclass. */
     const tw_type *record; /* set when the codec core defines its type */
     PyObject *fields, *defaults, *post_init;
-    bool forbids_unknown; /* fields, in a stock frame */
-    field_slot *slots;    /* if the fields are all slots */
+    int forbids_unknown; /* fields, in a stock frame */
+    field_slot *slots;   /* if the fields are all slots */
 
     /* An object, which an enum is too. */
     PyObject *to_state, *from_state;
-    const struct time_stats_codec *state_codec; /* `to_state`, if it is one */
+    const struct state_codec *state_codec; /* `to_state`, if it is one */
 
     /* A tensor or an ndarray. */
     PyObject *to_buffer, *from_buffer;

@@ -1,6 +1,6 @@
 #include "codec/decoder.h"
 
-#include "transport/pool.h"
+#include "codec/slot_ref.h"
 
 static bool append_bytes(const codec_core *core, PyObject *array, tw_span data)
 {
@@ -27,8 +27,7 @@ static PyObject *build_array(const codec_core *core, const tw_buffer *buffer)
 static PyObject *own_data(const decoder *d, const tw_buffer *buffer)
 {
     if (!buffer->pooled)
-        return PyByteArray_FromStringAndSize((const char *)buffer->data.data,
-                                             (Py_ssize_t)buffer->data.size);
+        return bytearray_of_span(buffer->data);
     if (!(d->flags & TW_FLAG_POOLED))
         return PyErr_Format(d->walk.error_type,
                             "the frame has pooled buffers, and its header says otherwise");
@@ -37,19 +36,6 @@ static PyObject *own_data(const decoder *d, const tw_buffer *buffer)
         ref ? PyObject_CallMethod(d->walk.core->callbacks, "claim_slot", "(O)", ref) : NULL;
     Py_XDECREF(ref);
     return lease;
-}
-
-static PyObject *build_shape(const tw_buffer *buffer)
-{
-    PyObject *shape = PyTuple_New((Py_ssize_t)buffer->ndim);
-    for (size_t i = 0; shape && i < buffer->ndim; i++) {
-        PyObject *length = PyLong_FromUnsignedLongLong(buffer->shape[i]);
-        if (length)
-            PyTuple_SET_ITEM(shape, (Py_ssize_t)i, length);
-        else
-            Py_CLEAR(shape);
-    }
-    return shape;
 }
 
 static const binding *default_binding(codec_core *core, tw_buffer_kind kind)
@@ -68,7 +54,7 @@ static PyObject *build_shaped(decoder *d, const binding *b, const tw_buffer *buf
     text_cache *texts = &d->walk.core->texts;
     if (!b)
         b = default_binding(d->walk.core, buffer->kind);
-    PyObject *shape = b ? build_shape(buffer) : NULL;
+    PyObject *shape = b ? tuple_of_numbers(buffer->shape, buffer->ndim) : NULL;
     PyObject *dtype = shape ? text_decode(texts, buffer->dtype) : NULL;
     PyObject *device = dtype ? text_decode(texts, buffer->device) : NULL;
     PyObject *data = device ? own_data(d, buffer) : NULL;

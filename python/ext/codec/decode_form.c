@@ -1,10 +1,9 @@
 #include "codec/decoder.h"
 
-#include <inttypes.h>
-
 #include "codec/bigint.h"
 #include "codec/decode_next.h"
-#include "sglang/time_stats.h"
+#include "codec/state_codec.h"
+#include "schema/fingerprint.h"
 
 /* Reads what a form holds. `context` is whatever the function needs. */
 typedef PyObject *read_fn(decoder *d, const void *context);
@@ -97,16 +96,10 @@ PyObject *decode_message(decoder *d, const tw_form_head *head, const binding **f
     const binding *b = *found = read_class(d, head->fingerprint);
     if (!b)
         return NULL;
-    if (b->record->fingerprint == head->fingerprint)
+    if (TW_LIKELY(b->record->fingerprint == head->fingerprint))
         return decode_fields(d, b->record, head->count - 1);
-
-    char theirs[16], ours[16];
-    (void)snprintf(theirs, sizeof theirs, "%012" PRIx64, head->fingerprint);
-    (void)snprintf(ours, sizeof ours, "%012" PRIx64, b->record->fingerprint);
-    return walk_fail(&d->walk,
-                     "the layouts differ: the sender's %U has %zu fields and fingerprint %s, and "
-                     "ours has %zu fields and fingerprint %s",
-                     b->name, head->count - 1, theirs, b->record->count, ours);
+    (void)tw_check_layout(b->record, head->count - 1, head->fingerprint, NULL, 0, d->in.error);
+    return walk_fail(&d->walk, "%s", d->in.error->message);
 }
 
 /* Steals `state`, which may be NULL after an error. */
@@ -117,18 +110,11 @@ static PyObject *build_object(decoder *d, const binding *b, PyObject *state)
     return state;
 }
 
-/* Whether the state codec has dealt with the next state. If so, `*object` is NULL only on an error.
- */
-TW_INLINE bool read_by_state_codec(decoder *d, const time_stats_codec *state_codec,
-                                   state_shape shape, PyObject **object)
+/* Whether `codec` has dealt with the next state. If so, `*object` is NULL only on an error. */
+TW_INLINE bool try_state_codec(decoder *d, const state_codec *codec, state_shape shape,
+                               PyObject **object)
 {
-    extent size;
-    int result = state_codec && walk_has_room(&d->walk, TIME_STATS_HEIGHT)
-                     ? time_stats_read(state_codec, &d->in, shape, object, &size)
-                     : 0;
-    if (result > 0)
-        walk_pass(&d->walk, size);
-    return result != 0;
+    return codec && codec->read(codec, &d->walk, &d->in, shape, object) != 0;
 }
 
 /* The object whose state comes next. */
@@ -138,7 +124,7 @@ static PyObject *read_object(decoder *d, const binding *b)
     if (!walk_enter(&d->walk, &s, NULL, 1))
         return NULL;
     PyObject *value;
-    bool built = read_by_state_codec(d, b->state_codec, STATE_MAP, &value);
+    bool built = try_state_codec(d, b->state_codec, STATE_MAP, &value);
     if (!built)
         value = read_any(d, NULL);
     walk_leave(&d->walk);
@@ -155,8 +141,8 @@ static PyObject *decode_object(decoder *d)
 
 typedef struct table {
     const binding *binding;
-    PyObject *keys;                      /* a tuple */
-    const time_stats_codec *state_codec; /* if it can read rows with those keys, as `shape` */
+    PyObject *keys;                 /* a tuple */
+    const state_codec *state_codec; /* if it can read rows with those keys, as `shape` */
     state_shape shape;
     bool in_shared;
 } table;
@@ -185,7 +171,7 @@ static PyObject *read_row(decoder *d, const void *context)
 {
     const table *t = context;
     PyObject *object;
-    if (read_by_state_codec(d, t->state_codec, t->shape, &object))
+    if (try_state_codec(d, t->state_codec, t->shape, &object))
         return object;
     tw_token token;
     tw_form_head head;
@@ -243,11 +229,14 @@ static PyObject *decode_table(decoder *d, size_t count)
 {
     table t = {.binding = read_class(d, 0)};
     t.keys = t.binding ? read_keys(d) : NULL;
-    if (t.keys && t.binding->state_codec &&
-        time_stats_fits_table(t.binding->state_codec, t.keys, &t.shape))
-        t.state_codec = t.binding->state_codec;
-    PyObject *rows = t.keys ? read_rows(d, &t, count) : NULL;
-    Py_XDECREF(t.keys);
+    if (!t.keys)
+        return NULL;
+    const state_codec *codec = t.binding->state_codec;
+    t.shape = shape_of_rows(t.keys);
+    if (codec && (t.shape == STATE_EMPTY_ROW || codec->has_keys(codec, t.keys)))
+        t.state_codec = codec;
+    PyObject *rows = read_rows(d, &t, count);
+    Py_DECREF(t.keys);
     return rows;
 }
 
@@ -258,12 +247,10 @@ static PyObject *decode_bytes_form(decoder *d, tw_form form)
     tw_token token;
     if (!tw_expect(&d->in, TW_BIN, "this form's item", &token))
         return decoder_fail(d);
-    const char *data = (const char *)token.bytes.data;
-    Py_ssize_t size = (Py_ssize_t)token.bytes.size;
     walk_weigh_bytes(&d->walk, form, token.bytes.size);
     return decoder_result(d, form == TW_FORM_BIGINT ? big_int_of_bytes(token.bytes)
                              : form == TW_FORM_TEXT ? text_decode_surrogates(token.bytes)
-                                                    : PyByteArray_FromStringAndSize(data, size));
+                                                    : bytearray_of_span(token.bytes));
 }
 
 static PyObject *read_shared_any(decoder *d, const void *context)

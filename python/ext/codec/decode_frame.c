@@ -113,7 +113,7 @@ PyObject *core_decode(codec_core *self, PyObject *data)
     tw_error_clear(&error);
     decoder d = {
         .in = tw_reader_of(span_of_view(&view), &error),
-        .walk = {.core = self, .error_type = self->state->decode_error},
+        .walk = walk_of(self, self->state->decode_error),
         .gated = true,
     };
     bool was_collecting = pause_collector(self->state);

@@ -122,6 +122,8 @@ static bool decode_named_field(decoder *d, step *s, PyObject *record, bool *seen
     if (i == type->count)
         return tw_skip(&d->in, 1) || decoder_fail(d);
     s->index = (Py_ssize_t)i;
+    if (seen[i])
+        return walk_fail(&d->walk, "the frame has this field twice");
     seen[i] = true;
     return init_field(binding_of(type), record, i, decode_next(d, type->members[i].type));
 }

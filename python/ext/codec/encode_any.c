@@ -1,7 +1,7 @@
 #include "codec/encoder.h"
 
 #include "codec/bigint.h"
-#include "sglang/time_stats.h"
+#include "codec/state_codec.h"
 
 /* Whoever passes a value holds one reference to it, and its container another. With no more than
  * those it cannot come up again, and stays out of the memo. */
@@ -66,8 +66,11 @@ static bool write_bytes_form(encoder *e, tw_form form, PyObject *bytes)
 
 bool encode_wrapper(encoder *e, PyObject *wrapper)
 {
-    PyObject *data = PyObject_CallMethod(e->walk.core->callbacks, "pickle_of", "ON", wrapper,
-                                         walk_path(&e->walk));
+    PyObject *path = walk_path(&e->walk);
+    if (!path)
+        return false;
+    PyObject *data = PyObject_CallMethod(e->walk.core->callbacks, "pickle_of", "OO", wrapper, path);
+    Py_DECREF(path);
     return write_bytes_form(e, TW_FORM_PICKLE, data);
 }
 
@@ -85,40 +88,24 @@ static PyObject *state_of(encoder *e, const binding *b, PyObject *object)
 }
 
 /* Returns 1, -1 on an error, or 0 with nothing written if the state is for the class to give. */
-TW_INLINE int write_by_state_codec(encoder *e, const time_stats_codec *state_codec,
-                                   PyObject *object, state_shape shape)
+TW_INLINE int try_state_codec(encoder *e, const state_codec *codec, state_shape shape,
+                              PyObject *object)
 {
-    extent size;
-    int result = state_codec && walk_has_room(&e->walk, TIME_STATS_HEIGHT)
-                     ? time_stats_write(state_codec, object, shape, &e->out, &size)
-                     : 0;
-    if (result > 0)
-        walk_pass(&e->walk, size);
+    int result = codec ? codec->write(codec, &e->walk, &e->out, shape, object) : 0;
     if (result < 0)
         walk_fail_from_callback(&e->walk);
     return result;
 }
 
-static bool write_state(encoder *e, PyObject *state)
+/* Writes the state of `object`, which is `known` unless that is NULL. */
+static bool write_state(encoder *e, const binding *b, PyObject *object, PyObject *known)
 {
     step s;
     if (!encoder_enter(e, &s, NULL, 1))
         return false;
-    bool ok = encode_value(e, e->walk.core->any, state);
-    walk_leave(&e->walk);
-    return ok;
-}
-
-static bool write_object(encoder *e, const binding *b, PyObject *object)
-{
-    tw_write_form(&e->out, TW_FORM_OBJECT, 2);
-    tw_write_str(&e->out, b->wire_name);
-    step s;
-    if (!encoder_enter(e, &s, NULL, 1))
-        return false;
-    int result = write_by_state_codec(e, b->state_codec, object, STATE_MAP);
-    PyObject *state = result == 0 ? state_of(e, b, object) : NULL;
-    bool ok = result > 0 || (state && encode_value(e, e->walk.core->any, state));
+    int result = known ? 0 : try_state_codec(e, b->state_codec, STATE_MAP, object);
+    PyObject *state = known || result != 0 ? Py_XNewRef(known) : state_of(e, b, object);
+    bool ok = state ? encode_value(e, e->walk.core->any, state) : result > 0;
     Py_XDECREF(state);
     walk_leave(&e->walk);
     return ok;
@@ -129,6 +116,7 @@ static bool write_object(encoder *e, const binding *b, PyObject *object)
 typedef struct table {
     const binding *binding;
     PyObject *keys; /* a tuple */
+    state_shape shape;
     /* The keys come from the first row, by the class's state codec or else from its state. That is
      * kept, because asking may have effects. */
     PyObject *first, *first_state;
@@ -152,8 +140,7 @@ static bool write_row(encoder *e, PyObject *object, const void *context)
     const table *t = context;
     if (!Py_IS_TYPE(object, Py_TYPE(t->first)))
         return PyErr_Format(PyExc_RuntimeError, "a list changed while it was being encoded");
-    state_shape shape = PyTuple_GET_SIZE(t->keys) ? STATE_ROW : STATE_EMPTY_ROW;
-    int result = write_by_state_codec(e, t->binding->state_codec, object, shape);
+    int result = try_state_codec(e, t->binding->state_codec, t->shape, object);
     if (result != 0)
         return result > 0;
 
@@ -167,7 +154,7 @@ static bool write_row(encoder *e, PyObject *object, const void *context)
         ok = PyDict_GET_SIZE(state) == 0 || encode_pairs(e, NULL, e->walk.core->any, state);
     } else {
         tw_write_form(&e->out, TW_FORM_ANY, 1);
-        ok = write_state(e, state);
+        ok = write_state(e, t->binding, object, state);
     }
     Py_DECREF(state);
     return ok;
@@ -212,7 +199,7 @@ static PyObject *string_keys(PyObject *state)
 static PyObject *find_keys(table *t)
 {
     if (t->binding->state_codec)
-        return time_stats_keys_of(t->binding->state_codec, t->first);
+        return t->binding->state_codec->keys_of(t->binding->state_codec, t->first);
     t->first_state = PyObject_CallOneArg(t->binding->to_state, t->first);
     return t->first_state ? string_keys(t->first_state) : NULL;
 }
@@ -250,6 +237,7 @@ static int try_table(encoder *e, PyObject *list)
 
     int result = PyErr_Occurred() ? decline() : 0;
     if (t.keys) {
+        t.shape = shape_of_rows(t.keys);
         tw_write_form(&e->out, TW_FORM_TABLE, 2 + (size_t)count);
         tw_write_str(&e->out, t.binding->wire_name);
         result = write_keys(e, t.keys) && write_rows(e, &t, list, count) ? 1 : -1;
@@ -288,7 +276,11 @@ static bool write_instance(encoder *e, PyObject *value)
     if (b->record)
         return encode_message(e, b, value);
     int as_buffer = b->to_buffer ? encode_buffer(e, TW_DIALECT_FORM, b, value) : 0;
-    return as_buffer == 0 ? write_object(e, b, value) : as_buffer > 0;
+    if (as_buffer != 0)
+        return as_buffer > 0;
+    tw_write_form(&e->out, TW_FORM_OBJECT, 2);
+    tw_write_str(&e->out, b->wire_name);
+    return write_state(e, b, value, NULL);
 }
 
 static bool write_any(encoder *e, PyObject *value, const void *Py_UNUSED(context))

@@ -1,6 +1,6 @@
 #include "codec/encoder.h"
 
-#include "transport/pool.h"
+#include "codec/slot_ref.h"
 
 /* Below this, copying through the socket is no slower than lending a slot. */
 enum {

@@ -72,7 +72,7 @@ PyObject *core_encode(codec_core *self, PyObject *const *args, Py_ssize_t count)
     tw_error_clear(&error);
     encoder e = {
         .out = {stack, stack, stack + sizeof stack, self->limits.max_frame, resize_frame, &error},
-        .walk = {.core = self, .error_type = self->state->encode_error},
+        .walk = walk_of(self, self->state->encode_error),
         .memo = memo_in(few),
         .stock = self->write_stock,
         .destination = self->write_stock ? NULL : destination,

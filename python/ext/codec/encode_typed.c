@@ -172,8 +172,6 @@ static int try_container(encoder *e, const tw_type *owner, PyObject *value)
     const tw_member *members = owner->members;
     tw_dialect dialect = e->stock ? core->dialect : TW_DIALECT_TUPLE;
     switch (owner->kind) {
-    case TW_KIND_LIST: /* encode_value has seen to a list */
-        return 0;
     case TW_KIND_TUPLE:
         return PyTuple_CheckExact(value) ? outcome(encode_sequence(e, members[0].type, value)) : 0;
     case TW_KIND_FIXED_TUPLE:
@@ -201,10 +199,12 @@ static int try_container(encoder *e, const tw_type *owner, PyObject *value)
     case TW_KIND_TENSOR:
     case TW_KIND_NDARRAY:
         return is_instance(owner, value) ? encode_buffer(e, dialect, binding_of(owner), value) : 0;
-    default: /* wrapped */
+    case TW_KIND_WRAPPED:
         return e->stock && Py_IS_TYPE(value, core->wrapper_class)
                    ? outcome(encode_wrapper(e, value))
                    : 0;
+    default:
+        return 0;
     }
 }
 

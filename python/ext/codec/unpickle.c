@@ -1,11 +1,12 @@
-/* Python objects from a pickle that has been read as data. Plain values are built here. What a
- * name means, and what comes of a call, is for the callbacks to say. */
+/* Python objects from the graph that pickle/interpreter.h makes of a pickle. Plain values are built
+ * here. Whatever needs a class or a library is for a builder in Python, which _core.pyi describes.
+ */
 #include "codec/bigint.h"
 #include "codec/walk.h"
-#include "pickle/reader.h"
+#include "pickle/interpreter.h"
 
 typedef struct builder {
-    PyObject *rules;
+    PyObject *python;
     PyObject *built; /* a list that keeps each node's `user` alive */
 } builder;
 
@@ -45,13 +46,28 @@ static PyObject *assemble(const builder *b, tw_node_kind kind, PyObject *items)
     case TW_NODE_FROZENSET:  return PyFrozenSet_New(items);
     case TW_NODE_DICT:       return dict_of(items);
     /* A lone tuple is taken as all of the arguments. */
-    case TW_NODE_GLOBAL:     return PyObject_CallMethod(b->rules, "find", "O", items);
-    case TW_NODE_PERSISTENT: return PyObject_CallMethod(b->rules, "persistent", "O", items);
-    case TW_NODE_CALL:       return PyObject_CallMethod(b->rules, "call", "O", items);
-    case TW_NODE_NEW:        return PyObject_CallMethod(b->rules, "new", "O", items);
+    case TW_NODE_CALL:       return PyObject_CallMethod(b->python, "call", "O", items);
+    case TW_NODE_NEW:        return PyObject_CallMethod(b->python, "new", "O", items);
+    case TW_NODE_OBJECT:     return PyObject_CallMethod(b->python, "instance", "O", items);
+    case TW_NODE_STRUCT:     return PyObject_CallMethod(b->python, "struct", "O", items);
+    case TW_NODE_MEMBER:     return PyObject_CallMethod(b->python, "member", "O", items);
+    case TW_NODE_PERSISTENT: return PyErr_Format(PyExc_ValueError, "refused a pickle with a persistent id");
     default:                 return Py_NewRef(items);
     }
     /* clang-format on */
+}
+
+static PyObject *build_buffer(const builder *b, const tw_strided *s)
+{
+    const tw_span device = s->device.size ? s->device : tw_span_of("");
+    PyObject *args =
+        Py_BuildValue("is#Ns#kNNN", (int)s->kind, s->dtype.data, (Py_ssize_t)s->dtype.size,
+                      bytearray_of_span(s->storage), device.data, (Py_ssize_t)device.size,
+                      s->offset, tuple_of_numbers(s->shape, s->ndim),
+                      tuple_of_numbers(s->strides, s->ndim), PyBool_FromLong(s->requires_grad));
+    PyObject *buffer = args ? PyObject_CallMethod(b->python, "buffer", "O", args) : NULL;
+    Py_XDECREF(args);
+    return buffer;
 }
 
 static PyObject *build_new(builder *b, const tw_node *node)
@@ -70,7 +86,9 @@ static PyObject *build_new(builder *b, const tw_node *node)
     case TW_NODE_BIGINT:    return big_int_of_bytes(node->bytes);
     case TW_NODE_STR:       return text_decode_surrogates(node->bytes);
     case TW_NODE_BYTES:     return bytes_of_span(node->bytes);
-    case TW_NODE_BYTEARRAY: return PyByteArray_FromStringAndSize((const char *)node->bytes.data, (Py_ssize_t)node->bytes.size);
+    case TW_NODE_BYTEARRAY: return bytearray_of_span(node->bytes);
+    case TW_NODE_NAME:      return PyObject_CallMethod(b->python, "name", "s#", node->bytes.data, (Py_ssize_t)node->bytes.size);
+    case TW_NODE_BUFFER:    return build_buffer(b, node->buffer);
     default:                return Py_NewRef(Py_None);
     }
     /* clang-format on */
@@ -91,7 +109,7 @@ static PyObject *load(builder *b, tw_unpickler *u, const walk *w, Py_ssize_t cou
 {
     PyObject *values = PyList_New(0);
     for (Py_ssize_t i = 0; values && i < count; i++) {
-        tw_node *root = tw_unpickle(u);
+        tw_node *root = tw_interpret_pickle(u);
         const tw_error *error = u->input.error;
         PyObject *value = root ? build(b, root) : NULL;
         if (!root && error->status == TW_ERR_MEMORY)
@@ -103,7 +121,7 @@ static PyObject *load(builder *b, tw_unpickler *u, const walk *w, Py_ssize_t cou
         if (!value || PyList_Append(values, value) < 0)
             Py_CLEAR(values);
     }
-    return values ? Py_BuildValue("Nn", values, (Py_ssize_t)tw_reader_offset(&u->input)) : NULL;
+    return values;
 }
 
 PyObject *core_unpickle(codec_core *self, PyObject *args)
@@ -111,13 +129,13 @@ PyObject *core_unpickle(codec_core *self, PyObject *args)
     Py_buffer view;
     Py_ssize_t count;
     builder b;
-    if (!PyArg_ParseTuple(args, "y*On", &view, &b.rules, &count))
+    if (!PyArg_ParseTuple(args, "y*On", &view, &b.python, &count))
         return NULL;
     tw_error error = {0};
     tw_unpickler u;
     tw_unpickler_init(&u, span_of_view(&view), self->limits, &error);
     b.built = PyList_New(0);
-    walk w = {.core = self, .error_type = self->state->decode_error};
+    walk w = walk_of(self, self->state->decode_error);
     PyObject *result = b.built ? load(&b, &u, &w, count) : NULL;
 
     Py_XDECREF(b.built);

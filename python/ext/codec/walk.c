@@ -111,7 +111,7 @@ void *walk_fail_mismatch(const walk *w, const tw_type *expected, PyObject *value
 
 void *walk_fail_too_deep(const walk *w)
 {
-    return walk_fail(w, "values nest deeper than the limit of %u", w->core->limits.max_depth);
+    return walk_fail(w, "values nest deeper than the limit of %u", w->max_depth);
 }
 
 bool walk_repeat(walk *w, extent value, size_t size)

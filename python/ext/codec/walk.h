@@ -22,9 +22,14 @@ typedef struct walk {
     codec_core *core;
     PyObject *error_type; /* EncodeError or DecodeError */
     const step *at;
-    unsigned depth, deepest;
+    unsigned depth, deepest, max_depth;
     uint64_t values;
 } walk;
+
+static inline walk walk_of(codec_core *core, PyObject *error_type)
+{
+    return (walk){.core = core, .error_type = error_type, .max_depth = core->limits.max_depth};
+}
 
 /* The path as text: "Request.params.stop[2]". Empty at the top. */
 PyObject *walk_path(const walk *w);
@@ -49,7 +54,7 @@ TW_COLD void *walk_fail_too_deep(const walk *w);
 /* Steps into a container of `count` values. */
 TW_INLINE bool walk_enter(walk *w, step *s, const tw_type *record, size_t count)
 {
-    if (TW_UNLIKELY(w->depth >= w->core->limits.max_depth)) {
+    if (TW_UNLIKELY(w->depth >= w->max_depth)) {
         walk_fail_too_deep(w);
         return false;
     }
@@ -94,7 +99,7 @@ static inline extent walk_end_measure(walk *w, extent before)
 /* Whether a value of this height can stand here. */
 static inline bool walk_has_room(const walk *w, unsigned height)
 {
-    return w->depth + height <= w->core->limits.max_depth;
+    return w->depth + height <= w->max_depth;
 }
 
 /* Counts a value that has room, and that was passed without stepping into it. */

@@ -1,4 +1,10 @@
-#include "sglang/time_stats.h"
+/* The state codec for SGLang's time statistics.
+ *
+ * Every request, and in some releases every row of a batch, carries one of these objects, so their
+ * __getstate__ and __setstate__ decide how fast the codec is. tokenwire/sglang/_time_stats.py
+ * describes the class in a Layout and checks the result against the live methods. Whatever that
+ * does not cover, such as an active trace, goes to those methods. */
+#include "codec/state_codec.h"
 
 /* So that a state's head is one byte. */
 enum {
@@ -23,15 +29,15 @@ typedef struct cell {
     PyObject *wire;   /* a tuple of bytes: each of those as msgpack */
 } cell;
 
-struct time_stats_codec {
-    PyObject_HEAD
+typedef struct time_stats_codec {
+    state_codec base;
     PyObject *parts; /* the Layout tuple, which keeps the rest alive */
     PyTypeObject *cls, *trace_class;
     PyObject *gates, *keys, *attributes, *clock_globals, *clock_name, *slow_to_state;
     extent size; /* of a full state */
     size_t count;
     cell cells[MOST_CELLS];
-};
+} time_stats_codec;
 
 static tw_span wire_at(const cell *c, Py_ssize_t index)
 {
@@ -72,10 +78,11 @@ static int has_state(const time_stats_codec *self, PyObject *object)
     return open;
 }
 
-PyObject *time_stats_keys_of(const time_stats_codec *codec, PyObject *object)
+static PyObject *keys_of(const state_codec *base, PyObject *object)
 {
-    int open = has_state(codec, object);
-    return open < 0 ? NULL : open ? Py_NewRef(codec->keys) : PyTuple_New(0);
+    const time_stats_codec *self = (const time_stats_codec *)base;
+    int open = has_state(self, object);
+    return open < 0 ? NULL : open ? Py_NewRef(self->keys) : PyTuple_New(0);
 }
 
 static bool write_attribute(const time_stats_codec *self, const cell *c, PyObject *value,
@@ -114,25 +121,28 @@ static int write_cell(const time_stats_codec *self, const cell *c, PyObject *obj
     return result;
 }
 
-int time_stats_write(const time_stats_codec *codec, PyObject *object, state_shape shape,
-                     tw_writer *out, extent *size)
+static int write_state(const state_codec *base, walk *w, tw_writer *out, state_shape shape,
+                       PyObject *object)
 {
-    int open = has_state(codec, object);
+    const time_stats_codec *self = (const time_stats_codec *)base;
+    int open = has_state(self, object);
     if (open < 0)
         return -1;
-    if (shape == (open ? STATE_EMPTY_ROW : STATE_ROW) || !tw_reserve(out, 1))
+    if (shape == (open ? STATE_EMPTY_ROW : STATE_ROW) || !walk_has_room(w, self->size.height) ||
+        !tw_reserve(out, 1))
         return 0;
-    size_t start = tw_writer_size(out), count = open ? codec->count : 0;
+    size_t start = tw_writer_size(out), count = open ? self->count : 0;
     out->pos = tw_pack_byte(out->pos, head_of(shape, count));
-    *size = open ? codec->size : size_of_empty(shape);
 
     int result = 1;
     for (size_t i = 0; result > 0 && i < count; i++) {
         if (shape == STATE_MAP)
-            tw_write_raw(out, codec->cells[i].wire_key);
-        result = write_cell(codec, &codec->cells[i], object, out);
+            tw_write_raw(out, self->cells[i].wire_key);
+        result = write_cell(self, &self->cells[i], object, out);
     }
-    if (result <= 0)
+    if (result > 0)
+        walk_pass(w, open ? self->size : size_of_empty(shape));
+    else
         out->pos = out->start + start;
     return result;
 }
@@ -148,14 +158,9 @@ typedef struct matched_state {
     double their_clock, our_clock;
 } matched_state;
 
-bool time_stats_fits_table(const time_stats_codec *codec, PyObject *keys, state_shape *shape)
+static bool has_keys(const state_codec *base, PyObject *keys)
 {
-    size_t count = (size_t)PyTuple_GET_SIZE(keys);
-    bool same = count == 0 || count == codec->count;
-    for (size_t i = 0; same && i < count; i++)
-        same = PyUnicode_Compare(PyTuple_GET_ITEM(keys, i), codec->cells[i].key) == 0;
-    *shape = count ? STATE_ROW : STATE_EMPTY_ROW;
-    return same;
+    return PyObject_RichCompareBool(keys, ((const time_stats_codec *)base)->keys, Py_EQ) == 1;
 }
 
 static bool match_bytes(tw_reader *in, tw_span expected)
@@ -240,25 +245,26 @@ static PyObject *build_object(const time_stats_codec *self, const matched_state 
     return instance_with(self->cls, attributes);
 }
 
-int time_stats_read(const time_stats_codec *codec, tw_reader *in, state_shape shape,
-                    PyObject **object, extent *size)
+static int read_state(const state_codec *base, walk *w, tw_reader *in, state_shape shape,
+                      PyObject **object)
 {
-    if (tw_reader_left(in) == 0)
+    const time_stats_codec *self = (const time_stats_codec *)base;
+    if (tw_reader_left(in) == 0 || !walk_has_room(w, self->size.height))
         return 0;
     if (shape != STATE_ROW && *in->pos == head_of(shape, 0)) {
         in->pos++;
-        *size = size_of_empty(shape);
-        *object = codec->cls->tp_alloc(codec->cls, 0);
+        walk_pass(w, size_of_empty(shape));
+        *object = self->cls->tp_alloc(self->cls, 0);
         return *object ? 1 : -1;
     }
     tw_reader ahead = *in;
     matched_state state;
-    if (shape == STATE_EMPTY_ROW || *ahead.pos++ != head_of(shape, codec->count) ||
-        !match_cells(codec, &ahead, shape, &state))
+    if (shape == STATE_EMPTY_ROW || *ahead.pos++ != head_of(shape, self->count) ||
+        !match_cells(self, &ahead, shape, &state))
         return 0;
     in->pos = ahead.pos;
-    *size = codec->size;
-    *object = build_object(codec, &state);
+    walk_pass(w, self->size);
+    *object = build_object(self, &state);
     return *object ? 1 : -1;
 }
 
@@ -293,7 +299,7 @@ static bool parse_layout(time_stats_codec *self)
         return false;
     self->size.values = values;
     self->count = (size_t)PyTuple_GET_SIZE(cells);
-    if (self->count == 0 || self->count > MOST_CELLS || self->size.height > TIME_STATS_HEIGHT)
+    if (self->count == 0 || self->count > MOST_CELLS)
         return PyErr_Format(PyExc_ValueError, "this state is empty, or too large for a codec");
     bool ok = true;
     for (size_t i = 0; ok && i < self->count; i++)
@@ -306,6 +312,7 @@ static PyObject *time_stats_new(PyTypeObject *type, PyObject *args, PyObject *Py
     time_stats_codec *self = (time_stats_codec *)type->tp_alloc(type, 0);
     if (!self)
         return NULL;
+    self->base = (state_codec){self->base.ob_base, keys_of, has_keys, write_state, read_state};
     self->parts = Py_NewRef(args);
     if (!parse_layout(self))
         Py_CLEAR(self);
@@ -321,7 +328,7 @@ static PyObject *time_stats_dumps(time_stats_codec *self, PyObject *object)
 {
     tw_error error = {0};
     tw_writer out = tw_writer_on_heap(TW_DEFAULT_LIMITS.max_frame, &error);
-    int result = time_stats_write(self, object, STATE_MAP, &out, &(extent){0});
+    int result = write_state(&self->base, &(walk){.max_depth = UINT_MAX}, &out, STATE_MAP, object);
     PyObject *state = result < 0                ? NULL
                       : !tw_writer_finish(&out) ? raise_core_error(PyExc_ValueError, &error)
                       : result == 0 ? Py_NewRef(Py_None)
@@ -336,8 +343,8 @@ static PyObject *time_stats_loads(time_stats_codec *self, PyObject *state)
         return PyErr_Format(PyExc_TypeError, "a state must be bytes");
     tw_reader in = tw_reader_of(span_of_bytes(state), NULL);
     PyObject *object = NULL;
-    return time_stats_read(self, &in, STATE_MAP, &object, &(extent){0}) == 0 ? Py_NewRef(Py_None)
-                                                                             : object;
+    int result = read_state(&self->base, &(walk){.max_depth = UINT_MAX}, &in, STATE_MAP, &object);
+    return result == 0 ? Py_NewRef(Py_None) : object;
 }
 
 static int time_stats_traverse(time_stats_codec *self, visitproc visit, void *arg)

@@ -2,25 +2,10 @@
 
 #include <unistd.h>
 
+#include "codec/slot_ref.h"
 #include "shm/attachment.h"
 #include "shm/pool.h"
 #include "shm/pooled.h"
-
-PyObject *build_slot_ref(const tw_slot_ref *ref)
-{
-    return Py_BuildValue("IIKIIK", ref->pid, ref->fd, (unsigned long long)ref->token, ref->slot,
-                         ref->generation, (unsigned long long)ref->size);
-}
-
-bool parse_slot_ref(PyObject *tuple, tw_slot_ref *ref)
-{
-    unsigned long long token = 0, size = 0;
-    bool ok = PyArg_Parse(tuple, "(IIKIIK)", &ref->pid, &ref->fd, &token, &ref->slot,
-                          &ref->generation, &size);
-    ref->token = token;
-    ref->size = size;
-    return ok;
-}
 
 PyObject *slot_refs(PyObject *Py_UNUSED(module), PyObject *frame)
 {

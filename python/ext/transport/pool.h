@@ -5,10 +5,6 @@
 #include "module.h"
 #include "wire/buffer.h"
 
-/* In Python a reference is a tuple of its fields. */
-PyObject *build_slot_ref(const tw_slot_ref *ref);
-bool parse_slot_ref(PyObject *tuple, tw_slot_ref *ref);
-
 /* Functions of the module. */
 PyObject *slot_refs(PyObject *module, PyObject *frame);
 

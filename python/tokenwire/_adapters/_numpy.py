@@ -4,7 +4,6 @@ import datetime
 import importlib
 import json
 import math
-from collections.abc import Callable
 from functools import partial
 from types import NoneType
 from typing import Any
@@ -66,7 +65,7 @@ def bind(cls: type, limits: Limits) -> Binding:
             cls,
             name,
             to_state=partial(_to_state, limits),
-            from_state=lambda state: _from_state(limits, *only(state, list)),
+            from_state=lambda state: from_state(limits, *only(state, list)),
             to_buffer=partial(_to_buffer, limits),
             from_buffer=lambda shape, dtype, _, data: from_bytes(shape, _parse(dtype), data),
             buffer_kind=_NDARRAY,
@@ -195,13 +194,13 @@ def _to_state(limits: Limits, array: Any) -> list[Any]:
     return [list(array.shape), _check_padding(dtype), {name: array[name] for name in dtype.names}]
 
 
-def _from_state(limits: Limits, shape: Any, dtype: Any, contents: Any) -> Any:
-    if not _dtype(dtype).itemsize:
+def from_state(limits: Limits, shape: Any, dtype: Any, contents: Any) -> Any:
+    if not as_dtype(dtype).itemsize:
         return np.ndarray(limits.shape(shape, 0), dtype)
     if not dtype.hasobject:
         return from_bytes(_checks.shape(shape), dtype, join(contents))
     if type(contents) is not dict:
-        return _object_array(limits, shape, dtype, contents)
+        return object_array(limits, shape, dtype, contents)
     shape = limits.shape(shape, _check_padding(dtype).itemsize)
     for name in dtype.names:
         if _take(contents[name], dtype[name].base).shape != shape + dtype[name].shape:
@@ -218,13 +217,13 @@ def _check_padding(dtype: Any) -> Any:
     return dtype
 
 
-def _dtype(value: Any) -> Any:
+def as_dtype(value: Any) -> Any:
     if not isinstance(value, np.dtype):
         raise DecodeError(f"expected a numpy dtype, got {type(value).__name__}")
     return value
 
 
-def _object_array(limits: Limits, shape: Any, dtype: Any, items: Any) -> Any:
+def object_array(limits: Limits, shape: Any, dtype: Any, items: Any) -> Any:
     if len(only(items, list)) != math.prod(_checks.shape(shape)):
         raise DecodeError("an array's items do not fit its shape")
     if dtype.subdtype:
@@ -250,68 +249,3 @@ def _check_item(dtype: Any, item: Any) -> None:
             raise DecodeError("an array's items do not fit its dtype")
     elif dtype.kind != "O" and not isinstance(item, _SCALARS):
         raise DecodeError(f"a field of dtype {dtype.str} cannot hold a {type(item).__name__}")
-
-
-# What numpy's pickles call. Its own __setstate__ methods trust their input, so none is used.
-
-
-def _unpickle_dtype(args: tuple[Any, ...], state: Any) -> Any:
-    _, byte_order, subarray, names, fields, size, _, flags, *extra = only(state, tuple)
-    if subarray is not None:
-        base, shape = subarray
-        return np.dtype((_dtype(base), _checks.shape(shape)))
-    if names is not None:
-        parts = [only(only(fields, dict)[name], tuple) for name in only(names, tuple)]
-        spec: Any = {
-            "names": names,
-            "formats": [_dtype(part[0]) for part in parts],
-            "offsets": [part[1] for part in parts],
-            "titles": [part[2] if len(part) > 2 else None for part in parts],
-            "itemsize": size,
-        }
-        return np.dtype(spec, align=bool(only(flags, int) & 0x80))
-    if isinstance(args[0], type) and issubclass(args[0], np.generic):  # another library's
-        return np.dtype(args[0]).newbyteorder(byte_order)
-    text = only(args[0], str)
-    if text in ("M8", "m8"):
-        unit, count = only(only(extra[0], tuple)[1], tuple)[:2]
-        text += "" if only(unit, bytes) == b"generic" else f"[{only(count, int)}{unit.decode()}]"
-    return np.dtype(text).newbyteorder(byte_order)
-
-
-def _from_pickled_bytes(shape: Any, dtype: Any, data: Any, order: Any = "C") -> Any:
-    data = bytearray(only(data, bytes, bytearray))
-    return from_bytes(_checks.shape(shape), _dtype(dtype), data, order)
-
-
-def _unpickle_array(limits: Limits, _: tuple[Any, ...], state: Any) -> Any:
-    _, shape, dtype, fortran, data = state
-    if _dtype(dtype).hasobject:
-        return _object_array(limits, shape, dtype, data)
-    if not dtype.itemsize:
-        return _from_state(limits, shape, dtype, data)
-    return _from_pickled_bytes(shape, dtype, data, "F" if fortran else "C")
-
-
-def _unpickle_buffer(args: tuple[Any, ...], _: Any) -> Any:
-    data, dtype, shape, order, *axes = args
-    if only(order, str) == "K":
-        return _from_pickled_bytes(shape, dtype, data).transpose(_checks.shape(axes[0]))
-    return _from_pickled_bytes(shape, dtype, data, order)
-
-
-def _unpickle_scalar(args: tuple[Any, ...], _: Any) -> Any:
-    dtype, data = args
-    return _from_pickled_bytes((), dtype, data)[()] if data else _dtype(dtype).type()
-
-
-def pickle_calls(limits: Limits) -> dict[str, Callable[[tuple[Any, ...], Any], object]]:
-    in_core = {
-        "multiarray._reconstruct": partial(_unpickle_array, limits),
-        "multiarray.scalar": _unpickle_scalar,
-        "numeric._frombuffer": _unpickle_buffer,
-    }
-    calls: dict[str, Any] = {"numpy.dtype": _unpickle_dtype}
-    for core in ("core", "_core"):
-        calls |= {f"numpy.{core}.{name}": function for name, function in in_core.items()}
-    return calls

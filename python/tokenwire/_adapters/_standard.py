@@ -67,8 +67,8 @@ def find_class(name: str) -> type | None:
     return _ADAPTED.get(name)
 
 
-def is_rebuilt_by_own_methods(cls: type) -> bool:
-    return cls not in _ADAPTERS
+def has_own_adapter(cls: type) -> bool:
+    return cls in _ADAPTERS
 
 
 def adapter_for(cls: type) -> Adapter:

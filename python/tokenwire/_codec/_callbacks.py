@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from tokenwire import _settings
+from tokenwire import _adapters, _pool, _settings
 from tokenwire._adapters._checks import Limits
 from tokenwire._codec import _unpickle
 from tokenwire._codec._registry import Catalog, Registry
-from tokenwire._core import Binding, CodecCore
+from tokenwire._core import CodecCore
 from tokenwire._errors import DecodeError
 from tokenwire._message import PickleWrapper
-from tokenwire._transport import _pool
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer
@@ -46,27 +45,15 @@ class Callbacks:
         )
         limits = Limits(max_frame, max_expanded or max_frame)
         self.registry = Registry(self.core, catalog, wrapper_class, limits)
-        self._pickles = _unpickle.PickleReader(self.core, self.registry)
+        self.bind_class, self.bind_name = self.registry.bind_class, self.registry.bind_name
 
     def set_roots(self, native: Iterable[Any], stock: Iterable[Any]) -> None:
         """Say what a native and a stock frame may hold, besides a message."""
         compiler = self.registry.compiler
         self.core.set_roots(compiler.compile_union(native), compiler.compile_union(stock))
 
-    # Classes
-
-    def bind_class(self, cls: type) -> Binding:
-        return self.registry.bind_class(cls)
-
-    def bind_name(self, name: str, fingerprint: int) -> Binding:
-        return self.registry.bind_name(name, fingerprint)
-
     def counts_as(self, kind: str, value: object) -> bool:
-        if "numpy" not in sys.modules:
-            return False
-        from tokenwire._adapters import _numpy
-
-        return _numpy.counts_as(kind, value)
+        return "numpy" in sys.modules and bool(_adapters.library("numpy").counts_as(kind, value))
 
     # Pickles
 
@@ -87,7 +74,7 @@ class Callbacks:
         """The values of pickles that one pickler wrote in this order."""
         data = b"".join(pickles)
         try:
-            return self._pickles.load(data, len(pickles))
+            return _unpickle.load(self.core, self.registry, data, len(pickles))
         except DecodeError as refusal:
             if not _settings.trusts_pickle():
                 raise

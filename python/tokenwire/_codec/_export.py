@@ -4,11 +4,9 @@ import array
 import base64
 import enum
 import importlib
-import importlib.metadata
 import json
 import math
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgspec
@@ -17,57 +15,19 @@ from tokenwire import _settings
 from tokenwire._adapters import _objects, _standard
 from tokenwire._codec import _records
 from tokenwire._codec._callbacks import Callbacks
-from tokenwire._codec._compile import Node
+from tokenwire._codec._compile import Compiler, Node
 from tokenwire._codec._registry import Catalog
 from tokenwire._message import Message, PickleWrapper
-from tokenwire._mooncake import MooncakeMMUrlItem
 from tokenwire._names import import_class, qualified_name
 
 FORMAT_VERSION = 1
 
 Json = dict[str, Any]
 
-# The structs and enums that SGLang sends where no annotation names them.
-_UNDECLARED = (
-    "sglang.srt.managers.io_struct.MMInputsProcessError",
-    "sglang.srt.managers.schedule_batch.Modality",
-    "sglang.srt.managers.schedule_batch.MultimodalInputFormat",
-    "sglang.srt.disaggregation.utils.DisaggregationMode",
-)
-
-# A struct of ndarrays that SGLang pickles as a call of a function with the bytes of each. Only that
-# function's code has their dtypes.
-_PICKLED_BY = {
-    "sglang.srt.sampling.sampling_mask.SamplingMaskChunk": {
-        "function": "sglang.srt.sampling.sampling_mask._chunk_from_buffers",
-        "dtypes": ["<i4", "<i4", "<f4"],
-    }
-}
-
-
-def of_sglang() -> Json:
-    """The schema of the installed SGLang."""
-    from tokenwire.sglang._catalog import SGLangCatalog
-    from tokenwire.sglang._class_list import listed_classes
-
-    io_struct = importlib.import_module("sglang.srt.managers.io_struct")
-    catalog = SGLangCatalog(io_struct)
-    classes = [*catalog.messages(), MooncakeMMUrlItem, *_undeclared()]
-    types, declared = _named_types(catalog, io_struct.PickleWrapper, classes)
-    listed = listed_classes(Path(importlib.import_module("sglang").__path__[0]))
-    return {
-        "format": FORMAT_VERSION,
-        "name": importlib.metadata.version("sglang"),
-        "buffers": "ext" if io_struct._msgpack_decoder.ext_hook else "tuple",
-        "handle_class": "sglang.srt.managers.mm_utils.ShmPointerMMData",
-        "classes": listed | declared,
-        "types": types,
-    }
-
 
 def of_classes(name: str, classes: list[type]) -> Json:
     """The schema of a program's own messages."""
-    types, declared = _named_types(Catalog(classes), PickleWrapper, classes)
+    types, declared = named_types(Catalog(classes), PickleWrapper, classes)
     allowed = _classes(map(import_class, _settings.allowed_classes()))
     head = {"format": FORMAT_VERSION, "name": name, "buffers": "ext"}
     return head | {"classes": declared | allowed, "types": types}
@@ -108,16 +68,16 @@ def dumps(schema: Json) -> str:
     return f'{head[:-1]}, "classes": {classes}, "types": {{\n{entries}\n}}}}\n'
 
 
-def _undeclared() -> Iterable[type]:
-    for name in _UNDECLARED:
-        try:
-            yield import_class(name)
-        except (ImportError, AttributeError):
-            continue  # this release keeps it elsewhere
+def named_types(
+    catalog: Catalog,
+    wrapper_class: type,
+    classes: list[type],
+    more_of: Callable[[type], Json] = lambda _: {},
+) -> tuple[Json, Json]:
+    """The records and enums that `classes` reach, and the other classes that they declare.
 
-
-def _named_types(catalog: Catalog, wrapper_class: type, classes: list[type]) -> tuple[Json, Json]:
-    """The records and enums that `classes` reach, and the other classes that they declare."""
+    `more_of` gives further optional keys of a record.
+    """
     compiler = Callbacks(catalog, strict=True, wrapper_class=wrapper_class).registry.compiler
     compiler.known |= {cls.__name__: cls for cls in classes}
     for cls in classes:
@@ -126,8 +86,8 @@ def _named_types(catalog: Catalog, wrapper_class: type, classes: list[type]) -> 
     types = {}
     for node in compiler.nodes:
         if node.kind == "record":
-            layout = _records.layout_of(node.user.cls, compiler.known)
-            types[qualified_name(node.user.cls)] = _record(compiler.nodes, node, layout, catalog)
+            more = more_of(node.user.cls)
+            types[qualified_name(node.user.cls)] = _record(compiler, node, catalog, more)
         elif node.kind == "enum":
             members = {member.name: _value(member.value) for member in node.user.cls}
             types[qualified_name(node.user.cls)] = _head(node) | {"members": members}
@@ -152,7 +112,7 @@ def _head(node: Node) -> Json:
     return {"kind": node.kind, "module": qualified_name(cls).removesuffix(f".{cls.__qualname__}")}
 
 
-def _record(nodes: list[Node], node: Node, layout: _records.Layout, catalog: Catalog) -> Json:
+def _record(compiler: Compiler, node: Node, catalog: Catalog, more: Json) -> Json:
     cls = node.user.cls
     optional = {
         "message": catalog.is_message(cls),
@@ -160,15 +120,14 @@ def _record(nodes: list[Node], node: Node, layout: _records.Layout, catalog: Cat
         "as_map": node.as_map,
         "tag_field": node.tag_field,
         "pickled_by_state": not issubclass(cls, msgspec.Struct) and "__slots__" not in vars(cls),
-        "pickled_by": _PICKLED_BY.get(qualified_name(cls)),
-        "pickles_objects": hasattr(cls, "map_object_fields"),
+        **more,
     }
-    fields = zip(layout.fields, node.members, strict=True)
+    fields = zip(_records.layout_of(cls, compiler.known).fields, node.members, strict=True)
     return {
         **_head(node),
         **{key: value for key, value in optional.items() if value},
         "fingerprint": f"{node.user.fingerprint:012x}",
-        "fields": [_field(field, _type(nodes, index)) for field, index in fields],
+        "fields": [_field(field, _type(compiler.nodes, index)) for field, index in fields],
     }
 
 

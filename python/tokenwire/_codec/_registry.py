@@ -2,7 +2,6 @@
 
 import contextlib
 import enum
-import importlib
 import os
 import threading
 import weakref
@@ -12,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from tokenwire import _settings
+from tokenwire import _adapters, _settings
 from tokenwire._adapters import _objects, _standard
 from tokenwire._adapters._checks import Limits, only
 from tokenwire._adapters._objects import Adapter, existing_member
@@ -21,9 +20,6 @@ from tokenwire._codec._compile import Compiler
 from tokenwire._core import Binding, CodecCore
 from tokenwire._errors import DecodeError, EncodeError
 from tokenwire._names import import_class, imported_class, printable, qualified_name
-
-# A library's classes are looked up in its module here, which is imported only then.
-_LIBRARIES = {"numpy": "_numpy", "ml_dtypes": "_numpy", "torch": "_torch"}
 
 # As values, which a defaultdict's factory is.
 BUILTIN_TYPES = {
@@ -49,27 +45,16 @@ def _after_fork() -> None:
 os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
 
 
-def _library(name: str) -> Any:
-    module = _LIBRARIES.get(name.partition(".")[0])
-    return module and importlib.import_module(f"tokenwire._adapters.{module}")
-
-
-def _library_of(cls: type) -> Any:
-    """The library that can bind `cls`, if one can."""
-    library = next(filter(None, (_library(qualified_name(base)) for base in cls.__mro__)), None)
+def _library_that_binds(cls: type) -> Any:
+    library = _adapters.library_of(cls)
     knows = library and (library.is_data(cls) or library.find_class(qualified_name(cls)) is cls)
     return library if knows else None
-
-
-def _is_dtype(cls: type) -> bool:
-    """Some of numpy's are found under no name, and all travel as the same thing."""
-    return "numpy.dtype" in map(qualified_name, cls.__mro__)
 
 
 def _find_unlisted(name: str) -> type | None:
     """A class that needs no listing, since nothing is imported or run to rebuild its objects."""
     cls = imported_class(name)
-    return cls if cls and (issubclass(cls, enum.Enum) or _library_of(cls)) else None
+    return cls if cls and (issubclass(cls, enum.Enum) or _library_that_binds(cls)) else None
 
 
 def subclasses_of(base: type[object]) -> Iterator[type]:
@@ -158,7 +143,8 @@ class Registry:
                 return self._bind_record(cls) if is_struct else self._bind_object(cls)
             if record := self.compiler.record(cls):
                 return record
-            if _find_unlisted(name) is cls or _is_dtype(cls):
+            # The classes of some dtypes are found under no name.
+            if _find_unlisted(name) is cls or "numpy.dtype" in map(qualified_name, cls.__mro__):
                 return self._bind_object(cls)
             if cls.__module__ == "builtins":
                 raise EncodeError(f"a {cls.__name__} object cannot be sent as data")
@@ -193,7 +179,8 @@ class Registry:
             return True
         if issubclass(cls, enum.Enum | msgspec.Struct):
             return bool(self._find_listed(name))
-        return bool((_library(name) or _standard).find_class(name)) and not name.startswith("PIL.")
+        is_usual = (_adapters.library(name) or _standard).find_class(name)
+        return bool(is_usual) and not name.startswith("PIL.")
 
     def _is_chosen(self, cls: type) -> bool:
         """Whether the program has allowed or declared `cls`."""
@@ -203,14 +190,16 @@ class Registry:
     def rebuild(self, cls: type, state: object) -> object:
         """An object of an allowed class, from the state that pickle takes."""
         if cls not in self._rebuilders:
-            self._rebuilders[cls] = self._adapter_for(cls).from_state
+            is_library = _library_that_binds(cls)
+            adapter = self._bind_object(cls) if is_library else self._adapter_for(cls)
+            self._rebuilders[cls] = adapter.from_state
         return self._rebuilders[cls](state)
 
     def _find_listed(self, name: str) -> type | None:
         found: type | None = (
             self._allowed.get(name)
             or self._catalog.find_class(name)
-            or (_library(name) or _standard).find_class(name)
+            or (_adapters.library(name) or _standard).find_class(name)
         )
         if found is None and self._to_import:
             self._import_allowed()
@@ -243,7 +232,7 @@ class Registry:
 
     def _bind_object(self, cls: type) -> Binding:
         if cls not in self._objects:
-            if library := _library_of(cls):
+            if library := _library_that_binds(cls):
                 self._objects[cls] = library.bind(cls, self.limits)
             else:
                 self._objects[cls] = self._object_binding(cls, self._adapter_for(cls))

@@ -13,8 +13,7 @@ from typing import Any
 import zmq
 import zmq.asyncio
 
-from tokenwire import _core
-from tokenwire._transport import _pool
+from tokenwire import _core, _pool
 
 NOBLOCK = int(zmq.NOBLOCK)  # arithmetic on zmq's flag enum is slow
 LIBZMQ_USER = sys.modules[zmq.backend.Socket.__module__].__file__ or ""

@@ -12,7 +12,7 @@ from tokenwire import _settings
 from tokenwire._codec._callbacks import Callbacks
 from tokenwire._stats import PICKLES, Counters
 from tokenwire.sglang import _stock
-from tokenwire.sglang._catalog import SGLangCatalog
+from tokenwire.sglang._catalog import SHM_HANDLE, SGLangCatalog
 
 _SHM_POINTER_EXT = 4
 _PICKLED_VALUE_EXT = 6
@@ -77,7 +77,7 @@ class SGLangCallbacks(Callbacks):
     def open_extension(self, code: int, data: bytes) -> object:
         if code != _SHM_POINTER_EXT:
             return super().open_extension(code, data)
-        cls = self.registry.bind_name("sglang.srt.managers.mm_utils.ShmPointerMMData", 0).cls
+        cls = self.registry.bind_name(SHM_HANDLE, 0).cls
         return self.registry.rebuild(cls, _stock.read_shm_state(data))
 
     def finish_extensions(self, message: Any) -> object:

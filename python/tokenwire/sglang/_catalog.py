@@ -1,6 +1,7 @@
 """SGLang's messages, and the other classes of its own that it puts in them."""
 
 import dataclasses
+import functools
 import inspect
 import os
 import re
@@ -61,23 +62,24 @@ _CLASSES = {
         "OutOfBandError",
     ),
 }
-_NAMES = frozenset(name for names in _CLASSES.values() for name in names)
+NAMES = frozenset(name for names in _CLASSES.values() for name in names)
 
 # Other libraries' classes in requests. A scheduler may not have imported them.
-_FOREIGN = (
-    "transformers.video_utils.VideoMetadata",
-    "peft.utils.peft_types.PeftType",
-    "peft.utils.peft_types.TaskType",
-)
+FOREIGN = {  # and how each is pickled
+    "transformers.video_utils:VideoMetadata": "state",
+    "peft.utils.peft_types:PeftType": "value",
+    "peft.utils.peft_types:TaskType": "value",
+}
+SHM_HANDLE = "sglang.srt.managers.mm_utils.ShmPointerMMData"
 
 # Each release adds models, whose processors put dataclasses of their own in a request.
 _MULTIMODAL = re.compile(r"sglang\.(srt\.multimodal(?:\.\w+)+)\.(\w+)", re.ASCII)
-_RUN_BY_A_FRAME = ("__new__", "__setstate__", "__del__", "__hash__", "__eq__", "__getattr__")
+RUN_BY_A_FRAME = ("__new__", "__setstate__", "__del__", "__hash__", "__eq__", "__getattr__")
 
 
 def _is_inert(cls: type) -> bool:
     """Whether `cls` is a dataclass whose objects come and go without any code of its own."""
-    methods = filter(inspect.isfunction, (getattr(cls, name, None) for name in _RUN_BY_A_FRAME))
+    methods = filter(inspect.isfunction, (getattr(cls, name, None) for name in RUN_BY_A_FRAME))
     generated = ("<string>", dataclasses.__file__)
     return (
         dataclasses.is_dataclass(cls)
@@ -86,6 +88,7 @@ def _is_inert(cls: type) -> bool:
     )
 
 
+@functools.lru_cache
 def _find_multimodal(name: str) -> type | None:
     """A module is imported only if its source declares a dataclass of this name."""
     if not (match := _MULTIMODAL.fullmatch(name)):
@@ -121,11 +124,11 @@ class SGLangCatalog(Catalog):
         module, _, short = name.rpartition(".")
         is_sglangs = module.startswith("sglang.")
         listed = _CLASSES.get(module.removeprefix("sglang."), ()) if is_sglangs else ()
-        if short in listed or name in _FOREIGN:
+        if short in listed or f"{module}:{short}" in FOREIGN:
             return import_class(name)
         # A later release may have moved it. Its new module is not imported on a frame's word.
-        if module == self._io_struct.__name__ or (is_sglangs and short in _NAMES):
-            return imported_class(name)
+        if module == self._io_struct.__name__ or (is_sglangs and short in NAMES):
+            return imported_class(name) or _find_multimodal(name)
         return _find_multimodal(name)
 
     def adapter_for(self, cls: type) -> Adapter:

@@ -7,14 +7,8 @@ import ast
 import re
 from pathlib import Path
 
-from tokenwire.sglang._catalog import _NAMES
+from tokenwire.sglang._catalog import FOREIGN, NAMES, RUN_BY_A_FRAME
 
-_FOREIGN = {
-    "transformers.video_utils:VideoMetadata": "state",
-    "peft.utils.peft_types:PeftType": "value",
-    "peft.utils.peft_types:TaskType": "value",
-}
-_RUN_BY_A_FRAME = ("__new__", "__setstate__", "__del__", "__hash__", "__eq__", "__getattr__")
 _METHODS_WITH_ARGUMENTS = {"__reduce__", "__reduce_ex__", "__getnewargs__", "__getnewargs_ex__"}
 
 
@@ -27,7 +21,7 @@ def listed_classes(package: Path) -> dict[str, str]:
         is_multimodal = module.startswith("sglang.srt.multimodal.") and "dataclass" in source
         is_io_struct = module == "sglang.srt.managers.io_struct"
         is_runtime = module.startswith(("sglang.srt.", "sglang.test.scripted_runtime."))
-        listed = _NAMES & {*re.findall(r"^class (\w+)", source, re.M)} if is_runtime else set()
+        listed = NAMES & {*re.findall(r"^class (\w+)", source, re.M)} if is_runtime else set()
         for node in ast.parse(source).body if is_multimodal or is_io_struct or listed else ():
             if not isinstance(node, ast.ClassDef):
                 continue
@@ -35,7 +29,7 @@ def listed_classes(package: Path) -> dict[str, str]:
                 found[f"{module}:{node.name}"] = node
     by_name = {node.name: node for node in found.values()}
     ways = {name: _pickled_by(node, by_name) for name, node in found.items()}
-    return dict(sorted((ways | _FOREIGN).items()))
+    return dict(sorted((ways | FOREIGN).items()))
 
 
 def _methods(node: ast.ClassDef) -> set[str]:
@@ -45,7 +39,7 @@ def _methods(node: ast.ClassDef) -> set[str]:
 def _is_inert(node: ast.ClassDef) -> bool:
     """Whether it is a dataclass that no code of its own rebuilds."""
     is_dataclass = any("dataclass" in ast.unparse(d) for d in node.decorator_list)
-    own = _methods(node) & {*_RUN_BY_A_FRAME, *_METHODS_WITH_ARGUMENTS}
+    own = _methods(node) & {*RUN_BY_A_FRAME, *_METHODS_WITH_ARGUMENTS}
     return is_dataclass and not own
 
 

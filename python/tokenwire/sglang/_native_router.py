@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import zmq
 
-from tokenwire import _core, _stats
+from tokenwire import _core, _pool, _stats
 from tokenwire._errors import DecodeError
-from tokenwire._transport import _pool
 from tokenwire._transport._frames import LIBZMQ_USER
 from tokenwire.sglang._transport import Transport
 

@@ -9,6 +9,7 @@ from typing import Any, cast
 from tokenwire import _settings
 from tokenwire._codec import _export
 from tokenwire._transport._recording import RecordedAsyncSocket, RecordedSocket, Recording
+from tokenwire.sglang import _schema
 from tokenwire.sglang._patches import Patches, clone
 
 _tokenwire_recorded = cast(SimpleNamespace, None)  # only for the type checker
@@ -35,7 +36,7 @@ def replace(io_struct: ModuleType, patches: Patches) -> None:
     recording = Recording(
         _settings.record_folder(),
         _settings.record_size(),
-        lambda: _export.dumps(_export.of_sglang()),
+        lambda: _export.dumps(_schema.of_sglang()),
     )
     recorded = SimpleNamespace(
         wrap=lambda socket: RecordedSocket(socket, recording),

@@ -1,4 +1,4 @@
-"""The fast path for time statistics: see python/ext/sglang/time_stats.h.
+"""The fast path for time statistics: see python/ext/sglang/time_stats.c.
 
 The C code repeats SGLang's logic, which may change. So a layout is read off the live class, and is
 used only if it agrees with the class's own methods on objects that differ in each field.

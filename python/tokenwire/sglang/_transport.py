@@ -14,10 +14,9 @@ from typing import Any
 
 import zmq
 
-from tokenwire import _core, _settings
+from tokenwire import _core, _pool, _settings
 from tokenwire._errors import DecodeError, EncodeError
 from tokenwire._stats import DROPPED, Counters
-from tokenwire._transport import _pool
 from tokenwire._transport._frames import (
     NOBLOCK,
     async_receive_frame,

@@ -21,8 +21,7 @@ import torch
 import zmq
 
 from tests.forged import NDARRAY, POOLED, form
-from tokenwire import Codec, DecodeError, EncodeError, _core, sock_recv, sock_send
-from tokenwire._transport import _pool
+from tokenwire import Codec, DecodeError, EncodeError, _core, _pool, sock_recv, sock_send
 
 MIB = 1 << 20
 codec = Codec(Any)

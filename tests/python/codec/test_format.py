@@ -16,7 +16,7 @@ import torch
 from tests.values import assert_same
 from tokenwire import Codec, DecodeError, Message, PickleWrapper
 
-VECTORS = Path(__file__).parents[3] / "shared/vectors/msgpack-test-suite.json"
+VECTORS = Path(__file__).parents[4] / "shared/vectors/msgpack-test-suite.json"
 HEADER = bytes.fromhex("92 d754 0100 000000000000")
 
 
@@ -182,8 +182,9 @@ def test_a_newer_stock_peers_fields_are_skipped_as_msgspec_skips_them(array_like
         return msgspec.defstruct("In", fields, array_like=array_like, forbid_unknown_fields=forbid)
 
     old, new = inner(("a", int)), inner(("a", int), ("added", Any))
-    ours, theirs = release(("inner", old)), release(("inner", new), ("more", Any, None))
-    frame = msgspec.msgpack.encode(theirs(new(1, {"k": [[], 2]}), more=["PickleWrapper", b"junk"]))
+    ours, theirs = release(("part", old)), release(("part", new))
+    fields = msgspec.to_builtins(theirs(new(1, {"k": [[], 2]})))
+    frame = msgspec.msgpack.encode([*fields, ["PickleWrapper", b"junk"]])
     if forbid:
         with pytest.raises(msgspec.ValidationError):
             msgspec.msgpack.decode(frame, type=ours)
@@ -191,6 +192,12 @@ def test_a_newer_stock_peers_fields_are_skipped_as_msgspec_skips_them(array_like
             Codec(ours).decode(frame)
     else:
         assert Codec(ours).decode(frame) == msgspec.msgpack.decode(frame, type=ours)
+
+
+def test_a_field_cannot_come_twice():
+    cls = msgspec.defstruct("Named", [("a", int)])
+    with pytest.raises(DecodeError, match=r"\[0\]\.a: the frame has this field twice"):
+        Codec(list[cls]).decode(b"\x91\x82\xa1a\x01\xa1a\x02")
 
 
 def test_a_stock_frame_is_read_as_msgspec_reads_it():

@@ -163,9 +163,7 @@ def test_numpy_values_keep_their_type(value, route):
     "huge", [torch.zeros(1).expand(2**40), np.broadcast_to(0.0, 2**40)], ids=["torch", "numpy"]
 )
 def test_a_view_larger_than_a_frame_is_refused_before_it_is_copied(huge):
-    with pytest.raises(
-        EncodeError, match="the limit of 2147483648"
-    ):
+    with pytest.raises(EncodeError, match="the limit of 2147483648"):
         codec.encode(huge)
 
 

@@ -70,7 +70,9 @@ factory = collections.defaultdict(Marker)
 CASES = {
     "a pickled call": lambda: pickled(Calls(Marker, 1)),
     "a tensor's method": lambda: frame(tensor(attributes={"requires_grad_": class_named(MARKER)})),
-    "a method of its data": lambda: frame(tensor(data=tensor(attributes={"expand": class_named(MARKER)}))),
+    "a method of its data": lambda: frame(
+        tensor(data=tensor(attributes={"expand": class_named(MARKER)}))
+    ),
     "data with attributes": lambda: frame(tensor(data=tensor(attributes={"note": 1}))),
     "its attributes": lambda: frame(tensor(attributes=sent(duck("items")))),
     "a factory for a tensor's state": lambda: frame(instance("torch.Tensor", sent(factory))),

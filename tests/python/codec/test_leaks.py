@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.python.workload import Row, Span, batch, make_codec
+from tests.python.codec.workload import Row, Span, batch, make_codec
 from tests.resources import (
     assert_failed_allocations_leak_nothing,
     assert_flat,

@@ -165,7 +165,9 @@ def test_pickles_of_one_pickler_share_its_memo(protocol):
     assert first[0] is second[0] is second[1]
 
 
-@pytest.mark.parametrize("value", [frozenset, [bytearray], {"f": getattr}], ids=repr)
+@pytest.mark.parametrize("value", [frozenset, [bytearray], {"f": getattr}, array.array], ids=repr)
 def test_a_name_that_only_has_a_stand_in_is_refused_as_a_value(value):
-    with pytest.raises(DecodeError, match="cannot travel as a value"):
+    with pytest.raises(
+        DecodeError, match=r"refused a pickle that needs builtins|cannot travel as a value"
+    ):
         unwrap_from_pickle(PickleWrapper(pickle.dumps(value)))

@@ -14,7 +14,7 @@ import torch
 
 from tests import forged
 from tests.forged import Calls, form, frame, instance, pickled, real
-from tests.python.workload import batch, make_codec
+from tests.python.codec.workload import batch, make_codec
 from tests.resources import in_child
 from tokenwire import Codec, DecodeError, EncodeError, PickleWrapper
 
@@ -113,7 +113,7 @@ CASES = {
     "a pickled member": (lambda: doubled_pickle(b"(", pickle.FROZENSET), EXPANDS),
     "a pickle in a tensor": (
         lambda: pickled(Calls(torch.storage._load_from_bytes, pickle.dumps(doubled()))),
-        EXPANDS,
+        "more than plain data",
     ),
     # Shapes
     "a tensor's shape": (lambda: frame(form(forged.TENSOR, [2**32] * 2, "int8", b"")), "overflow"),

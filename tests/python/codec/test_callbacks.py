@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 import pytest
 
-from tests.python.workload import Row, batch, make_codec
+from tests.python.codec.workload import Row, batch, make_codec
 from tests.resources import in_child
 from tokenwire import Codec, EncodeError, Message
 

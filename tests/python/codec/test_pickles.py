@@ -91,7 +91,7 @@ def test_a_pickle_that_calls_a_function_is_refused_by_its_name(tmp_path, protoco
 
 def test_a_pickle_nested_in_a_tensor_cannot_call_either(tmp_path):
     nested = pickle.dumps(Calls(os.mkdir, str(tmp_path / "ran")), 2)
-    with pytest.raises(DecodeError, match=r"storage names posix\.mkdir"):
+    with pytest.raises(DecodeError, match="storage is more than plain data"):
         unwrap_from_pickle(wrap(Calls(torch.storage._load_from_bytes, nested)))
     assert not (tmp_path / "ran").exists()
 
@@ -101,7 +101,7 @@ def test_a_pickle_nested_in_a_tensor_cannot_call_either(tmp_path):
     [
         (Calls(getattr, Legacy, "__init__"), "calls builtins.getattr"),
         (Calls(Legacy, 1), "refused to call .*Legacy"),
-        (Calls(bytearray, 2**40), "expected bytes, got int"),
+        (Calls(bytearray, 2**40), "needs builtins.bytearray"),
         (Calls(list, range(2**40)), "calls builtins.list"),
         (Calls(np.ndarray, (2**40,)), "calls numpy.ndarray"),
         (Calls(torch.Tensor, 2**40), "calls torch.Tensor"),
