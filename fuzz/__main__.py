@@ -14,7 +14,7 @@ from tokenwire._codec import _export
 
 ROOT = Path(__file__).parents[1]
 BUILD = ROOT / "build/fuzz"
-TARGETS = ["msgpack", "pickle", "schema", "recording", "json", "split", "python"]
+TARGETS = ["msgpack", "pickle", "schema", "recording", "json", "split", "python", "differential"]
 
 
 def _parse_arguments() -> argparse.Namespace:
@@ -49,7 +49,7 @@ def _environment(work: Path) -> dict[str, str]:
 
 
 def _run(target: str, options: list[str], environment: dict[str, str]) -> None:
-    if target == "python":  # the interpreter never frees what it imports
+    if target in ("python", "differential"):  # the interpreter never frees what it imports
         environment = environment | {"ASAN_OPTIONS": "detect_leaks=0"}
     command = [
         str(BUILD / f"fuzz/fuzz_{target}"),

@@ -92,6 +92,19 @@ def _untyped(value: object) -> bytes:
     return messages.make_codec(strict=False).encode(value)
 
 
+def _own_frames() -> tuple[list[bytes], list[bytes], list[bytes]]:
+    return (
+        [*map(_untyped, messages.samples())],
+        [*map(msgspec.msgpack.encode, messages.stock_samples())],
+        [pickle.dumps(m, protocol) for m in messages.samples() for protocol in (2, 5)],
+    )
+
+
+def own_frames() -> list[bytes]:
+    """The samples as native, stock and pickle frames."""
+    return [frame for frames in _own_frames() for frame in frames]
+
+
 def make(command: Path, schema_path: Path) -> dict[str, list[bytes]]:
     """The seeds by target. `command` is a built `tokenwire`."""
 
@@ -102,9 +115,7 @@ def make(command: Path, schema_path: Path) -> dict[str, list[bytes]]:
     def tagged(prefix: bytes, frames: Iterable[bytes]) -> list[bytes]:
         return [prefix + frame for frame in frames]
 
-    native = [*map(_untyped, messages.samples())]
-    stock = [*map(msgspec.msgpack.encode, messages.stock_samples())]
-    pickles = [pickle.dumps(m, protocol) for m in messages.samples() for protocol in (2, 5)]
+    native, stock, pickles = _own_frames()
     own_json = convert("decode", schema_path, _join(native)).splitlines()
 
     old_stock = (FIXTURES / "0.5.18-msgpack-sample.frames").read_bytes()
@@ -135,4 +146,5 @@ def make(command: Path, schema_path: Path) -> dict[str, list[bytes]]:
         + tagged(b"\2", routed)
         + tagged(b"\1", [*new_native, *_batches(new_native)]),
         "python": [bytes([codec]) + f for codec in (0, 1) for f in native + stock + pickles],
+        "differential": own_frames(),
     }

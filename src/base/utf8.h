@@ -6,6 +6,9 @@
 
 bool tw_is_utf8(tw_span text);
 
+/* The same, but it may have lone surrogates, as a Python string may. */
+bool tw_is_python_text(tw_span text);
+
 /* The quick answer for most text. */
 TW_INLINE bool tw_is_ascii(tw_span text)
 {

@@ -184,8 +184,10 @@ static void write_node(drafter *d, const tw_node *node)
     case TW_NODE_STR:
         if (tw_is_utf8(node->bytes))
             tw_write_str(w, node->bytes);
-        else
+        else if (tw_is_python_text(node->bytes))
             tw_write_bytes_form(w, TW_FORM_TEXT, node->bytes);
+        else
+            tw_error_set(w->error, TW_ERR_MALFORMED, 0, "text in the pickle is not UTF-8");
         break;
     case TW_NODE_OBJECT:
         tw_write_object(w, node->items[0]->bytes);

@@ -254,8 +254,7 @@ void tw_begin_object(tw_builder *builder, const char *name, const char *class_na
         return;
     const tw_span title = tw_span_of(class_name);
     bool fits = type->kind == TW_KIND_ANY && is_alien(builder, class_name, title);
-    tw_write_form(&builder->draft, TW_FORM_OBJECT, 2);
-    tw_write_str(&builder->draft, title);
+    tw_write_object(&builder->draft, title);
     open_map(builder, type, fits ? type : NULL);
 }
 
@@ -344,13 +343,8 @@ void tw_put_tokens(tw_builder *builder, const char *name, tw_tokens value)
         tw_write_tokens(&builder->draft, value);
         return;
     }
-    const tw_buffer array = {
-        .kind = TW_BUFFER_ARRAY,
-        .dtype = tw_span_of("q"),
-        .data = {value.data, value.count * sizeof(int64_t)},
-    };
     builder->fits = false;
-    tw_write_buffer(&builder->draft, TW_DIALECT_FORM, &array);
+    tw_write_token_array(&builder->draft, TW_DIALECT_FORM, value.data, value.count);
 }
 
 void tw_put_tensor(tw_builder *builder, const char *name, const tw_tensor *value)

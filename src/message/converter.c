@@ -71,13 +71,8 @@ static TW_NOINLINE bool list_to_tokens(tw_converter *c, const tw_view *list)
             ok = TW_FAIL(c->out->error, TW_ERR_TYPE, 0, "a token id must be an int64_t") ||
                  tw_path_cursor(&c->path, &item);
     }
-    const tw_buffer array = {
-        .kind = TW_BUFFER_ARRAY,
-        .dtype = tw_span_of("q"),
-        .data = {(const uint8_t *)ids, list->token.count * sizeof *ids},
-    };
     if (ok)
-        tw_write_buffer(c->out, declared_dialect(c), &array);
+        tw_write_token_array(c->out, declared_dialect(c), ids, list->token.count);
     free(ids);
     return ok;
 }

@@ -68,6 +68,11 @@ static bool write_fitted(tw_converter *c, const tw_type *type, tw_view view, boo
     return true;
 }
 
+static bool is_stock(const tw_message *message)
+{
+    return message->format == TW_FORMAT_MSGPACK && message->pickle.size == 0;
+}
+
 bool tw_convert_scalar(tw_converter *c, const tw_type *type, const tw_view *view, tw_span member_of,
                        bool retyped)
 {
@@ -88,6 +93,9 @@ bool tw_convert_scalar(tw_converter *c, const tw_type *type, const tw_view *view
         return write_fitted(c, type, *view, retyped);
     } else if (owner_is_enum) {
         tw_write_form(c->out, TW_FORM_ANY, 1);
+    } else if (!retyped && view->kind == TW_VALUE_INT && !owner && type->owner[TW_FLOAT] &&
+               is_stock(view->inner.message)) {
+        return write_fitted(c, type, *view, true); /* Python reads it as a float */
     }
     write_scalar(c->out, view);
     return true;

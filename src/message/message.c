@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "pickle/opcodes.h"
-
 tw_value tw_trusted_value(tw_message *holder, const tw_schema *schema, const tw_type *type,
                           tw_span bytes)
 {
@@ -18,27 +16,15 @@ tw_writer tw_expansion_writer(const tw_schema *schema, size_t size, tw_error *er
                              error);
 }
 
-static tw_format format_of(tw_span frame)
-{
-    /* The byte that opens a pickle is an empty map in msgpack, after which nothing may follow. */
-    if (frame.size > 1 && frame.data[0] == TW_OP_PROTO)
-        return TW_FORMAT_PICKLE;
-    tw_error ignored;
-    tw_error_clear(&ignored);
-    tw_reader r = tw_reader_of(frame, &ignored);
-    tw_token token;
-    bool native = tw_read(&r, &token) && token.family == TW_ARRAY && tw_at_form(&r, token.count);
-    return native ? TW_FORMAT_NATIVE : TW_FORMAT_MSGPACK;
-}
-
-tw_message *tw_message_new(const tw_schema *schema, tw_span frame, tw_error *error)
+tw_message *tw_message_new(const tw_schema *schema, tw_format format, tw_span frame,
+                           tw_error *error)
 {
     if (error->status != TW_OK)
         return NULL;
     const size_t limit = schema->limits.max_frame;
     tw_message *m = frame.size > 0 && frame.size <= limit ? malloc(sizeof *m) : NULL;
     if (m)
-        *m = (tw_message){schema, format_of(frame), frame, .body = frame};
+        *m = (tw_message){schema, format, frame, .body = frame};
     else if (frame.size == 0)
         tw_error_set(error, TW_ERR_TRUNCATED, 0, "the frame is empty");
     else if (frame.size > limit)
@@ -52,7 +38,7 @@ tw_message *tw_message_new(const tw_schema *schema, tw_span frame, tw_error *err
 tw_message *tw_message_of_written(const tw_schema *schema, tw_writer *w)
 {
     (void)tw_writer_finish(w);
-    tw_message *m = tw_message_new(schema, tw_written(w), w->error);
+    tw_message *m = tw_message_new(schema, TW_FORMAT_NATIVE, tw_written(w), w->error);
     if (m) {
         m->own_frame = w->start;
         m->free_frame = free;

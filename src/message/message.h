@@ -45,9 +45,11 @@ struct tw_message {
 void tw_message_reset(tw_message *message);
 
 /* A message that borrows the frame and has not been validated, or NULL with an error. */
-tw_message *tw_message_new(const tw_schema *schema, tw_span frame, tw_error *error);
+tw_message *tw_message_new(const tw_schema *schema, tw_format format, tw_span frame,
+                           tw_error *error);
 
-/* The same for a frame that `w` has written on the heap, whose memory it takes in any case. */
+/* The same for a native frame that `w` has written on the heap, whose memory it takes in any case.
+ */
 tw_message *tw_message_of_written(const tw_schema *schema, tw_writer *w);
 
 /* The pickle or extension at this place, or NULL if the value is an ordinary one. */

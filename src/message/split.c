@@ -136,6 +136,11 @@ static bool open_column(opener *o, tw_wire_cursor *values, const tw_type *declar
                         column *c)
 {
     const uint8_t *start = values->in.pos;
+    if (start < values->in.end && *start == TW_MP_NIL) { /* as most fields are */
+        *c = (column){.value = {values->in.pos++, 1}};
+        values->left--;
+        return true;
+    }
     tw_item value;
     if (!tw_enter(values, &value))
         return false;
@@ -264,16 +269,21 @@ typedef struct picks {
     size_t count;
 } picks;
 
-/* `rows` is the table's cursor if the value is a row. */
-static bool write_value(tw_split *s, tw_span value, const tw_wire_cursor *rows, tw_writer *w)
+static TW_NOINLINE bool copy_value(tw_split *s, tw_span value, const tw_wire_cursor *rows,
+                                   tw_writer *w)
 {
-    if (s->index.shared_count == 0) {
-        tw_write_raw(w, value);
-        return true;
-    }
     tw_wire_cursor c = rows ? *rows : (tw_wire_cursor){.left = 1, .index = &s->index};
     c.in = tw_cursor_at(&s->index, value.data, 1, w->error).in;
     return tw_copy_to_excerpt(&c, w);
+}
+
+/* `rows` is the table's cursor if the value is a row. One byte shares nothing. */
+TW_INLINE bool write_value(tw_split *s, tw_span value, const tw_wire_cursor *rows, tw_writer *w)
+{
+    if (s->index.shared_count > 0 && value.size > 1)
+        return copy_value(s, value, rows, w);
+    tw_write_raw(w, value);
+    return true;
 }
 
 static tw_span cell_at(const column *c, size_t index)
@@ -323,30 +333,24 @@ static bool write_list(tw_split *s, const column *c, picks p, tw_writer *w)
 
 static void write_buffer(const column *c, picks p, tw_writer *w)
 {
-    const tw_buffer *b = c->buffer;
+    const tw_buffer *whole = c->buffer;
+    const size_t row_size = c->count ? whole->data.size / c->count : 0;
+    /* A receiver takes a list of one buffer for a stack only if there are several rows. */
+    const size_t first_axis = c->stacked && p.count == 1;
+    tw_buffer part;
+    memcpy(&part, whole, offsetof(tw_buffer, shape));
+    part.ndim -= first_axis;
+    for (size_t axis = first_axis; axis < whole->ndim; axis++)
+        part.shape[axis - first_axis] = axis == 0 ? p.count : whole->shape[axis];
+
     if (c->stacked)
         tw_write_length(w, TW_ARRAY, 1);
-    size_t items = b->kind == TW_BUFFER_ARRAY ? 2 : b->device.size ? 4 : 3;
-    if (c->form == TW_FORM_NONE)
-        tw_write_length(w, TW_ARRAY, items);
-    else
-        tw_write_form(w, c->form, items);
-
-    if (b->kind != TW_BUFFER_ARRAY) {
-        /* A receiver takes a list of one buffer for a stack only if there are several rows. */
-        size_t first_axis = c->stacked && p.count == 1;
-        tw_write_length(w, TW_ARRAY, b->ndim - first_axis);
-        for (size_t axis = first_axis; axis < b->ndim; axis++)
-            tw_write_uint(w, axis == 0 ? p.count : b->shape[axis]);
-    }
-    tw_write_str(w, b->dtype);
-
-    size_t row_size = c->count ? b->data.size / c->count : 0;
+    tw_begin_buffer(w, c->form == TW_FORM_NONE ? TW_DIALECT_TUPLE : TW_DIALECT_FORM, &part);
     tw_write_length(w, TW_BIN, p.count * row_size);
     for (size_t i = 0; i < p.count; i++)
-        tw_write_raw(w, (tw_span){b->data.data + p.at[i] * row_size, row_size});
-    if (b->device.size)
-        tw_write_str(w, b->device);
+        tw_write_raw(w, (tw_span){whole->data.data + p.at[i] * row_size, row_size});
+    if (whole->device.size)
+        tw_write_str(w, whole->device);
 }
 
 static bool write_column(tw_split *s, const tw_member *field, const column *c, picks p,

@@ -151,9 +151,10 @@ static bool check_fields(validator *v, const tw_type *record, size_t count, bool
 
 static bool check_named_field(validator *v, const tw_type *record, size_t guess, uint64_t *seen)
 {
-    tw_span name;
-    if (!tw_expect_name(&v->in, "a field's name", &name))
+    tw_token key;
+    if (!tw_expect(&v->in, TW_STR, "a field's name", &key))
         return false;
+    tw_span name = key.bytes;
     bool is_tag = record->tag.size > 0 && tw_span_equal(name, record->tag_field);
     size_t i = is_tag ? record->count : tw_field_index(record, name, guess);
     if (i == record->count && !is_tag && v->stock) /* a newer sender's */
@@ -335,7 +336,9 @@ static bool check_form(validator *v, const uint8_t *at, const tw_type *type, siz
     case TW_FORM_BIGINT:
     case TW_FORM_TEXT:
     case TW_FORM_BYTEARRAY:
-        return tw_expect(&v->in, TW_BIN, "this form's content", &token);
+        return tw_expect(&v->in, TW_BIN, "this form's content", &token) &&
+               (head.form != TW_FORM_TEXT || tw_is_python_text(token.bytes) ||
+                FAIL_AT(v, at, TW_ERR_MALFORMED, "text is not UTF-8"));
     case TW_FORM_ARRAY:
     case TW_FORM_TENSOR:
     case TW_FORM_NDARRAY:
@@ -398,13 +401,14 @@ static bool check_array(validator *v, const uint8_t *at, const tw_type *owner, s
     }
 }
 
-/* SGLang's senders write 5.0 for an int and 1 for a bool, and msgspec some classes as plain values.
- */
+/* SGLang's senders write 5.0 for an int and 1 for a bool, and msgspec some classes as scalars. */
 static bool stock_admits(const tw_type *type, const tw_token *token)
 {
     const unsigned numbers = TW_BIT(TW_BOOL) | TW_BIT(TW_INT) | TW_BIT(TW_FLOAT);
-    return tw_admits_unowned(type, token) || tw_has_option(type, TW_KIND_CLASS) ||
-           (TW_BIT(token->family) & numbers && type->plain & numbers);
+    return tw_admits_unowned(type, token) ||
+           (TW_BIT(token->family) & numbers && type->plain & numbers) ||
+           (token->family >= TW_STR && token->family <= TW_BIN &&
+            tw_has_class(type, "datetime date time timedelta UUID Decimal bytearray"));
 }
 
 static bool check_value(validator *v, const tw_type *type)

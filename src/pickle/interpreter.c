@@ -201,6 +201,39 @@ static void as_array(tw_unpickler *u, tw_node *call, const tw_node *args)
             (tw_strided){TW_BUFFER_ARRAY, .dtype = typecode->bytes, .storage = data->bytes});
 }
 
+/* Stores a number as an array's item of `size` bytes. False if it does not fit. */
+static bool pack_item(const tw_node *number, int typecode, size_t size, uint8_t *out)
+{
+    if (typecode == 'f' || typecode == 'd') {
+        const float narrow = number->kind == TW_NODE_FLOAT ? (float)number->real : 0;
+        memcpy(out, typecode == 'f' ? (const void *)&narrow : &number->real, size);
+        return number->kind == TW_NODE_FLOAT;
+    }
+    const bool is_signed = typecode >= 'a';
+    const int64_t beyond = size < sizeof(int64_t) ? number->integer >> (8 * size - is_signed) : 0;
+    memcpy(out, &number->integer, size);
+    return number->kind == TW_NODE_INT &&
+           (is_signed ? beyond >= -1 && beyond <= 0 : beyond == 0 && number->integer >= 0);
+}
+
+/* Protocol 2 has the typecode and a list. */
+static void as_array_of_items(tw_unpickler *u, tw_node *call, const tw_node *args)
+{
+    const tw_node *typecode = item(args, 0, TW_NODE_STR), *list = item(args, 1, TW_NODE_LIST);
+    if (!typecode || !list || args->count != 2 ||
+        !tw_span_among(typecode->bytes, "b B h H i I l L q Q f d"))
+        return;
+    const size_t size = tw_item_size(TW_BUFFER_ARRAY, typecode->bytes);
+    uint8_t *data = tw_unpickler_alloc(u, list->count, size);
+    for (size_t i = 0; i < list->count; i++) {
+        if (!data || !pack_item(list->items[i], typecode->bytes.data[0], size, data + i * size))
+            return;
+    }
+    become_buffer(u, call,
+                  (tw_strided){TW_BUFFER_ARRAY, .dtype = typecode->bytes,
+                               .storage = {data, list->count * size}});
+}
+
 static tw_span storage_dtype(const tw_node *storage_class)
 {
     static const char *const dtypes[][2] = {
@@ -392,6 +425,7 @@ static void interpret_call(tw_unpickler *u, tw_node *call)
     } rules[] = {
         {"msgspec._utils.rebuild", as_struct, false},
         {"array._array_reconstructor", as_array, false},
+        {"array.array", as_array_of_items, false},
         {"builtins.set builtins.frozenset", as_set, false},
         {"builtins.bytes builtins.bytearray", as_bytes, false},
         {"_codecs.encode", as_latin1, false},

@@ -180,12 +180,14 @@ bool tw_is_choice(const tw_type *type, const tw_token *token)
     return false;
 }
 
-/* Whether it is a class of which plain values are instances. */
-static bool is_abstract(const tw_type *type)
+bool tw_has_class(const tw_type *type, const char *names)
 {
-    return type->kind == TW_KIND_CLASS &&
-           tw_span_among(type->name, "object Hashable Number Complex Real Rational Integral Sized "
-                                     "Container Iterable Reversible Collection");
+    for (size_t i = 0; i < tw_option_count(type); i++) {
+        if (tw_option(type, i)->kind == TW_KIND_CLASS &&
+            tw_span_among(tw_option(type, i)->name, names))
+            return true;
+    }
+    return false;
 }
 
 bool tw_admits_unowned(const tw_type *type, const tw_token *token)
@@ -195,9 +197,11 @@ bool tw_admits_unowned(const tw_type *type, const tw_token *token)
     for (size_t i = 0; i < tw_option_count(type); i++) {
         const tw_type *option = tw_option(type, i);
         bool has_choices = option->kind == TW_KIND_LITERAL || option->kind == TW_KIND_ENUM;
-        if (has_choices ? tw_is_choice(option, token)
-                        : option->owner[token->family] || is_abstract(option))
+        if (has_choices ? tw_is_choice(option, token) : option->owner[token->family] != NULL)
             return true;
     }
-    return false;
+    /* Plain values are instances of these. */
+    return tw_has_class(type,
+                        "object Hashable Number Complex Real Rational Integral Sized Container "
+                        "Iterable Reversible Collection");
 }

@@ -119,6 +119,9 @@ static inline const tw_type *tw_option(const tw_type *type, size_t index)
 
 bool tw_has_option(const tw_type *type, tw_kind kind);
 
+/* Whether an option is a class with one of these names, which have a space between them. */
+bool tw_has_class(const tw_type *type, const char *names);
+
 /* The only option of this kind, or NULL if there are none or several. */
 const tw_type *tw_sole_option(const tw_type *type, tw_kind kind);
 

@@ -270,23 +270,34 @@ static void write_slot_ref(tw_writer *w, const tw_slot_ref *ref)
         tw_write_uint(w, items[i]);
 }
 
+void tw_begin_buffer(tw_writer *w, tw_dialect dialect, const tw_buffer *buffer)
+{
+    size_t count = buffer->kind == TW_BUFFER_ARRAY ? 2 : buffer->device.size ? 4 : 3;
+    if (dialect == TW_DIALECT_FORM)
+        tw_write_form(w, tw_form_of_buffer(buffer->kind), count);
+    else
+        tw_write_length(w, TW_ARRAY, count);
+    write_layout(w, buffer);
+}
+
 void tw_write_buffer(tw_writer *w, tw_dialect dialect, const tw_buffer *buffer)
 {
     if (dialect == TW_DIALECT_EXT) {
         write_ext(w, buffer);
         return;
     }
-    size_t count = buffer->kind == TW_BUFFER_ARRAY ? 2 : buffer->device.size ? 4 : 3;
-    if (dialect == TW_DIALECT_FORM)
-        tw_write_form(w, tw_form_of_buffer(buffer->kind), count);
-    else
-        tw_write_length(w, TW_ARRAY, count);
-
-    write_layout(w, buffer);
+    tw_begin_buffer(w, dialect, buffer);
     if (buffer->pooled)
         write_slot_ref(w, &buffer->ref);
     else
         tw_write_bin(w, buffer->data);
-    if (count == 4)
+    if (buffer->kind != TW_BUFFER_ARRAY && buffer->device.size)
         tw_write_str(w, buffer->device);
+}
+
+void tw_write_token_array(tw_writer *w, tw_dialect dialect, const void *ids, size_t count)
+{
+    tw_write_buffer(w, dialect,
+                    &(tw_buffer){TW_BUFFER_ARRAY, .dtype = tw_span_of("q"),
+                                 .data = {ids, count * sizeof(int64_t)}});
 }

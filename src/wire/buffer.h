@@ -84,6 +84,12 @@ bool tw_read_buffer_ext(const tw_reader *r, const tw_token *ext, tw_buffer *buff
 /* A pooled buffer needs a native frame, and TW_FLAG_POOLED on it. */
 void tw_write_buffer(tw_writer *w, tw_dialect dialect, const tw_buffer *buffer);
 
+/* What that writes before the data, in the tuple dialect or the native form. */
+void tw_begin_buffer(tw_writer *w, tw_dialect dialect, const tw_buffer *buffer);
+
+/* Writes 64-bit integers as an array. */
+void tw_write_token_array(tw_writer *w, tw_dialect dialect, const void *ids, size_t count);
+
 /* Reads the items of a `pooled` form. */
 bool tw_read_slot_ref(tw_reader *r, tw_slot_ref *ref);
 
