@@ -20,6 +20,8 @@ import requests
 
 Transport = Literal["pickle", "native", "compat", "off"]
 
+LAUNCH = (sys.executable, "-m", "sglang.launch_server")
+
 _HOST = "127.0.0.1"
 _CPU_ENV = {
     "SGLANG_USE_CPU_ENGINE": "1",
@@ -122,21 +124,21 @@ def serve(
     args: Sequence[str] = (),
     env: Mapping[str, str] | None = None,
     port: int = 0,
-    program: Sequence[str | Path] = ("-m", "sglang.launch_server"),
+    program: Sequence[str] = LAUNCH,
     wait: bool = True,
     timeout_s: float = _START_TIMEOUT_S,
     on_wait: Callable[[Server], None] = lambda server: None,
 ) -> Iterator[Server]:
     """Start SGLang, wait until it answers, and stop all of its processes afterwards.
 
-    The log and the counters stay in `folder`. Python runs `program` with SGLang's arguments.
+    The log and the counters stay in `folder`. `program` is given SGLang's arguments.
     Servers that start together do not `wait`, and are then given to `Server.wait_for`.
     """
     stats_dir = folder / "stats"
     stats_dir.mkdir(parents=True)
     log_path = folder / "server.log"
     port = port or free_port()
-    command = [sys.executable, *program, f"--model-path={model}"]
+    command = [*program, f"--model-path={model}"]
     command += [f"--host={_HOST}", f"--port={port}", *_CPU_ARGS, *args]
 
     # Not under `folder`: the path of an ipc socket is limited to about 100 bytes.
@@ -204,9 +206,14 @@ def free_port() -> int:
 
 def _stop(server: Server) -> None:
     """Kill the server outright: SGLang's graceful exit takes seconds and saves nothing."""
+    in_use = set()
     while processes := server.processes():
         for process in processes:
+            with contextlib.suppress(psutil.Error):
+                in_use |= {Path(mapped.path) for mapped in process.memory_maps()}
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.send_signal(signal.SIGKILL)
         time.sleep(0.05)
     server.process.wait()
+    for segment in in_use.intersection(Path("/dev/shm").glob("sgl*")):
+        segment.unlink(missing_ok=True)

@@ -1,6 +1,7 @@
 """`sglang.Engine` with weight updates. trainer.py is the program."""
 
 import json
+import sys
 
 import pytest
 
@@ -10,6 +11,7 @@ from .checks import assert_on_tokenwire, unpickled_messages
 
 pytestmark = pytest.mark.slow
 
+PROGRAM = (sys.executable, trainer.__file__)
 LORA = ("--enable-lora", "--lora-backend=torch_native", "--lora-target-modules=o_proj")
 LORA += (f"--max-lora-rank={trainer.LORA_RANK}",)
 
@@ -17,7 +19,7 @@ LORA += (f"--max-lora-rank={trainer.LORA_RANK}",)
 @pytest.fixture(scope="module")
 def engines(deploy, llama):
     def start(mode):
-        return deploy(f"engine-{mode}", llama, mode, *LORA, program=[trainer.__file__], wait=False)
+        return deploy(f"engine-{mode}", llama, mode, *LORA, program=PROGRAM, wait=False)
 
     with start("pickle") as stock, start("native") as native:
         stock.wait_for(trainer.MARK)

@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 
+from dev.server import LAUNCH
 from tests.network.keys import keygen
 
 from .. import network
@@ -16,6 +17,8 @@ from .checks import WITHOUT_HIDDEN_STATES, assert_on_tokenwire
 pytestmark = pytest.mark.slow
 
 ADDRESSES = ("192.0.2.1", "192.0.2.2")  # reserved for examples, and routed nowhere
+# SGLang takes ranks that share /dev/shm to be on one host.
+ON_A_HOST = ("unshare", "--mount", "sh", "-c", 'mount -t tmpfs shm /dev/shm && exec "$@"', "sh")
 
 
 @contextlib.contextmanager
@@ -28,7 +31,8 @@ def two_nodes(deploy, name, model, *args, env=None):
         network.ip("link", "set", "cable", "up")
         own = {"SGLANG_HOST_IP": ADDRESSES[rank], "GLOO_SOCKET_IFNAME": "cable", **(env or {})}
         flags = (*args, f"--node-rank={rank}")
-        return deploy(f"{name}-node{rank}-", model, "native", *flags, env=own, wait=False)
+        options = {"env": own, "program": ON_A_HOST + LAUNCH, "wait": False}
+        return deploy(f"{name}-node{rank}-", model, "native", *flags, **options)
 
     with network.private() as first_host, contextlib.ExitStack() as running:
         with network.private():
