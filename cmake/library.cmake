@@ -17,18 +17,21 @@ add_custom_command(
 
 # The layers above the core.
 file(GLOB_RECURSE upper_sources CONFIGURE_DEPENDS src/*.c tools/structgen/*.c)
-list(REMOVE_ITEM upper_sources ${core_sources} ${PROJECT_SOURCE_DIR}/tools/structgen/main.c)
+list(REMOVE_ITEM upper_sources ${core_sources})
 add_library(tokenwire_upper OBJECT ${upper_sources} ${generated}/builtin.c)
 target_link_libraries(tokenwire_upper PUBLIC tokenwire_core ${dependencies})
 target_include_directories(tokenwire_upper PUBLIC tools)
 set(objects $<TARGET_OBJECTS:tokenwire_core> $<TARGET_OBJECTS:tokenwire_upper>)
 
-add_executable(structgen tools/structgen/main.c)
-target_link_libraries(structgen PRIVATE tokenwire_core tokenwire_upper)
+file(GLOB command_sources CONFIGURE_DEPENDS tools/cli/*.c)
+add_executable(tokenwire ${command_sources})
+target_link_libraries(tokenwire PRIVATE tokenwire_core tokenwire_upper)
+
+list(SORT schemas COMPARE NATURAL)
 add_custom_command(
   OUTPUT ${generated}/tokenwire/sglang.h
-  COMMAND structgen ${generated}/tokenwire/sglang.h
-  DEPENDS structgen)
+  COMMAND tokenwire schema c ${schemas} > ${generated}/tokenwire/sglang.h
+  DEPENDS tokenwire)
 add_custom_target(tokenwire_structs DEPENDS ${generated}/tokenwire/sglang.h)
 
 add_library(tokenwire_shared SHARED ${objects})
@@ -48,7 +51,3 @@ endforeach()
 add_library(tokenwire_internal INTERFACE)
 target_include_directories(tokenwire_internal INTERFACE src tools)
 target_link_libraries(tokenwire_internal INTERFACE tokenwire_static ${dependencies})
-
-file(GLOB command_sources CONFIGURE_DEPENDS tools/cli/*.c)
-add_executable(tokenwire ${command_sources})
-target_link_libraries(tokenwire PRIVATE tokenwire_internal)

@@ -30,6 +30,9 @@ struct tw_message {
     size_t indexed;
     const uint8_t *fields[TW_INDEXED_FIELDS];
 
+    /* A stock sender left out fields at the end of a record, or gave ones that the schema lacks. */
+    bool has_left_out, has_skipped;
+
     tw_embedded_list tables;   /* which hold no table, pickle or shared value */
     tw_embedded_list embedded; /* pickles and extensions */
     size_t spent;              /* of the allowance for opening those that are pickles */

@@ -142,7 +142,9 @@ static bool check_fields(validator *v, const tw_type *record, size_t count, bool
         if (!check_field(v, record, i))
             return false;
     }
+    m->has_skipped |= added > 0;
     for (size_t i = count; i < record->count; i++) {
+        m->has_left_out = true;
         if (!check_left_out(v, record, i))
             return false;
     }
@@ -157,8 +159,10 @@ static bool check_named_field(validator *v, const tw_type *record, size_t guess,
     tw_span name = key.bytes;
     bool is_tag = record->tag.size > 0 && tw_span_equal(name, record->tag_field);
     size_t i = is_tag ? record->count : tw_field_index(record, name, guess);
-    if (i == record->count && !is_tag && v->stock) /* a newer sender's */
+    if (i == record->count && !is_tag && v->stock) { /* a newer sender's */
+        v->message->has_skipped = true;
         return tw_skip(&v->in, 1);
+    }
     if (i == record->count && !is_tag)
         return FAIL_AT(v, name.data, TW_ERR_SCHEMA, "%s has no field \"%.*s\" in schema %s",
                        record->name.data, TW_SHOW(name), v->message->schema->name);

@@ -270,10 +270,13 @@ bool tw_read_storage(tw_span blob, tw_limits limits, tw_strided *storage, tw_err
         tw_unpickler u;
         tw_unpickler_init(&u, blob, limits, &cause);
         const tw_node *root = tw_unpickle(&u);
-        is_plain = root && u.calls.count == 0;
-        if (root && root->kind == TW_NODE_PERSISTENT) {
+        /* Nothing is named but that id, and the class in it. */
+        const bool is_id = root && root->kind == TW_NODE_PERSISTENT && !storage->dtype.data;
+        is_plain = root && u.calls.count == 0 && u.named.count == (is_id ? 2 : 0);
+        if (is_id) {
             const tw_node *device = item(root->items[0], 3, TW_NODE_STR);
             storage->dtype = storage_dtype(item(root->items[0], 1, TW_NODE_GLOBAL));
+            is_plain &= storage->dtype.data != NULL;
             if (device && !tw_span_is(device->bytes, "cpu"))
                 storage->device = device->bytes;
         }

@@ -97,8 +97,7 @@ const char *tw_datetime_class(const tw_datetime *t)
 
 void tw_write_call(tw_writer *w, const char *class_name, size_t count)
 {
-    tw_write_form(w, TW_FORM_OBJECT, 2);
-    tw_write_str(w, tw_span_of(class_name));
+    tw_write_object(w, tw_span_of(class_name));
     tw_write_length(w, TW_MAP, 1);
     tw_write_str(w, tw_span_of("call"));
     tw_write_length(w, TW_ARRAY, count);
@@ -120,8 +119,7 @@ void tw_write_datetime(tw_writer *w, const tw_datetime *t)
         tw_write_call(w, "datetime.timezone", t->zone.data ? 2 : 1);
         tw_write_timedelta(w, t->offset, 0);
     } else if (t->zone.data) {
-        tw_write_form(w, TW_FORM_OBJECT, 2);
-        tw_write_str(w, tw_span_of("zoneinfo.ZoneInfo"));
+        tw_write_object(w, tw_span_of("zoneinfo.ZoneInfo"));
     }
     if (t->zone.data)
         tw_write_str(w, t->zone);

@@ -74,6 +74,11 @@ def test_json_as_people_save_it_gives_the_same_frames(save):
         (b'{"rid": "a"}', 'line 2: a message must be an object with a "$type"'),
         (b'{"$type": "Abort"}', 'line 2: schema 0.5.18 has no type "Abort"'),
         (b'{"$type": "AbortReq", "rid": 5}', "line 2: AbortReq.rid: expected str | None"),
+        (b'{"$type": "", "$value": {"$bytes": "", "size": 0}}', "a key beside it"),
+        (
+            b'{"$type": "", "$value": {"$tensor": "int8", "shape": [0], "data": "", "dev": 0}}',
+            "a key beside it",
+        ),
         (b"hello", "line 2: expected a JSON object"),
         ("{}".encode("utf-16"), "line 2: this is UTF-16"),
     ],
@@ -100,3 +105,25 @@ def test_the_transport_is_by_default_the_one_that_sglang_would_read(monkeypatch)
     assert encoded() == encode(abort("a"), transport="pickle")
     monkeypatch.setenv("SGLANG_USE_PICKLE_IPC", "0")
     assert encoded() == encode(abort("a"), transport="msgpack")
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"$class": "posix.getpid", "$state": {"call": []}},
+        {"$class": "posix.getpid", "$state": {"new": []}},
+        {"$class": "posix.system", "$state": "true"},
+        {"$class": "builtins.type", "$state": "posix.getpid"},
+        {
+            "$class": "collections.defaultdict",
+            "$state": {"call": [{"$class": "builtins.type", "$state": "posix.getpid"}]},
+        },
+    ],
+    ids=["call", "new", "scalar", "name", "argument"],
+)
+@pytest.mark.parametrize("transport", ["pickle", "msgpack"])
+def test_text_never_becomes_a_pickle_that_names_a_function(value, transport):
+    text = lines({"$type": "list", "$value": [value]})
+    done = run("encode", *SCHEMA, "--transport", transport, stdin=text, status=1)
+    assert "posix." in done.stderr
+    assert done.stdout == b""

@@ -145,7 +145,8 @@ def test_audit_finds_the_places_of_many_pickles_in_one_pass():
 
 
 def test_audit_reads_a_storage_once_however_many_calls_share_it():
-    blob = b"\x80\x02N" + b"N0" * 10**5 + b"." + b"\x80\x02N." * 4
+    storage = b"\x80\x02(Nctorch\nByteStorage\ntQ."
+    blob = b"\x80\x02N" + b"N0" * 10**5 + b"." + storage + b"\x80\x02N." * 3 + bytes(8)
     function = b"ctorch.storage\n_load_from_bytes\n\x94"
     arguments = b"B" + struct.pack("<I", len(blob)) + blob + b"\x85\x94R0"
     frame = b"\x80\x04" + function + arguments + b"h\0h\1R0" * 10**4 + b"N."

@@ -90,10 +90,10 @@ def test_a_timeline_follows_the_request_through_every_process(printed):
     ]
 
 
-def test_stock_traffic_has_pickles_and_native_traffic_has_none(printed):
-    (stock,), (native,) = printed["Audit the stock traffic"], printed["Audit the native traffic"]
-    assert "sampling_params.SamplingParams" in stock
-    assert stock.endswith("verdict: pickles\nexit status 3\n")
+def test_default_traffic_has_pickles_and_native_traffic_has_none(printed):
+    (pickled,), (native,) = printed["Audit the pickle traffic"], printed["Audit the native traffic"]
+    assert "sampling_params.SamplingParams" in pickled
+    assert pickled.endswith("verdict: pickles\nexit status 3\n")
     assert re.search(r"frames: [1-9]\d*\s+verdict: clean\n$", native)
 
 

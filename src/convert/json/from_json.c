@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/base64.h"
+#include "convert/json/base64.h"
 #include "convert/json/json.h"
 #include "convert/json/textual.h"
 #include "message/builder.h"
@@ -17,23 +17,18 @@ typedef struct parser {
 
 static bool draft_value(const parser *p, const tw_type *type, json_t *json);
 
-/* Bytes */
-
-/* The caller frees the result. Its data is NULL on an error. */
-static tw_span decode_base64(const parser *p, const json_t *json)
+/* A key that nothing reads would be lost. */
+static bool stands_alone(const parser *p, const json_t *object, size_t keys)
 {
-    uint8_t *bytes = malloc(json_string_length(json) + 1);
-    size_t size;
-    if (bytes && json_is_string(json) && tw_base64_decode(tw_json_text(json), bytes, &size))
-        return (tw_span){bytes, size};
-    (void)(bytes ? BAD(p, "expected bytes in base64") : TW_NO_MEMORY(p->out->error));
-    free(bytes);
-    return (tw_span){0};
+    return json_object_size(object) <= keys ||
+           BAD(p, "a \"$\" key has a key beside it that does not belong");
 }
+
+/* Bytes */
 
 static bool draft_bytes(const parser *p, tw_form form, json_t *json)
 {
-    tw_span bytes = decode_base64(p, json);
+    tw_span bytes = tw_base64_decode(json, p->out->error);
     bool ok = bytes.data != NULL;
     if (form != TW_FORM_NONE)
         tw_write_form(p->out, form, 1);
@@ -57,7 +52,9 @@ static TW_NOINLINE bool draft_buffer(const parser *p, tw_form form, json_t *dtyp
             return BAD(p, "a length in \"shape\" must be an integer");
         buffer.shape[i] = (uint64_t)json_integer_value(length);
     }
-    buffer.data = decode_base64(p, json_object_get(json, "data"));
+    if (!stands_alone(p, json, 2U + (form != TW_FORM_ARRAY) + !!buffer.device.data))
+        return false;
+    buffer.data = tw_base64_decode(json_object_get(json, "data"), p->out->error);
     bool ok = buffer.data.data != NULL;
     tw_write_buffer(p->out, TW_DIALECT_FORM, &buffer);
     free((void *)buffer.data.data);
@@ -117,13 +114,6 @@ static bool draft_array(const parser *p, const tw_type *type, tw_form form, json
     return true;
 }
 
-/* The declared type of a dict's keys (0) or values (1). */
-static const tw_type *dict_member(const parser *p, const tw_type *type, size_t member)
-{
-    const tw_type *owner = type->owner[TW_MAP];
-    return owner && owner->kind == TW_KIND_DICT ? owner->members[member].type : p->schema->any;
-}
-
 static bool draft_pairs(const parser *p, const tw_type *type, json_t *pairs)
 {
     if (!json_is_array(pairs))
@@ -132,8 +122,8 @@ static bool draft_pairs(const parser *p, const tw_type *type, json_t *pairs)
     for (size_t i = 0; i < json_array_size(pairs); i++) {
         json_t *pair = json_array_get(pairs, i);
         if (!(json_array_size(pair) == 2 || BAD(p, "expected a key and a value")) ||
-            !draft_value(p, dict_member(p, type, 0), json_array_get(pair, 0)) ||
-            !draft_value(p, dict_member(p, type, 1), json_array_get(pair, 1)))
+            !draft_value(p, tw_json_dict_type(type, 0, p->schema->any), json_array_get(pair, 0)) ||
+            !draft_value(p, tw_json_dict_type(type, 1, p->schema->any), json_array_get(pair, 1)))
             return tw_path_index(p->path, i);
     }
     return true;
@@ -157,8 +147,8 @@ static bool draft_dict(const parser *p, const tw_type *type, json_t *object)
     json_t *item;
     tw_write_length(p->out, TW_MAP, json_object_size(object));
     json_object_foreach (object, key, item) {
-        if (!draft_key(p, dict_member(p, type, 0), key) ||
-            !draft_value(p, dict_member(p, type, 1), item))
+        if (!draft_key(p, tw_json_dict_type(type, 0, p->schema->any), key) ||
+            !draft_value(p, tw_json_dict_type(type, 1, p->schema->any), item))
             return tw_path_name(p->path, tw_span_of(key));
     }
     return true;
@@ -169,8 +159,7 @@ static bool draft_record(const parser *p, const tw_type *record, json_t *object)
 {
     const char *key;
     json_t *item;
-    tw_write_form(p->out, TW_FORM_OBJECT, 2);
-    tw_write_str(p->out, tw_detail_of(record)->qualified);
+    tw_write_object(p->out, tw_detail_of(record)->qualified);
     tw_write_length(p->out, TW_MAP, json_object_size(object) - !!json_object_get(object, "$type"));
     json_object_foreach (object, key, item) {
         if (strcmp(key, "$type") == 0)
@@ -188,9 +177,8 @@ static bool draft_instance(const parser *p, json_t *name, json_t *object)
     json_t *state = json_object_get(object, "$state");
     if (!json_is_string(name) || !state)
         return BAD(p, "\"$class\" must be a string, with a \"$state\" beside it");
-    tw_write_form(p->out, TW_FORM_OBJECT, 2);
-    tw_write_str(p->out, tw_json_text(name));
-    return draft_value(p, p->schema->any, state);
+    tw_write_object(p->out, tw_json_text(name));
+    return stands_alone(p, object, 2) && draft_value(p, p->schema->any, state);
 }
 
 /* The record that an object's "$type" names, or NULL with an error. */
@@ -200,40 +188,38 @@ static const tw_type *named_record(const tw_schema *schema, json_t *name, tw_err
                              error);
 }
 
+/* `content` is what the key of this form has. */
+static bool draft_form(const parser *p, const tw_type *type, tw_form form, json_t *content,
+                       json_t *object)
+{
+    if (form == TW_FORM_OBJECT)
+        return draft_instance(p, content, object);
+    if (form >= TW_FORM_ARRAY)
+        return draft_buffer(p, form, content, object);
+    if (!stands_alone(p, object, 1))
+        return false;
+    if (form == TW_FORM_BIGINT)
+        return draft_integer(p, json_string_value(content));
+    return form >= TW_FORM_TUPLE && form <= TW_FORM_FROZENSET ? draft_array(p, type, form, content)
+                                                              : draft_bytes(p, form, content);
+}
+
 static bool draft_object(const parser *p, const tw_type *type, json_t *object)
 {
-    static const struct {
-        const char *key;
-        tw_form form;
-    } tags[] = {
-        {"$tuple", TW_FORM_TUPLE}, {"$set", TW_FORM_SET},       {"$frozenset", TW_FORM_FROZENSET},
-        {"$bytes", TW_FORM_NONE},  {"$text", TW_FORM_TEXT},     {"$bytearray", TW_FORM_BYTEARRAY},
-        {"$array", TW_FORM_ARRAY}, {"$tensor", TW_FORM_TENSOR}, {"$ndarray", TW_FORM_NDARRAY},
-    };
-    json_t *content = json_object_get(object, "$type");
+    json_t *name = json_object_get(object, "$type");
     const tw_type *record =
-        content ? named_record(p->schema, content, p->out->error) : tw_json_record(type);
-    if (content)
+        name ? named_record(p->schema, name, p->out->error) : tw_json_record(type);
+    if (name)
         return record && draft_record(p, record, object);
-
-    for (size_t i = 0; i < TW_COUNT(tags); i++) {
-        tw_form form = tags[i].form;
-        content = json_object_get(object, tags[i].key);
-        if (content && form >= TW_FORM_ARRAY)
-            return draft_buffer(p, form, content, object);
-        if (content && form >= TW_FORM_TUPLE && form <= TW_FORM_FROZENSET)
-            return draft_array(p, type, form, content);
+    for (tw_form form = TW_FORM_NONE; form <= TW_FORM_OBJECT; form++) {
+        json_t *content = tw_json_tags[form] ? json_object_get(object, tw_json_tags[form]) : NULL;
         if (content)
-            return draft_bytes(p, form, content);
+            return draft_form(p, type, form, content, object);
     }
-    if (json_object_get(object, "$class"))
-        return draft_instance(p, json_object_get(object, "$class"), object);
-    if (json_object_get(object, "$dict"))
-        return draft_pairs(p, type, json_object_get(object, "$dict"));
-    if (json_object_get(object, "$int"))
-        return draft_integer(p, json_string_value(json_object_get(object, "$int")));
-    if (json_object_get(object, "$float"))
-        return draft_float(p, tw_json_text(json_object_get(object, "$float")));
+    json_t *pairs = json_object_get(object, "$dict"), *real = json_object_get(object, "$float");
+    if (pairs || real)
+        return stands_alone(p, object, 1) &&
+               (pairs ? draft_pairs(p, type, pairs) : draft_float(p, tw_json_text(real)));
     return record ? draft_record(p, record, object) : draft_dict(p, type, object);
 }
 
@@ -248,17 +234,8 @@ static bool draft_value(const parser *p, const tw_type *type, json_t *json)
         return draft_array(p, type, TW_FORM_NONE, json);
     if (json_is_string(json) && tw_json_has_bytes(type))
         return draft_bytes(p, TW_FORM_NONE, json);
-
-    if (json_is_string(json))
-        tw_write_str(p->out, tw_json_text(json));
-    else if (json_is_integer(json))
-        tw_write_int(p->out, json_integer_value(json));
-    else if (json_is_real(json))
-        tw_write_float(p->out, json_real_value(json));
-    else if (json_is_boolean(json))
-        tw_write_bool(p->out, json_is_true(json));
-    else
-        tw_write_nil(p->out);
+    const tw_token token = tw_token_of_json(json);
+    tw_write_token(p->out, &token);
     return true;
 }
 
@@ -269,9 +246,15 @@ bool tw_json_to_draft(const tw_schema *schema, const tw_type *type, json_t *json
     return draft_value(&(parser){schema, w, path}, type, json);
 }
 
-static tw_message *build(const tw_schema *schema, const tw_type *record, json_t *json,
-                         tw_error *error)
+tw_message *tw_message_of_json(const tw_schema *schema, const char *type, json_t *json,
+                               tw_error *error)
 {
+    json_t *name = json_object_get(json, "$type");
+    const tw_type *record = type   ? tw_schema_require(schema, tw_span_of(type), error)
+                            : name ? named_record(schema, name, error)
+                                   : NULL;
+    if (error->status != TW_OK)
+        return NULL;
     tw_writer draft = tw_writer_on_heap(schema->limits.max_frame, error);
     tw_path path = {0};
     tw_message *message = NULL;
@@ -289,11 +272,7 @@ tw_message *tw_from_json(const tw_schema *schema, const char *type, const char *
     if (error->status != TW_OK)
         return NULL;
     json_t *root = tw_json_parse((tw_span){(const uint8_t *)json, size}, error);
-    json_t *name = json_object_get(root, "$type");
-    const tw_type *record = type   ? tw_schema_require(schema, tw_span_of(type), error)
-                            : name ? named_record(schema, name, error)
-                                   : NULL;
-    tw_message *message = error->status == TW_OK ? build(schema, record, root, error) : NULL;
+    tw_message *message = tw_message_of_json(schema, type, root, error);
     json_decref(root);
     return message;
 }

@@ -6,6 +6,52 @@
 
 #include "convert/json/json.h"
 
+const char *const tw_json_tags[] = {
+    [TW_FORM_NONE] = "$bytes",          [TW_FORM_TUPLE] = "$tuple",  [TW_FORM_SET] = "$set",
+    [TW_FORM_FROZENSET] = "$frozenset", [TW_FORM_BIGINT] = "$int",   [TW_FORM_TEXT] = "$text",
+    [TW_FORM_BYTEARRAY] = "$bytearray", [TW_FORM_ARRAY] = "$array",  [TW_FORM_TENSOR] = "$tensor",
+    [TW_FORM_NDARRAY] = "$ndarray",     [TW_FORM_OBJECT] = "$class",
+};
+
+/* Values */
+
+json_t *tw_json_add(json_t *container, json_t *item)
+{
+    if (json_array_append_new(container, item) == 0)
+        return container;
+    json_decref(container);
+    return NULL;
+}
+
+json_t *tw_json_set(json_t *container, tw_span key, json_t *item)
+{
+    if (json_object_setn_new(container, (const char *)key.data, key.size, item) == 0)
+        return container;
+    json_decref(container);
+    return NULL;
+}
+
+json_t *tw_json_of_token(const tw_token *token)
+{
+    return token->family == TW_STR     ? tw_json_string(token->bytes)
+           : token->family == TW_INT   ? json_integer(token->i)
+           : token->family == TW_FLOAT ? json_real(token->real)
+           : token->family == TW_BOOL  ? json_boolean(token->boolean)
+                                       : json_null();
+}
+
+tw_token tw_token_of_json(const json_t *json)
+{
+    const json_int_t integer = json_integer_value(json);
+    return json_is_string(json)    ? (tw_token){TW_STR, .bytes = tw_json_text(json)}
+           : json_is_integer(json) ? (tw_token){TW_INT, .negative = integer < 0, .i = integer}
+           : json_is_real(json)    ? (tw_token){TW_FLOAT, .real = json_real_value(json)}
+           : json_is_boolean(json) ? (tw_token){TW_BOOL, .boolean = json_is_true(json)}
+                                   : (tw_token){.family = json_is_null(json) ? TW_NIL : TW_EXT};
+}
+
+/* Text */
+
 typedef struct source {
     tw_span rest;
     bool is_starved;

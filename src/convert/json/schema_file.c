@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/names.h"
 #include "convert/embedded.h"
 #include "convert/json/json.h"
 #include "message/converter.h"
@@ -24,13 +25,12 @@ typedef struct loader {
     tw_error *error;
     tw_path path;
     json_t *definitions;
-    json_t *indexes; /* in `named`, by qualified name */
-    tw_type **named;
-    size_t room; /* left for defaults */
+    tw_names named; /* the records and enums, by qualified name */
+    size_t room;    /* left for defaults */
     const tw_type *leaves[TW_KIND_COUNT];
 } loader;
 
-typedef bool pass_fn(loader *l, size_t index, const char *name, json_t *definition);
+typedef bool pass_fn(loader *l, tw_named *entry, json_t *definition);
 
 static void *allocate(loader *l, size_t count, size_t size)
 {
@@ -56,9 +56,11 @@ static bool keep_string(loader *l, json_t *object, const char *key, const char *
                                 : BAD(l, "\"%s\" must be a string", key);
 }
 
-static bool flag(json_t *object, const char *key)
+static bool read_flag(loader *l, json_t *object, const char *key, bool *flag)
 {
-    return json_is_true(json_object_get(object, key));
+    json_t *json = json_object_get(object, key);
+    *flag = json_is_true(json);
+    return !json || json_is_boolean(json) || BAD(l, "\"%s\" must be true or false", key);
 }
 
 static tw_type *add_type(loader *l, tw_kind kind, size_t count)
@@ -76,23 +78,6 @@ static const tw_type *leaf(loader *l, tw_kind kind)
     if (!l->leaves[kind])
         l->leaves[kind] = add_type(l, kind, 0);
     return l->leaves[kind];
-}
-
-static bool read_choice(loader *l, json_t *json, tw_token *token)
-{
-    if (json_is_integer(json)) {
-        json_int_t value = json_integer_value(json);
-        *token = (tw_token){TW_INT, .negative = value < 0, .i = value};
-    } else if (json_is_string(json)) {
-        token->family = TW_STR;
-        return keep(l, tw_json_text(json), &token->bytes);
-    } else if (json_is_boolean(json)) {
-        *token = (tw_token){TW_BOOL, .boolean = json_is_true(json)};
-    } else {
-        /* What JSON has no scalar for is of no family that a frame's value could match. */
-        token->family = json_is_null(json) ? TW_NIL : TW_EXT;
-    }
-    return true;
 }
 
 /* An enum or a literal. `values` is an object by name, or an array. */
@@ -114,12 +99,15 @@ static tw_type *read_choices(loader *l, tw_kind kind, json_t *values)
     void *member = json_object_iter(values);
     for (size_t i = 0; i < count; i++, member = json_object_iter_next(values, member)) {
         json_t *value = is_enum ? json_object_iter_value(member) : json_array_get(values, i);
+        /* A choice that JSON has no exact scalar for is of a family that no value can match. */
+        tw_token *token = &choices[i].value;
+        *token = json_is_real(value) ? (tw_token){.family = TW_EXT} : tw_token_of_json(value);
         tw_span name;
         if (!keep(l, tw_span_of(is_enum ? json_object_iter_key(member) : ""), &name) ||
-            !read_choice(l, value, &choices[i].value))
+            (token->family == TW_STR && !keep(l, token->bytes, &token->bytes)))
             return NULL;
         choices[i].name = (const char *)name.data;
-        families |= TW_BIT(json_object_get(value, "$bytes") ? TW_BIN : choices[i].value.family);
+        families |= TW_BIT(json_object_get(value, "$bytes") ? TW_BIN : token->family);
     }
     families &= is_enum ? TW_BIT(TW_INT) | TW_BIT(TW_STR) : ~TW_BIT(TW_EXT);
 
@@ -152,12 +140,10 @@ static const tw_type *read_container(loader *l, tw_kind kind, json_t *members)
 
 static const tw_type *read_ref(loader *l, json_t *name)
 {
-    const char *text = json_is_string(name) ? json_string_value(name) : "";
-    json_t *index = json_object_get(l->indexes, text);
-    if (index)
-        return l->named[json_integer_value(index)];
-    (void)BAD(l, "\"%s\" is not among the types", text);
-    return NULL;
+    const tw_named *entry = tw_names_find(&l->named, tw_json_text(name));
+    if (!entry)
+        (void)BAD(l, "\"%.*s\" is not among the types", TW_SHOW(tw_json_text(name)));
+    return entry ? entry->pointer : NULL;
 }
 
 static bool is_leaf(tw_kind kind)
@@ -198,21 +184,20 @@ static tw_type *declare_record(loader *l, json_t *definition)
     }
     tw_type *record = add_type(l, TW_KIND_RECORD, json_array_size(fields));
     tw_detail *detail = allocate(l, 1, sizeof *detail);
-    if (!record || !detail || !keep_string(l, definition, "tag", "", &record->tag) ||
-        !keep_string(l, definition, "tag_field", "", &record->tag_field))
+    if (!record || !detail)
         return NULL;
-    *detail = (tw_detail){
-        .is_message = flag(definition, "message"),
-        .pickled_by_state = flag(definition, "pickled_by_state"),
-        .pickles_objects = flag(definition, "pickles_objects"),
-        .fields = allocate(l, record->count, sizeof *detail->fields),
-    };
-    record->as_map = flag(definition, "as_map");
     record->user = detail;
-    return detail->fields ? record : NULL;
+    detail->fields = allocate(l, record->count, sizeof *detail->fields);
+    bool ok = detail->fields && keep_string(l, definition, "tag", "", &record->tag) &&
+              keep_string(l, definition, "tag_field", "", &record->tag_field) &&
+              read_flag(l, definition, "as_map", &record->as_map) &&
+              read_flag(l, definition, "message", &detail->is_message) &&
+              read_flag(l, definition, "pickled_by_state", &detail->pickled_by_state) &&
+              read_flag(l, definition, "pickles_objects", &detail->pickles_objects);
+    return ok ? record : NULL;
 }
 
-static bool declare(loader *l, size_t index, const char *name, json_t *definition)
+static bool declare(loader *l, tw_named *entry, json_t *definition)
 {
     tw_schema *schema = l->schema;
     tw_span kind = tw_json_text(json_object_get(definition, "kind")), module;
@@ -223,21 +208,21 @@ static bool declare(loader *l, size_t index, const char *name, json_t *definitio
                             : declare_record(l, definition);
     if (!type || !keep_string(l, definition, "module", NULL, &module))
         return false;
-    if (strncmp(name, (const char *)module.data, module.size) != 0 || name[module.size] != '.')
+    if (!tw_span_starts(entry->name, (const char *)module.data) ||
+        entry->name.data[module.size] != '.')
         return BAD(l, "its name must start with its module");
 
     tw_detail *detail = type->user;
     detail->module_size = module.size;
-    if (!keep(l, tw_span_of(name), &detail->qualified))
+    if (!keep(l, entry->name, &detail->qualified))
         return false;
     type->name = tw_short_name(detail->qualified);
-    l->named[index] = type;
+    entry->pointer = type;
     if (is_enum)
         schema->enums[schema->enum_count++] = type;
     else
         schema->records[schema->record_count++] = type;
-    return json_object_set_new(l->indexes, name, json_integer((json_int_t)index)) == 0 ||
-           TW_NO_MEMORY(l->error);
+    return true;
 }
 
 /* The second pass */
@@ -250,9 +235,8 @@ static bool define_field(loader *l, tw_type *record, size_t index, json_t *json)
         return tw_path_index(&l->path, index);
     field->info.name = (const char *)member->name.data;
     field->info.required = !json_object_get(json, "default");
-    field->computed = flag(json, "computed");
     member->type = read_type(l, json_object_get(json, "type"));
-    return (member->type &&
+    return (member->type && read_flag(l, json, "computed", &field->computed) &&
             keep_string(l, json, "attribute", field->info.name, &field->attribute) &&
             (tw_field_index(record, member->name, 0) == index || BAD(l, "it is declared twice"))) ||
            tw_path_name(&l->path, member->name);
@@ -271,10 +255,9 @@ static bool define_maker(loader *l, const tw_type *record, json_t *json)
     return keep_string(l, json, "function", NULL, &detail->maker);
 }
 
-static bool define(loader *l, size_t index, const char *name, json_t *definition)
+static bool define(loader *l, tw_named *entry, json_t *definition)
 {
-    (void)name;
-    tw_type *type = l->named[index];
+    tw_type *type = entry->pointer;
     for (size_t i = 0; type->kind == TW_KIND_RECORD && i < type->count; i++) {
         if (!define_field(l, type, i, json_array_get(json_object_get(definition, "fields"), i)))
             return false;
@@ -326,10 +309,9 @@ static bool check_fingerprint(loader *l, const tw_type *record, json_t *given)
                record->fingerprint);
 }
 
-static bool complete(loader *l, size_t index, const char *name, json_t *definition)
+static bool complete(loader *l, tw_named *entry, json_t *definition)
 {
-    (void)name;
-    const tw_type *record = l->named[index];
+    const tw_type *record = entry->pointer;
     if (record->kind != TW_KIND_RECORD)
         return true;
     for (size_t i = 0; i < record->count; i++) {
@@ -353,9 +335,9 @@ static bool run_pass(loader *l, pass_fn *pass)
 {
     const char *name;
     json_t *definition;
-    size_t index = 0;
     json_object_foreach (l->definitions, name, definition) {
-        if (!pass(l, index++, name, definition))
+        tw_named *entry = tw_names_add(&l->named, tw_span_of(name));
+        if (!(entry ? pass(l, entry, definition) : TW_NO_MEMORY(l->error)))
             return tw_path_blame(&l->path, tw_span_of(name), false, l->error);
     }
     return true;
@@ -365,7 +347,7 @@ static bool read_head(loader *l, json_t *root)
 {
     json_t *version = json_object_get(root, "format");
     if (!json_is_integer(version))
-        return BAD(l, "this is not a schema file: it has no \"format\"");
+        return BAD(l, "this is not a schema file: it has no whole number as its \"format\"");
     if (json_integer_value(version) != FORMAT_VERSION)
         return TW_FAIL(l->error, TW_ERR_UNSUPPORTED, 0,
                        "the schema has format version %lld, and this tokenwire reads %d",
@@ -424,8 +406,7 @@ static bool read_schema(loader *l, json_t *root)
     schema->any = leaf(l, TW_KIND_ANY);
     schema->records = allocate(l, count, sizeof(tw_type *));
     schema->enums = allocate(l, count, sizeof(tw_type *));
-    l->named = allocate(l, count, sizeof(tw_type *));
-    return schema->any && schema->records && schema->enums && l->named && run_pass(l, declare) &&
+    return schema->any && schema->records && schema->enums && run_pass(l, declare) &&
            run_pass(l, define) && tw_types_seal(&schema->table, l->error) && run_pass(l, complete);
 }
 
@@ -434,12 +415,10 @@ tw_schema *tw_schema_parse(const char *json, size_t size, tw_error *error)
     if (error->status != TW_OK)
         return NULL;
     json_t *root = tw_json_parse((tw_span){(const uint8_t *)json, size}, error);
-    loader l = {.schema = calloc(1, sizeof(tw_schema)),
-                .error = error,
-                .indexes = json_object(),
-                .room = ROOM_FOR_DEFAULTS + size};
+    loader l = {
+        .schema = calloc(1, sizeof(tw_schema)), .error = error, .room = ROOM_FOR_DEFAULTS + size};
     bool ok = root && (l.schema ? read_schema(&l, root) : TW_NO_MEMORY(error));
-    json_decref(l.indexes);
+    tw_names_reset(&l.named);
     json_decref(root);
     if (ok)
         return l.schema;

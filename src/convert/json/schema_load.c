@@ -8,7 +8,6 @@
 #include "message/path.h"
 
 enum {
-    LARGEST_FILE = 64 << 20,
     CHUNK = 64 << 10,
 };
 
@@ -33,37 +32,31 @@ static bool cannot_read(int code, tw_error *error)
                    strerror_r(code, reason, sizeof reason));
 }
 
-static bool read_file(const char *path, tw_writer *w)
+tw_span tw_schema_text(const char *release_or_path, tw_writer *w)
 {
-    FILE *file = fopen(path, "rbe");
-    if (!file)
-        return cannot_read(errno, w->error);
-    size_t got = CHUNK;
-    while (got == CHUNK && tw_reserve(w, CHUNK)) {
-        got = fread(w->pos, 1, CHUNK, file);
-        w->pos += got;
+    for (const tw_builtin *builtin = tw_builtins; builtin->name; builtin++) {
+        if (strcmp(builtin->name, release_or_path) == 0)
+            return builtin->text;
     }
-    if (ferror(file))
+    FILE *file = fopen(release_or_path, "rbe");
+    for (size_t got = CHUNK; file && got == CHUNK && tw_reserve(w, CHUNK); w->pos += got)
+        got = fread(w->pos, 1, CHUNK, file);
+    if (!file || ferror(file))
         cannot_read(errno, w->error);
-    (void)fclose(file);
-    return tw_writer_finish(w);
+    if (file)
+        (void)fclose(file);
+    return tw_writer_finish(w) ? tw_written(w) : (tw_span){0};
 }
 
 tw_schema *tw_schema_load(const char *release_or_path, tw_error *error)
 {
     if (error->status != TW_OK)
         return NULL;
-    for (const tw_builtin *builtin = tw_builtins; builtin->name; builtin++) {
-        if (strcmp(builtin->name, release_or_path) == 0)
-            return tw_schema_parse((const char *)builtin->text.data, builtin->text.size, error);
-    }
-
-    tw_writer text = tw_writer_on_heap(LARGEST_FILE, error);
-    tw_schema *schema = NULL;
-    if (read_file(release_or_path, &text))
-        schema = tw_schema_parse((const char *)text.start, tw_writer_size(&text), error);
+    tw_writer w = tw_writer_on_heap(TW_LARGEST_SCHEMA, error);
+    const tw_span text = tw_schema_text(release_or_path, &w);
+    tw_schema *schema = tw_schema_parse((const char *)text.data, text.size, error);
     if (!schema)
         tw_path_blame(&(tw_path){0}, tw_span_of(release_or_path), false, error);
-    free(text.start);
+    free(w.start);
     return schema;
 }

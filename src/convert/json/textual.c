@@ -246,8 +246,7 @@ static bool draft_uuid(const textual *kind, const char *text, json_t *json, tw_w
     const json_int_t level = json_integer_value(safety);
     if (*text || json_object_size(json) > 1U + json_is_integer(safety) || level < -1 || level > 0)
         return false;
-    tw_write_form(w, TW_FORM_OBJECT, 2);
-    tw_write_str(w, tw_span_of(kind->class_name));
+    tw_write_object(w, tw_span_of(kind->class_name));
     tw_write_length(w, TW_MAP, safety ? 2 : 1);
     tw_write_str(w, tw_span_of("int"));
     tw_write_bigint(w, (tw_span){bytes, sizeof bytes});

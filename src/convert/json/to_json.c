@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/base64.h"
+#include "convert/json/base64.h"
 #include "convert/json/json.h"
 #include "convert/json/textual.h"
 #include "message/view.h"
@@ -19,52 +19,18 @@ typedef struct printer {
 
 static json_t *print_value(printer *p, const tw_type *type, tw_value value);
 
-static json_t *tagged(const char *tag, json_t *content)
+static json_t *tagged(tw_form form, json_t *content)
 {
-    return json_pack("{so}", tag, content);
-}
-
-static json_t *string_of(tw_span text)
-{
-    return json_stringn(text.size ? (const char *)text.data : "", text.size);
-}
-
-/* Each takes `item` in any case, and gives `container`, or drops that too and gives NULL. */
-
-static json_t *append(json_t *container, json_t *item)
-{
-    if (json_array_append_new(container, item) == 0)
-        return container;
-    json_decref(container);
-    return NULL;
-}
-
-static json_t *assign(json_t *container, tw_span key, json_t *item)
-{
-    if (json_object_setn_new(container, (const char *)key.data, key.size, item) == 0)
-        return container;
-    json_decref(container);
-    return NULL;
+    return json_pack("{so}", tw_json_tags[form], content);
 }
 
 /* Scalars */
-
-static json_t *base64_of(tw_span bytes)
-{
-    size_t size = tw_base64_size(bytes.size);
-    char *text = malloc(size + 1);
-    if (text)
-        tw_base64_encode(bytes, text);
-    json_t *json = text ? json_stringn_nocheck(text, size) : NULL;
-    free(text);
-    return json;
-}
 
 /* In hexadecimal, which takes linear time at any size. `bytes` are two's complement. */
 static json_t *big_integer(tw_span bytes)
 {
     static const char digits[] = "0123456789abcdef";
-    size_t size = 2 * bytes.size + sizeof "-0x0";
+    size_t size = 2 * bytes.size + 1;
     char *text = malloc(size);
     if (!text)
         return NULL;
@@ -82,39 +48,27 @@ static json_t *big_integer(tw_span bytes)
         start++;
     json_t *json = json_pack("s+%", negative ? "-0x" : "0x", start, (size_t)(end - start));
     free(text);
-    return tagged("$int", json);
+    return tagged(TW_FORM_BIGINT, json);
 }
 
 static json_t *print_scalar(const tw_type *type, const tw_view *view)
 {
     const tw_token *token = &view->token;
-    switch (view->kind) {
-    case TW_VALUE_BOOL:
-        return json_boolean(token->boolean);
-    case TW_VALUE_INT:
-        if (token->negative || token->u <= INT64_MAX)
-            return json_integer(token->i);
-        uint8_t with_sign[sizeof token->u + 1] = {0};
-        memcpy(with_sign, &token->u, sizeof token->u);
-        return big_integer((tw_span){with_sign, sizeof with_sign});
-    case TW_VALUE_BIGINT:
+    if (view->kind == TW_VALUE_BIGINT)
         return big_integer(token->bytes);
-    case TW_VALUE_FLOAT:
-        if (isfinite(token->real))
-            return json_real(token->real);
+    if (view->kind == TW_VALUE_INT && !token->negative && token->u > INT64_MAX)
+        return big_integer(
+            (tw_span){(const uint8_t *)(const uint64_t[]){token->u, 0}, sizeof token->u + 1});
+    if (view->kind == TW_VALUE_FLOAT && !isfinite(token->real))
         return json_pack("{ss}", "$float",
                          isnan(token->real) ? "nan"
                          : token->real > 0  ? "inf"
                                             : "-inf");
-    case TW_VALUE_STR:
-        return view->form ? tagged("$text", base64_of(token->bytes)) : string_of(token->bytes);
-    case TW_VALUE_BYTES:
-        if (tw_json_has_bytes(type))
-            return base64_of(token->bytes);
-        return tagged(view->form ? "$bytearray" : "$bytes", base64_of(token->bytes));
-    default:
-        return json_null();
-    }
+    if (view->kind != TW_VALUE_BYTES && !view->form)
+        return tw_json_of_token(token);
+    json_t *text = tw_base64_encode(token->bytes);
+    return view->kind == TW_VALUE_BYTES && tw_json_has_bytes(type) ? text
+                                                                   : tagged(view->form, text);
 }
 
 /* Containers */
@@ -129,17 +83,13 @@ static json_t *print_sequence(printer *p, const tw_type *type, const tw_view *vi
 {
     json_t *json = json_array();
     for (tw_cursor c = tw_view_items(view); json && tw_next(&c);) {
-        json = append(json, print_value(p, tw_json_item_type(type, c.index, p->any), c.value));
+        json = tw_json_add(json, print_value(p, tw_json_item_type(type, c.index, p->any), c.value));
         if (!json)
             tw_path_cursor(&p->path, &c);
     }
     if (view->kind == TW_VALUE_LIST || takes_plain_array(type))
         return json;
-    bool is_frozen = view->form == TW_FORM_FROZENSET;
-    return tagged(view->kind == TW_VALUE_TUPLE ? "$tuple"
-                  : is_frozen                  ? "$frozenset"
-                                               : "$set",
-                  json);
+    return tagged(view->kind == TW_VALUE_TUPLE ? TW_FORM_TUPLE : view->form, json);
 }
 
 static bool is_plain_key(tw_value key, bool int_keys)
@@ -154,10 +104,8 @@ static bool is_plain_key(tw_value key, bool int_keys)
 
 static json_t *print_dict(printer *p, const tw_type *type, const tw_view *view)
 {
-    const tw_type *owner = type->owner[TW_MAP];
-    bool declared = owner && owner->kind == TW_KIND_DICT;
-    const tw_type *keys = declared ? owner->members[0].type : p->any;
-    const tw_type *values = declared ? owner->members[1].type : p->any;
+    const tw_type *keys = tw_json_dict_type(type, 0, p->any),
+                  *values = tw_json_dict_type(type, 1, p->any);
     bool int_keys = tw_json_has_int_keys(keys), plain = true;
     for (tw_cursor c = tw_view_items(view); plain && tw_next(&c);)
         plain = is_plain_key(c.key, int_keys);
@@ -169,12 +117,12 @@ static json_t *print_dict(printer *p, const tw_type *type, const tw_view *view)
         char number[24];
         if (plain && int_keys)
             (void)snprintf(number, sizeof number, "%" PRId64, key.i);
-        json = plain ? assign(json, int_keys ? tw_span_of(number) : key.bytes, item)
-                     : append(json, json_pack("[oo]", print_value(p, keys, c.key), item));
+        json = plain ? tw_json_set(json, int_keys ? tw_span_of(number) : key.bytes, item)
+                     : tw_json_add(json, json_pack("[oo]", print_value(p, keys, c.key), item));
         if (!json)
             tw_path_cursor(&p->path, &c);
     }
-    return plain ? json : tagged("$dict", json);
+    return plain ? json : json_pack("{so}", "$dict", json);
 }
 
 static json_t *print_struct(printer *p, const tw_view *view, bool with_type)
@@ -184,12 +132,13 @@ static json_t *print_struct(printer *p, const tw_view *view, bool with_type)
     json_t *json = json_object();
     if (with_type) {
         bool is_unique = tw_schema_record(schema, record->name) == record;
-        json = assign(json, tw_span_of("$type"),
-                      string_of(is_unique ? record->name : tw_detail_of(record)->qualified));
+        json =
+            tw_json_set(json, tw_span_of("$type"),
+                        tw_json_string(is_unique ? record->name : tw_detail_of(record)->qualified));
     }
     for (tw_cursor c = tw_view_items(view); json && tw_next(&c);) {
         const tw_member *field = &record->members[c.index];
-        json = assign(json, field->name, print_value(p, field->type, c.value));
+        json = tw_json_set(json, field->name, print_value(p, field->type, c.value));
         if (!json)
             tw_path_cursor(&p->path, &c);
     }
@@ -200,7 +149,7 @@ static json_t *print_object(printer *p, const tw_type *type, const tw_view *view
 {
     json_t *json = tw_json_of_textual(type, view);
     return json ? json
-                : json_pack("{soso}", "$class", string_of(view->name), "$state",
+                : json_pack("{soso}", "$class", tw_json_string(view->name), "$state",
                             print_value(p, p->any, view->inner));
 }
 
@@ -213,22 +162,20 @@ static TW_NOINLINE json_t *print_buffer(const tw_type *type, const tw_view *view
         const tw_tokens tokens = {buffer.data.data, buffer.shape[0]};
         json_t *ids = json_array();
         for (size_t i = 0; ids && i < tokens.count; i++)
-            ids = append(ids, json_integer(tw_token_at(tokens, i)));
+            ids = tw_json_add(ids, json_integer(tw_token_at(tokens, i)));
         return ids;
     }
-    const char *tag = buffer.kind == TW_BUFFER_ARRAY    ? "$array"
-                      : buffer.kind == TW_BUFFER_TENSOR ? "$tensor"
-                                                        : "$ndarray";
-    json_t *json = tagged(tag, string_of(buffer.dtype));
+    json_t *json = tagged((tw_form)(TW_FORM_ARRAY + (buffer.kind - TW_BUFFER_ARRAY)),
+                          tw_json_string(buffer.dtype));
     if (buffer.kind != TW_BUFFER_ARRAY) {
         json_t *shape = json_array();
         for (size_t i = 0; i < buffer.ndim; i++)
-            shape = append(shape, json_integer((json_int_t)buffer.shape[i]));
-        json = assign(json, tw_span_of("shape"), shape);
+            shape = tw_json_add(shape, json_integer((json_int_t)buffer.shape[i]));
+        json = tw_json_set(json, tw_span_of("shape"), shape);
     }
     if (buffer.device.size > 0)
-        json = assign(json, tw_span_of("device"), string_of(buffer.device));
-    return assign(json, tw_span_of("data"), base64_of(buffer.data));
+        json = tw_json_set(json, tw_span_of("device"), tw_json_string(buffer.device));
+    return tw_json_set(json, tw_span_of("data"), tw_base64_encode(buffer.data));
 }
 
 static json_t *print_value(printer *p, const tw_type *type, tw_value value)

@@ -32,6 +32,7 @@ TEST(a_bad_file_is_refused_with_the_reason)
     static const char *const cases[][2] = {
         {"{}", "not a schema file"},
         {"{'format': 2}", "format version 2"},
+        {RECORD("'message': 'true', 'fields': []"), "t.A: \"message\" must be true or false"},
         {RECORD("'fields': 3"), "t.A: \"fields\" must be an array"},
         {RECORD("'fields': [{'type': 'int'}]"), "t.A[0]: \"name\" must be a string"},
         {RECORD("'fields': [{'name': 'x', 'type': 'long'}]"),

@@ -55,7 +55,7 @@ static file record(uint64_t cap, tw_error *error)
 /* Counts the entries in the first `size` bytes. The spans of the last one do not last. */
 static size_t play(file *f, size_t size, tw_entry *last, tw_error *error)
 {
-    tw_player player = {.file = fmemopen(f->data, size, "rb"), .max_frame = 1 << 20};
+    tw_player player = {.file = fmemopen(f->data, size, "rb"), .max_frame = INT32_MAX};
     if (!player.file)
         abort();
     size_t count = 0;
@@ -124,12 +124,17 @@ TEST(a_damaged_recording_costs_no_more_than_its_size)
 {
     const file whole = record(UINT64_MAX, &(tw_error){0});
     uint64_t seed = 1;
+    int failures = 0;
     for (int round = 0; round < 5000; round++) {
         file f = whole;
         for (int i = 0; i < 3; i++)
             f.data[next_random(&seed) % f.size] = (uint8_t)next_random(&seed);
-        assert_true(play(&f, f.size, &(tw_entry){0}, &(tw_error){0}) <= f.size / 4);
+        tw_error error = {0};
+        const size_t count = play(&f, f.size, &(tw_entry){0}, &error); /* it checks the memory */
+        assert_true(count <= 1 + FRAMES || memcmp(f.data, whole.data, 4) != 0);
+        failures += error.status != TW_OK;
     }
+    assert_in_range(failures, 1000, 4999); /* damage to a time or to data goes unseen */
 }
 
 int main(void)
