@@ -1,45 +1,52 @@
 /* A byte that picks the schema and the rules, then a native frame for each flow of a router. The
  * router splits batches for workers that exist only here. */
-#include "router/router.h"
 #include "schema/schema.h"
+#include "sglang/stage.h"
 #include "support.h"
 
 typedef struct host {
+    tw_host base;
+    tw_socket socket; /* of every peer */
     const tw_schema *schema;
     bool input_is_valid;
 } host;
 
 /* Whatever is made of a frame that a receiver could read, a receiver can read too. */
-static tw_delivery check_frame(void *context, void *socket, tw_span frame, tw_error *error)
+static tw_status check_frame(tw_socket *socket, const tw_frame *sent, int timeout, tw_error *error)
 {
-    (void)socket, (void)error;
-    const host *h = context;
+    (void)timeout, (void)error;
+    const host *h = (host *)((char *)socket - offsetof(host, socket));
+    const tw_span frame = sent->bytes;
     tw_error failure = {0};
     tw_message *message = tw_decode(h->schema, frame.data, frame.size, &failure);
     REQUIRE(message || !h->input_is_valid || failure.status == TW_ERR_LIMIT, failure.message);
     tw_message_free(message);
-    return TW_DELIVERED;
+    return TW_OK;
 }
 
-static void *connect_nowhere(void *context, const char *endpoint, tw_error *error)
+static tw_socket *connect_nowhere(tw_host *context, const char *endpoint, tw_error *error)
 {
     (void)endpoint, (void)error;
-    return context;
+    return &((host *)context)->socket;
 }
 
-static bool refuse(void *context, tw_span frame, tw_span *native, tw_error *error)
+static void disconnect(tw_host *context, tw_socket *socket)
+{
+    (void)context, (void)socket;
+}
+
+static bool refuse(tw_host *context, tw_span frame, tw_span *native, tw_error *error)
 {
     (void)context, (void)frame, (void)native;
     return TW_FAIL(error, TW_ERR_UNSUPPORTED, 0, "it is not native");
 }
 
-static uint64_t stopped_clock(void *context)
+static uint64_t stopped_clock(void)
 {
-    (void)context;
     return 1;
 }
 
-static void check_line(void *context, tw_severity severity, const char *line)
+static void check_line(tw_host *context, tw_severity severity, const char *line)
 {
     (void)context, (void)severity;
     REQUIRE(strlen(line) > 0, "a line of the log says something");
@@ -61,19 +68,19 @@ static const char *const names[] = {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const tw_router_io io = {
-        .send = check_frame,
-        .connect = connect_nowhere,
-        .to_native = refuse,
-        .now = stopped_clock,
-        .log = check_line,
-    };
+    static const tw_transport transport = {.send = check_frame};
     if (size == 0)
         return NOT_FOR_CORPUS;
     const tw_span frame = {data + 1, size - 1};
     const tw_schema *schema = schema_numbered(1 + (data[0] & 1));
     tw_message *message = tw_decode(schema, frame.data, frame.size, &(tw_error){0});
-    host h = {schema, message != NULL};
+    host h = {.socket = {&transport}, .schema = schema, .input_is_valid = message != NULL};
+    h.base = (tw_host){.connect = connect_nowhere,
+                       .disconnect = disconnect,
+                       .to_native = refuse,
+                       .log = check_line,
+                       .now = stopped_clock,
+                       .limits = schema->limits};
     tw_message_free(message);
 
     const tw_type *messages[TW_COUNT(names)];
@@ -82,22 +89,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         messages[count] = tw_schema_find(schema, names[i]);
         count += messages[count] != NULL;
     }
-    const tw_target targets[] = {{&h, .local = true}, {&h, .local = false}};
-    const tw_router_options options = {
-        .io = &io,
-        .host = &h,
+    const tw_target targets[] = {{&h.socket, .local = true}, {&h.socket, .local = false}};
+    const tw_routing_options options = {
+        .host = &h.base,
         .messages = messages,
         .message_count = count,
-        .limits = schema->limits,
         .targets = targets,
         .target_count = TW_COUNT(targets),
         .row_by_row = data[0] & 2,
     };
     tw_error error = {0};
-    tw_router *router = tw_router_create(&options, &error);
-    REQUIRE(router, error.message);
+    tw_routing *routing = tw_routing_create(&options, &error);
+    REQUIRE(routing, error.message);
     for (tw_flow flow = 0; flow < TW_FLOW_COUNT; flow++)
-        tw_router_route(router, flow, frame);
-    tw_router_destroy(router);
+        tw_router_route(&routing->router, flow, frame);
+    tw_routing_destroy(routing);
     return 0;
 }

@@ -7,6 +7,7 @@
 #include <tokenwire/channel.h>
 #include <tokenwire/json.h>
 #include <tokenwire/message.h>
+#include <tokenwire/mooncake.h>
 #include <tokenwire/sampling.h>
 #include <tokenwire/schema.h>
 #include <tokenwire/sglang.h>

@@ -2,6 +2,7 @@
 
 #include "settings.h"
 #include "sglang/subjects_of.h"
+#include "transport/libzmq.h"
 #include "transport/pool.h"
 #include "transport/recorder.h"
 
@@ -40,7 +41,9 @@ static int module_exec(PyObject *module)
               add_type(module, &core_spec, &state->core_type) &&
               add_type(module, &time_stats_codec_spec, &state->state_codec_type) &&
               add_type(module, &recorder_spec, &state->recorder_type) &&
-              add_type(module, &sockets_spec, &state->sockets_type) &&
+              PyModule_AddFunctions(module, libzmq_functions) == 0 &&
+              PyModule_AddFunctions(module, socket_functions) == 0 &&
+              PyModule_AddFunctions(module, key_functions) == 0 &&
               add_type(module, &pool_spec, &state->pool_type) &&
               add_type(module, &attachment_spec, &state->attachment_type) &&
               add_type(module, &lease_spec, &state->lease_type) &&

@@ -15,7 +15,7 @@ typedef struct module_state {
     PyTypeObject *array_type; /* array.array */
     PyTypeObject *binding_type, *core_type, *state_codec_type;
     PyTypeObject *pool_type, *attachment_type, *lease_type, *router_type;
-    PyTypeObject *recorder_type, *sockets_type;
+    PyTypeObject *recorder_type;
     PyObject *str_typecode, *str_frombytes;
     bool collector_paused; /* by a decode in some thread */
 } module_state;
@@ -24,7 +24,7 @@ void resume_collector(module_state *state);
 
 extern PyType_Spec binding_spec, core_spec, time_stats_codec_spec;
 extern PyType_Spec pool_spec, attachment_spec, lease_spec, router_spec;
-extern PyType_Spec recorder_spec, sockets_spec;
+extern PyType_Spec recorder_spec;
 
 /* Function pointers go into CPython's tables under other types. */
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))

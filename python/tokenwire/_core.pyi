@@ -115,15 +115,22 @@ class TimeStatsCodec:
 
     def loads(self, state: bytes, /) -> Any | None: ...
 
-@final
-class Sockets:
-    """Calls that never wait, on a pyzmq socket's `underlying`, in the libzmq that `path` loaded."""
+def use_libzmq(path: str, /) -> bool:
+    """Find libzmq through pyzmq's loaded module. Without it, what takes a handle raises OSError.
 
-    def __new__(cls, path: str, /) -> Sockets: ...
-    def receive(self, handle: int, /) -> bytes | Literal[False] | None:
-        """A frame; False if none is waiting; None after any other error."""
+    A handle is a pyzmq socket's `underlying`.
+    """
 
-    def send(self, handle: int, frame: bytes, /) -> bool: ...
+def try_receive(handle: int, /) -> bytes | Literal[False] | None:
+    """A frame; False if none is waiting; None after any other error."""
+
+def try_send(handle: int, frame: bytes, /) -> bool: ...
+def checked_key_folder() -> bytes:
+    """The folder of TOKENWIRE_CURVE, with which a program can reach itself. Or ValueError."""
+
+def set_keys(handle: int, binds: bool, folder: bytes, /) -> None: ...
+def serve_zap(handle: int, folder: bytes, judge: Callable[[bytes, bytes, int], bool], /) -> None:
+    """Until the context ends. `judge` gets the domain, the address and the folder's verdict."""
 
 @final
 class Recorder:
@@ -155,35 +162,38 @@ class _RouterHost(Protocol):
     """What a router asks of Python, which is never for a well-formed frame to a known peer."""
 
     def connect(self, endpoint: str, /) -> int: ...
+    def disconnect(self, handle: int, /) -> None: ...
     def to_native(self, frame: bytes, /) -> bytes: ...
     def log(self, level: int, message: str, /) -> None: ...
 
 @final
 class Router:
-    """See src/router/router.h. A socket is the address of one that `libzmq` made, or 0."""
+    """See src/sglang/routing.h. A socket is a handle, or 0."""
 
     def __new__(
         cls,
         host: _RouterHost,
-        libzmq: str,
         core: CodecCore,
         messages: tuple[Binding, ...],
         inputs: tuple[int, ...],
         targets: tuple[tuple[int, bool], ...],
+        way_back: int,
+        timeout: float,
         *,
         method: str = ...,
         launched: int = ...,
         control_step: int = ...,
         elastic: bool = ...,
         loads_path: str | None = ...,
-        abort_socket: int = ...,
         relayed: Buffer = ...,
         row_by_row: bool = ...,
     ) -> Router: ...
     def run(self, milliseconds: int, /) -> None: ...
     def route_output(self, frame: bytes, /) -> None: ...
     def counters(self) -> tuple[int, ...]:
-        """The totals of a `tw_router_counters`, in its order."""
+        """The totals of a `tw_counters`, in its order."""
+
+    def holds_frames(self) -> bool: ...
 
 def after_fork() -> None: ...
 def copy_pooled(frame: bytes, /) -> bytes: ...

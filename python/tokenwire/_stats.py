@@ -12,11 +12,13 @@ from typing import Any
 ENCODED, ENCODED_BYTES, ENCODE_NS, DECODED, DECODED_BYTES, DECODE_NS = range(6)
 PICKLES, DROPPED, FAILED = range(6, 9)
 
-_FILE = struct.Struct("9Q Q 16s 160s")  # the counters, the pid, the mode and the title
+_FILE = struct.Struct("10Q Q 16s 160s")  # the counters, the pid, the mode and the title
 
 
 @dataclasses.dataclass(frozen=True)
-class ProcessStats:
+class Counts:
+    """In the order of src/base/counters.h."""
+
     encoded: int
     encoded_bytes: int
     encode_ns: int
@@ -26,6 +28,11 @@ class ProcessStats:
     pickles: int
     dropped: int
     failed: int
+    unrouted: int
+
+
+@dataclasses.dataclass(frozen=True)
+class ProcessStats(Counts):
     pid: int
     mode: str
     title: str
@@ -68,7 +75,7 @@ class Counters:
         title = Path("/proc/self/cmdline").read_bytes().replace(b"\0", b" ").strip()
         path = Path(self._folder, f"{os.getpid()}.new")
         with path.open("w+b", buffering=0) as file:
-            file.write(_FILE.pack(*[0] * 9, os.getpid(), self._mode.encode(), title))
+            file.write(_FILE.pack(*[0] * 10, os.getpid(), self._mode.encode(), title))
             path.rename(path.with_suffix(".counters"))
             return mmap.mmap(file.fileno(), _FILE.size)
 

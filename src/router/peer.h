@@ -1,69 +1,84 @@
-/* The sending side of a router: its peers, and the frames that wait for those not connected.
+/* The sending side of a router: its peers, and the frames that wait for those that are absent.
  *
- * A bound socket without a peer blocks its sender. Here the frame is held instead, in order, so
- * that one absent peer does not stop the traffic of the others. */
+ * A target is a peer that the router is given. A worker is one that a frame names: workers come and
+ * go, and take turns with a limited number of sockets.
+ *
+ * Frames for an absent peer are held, in order, so that it does not stop the traffic of the others.
+ * They are given up once the host's patience is out, or too many bytes are held. */
 #ifndef TW_ROUTER_PEER_H
 #define TW_ROUTER_PEER_H
 
+#include "base/counters.h"
 #include "base/names.h"
-#include "router/router.h"
+#include "router/log.h"
 #include "shm/pooled.h"
 
-typedef struct tw_held_frame {
-    struct tw_held_frame *next;
-    size_t size;
-    uint8_t data[]; /* as the peer will get it */
-} tw_held_frame;
+typedef struct tw_target {
+    tw_socket *socket;
+    bool local; /* its peer is on this machine, and so can claim pooled buffers */
+} tw_target;
 
-typedef struct tw_outlet {
-    tw_target target;
-    struct tw_outlet *next;
-    tw_held_frame *first_held, *last_held;
-    size_t held_size; /* in bytes, which the frame limit bounds */
-    bool registered;  /* a tokenizer worker that hears of each pause */
-    size_t *rows;     /* its share of the batch that is being split */
-    size_t row_count;
-} tw_outlet;
+typedef struct tw_peer {
+    tw_target target; /* a worker may have no socket */
+    struct tw_held_frame *first_held, *last_held;
+    size_t held_bytes;
+    size_t unread_bytes; /* in its socket, when last checked */
+    uint64_t progressed; /* when it last read something, or had nothing to read */
+    uint64_t connected;  /* when its socket was opened */
+    bool is_worker;
+    bool warned, given_up; /* since it was last there. Nothing is held for one that is given up */
+    bool is_closed;        /* by a router that is stopping: it is sent nothing more */
 
-/* With the first three set and the rest zeroed, it is empty and ready. */
-typedef struct tw_outlets {
-    const tw_router_io *io;
-    void *host;
-    tw_limits limits;
+    /* For the stage. */
+    bool registered;
+    size_t *rows, row_count;
 
-    tw_outlet *first;
-    tw_names by_endpoint;
+    char name[]; /* a worker's endpoint */
+} tw_peer;
+
+/* Told of each frame that goes no further. `peer` is whom it was for, or NULL. It may send. */
+typedef void tw_lost_fn(void *user, const tw_peer *peer, tw_span frame, const char *reason);
+
+/* With the first four set and the rest zeroed, it is empty and ready. */
+typedef struct tw_peers {
+    tw_host *host;
+    tw_log log;
+    tw_lost_fn *lost;
+    void *user;
+
+    tw_counters counters;
+    const tw_frame *received; /* the one in hand, which can be sent on without a copy */
     tw_senders senders;
-    size_t held; /* frames, in all */
-    tw_router_counters counters;
-} tw_outlets;
 
-void tw_outlets_log(tw_outlets *all, tw_severity severity, const char *format, ...) TW_PRINTF(3, 4);
+    tw_peer **all;
+    size_t count, capacity;
+    tw_names by_endpoint;
+    size_t held_bytes, unread_bytes;
+    size_t worker_sockets, next_turn;
+    uint64_t due; /* when to tend them next */
+} tw_peers;
 
-/* Logs and counts a frame that goes no further, and gives back its pooled buffers. */
-void tw_outlets_drop(tw_outlets *all, tw_span frame, const char *reason);
+/* `name` is for the log. NULL if out of memory. */
+tw_peer *tw_peers_add(tw_peers *peers, tw_target target, const char *name);
 
-/* NULL if out of memory. */
-tw_outlet *tw_outlets_add(tw_outlets *all, tw_target target);
+/* The worker at an endpoint, or NULL with the reason. It lasts until they are next tended. */
+tw_peer *tw_peers_reach(tw_peers *peers, tw_span endpoint, tw_error *error);
 
-/* The outlet to a tokenizer worker, which is connected at its first use. */
-tw_outlet *tw_outlets_reach(tw_outlets *all, tw_span endpoint, tw_error *error);
+/* Sends a native frame, or holds it if it `may_wait`. An absent peer that it may not wait for is
+ * TW_ERR_TIMEOUT. */
+bool tw_peer_send(tw_peers *peers, tw_peer *peer, tw_span frame, bool may_wait, tw_error *error);
 
-/* Sends now, holds for later, or drops: the caller is done with the frame. */
-void tw_outlet_send(tw_outlets *all, tw_outlet *outlet, tw_span frame);
+/* Logs, counts and reports a frame that goes no further, and gives back its pooled buffers. */
+void tw_peers_drop(tw_peers *peers, const tw_peer *peer, tw_span frame, const char *reason);
 
-/* For a peer that may never come back. False, and nothing is held, unless it is connected. */
-bool tw_outlet_offer(tw_outlets *all, tw_outlet *outlet, tw_span frame);
+/* Drops what is held for a peer, unless it can be sent now. */
+void tw_peer_give_up(tw_peers *peers, tw_peer *peer, const char *reason);
 
-/* Takes the oldest frame that is held for a peer, or NULL. The caller frees it. */
-tw_held_frame *tw_outlet_take_held(tw_outlets *all, tw_outlet *outlet);
+/* Sends what is held to those that have come, gives up on those that are late, and forgets the
+ * workers that have gone. While the router `is_stopping`, one that does not read is late too. */
+void tw_peers_tend(tw_peers *peers, uint64_t now, bool is_stopping);
 
-/* Sends what is held to the peers that have connected since. */
-void tw_outlets_retry(tw_outlets *all);
-
-/* Drops all that is held. */
-void tw_outlets_give_up(tw_outlets *all);
-
-void tw_outlets_reset(tw_outlets *all);
+/* Drops what is held, without a report. */
+void tw_peers_reset(tw_peers *peers);
 
 #endif

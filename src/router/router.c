@@ -1,161 +1,157 @@
 #include "router/router.h"
 
-#include <stdlib.h>
-
-#include "router/routed_frame.h"
+#include "base/clock.h"
 
 enum {
-    NS_PER_MS = 1000 * 1000,
     BURST = 64,    /* frames from one input before the next has its turn */
-    RETRY_MS = 10, /* between offers to a peer that is not connected */
     QUIET_MS = 50, /* without input, after which none is thought to be on its way */
-    LATE_PEER_MS = 1000,
+    DRAIN_MS = 5,  /* between looks at what the peers have read */
 };
 
-static bool add_targets(tw_router *router, const tw_router_options *options)
+void tw_router_init(tw_router *router, tw_host *host, tw_stage stage,
+                    tw_socket *const inputs[TW_MAX_AWAITED])
 {
-    size_t count = options->target_count;
-    router->targets = (tw_outlet **)tw_arena_alloc(&router->arena, count, sizeof *router->targets);
-    router->marks = tw_arena_alloc(&router->arena, count, sizeof *router->marks);
-    tw_rank *ranks = tw_arena_alloc(&router->arena, count, sizeof *ranks);
-    if (!router->targets || !router->marks || !ranks)
-        return false;
-    tw_balancer_init(&router->balancer, router->protocol.release, options->balancing, ranks, count);
-
-    for (size_t i = 0; i < count; i++) {
-        router->targets[i] = tw_outlets_add(&router->outlets, options->targets[i]);
-        if (!router->targets[i])
-            return false;
-    }
-    if (options->abort_socket)
-        router->abort_outlet =
-            tw_outlets_add(&router->outlets, (tw_target){.socket = options->abort_socket});
-    return !options->abort_socket || router->abort_outlet;
+    router->stage = stage;
+    memcpy((void *)router->inputs, (const void *)inputs, sizeof router->inputs);
+    router->peers =
+        (tw_peers){.host = host, .log = {host}, .lost = stage.lost, .user = stage.state};
 }
 
-static bool check_targets(const tw_router_options *options, tw_error *error)
+void tw_router_reset(tw_router *router)
 {
-    for (tw_flow flow = 0; flow < TW_FLOW_COUNT; flow++) {
-        if (options->inputs[flow] && flow != TW_FLOW_OUTPUTS && options->target_count == 0)
-            return TW_FAIL(error, TW_ERR_MALFORMED, 0, "this router needs a target to send to");
+    tw_log_turn(&router->peers.log, UINT64_MAX);
+    tw_peers_reset(&router->peers);
+}
+
+static bool opens_with_header(tw_span frame)
+{
+    tw_error ignored;
+    tw_error_clear(&ignored);
+    tw_reader r = tw_reader_of(frame, &ignored);
+    tw_token token;
+    return tw_read(&r, &token) && token.family == TW_ARRAY && tw_at_form(&r, token.count) &&
+           *r.pos == TW_MP_FIXEXT8;
+}
+
+static bool make_native(tw_host *host, tw_span *frame, tw_error *error)
+{
+    if (frame->size > host->limits.max_frame)
+        return TW_FAIL(error, TW_ERR_LIMIT, 0, "it is over the limit of %zu bytes",
+                       host->limits.max_frame);
+    if (frame->size == 0)
+        return TW_FAIL(error, TW_ERR_TRUNCATED, 0, "it is empty");
+    return opens_with_header(*frame) || host->to_native(host, *frame, frame, error);
+}
+
+void tw_router_route(tw_router *router, size_t input, tw_span frame)
+{
+    tw_error error;
+    tw_error_clear(&error);
+    if (make_native(router->peers.host, &frame, &error))
+        router->stage.route(router->stage.state, input, frame);
+    else
+        tw_peers_drop(&router->peers, NULL, frame, error.message);
+}
+
+void tw_router_tend(tw_router *router)
+{
+    const uint64_t now = router->peers.host->now();
+    if (now >= router->peers.due)
+        tw_peers_tend(&router->peers, now, false);
+}
+
+/* Routes some of what has arrived at an input. False if that was all of it. */
+static bool route_arrivals(tw_router *router, size_t index, tw_error *error)
+{
+    tw_peers *peers = &router->peers;
+    tw_socket *input = router->inputs[index];
+    for (size_t count = 0; count < BURST; count++) {
+        tw_frame frame;
+        frame.owner = NULL;
+        tw_status status = input->transport->receive(input, &frame, TW_NO_WAIT, error);
+        if (status != TW_OK)
+            return status == TW_ERR_INTERRUPTED;
+        const uint64_t start = peers->host->now();
+        peers->counters.decoded++;
+        peers->counters.decoded_bytes += frame.bytes.size;
+        peers->received = &frame;
+        tw_router_route(router, index, frame.bytes);
+        peers->received = NULL;
+        tw_frame_release(&frame);
+        peers->counters.decode_ns += peers->host->now() - start;
+        if (peers->due == 0)
+            break;
     }
     return true;
 }
 
-tw_router *tw_router_create(const tw_router_options *options, tw_error *error)
+static tw_status wait_for_input(tw_router *router, uint64_t nanoseconds, tw_error *error)
 {
-    tw_router *router = calloc(1, sizeof *router);
-    if (router) {
-        router->options = *options;
-        router->outlets =
-            (tw_outlets){.io = options->io, .host = options->host, .limits = options->limits};
-        tw_crc32_init(&router->crc32);
-        if (check_targets(options, error) &&
-            tw_protocol_init(&router->protocol, options->messages, options->message_count, error) &&
-            add_targets(router, options))
-            return router;
-    }
-    tw_error_set(error, TW_ERR_MEMORY, 0, "no memory for a router"); /* if for no other reason */
-    tw_router_destroy(router);
-    return NULL;
-}
-
-void tw_router_destroy(tw_router *router)
-{
-    if (!router)
-        return;
-    tw_outlets_reset(&router->outlets);
-    tw_early_aborts_reset(&router->early_aborts);
-    tw_protocol_reset(&router->protocol);
-    tw_arena_reset(&router->arena);
-    free(router);
-}
-
-const tw_router_counters *tw_router_count(const tw_router *router)
-{
-    return &router->outlets.counters;
-}
-
-void tw_router_route(tw_router *router, tw_flow flow, tw_span frame)
-{
-    static bool (*const flows[TW_FLOW_COUNT])(tw_passage *) = {
-        [TW_FLOW_DP] = tw_route_dp,
-        [TW_FLOW_REQUESTS] = tw_route_requests,
-        [TW_FLOW_OUTPUTS] = tw_route_outputs,
-        [TW_FLOW_DETOKENIZERS] = tw_route_detokenizers,
-    };
-    tw_passage p;
-    if (!tw_passage_open(&p, router, frame) || !flows[flow](&p))
-        tw_outlets_drop(&router->outlets, p.frame, p.error.message);
-    tw_passage_close(&p);
-}
-
-/* Routes some of what has arrived. False if that was all of it. */
-static bool route_arrivals(tw_router *router)
-{
-    const tw_router_options *options = &router->options;
-    tw_router_counters *counters = &router->outlets.counters;
-    tw_outlets_retry(&router->outlets);
-
-    bool more = false;
-    for (tw_flow flow = 0; flow < TW_FLOW_COUNT; flow++) {
-        void *input = options->inputs[flow];
-        size_t count = 0;
-        for (tw_span frame;
-             input && count < BURST && options->io->receive(options->host, input, &frame);
-             count++) {
-            uint64_t start = tw_router_now(router);
-            counters->received++;
-            counters->received_bytes += frame.size;
-            tw_router_route(router, flow, frame);
-            counters->busy_ns += tw_router_now(router) - start;
-        }
-        more |= count == BURST;
-    }
-    return more;
-}
-
-static uint64_t time_after(const tw_router *router, int milliseconds)
-{
-    return tw_router_now(router) + (uint64_t)milliseconds * NS_PER_MS;
-}
-
-static bool wait_for_input(tw_router *router, uint64_t nanoseconds)
-{
-    void *inputs[TW_FLOW_COUNT];
+    tw_socket *inputs[TW_MAX_AWAITED];
     size_t count = 0;
-    for (tw_flow flow = 0; flow < TW_FLOW_COUNT; flow++) {
-        if (router->options.inputs[flow])
-            inputs[count++] = router->options.inputs[flow];
+    for (size_t i = 0; i < TW_MAX_AWAITED; i++) {
+        if (router->inputs[i])
+            inputs[count++] = router->inputs[i];
     }
-    int milliseconds = (int)((nanoseconds + NS_PER_MS - 1) / NS_PER_MS);
-    if (router->outlets.held > 0 && milliseconds > RETRY_MS)
-        milliseconds = RETRY_MS;
-    return router->options.io->wait(router->options.host, inputs, count, milliseconds);
+    if (count == 0) {
+        router->peers.host->sleep(nanoseconds);
+        return TW_ERR_TIMEOUT;
+    }
+    return inputs[0]->transport->wait(inputs, count, (int)((nanoseconds + TW_MS - 1) / TW_MS),
+                                      error);
 }
 
-bool tw_router_run(tw_router *router, int milliseconds)
+/* Returns whether more had arrived when the time was up. */
+static bool run(tw_router *router, int milliseconds, tw_error *error)
 {
-    for (uint64_t deadline = time_after(router, milliseconds);;) {
-        bool more = route_arrivals(router);
-        uint64_t now = tw_router_now(router);
-        if (now >= deadline)
-            return true;
-        if (!more && !wait_for_input(router, deadline - now))
-            return false;
+    tw_peers *peers = &router->peers;
+    uint64_t now = peers->host->now();
+    for (const uint64_t deadline = now + (uint64_t)milliseconds * TW_MS;;) {
+        if (now >= peers->due)
+            tw_peers_tend(peers, now, false);
+        bool more = false;
+        for (size_t i = 0; i < TW_MAX_AWAITED; i++)
+            more |= router->inputs[i] && route_arrivals(router, i, error);
+        now = peers->host->now();
+        if (now >= deadline || error->status != TW_OK)
+            return more;
+        const uint64_t until =
+            peers->held_bytes > 0 && peers->due < deadline ? peers->due : deadline;
+        if (more || until <= now)
+            continue;
+        const tw_status status = wait_for_input(router, until - now, error);
+        if (status != TW_OK && status != TW_ERR_TIMEOUT)
+            return status == TW_ERR_INTERRUPTED;
+        if (status == TW_ERR_TIMEOUT)
+            now = peers->host->now();
     }
 }
 
-void tw_router_flush(tw_router *router, int milliseconds)
+bool tw_router_run(tw_router *router, int milliseconds, tw_error *error)
 {
-    const tw_router_counters *counters = &router->outlets.counters;
-    uint64_t deadline = time_after(router, milliseconds);
-    for (bool quiet = false; !quiet && tw_router_now(router) < deadline;) {
-        uint64_t received = counters->received;
-        quiet = tw_router_run(router, QUIET_MS) && counters->received == received;
+    (void)run(router, milliseconds, error);
+    return error->status == TW_OK;
+}
+
+bool tw_router_flush(tw_router *router, tw_error *error)
+{
+    tw_peers *peers = &router->peers;
+    tw_host *host = peers->host;
+    /* Steady traffic is never quiet, so in the end an empty queue is enough. */
+    const uint64_t deadline = host->now() + host->patience;
+    for (bool more = true; more && error->status == TW_OK;) {
+        const uint64_t received = peers->counters.decoded;
+        more = run(router, QUIET_MS, error) ||
+               (peers->counters.decoded > received && host->now() < deadline);
     }
-    deadline = time_after(router, LATE_PEER_MS);
-    while (router->outlets.held > 0 && tw_router_now(router) < deadline)
-        tw_router_run(router, RETRY_MS);
-    tw_outlets_give_up(&router->outlets);
+    /* Twice, since a transport's own thread may have had a last few bytes in hand. */
+    for (unsigned clear = 0; clear < 2;) {
+        const uint64_t sent = peers->counters.encoded;
+        tw_peers_tend(peers, host->now(), true);
+        const bool is_clear =
+            peers->held_bytes == 0 && peers->unread_bytes == 0 && peers->counters.encoded == sent;
+        clear = is_clear ? clear + 1 : 0;
+        host->sleep(DRAIN_MS * TW_MS);
+    }
+    return error->status == TW_OK;
 }

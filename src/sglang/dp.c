@@ -1,55 +1,29 @@
 /* The data-parallel controller: requests go to one rank each, and control messages to many. */
-#include <stdlib.h>
-
-#include "router/routed_frame.h"
+#include "base/clock.h"
 #include "sglang/loads.h"
+#include "sglang/routed_frame.h"
 
 /* A snapshot wipes out the estimates that keep a burst from landing on one rank. */
-#define LOADS_INTERVAL_NS ((uint64_t)20 * 1000 * 1000)
+#define LOADS_INTERVAL_NS (20 * TW_MS)
 
 #define HEALTH_CHECK_PREFIX "HEALTH_CHECK"
 
-static void refresh_loads(tw_router *router)
+static void refresh_loads(tw_routing *routing)
 {
-    if (!router->options.loads_path || !tw_balancer_uses_loads(&router->balancer))
+    if (!routing->options.loads_path || !tw_balancer_uses_loads(&routing->balancer))
         return;
-    uint64_t now = tw_router_now(router);
-    if (now < router->loads_due)
+    uint64_t now = routing->options.host->now();
+    if (now < routing->loads_due)
         return;
     tw_error error = {0};
-    if (tw_loads_read(router->options.loads_path, &router->balancer, &error) || error.status)
-        router->loads_due = now + LOADS_INTERVAL_NS;
-    if (error.status && !router->loads_refused)
-        tw_outlets_log(&router->outlets, TW_SEVERITY_WARNING, "%s", error.message);
-    router->loads_refused = error.status != TW_OK;
+    if (tw_loads_read(routing->options.loads_path, &routing->balancer, &error) || error.status)
+        routing->loads_due = now + LOADS_INTERVAL_NS;
+    if (error.status && !routing->loads_refused)
+        tw_log_line(&routing->router.peers.log, TW_SEVERITY_WARNING, "%s", error.message);
+    routing->loads_refused = error.status != TW_OK;
 }
 
 /* Requests */
-
-/* Tells the client, who would otherwise wait for ever. */
-static void refuse(tw_router *router, const tw_envelope *request, const char *reason)
-{
-    const tw_span texts[TW_LABEL_COUNT] = {
-        [TW_LABEL_RID] = tw_envelope_text(request, TW_LABEL_RID),
-        [TW_LABEL_ROUTE] = tw_envelope_text(request, TW_LABEL_ROUTE),
-        [TW_LABEL_REASON] = tw_span_of(reason),
-    };
-    tw_note_unrouted(router, request->meaning, texts[TW_LABEL_RID], reason);
-    if (request->flags & TW_FLAG_POOLED)
-        tw_release_slots_in(&router->outlets.senders, request->fields);
-
-    const tw_meaning *abort = router->protocol.by_role[TW_ROLE_ABORT];
-    if (!abort || texts[TW_LABEL_RID].size == 0) /* an empty id would match every request */
-        return;
-    tw_error error = {0};
-    tw_outlet *back = router->abort_outlet;
-    if (!back)
-        back = tw_outlets_reach(&router->outlets, texts[TW_LABEL_ROUTE], &error);
-    tw_writer w = tw_writer_on_heap(router->options.limits.max_frame, &error);
-    if (back && tw_compose(abort, texts, TW_LABEL_NONE, &w))
-        tw_outlet_send(&router->outlets, back, (tw_span){w.start, tw_writer_size(&w)});
-    free(w.start);
-}
 
 static bool not_an_integer(tw_label label, tw_error *error)
 {
@@ -76,165 +50,129 @@ static bool describe(const tw_balancer *b, const tw_envelope *request, tw_dispat
     return true;
 }
 
-static void dispatch(tw_router *router, const tw_envelope *request, tw_span frame)
+static void dispatch(tw_routed_frame *f, const tw_envelope *request, tw_span frame)
 {
+    tw_balancer *balancer = &f->routing->balancer;
     tw_error reason;
     tw_error_clear(&reason);
     tw_dispatch d;
     size_t rank;
-    if (describe(&router->balancer, request, &d, &reason) &&
-        tw_balancer_choose(&router->balancer, &d, &rank, &reason)) {
-        /* Most rules take no notice of a rank being down, and it may still be listening. */
-        if (router->balancer.ranks[rank].up)
-            tw_outlet_send(&router->outlets, router->targets[rank], frame);
-        else if (!tw_outlet_offer(&router->outlets, router->targets[rank], frame))
-            tw_error_set(&reason, TW_ERR_SYSTEM, 0, "data-parallel rank %zu is down", rank);
-    }
-    if (reason.status != TW_OK)
-        refuse(router, request, reason.message);
-}
-
-static bool dispatch_batch(tw_passage *p)
-{
-    tw_requests requests;
-    tw_envelope request;
-    if (!tw_requests_open(&requests, &p->envelope, &p->error))
-        return false;
-    /* All or nothing: dropping the frame takes back the pooled buffers of every item. */
-    for (tw_requests check = requests; check.left > 0;) {
-        if (!tw_requests_next(&check, &p->router->protocol, &request))
-            return false;
-    }
-    while (requests.left > 0) {
-        if (!tw_requests_next(&requests, &p->router->protocol, &request))
-            return false;
-        if (tw_envelope_write(&request, tw_passage_redraft(p))) {
-            dispatch(p->router, &request, tw_passage_draft(p));
-        } else {
-            refuse(p->router, &request, p->error.message);
-            tw_error_clear(&p->error);
-        }
-    }
-    return true;
+    /* Most rules take no notice of a rank being down, and it may still be listening. */
+    if (!describe(balancer, request, &d, &reason) ||
+        !tw_balancer_choose(balancer, &d, &rank, &reason) ||
+        !tw_peer_send(f->peers, f->routing->targets[rank], frame, balancer->ranks[rank].up,
+                      &reason))
+        tw_routed_refuse(f, request, reason.message);
 }
 
 /* Control */
 
-static void send_to_marked(tw_passage *p)
+static void send_to_marked(tw_routed_frame *f)
 {
-    tw_router *router = p->router;
-    for (size_t i = 0; i < router->balancer.count; i++) {
-        const tw_rank *rank = &router->balancer.ranks[i];
-        if (router->marks[i] && rank->up && !rank->draining)
-            tw_outlet_send(&router->outlets, router->targets[i], p->frame);
-        else if (router->marks[i])
-            tw_outlet_offer(&router->outlets, router->targets[i], p->frame);
+    tw_routing *routing = f->routing;
+    for (size_t i = 0; i < routing->balancer.count; i++) {
+        const tw_rank *rank = &routing->balancer.ranks[i];
+        if (routing->marks[i] && rank->up && !rank->draining)
+            tw_routed_send(f, routing->targets[i], f->frame);
+        else if (routing->marks[i])
+            (void)tw_peer_send(f->peers, routing->targets[i], f->frame, false, &(tw_error){0});
     }
 }
 
-static void send_control(tw_passage *p)
+static void send_control(tw_routed_frame *f)
 {
-    tw_balancer_control_ranks(&p->router->balancer, p->router->marks);
-    send_to_marked(p);
+    tw_balancer_control_ranks(&f->routing->balancer, f->routing->marks);
+    send_to_marked(f);
 }
 
-static void send_to_every_rank(tw_passage *p)
+static void send_to_every_rank(tw_routed_frame *f)
 {
-    for (size_t i = 0; i < p->router->balancer.count; i++)
-        p->router->marks[i] = p->router->balancer.ranks[i].up;
-    send_to_marked(p);
+    for (size_t i = 0; i < f->routing->balancer.count; i++)
+        f->routing->marks[i] = f->routing->balancer.ranks[i].up;
+    send_to_marked(f);
 }
 
 /* What waits for a rank that has gone down would wait for ever. */
-static void refuse_held(tw_router *router)
+static void refuse_held(tw_routing *routing)
 {
-    tw_outlets_retry(&router->outlets);
-    for (size_t i = 0; i < router->balancer.count; i++) {
-        while (!router->balancer.ranks[i].up && router->targets[i]->first_held) {
-            tw_held_frame *held = tw_outlet_take_held(&router->outlets, router->targets[i]);
-            tw_passage p;
-            if (tw_passage_open(&p, router, (tw_span){held->data, held->size}) &&
-                p.envelope.meaning->role == TW_ROLE_REQUEST && tw_passage_read(&p))
-                refuse(router, &p.envelope, "its data-parallel rank went down");
-            else
-                tw_outlets_drop(&router->outlets, p.frame, "its data-parallel rank went down");
-            tw_passage_close(&p);
-            free(held);
-        }
+    for (size_t i = 0; i < routing->balancer.count; i++) {
+        if (!routing->balancer.ranks[i].up)
+            tw_peer_give_up(&routing->router.peers, routing->targets[i],
+                            "its data-parallel rank went down");
     }
 }
 
-static bool update_status(tw_passage *p)
+static bool update_status(tw_routed_frame *f)
 {
-    tw_router *router = p->router;
-    if (!tw_envelope_flags(&p->envelope, TW_LABEL_STATUS, router->marks, router->balancer.count))
-        return TW_FAIL(&p->error, TW_ERR_MALFORMED, 0, "%s.status must be a list of %zu flags",
-                       p->envelope.meaning->name, router->balancer.count);
-    tw_balancer_report_status(&router->balancer, router->marks);
-    refuse_held(router);
+    tw_routing *routing = f->routing;
+    if (!tw_envelope_flags(&f->envelope, TW_LABEL_STATUS, routing->marks, routing->balancer.count))
+        return TW_FAIL(&f->error, TW_ERR_MALFORMED, 0, "%s.status must be a list of %zu flags",
+                       f->envelope.meaning->name, routing->balancer.count);
+    tw_balancer_report_status(&routing->balancer, routing->marks);
+    refuse_held(routing);
     return true;
 }
 
-static bool read_int(tw_passage *p, tw_label label, int64_t *value)
+static bool read_int(tw_routed_frame *f, tw_label label, int64_t *value)
 {
-    return tw_envelope_int(&p->envelope, label, value) || not_an_integer(label, &p->error);
+    return tw_envelope_int(&f->envelope, label, value) || not_an_integer(label, &f->error);
 }
 
-static bool start_scaling(tw_passage *p)
+static bool start_scaling(tw_routed_frame *f)
 {
     int64_t size;
-    send_control(p);
-    if (!read_int(p, TW_LABEL_NEW_SIZE, &size))
+    if (!read_int(f, TW_LABEL_NEW_SIZE, &size))
         return false;
-    tw_balancer_drain(&p->router->balancer, size);
+    send_control(f);
+    tw_balancer_drain(&f->routing->balancer, size);
     return true;
 }
 
-static bool finish_scaling(tw_passage *p)
+static bool finish_scaling(tw_routed_frame *f)
 {
     int64_t first, count;
-    tw_span direction = tw_envelope_text(&p->envelope, TW_LABEL_DIRECTION);
+    tw_span direction = tw_envelope_text(&f->envelope, TW_LABEL_DIRECTION);
     bool joined = !tw_span_is(direction, "shrink");
-    if (!read_int(p, TW_LABEL_SLOT_OFFSET, &first) || !read_int(p, TW_LABEL_SLOT_COUNT, &count) ||
-        !tw_balancer_scale(&p->router->balancer, first, count, joined, &p->error))
+    if (!read_int(f, TW_LABEL_SLOT_OFFSET, &first) || !read_int(f, TW_LABEL_SLOT_COUNT, &count) ||
+        !tw_balancer_scale(&f->routing->balancer, first, count, joined, &f->error))
         return false;
-    refuse_held(p->router);
+    refuse_held(f->routing);
     return true;
 }
 
-bool tw_route_dp(tw_passage *p)
+bool tw_route_dp(tw_routed_frame *f)
 {
-    tw_router *router = p->router;
-    tw_role role = p->envelope.meaning->role;
+    tw_routing *routing = f->routing;
+    tw_role role = f->envelope.meaning->role;
     /* Requests that share a value may be going to different ranks. */
     bool one_receiver_each = role == TW_ROLE_REQUEST || (role == TW_ROLE_REQUEST_BATCH &&
-                                                         !(p->envelope.flags & TW_FLAG_SHARED));
-    if (!(one_receiver_each || tw_passage_inline(p)) || !tw_passage_read(p))
+                                                         !(f->envelope.flags & TW_FLAG_SHARED));
+    if (!(one_receiver_each || tw_routed_inline(f)) || !tw_routed_read(f))
         return false;
 
     switch (role) {
     case TW_ROLE_REQUEST:
-        refresh_loads(router);
-        dispatch(router, &p->envelope, p->frame);
+        refresh_loads(routing);
+        dispatch(f, &f->envelope, f->frame);
         return true;
     case TW_ROLE_REQUEST_BATCH:
-        refresh_loads(router);
-        return dispatch_batch(p);
+        refresh_loads(routing);
+        return tw_routed_unbatch(f, dispatch);
     case TW_ROLE_RANK_STATUS:
-        return update_status(p);
+        return update_status(f);
     case TW_ROLE_SCALE_REQUEST:
-        return start_scaling(p);
+        return start_scaling(f);
     case TW_ROLE_SCALE_UPDATE:
-        return finish_scaling(p);
+        return finish_scaling(f);
     case TW_ROLE_DRAIN_CLEAR:
-        tw_balancer_stop_draining(&router->balancer);
+        tw_balancer_stop_draining(&routing->balancer);
         return true;
     default:
         if (role == TW_ROLE_FOR_EVERY_RANK ||
-            (role == TW_ROLE_ABORT && router->protocol.release >= TW_RELEASE_1_0))
-            send_to_every_rank(p);
+            (role == TW_ROLE_ABORT && routing->protocol.release >= TW_RELEASE_1_0))
+            send_to_every_rank(f);
         else
-            send_control(p);
+            send_control(f);
         return true;
     }
 }

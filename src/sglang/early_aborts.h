@@ -11,12 +11,16 @@
  * and is freed a lifetime later. A zeroed set is empty and ready. */
 typedef struct tw_early_aborts {
     tw_names newer, older;
-    uint64_t turnover; /* when the newer table becomes the older */
+    uint64_t turnover;                       /* when the newer table becomes the older */
+    tw_names newer_requests, older_requests; /* the same, but turned over when full */
 } tw_early_aborts;
 
 /* `now` is in nanoseconds and never goes back. */
 
-/* False if out of memory. */
+/* Remembers that a request has passed, as one of the last 131,072 at least. */
+void tw_early_aborts_note_request(tw_early_aborts *aborts, tw_span rid);
+
+/* Remembers an abort, unless its request has passed. False if out of memory. */
 bool tw_early_aborts_add(tw_early_aborts *aborts, tw_span rid, uint64_t now);
 
 /* Forgets the abort of `rid`, and says whether there was one. */

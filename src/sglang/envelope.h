@@ -2,25 +2,22 @@
 #ifndef TW_SGLANG_ENVELOPE_H
 #define TW_SGLANG_ENVELOPE_H
 
-#include "message/split_shares.h"
 #include "sglang/protocol.h"
+#include "wire/cursor.h"
 
 typedef struct tw_envelope {
     const tw_meaning *meaning;
     unsigned flags;                    /* of the frame */
     tw_span fields;                    /* all of them, encoded */
-    tw_shares *shares;                 /* of the frame, once the fields are read */
+    tw_index *index;                   /* of the frame, once the fields are read */
     const uint8_t *at[TW_LABEL_COUNT]; /* NULL for a field that the message lacks */
 } tw_envelope;
-
-/* Whether the frame opens with a native header, of whatever version. */
-bool tw_opens_with_header(tw_span frame);
 
 /* Reads the header and the name. Fails if the protocol lacks the message or has another layout. */
 bool tw_envelope_open(tw_envelope *e, const tw_protocol *protocol, tw_span frame, tw_error *error);
 
-/* Checks that the rest is whole msgpack, and finds the labelled fields. Borrows `shares`. */
-bool tw_envelope_read(tw_envelope *e, tw_shares *shares, tw_error *error);
+/* Checks that the rest is whole msgpack, and finds the labelled fields. Borrows `index`. */
+bool tw_envelope_read(tw_envelope *e, tw_index *index, tw_error *error);
 
 /* Inside SGLang a value may break its annotation, so these take what Python would. A field that
  * the message lacks is nil. */
@@ -42,17 +39,12 @@ size_t tw_envelope_input_length(const tw_envelope *e);
 /* Reads a list of exactly `count` flags. */
 bool tw_envelope_flags(const tw_envelope *e, tw_label label, bool *flags, size_t count);
 
-/* The requests in a batch of them. */
-typedef struct tw_requests {
-    const tw_envelope *batch;
-    tw_reader reader;
-    size_t left;
-} tw_requests;
+/* Gives a cursor over the requests in a batch of them. */
+bool tw_requests_open(tw_wire_cursor *requests, const tw_envelope *batch, tw_error *error);
 
-bool tw_requests_open(tw_requests *requests, const tw_envelope *batch, tw_error *error);
-
-/* Reads one of those left. It fails if the item is not a request of this protocol. */
-bool tw_requests_next(tw_requests *requests, const tw_protocol *protocol, tw_envelope *request);
+/* Reads one of those left, and moves on even if it is not a request of this protocol. */
+bool tw_requests_next(tw_wire_cursor *requests, const tw_envelope *batch,
+                      const tw_protocol *protocol, tw_envelope *request);
 
 /* Writes such a request into an empty writer, as a frame of its own. */
 bool tw_envelope_write(const tw_envelope *request, tw_writer *w);

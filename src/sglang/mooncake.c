@@ -1,87 +1,70 @@
-#include "sglang/mooncake.h"
+#include <tokenwire/mooncake.h>
 
 #include <stdlib.h>
 
-#include "message/split_shares.h"
+#include "message/validate.h"
+#include "schema/schema.h"
+#include "sglang/release.h"
+#include "wire/copy.h"
 
 enum {
     IMAGE,
+    HASHES = TW_MODALITIES,
 };
+
+/* A value, and the cursor that was about to read it. A zeroed one is nil. */
+typedef struct place {
+    tw_wire_cursor at;
+    tw_item is;
+} place;
 
 /* The media are walked twice: to count, with no writer, and then to write. */
 typedef struct walk {
-    tw_shares shares;
     tw_release release;
-    tw_error *error;
     tw_writer *out;
-    uint64_t visits_left; /* since shared lists can stand for more than could ever be walked */
     size_t modality, *counts;
-    tw_reader hashes;
-    size_t hash_count;
+    tw_wire_cursor hashes;
 } walk;
 
-/* A value, with a reader at the first one inside it. */
-typedef struct place {
-    const uint8_t *start; /* NULL for a value that is not there */
-    tw_unwrapped head;
-    tw_reader inside;
-} place;
-
-/* Reads the head of the next value, and moves on past all of it. */
-static bool next(walk *k, tw_reader *r, place *value)
+static bool next(tw_wire_cursor *c, place *value)
 {
-    value->start = r->pos;
-    value->inside = *r;
-    if (!tw_unwrap(&k->shares, &value->inside, &value->head) || !tw_skip(r, 1))
-        return false;
-    size_t cost = (size_t)(r->pos - value->start);
-    if (cost > k->visits_left)
-        return TW_READER_FAIL(r, TW_ERR_LIMIT, "the media repeat themselves too often");
-    k->visits_left -= cost;
-    return true;
+    value->at = *c;
+    return tw_take(c, &value->is);
 }
 
 static bool is_nil(const place *value)
 {
-    return !value->start || value->head.token.family == TW_NIL;
-}
-
-static bool is_list(const place *value)
-{
-    return value->head.token.family == TW_ARRAY && value->head.form == TW_FORM_NONE;
+    return value->is.token.family == TW_NIL;
 }
 
 static bool is_text(const place *value, const char *text)
 {
-    return value->head.token.family == TW_STR && tw_span_is(value->head.token.bytes, text);
+    return value->is.token.family == TW_STR && tw_span_is(value->is.token.bytes, text);
 }
 
 /* Python's `not value`, for what a request may hold. */
 static bool is_empty(const place *value)
 {
-    if (is_nil(value))
-        return true;
-    tw_family family = value->head.token.family;
-    if (family == TW_STR || family == TW_BIN)
-        return value->head.token.bytes.size == 0;
-    return (family == TW_ARRAY || family == TW_MAP) && value->head.count == 0;
+    const tw_token *token = &value->is.token;
+    if (token->family == TW_STR || token->family == TW_BIN)
+        return token->bytes.size == 0;
+    return is_nil(value) ||
+           ((token->family == TW_ARRAY || token->family == TW_MAP) && value->is.inside.left == 0);
 }
 
-static bool copy(walk *k, const place *value)
+static bool copy(const place *value, tw_writer *w)
 {
-    if (!value->start) {
-        tw_write_nil(k->out);
-        return true;
-    }
-    tw_reader r = tw_shares_reader(&k->shares, value->start, k->error);
-    return tw_excerpt_copy(&k->shares, &r, NULL, k->out);
+    tw_wire_cursor c = value->at;
+    if (is_nil(value))
+        tw_write_nil(w);
+    return is_nil(value) || tw_copy_to_excerpt(&c, w);
 }
 
 /* One item */
 
 typedef struct item {
     place url, content_hash;
-    place entries; /* a dict, or the attributes of an ImageData or a VideoData */
+    tw_wire_cursor entries; /* of a dict, or the attributes of an ImageData or a VideoData */
     size_t option_count;
 } item;
 
@@ -93,40 +76,34 @@ static bool is_option(const place *key, const place *value)
         if (is_text(key, reserved[i]))
             return false;
     }
-    return !is_nil(value) && !(value->head.token.family == TW_MAP && is_empty(value)) &&
+    return !is_nil(value) && !(value->is.token.family == TW_MAP && is_empty(value)) &&
            !(is_text(key, "detail") && is_text(value, "auto"));
 }
 
-static bool is_class(tw_span name, const char *suffix)
+static bool is_object_of(const place *value, const char *suffix)
 {
-    size_t size = strlen(suffix);
-    return name.size > size && memcmp(name.data + name.size - size, suffix, size) == 0;
+    const tw_span name = value->is.name;
+    const size_t size = strlen(suffix);
+    return value->is.form == TW_FORM_OBJECT && name.size > size &&
+           memcmp(name.data + name.size - size, suffix, size) == 0;
 }
 
-static bool read_item(walk *k, const place *source, item *it)
+static bool read_item(const walk *k, const place *source, item *it)
 {
     *it = (item){.url = *source};
-    bool opens_url = true;
-    if (source->head.token.family == TW_MAP) {
-        it->entries = *source;
-    } else if (source->head.form == TW_FORM_OBJECT) {
-        tw_reader r = source->inside;
-        tw_token name;
-        if (!tw_expect(&r, TW_STR, "a class's name", &name))
-            return false;
-        bool video = is_class(name.bytes, ".VideoData");
-        if ((video || is_class(name.bytes, ".ImageData")) && !next(k, &r, &it->entries))
-            return false;
-        opens_url = !video || k->release >= TW_RELEASE_1_0;
-    }
+    const bool is_video = is_object_of(source, ".VideoData");
+    place state = *source, key, value;
+    tw_wire_cursor inside = source->is.inside;
+    if ((is_video || is_object_of(source, ".ImageData")) && !next(&inside, &state))
+        return false;
+    if (state.is.token.family == TW_MAP)
+        it->entries = state.is.inside;
 
-    tw_reader r = it->entries.inside;
-    for (size_t i = 0; i < it->entries.head.count; i += 2) {
-        place key, value;
-        if (!next(k, &r, &key) || !next(k, &r, &value))
+    for (tw_wire_cursor c = it->entries; c.left > 0;) {
+        if (!next(&c, &key) || !next(&c, &value))
             return false;
         it->option_count += is_option(&key, &value);
-        if (is_text(&key, "url") && opens_url)
+        if (is_text(&key, "url") && (!is_video || k->release >= TW_RELEASE_1_0))
             it->url = value;
         else if (is_text(&key, "content_hash"))
             it->content_hash = value;
@@ -137,38 +114,32 @@ static bool read_item(walk *k, const place *source, item *it)
 static bool write_item(walk *k, const item *it)
 {
     tw_write_length(k->out, TW_ARRAY, 3);
-    if (!copy(k, &it->url))
+    if (!copy(&it->url, k->out))
         return false;
-    tw_write_uint(k->out, k->modality + 1);
+    tw_write_uint(k->out, TW_IMAGE + k->modality);
 
     tw_write_length(k->out, TW_MAP, it->option_count + (k->modality == IMAGE));
-    tw_reader r = it->entries.inside;
-    for (size_t i = 0; i < it->entries.head.count; i += 2) {
-        place key, value;
-        if (!next(k, &r, &key) || !next(k, &r, &value) ||
-            (is_option(&key, &value) && !(copy(k, &key) && copy(k, &value))))
+    place key, value, listed = {0};
+    for (tw_wire_cursor c = it->entries; c.left > 0;) {
+        if (!next(&c, &key) || !next(&c, &value) ||
+            (is_option(&key, &value) && !(copy(&key, k->out) && copy(&value, k->out))))
             return false;
     }
     if (k->modality != IMAGE)
         return true;
-    place listed = {0};
-    if (k->hash_count > 0 && !next(k, &k->hashes, &listed))
-        return false;
     tw_write_str(k->out, tw_span_of("content_hash"));
-    return copy(k, is_empty(&listed) ? &it->content_hash : &listed);
+    return (k->hashes.left == 0 || next(&k->hashes, &listed)) &&
+           copy(is_empty(&listed) ? &it->content_hash : &listed, k->out);
 }
 
 /* All of them */
 
-static bool visit(walk *k, const place *value, unsigned nesting)
+static bool visit(walk *k, const place *value, bool is_nested)
 {
-    if (nesting > k->shares.max_nesting)
-        return TW_FAIL(k->error, TW_ERR_LIMIT, 0, "the media nest deeper than the limit");
-    if (is_list(value) || (value->head.form == TW_FORM_TUPLE && nesting > 0)) {
-        tw_reader r = value->inside;
+    if (tw_item_is_sequence(&value->is) && (is_nested || value->is.form != TW_FORM_TUPLE)) {
         place child;
-        for (size_t i = 0; i < value->head.count; i++) {
-            if (!next(k, &r, &child) || !visit(k, &child, nesting + 1))
+        for (tw_wire_cursor c = value->is.inside; c.left > 0;) {
+            if (!next(&c, &child) || !visit(k, &child, true))
                 return false;
         }
         return true;
@@ -184,91 +155,78 @@ static bool visit(walk *k, const place *value, unsigned nesting)
 
 static bool visit_all(walk *k, const place *inputs)
 {
-    k->visits_left = tw_expansion_limit(k->shares.frame.size);
     for (k->modality = 0; k->modality < TW_MODALITIES; k->modality++) {
         k->counts[k->modality] = 0;
-        if (!is_empty(&inputs[k->modality]) && !visit(k, &inputs[k->modality], 0))
+        if (!is_empty(&inputs[k->modality]) && !visit(k, &inputs[k->modality], false))
             return false;
     }
     return true;
 }
 
-/* Leaves `r` at the value of a frame. */
-static bool open_frame(walk *k, tw_span frame, tw_limits limits, tw_arena *arena, tw_reader *r)
+static bool find_inputs(const tw_index *index, place inputs[HASHES + 1], tw_error *error)
 {
-    *r = tw_reader_of(frame, k->error);
-    tw_token token;
-    tw_form_head head;
-    if (!tw_read_head(r, &token, &head))
+    static const char *const keys[] = {"image_data", "video_data", "audio_data",
+                                       "mm_content_hashes"};
+    tw_wire_cursor c = tw_cursor_at(index, index->frame.data, 1, error);
+    tw_item frame, request;
+    if (!tw_enter(&c, &frame) || !tw_enter(&frame.inside, &request))
         return false;
-    if (head.form != TW_FORM_MESSAGE || head.fingerprint != 0 || head.flags & TW_FLAG_POOLED)
-        return TW_FAIL(k->error, TW_ERR_MALFORMED, 0, "the media must be a self-contained value");
-    return tw_shares_index(&k->shares, frame, head.flags, limits, arena, k->error);
+    if (frame.fingerprint || request.token.family != TW_MAP)
+        return TW_FAIL(error, TW_ERR_TYPE, 0, "the request must be a dict");
+    place key, value;
+    while (request.inside.left > 0 && next(&request.inside, &key) &&
+           next(&request.inside, &value)) {
+        for (size_t i = 0; i < TW_COUNT(keys); i++) {
+            if (is_text(&key, keys[i]))
+                inputs[i] = value;
+        }
+    }
+    return error->status == TW_OK;
 }
 
-static bool write_items(walk *k, tw_reader *r, tw_writer *w)
+static bool write_items(walk *k, tw_index *index, tw_writer *w)
 {
-    place all, inputs[TW_MODALITIES], hashes;
-    k->visits_left = UINT64_MAX;
-    if (!next(k, r, &all))
+    place inputs[HASHES + 1] = {0};
+    if (!find_inputs(index, inputs, w->error) || !visit_all(k, inputs))
         return false;
-    if (!is_list(&all) || all.head.count != TW_MODALITIES + 1)
-        return TW_FAIL(k->error, TW_ERR_MALFORMED, 0, "the media must be a list of four values");
-    for (size_t m = 0; m < TW_MODALITIES; m++) {
-        if (!next(k, &all.inside, &inputs[m]))
-            return false;
-    }
-    if (!next(k, &all.inside, &hashes) || !visit_all(k, inputs))
-        return false;
-    k->hashes = hashes.inside;
-    k->hash_count = hashes.head.count;
-    if (!is_nil(&hashes) && k->hash_count != k->counts[IMAGE])
-        return TW_FAIL(k->error, TW_ERR_MALFORMED, 0, "there are %zu content hashes for %zu images",
-                       k->hash_count, k->counts[IMAGE]);
+    k->hashes = inputs[HASHES].is.inside;
+    if (!is_nil(&inputs[HASHES]) && k->hashes.left != k->counts[IMAGE])
+        return TW_FAIL(w->error, TW_ERR_MALFORMED, 0, "there are %zu content hashes for %zu images",
+                       k->hashes.left, k->counts[IMAGE]);
 
     size_t total = 0;
     for (size_t m = 0; m < TW_MODALITIES; m++)
         total += k->counts[m];
     k->out = w;
-    tw_excerpt_begin(&k->shares);
-    tw_write_header(w, 0, 1);
+    tw_begin_excerpt(index, 0, 1, w);
     tw_write_length(w, TW_ARRAY, total);
-    if (!visit_all(k, inputs))
-        return false;
-    tw_set_frame_flags(w, k->shares.used ? TW_FLAG_SHARED : 0);
-    return tw_writer_finish(w);
+    return visit_all(k, inputs);
 }
 
-/* A copy has lists of objects where the original has tables, which leaves one case to handle. */
-static bool copy_without_tables(walk *k, tw_reader *r, tw_writer *w)
+tw_message *tw_mooncake_items(tw_message *request, size_t counts[TW_MODALITIES], tw_error *error)
 {
-    tw_excerpt_begin(&k->shares);
-    tw_write_header(w, 0, 1);
-    if (!tw_excerpt_copy(&k->shares, r, NULL, w) || !tw_expect_end(r))
-        return false;
-    tw_set_frame_flags(w, k->shares.used ? TW_FLAG_SHARED : 0);
-    return true;
-}
-
-bool tw_mooncake_items(tw_span media, tw_release release, tw_limits limits, tw_writer *w,
-                       size_t counts[TW_MODALITIES])
-{
-    walk k = {.release = release, .error = w->error, .counts = counts};
+    tw_span frame;
+    void *encoded = tw_encode(request, TW_FORMAT_NATIVE, &frame.size, error);
+    if (!encoded)
+        return NULL;
+    frame.data = encoded;
+    const tw_schema *schema = request->schema;
+    walk k = {.release = tw_schema_find(schema, TW_SIGN_OF_1_0) ? TW_RELEASE_1_0 : TW_RELEASE_0_5};
+    k.counts = counts;
     tw_arena arena = {0};
-    tw_writer plain = tw_writer_on_heap(limits.max_frame, w->error);
-    tw_reader r;
-    bool ok = open_frame(&k, media, limits, &arena, &r) && copy_without_tables(&k, &r, &plain) &&
-              open_frame(&k, (tw_span){plain.start, tw_writer_size(&plain)}, limits, &arena, &r) &&
-              write_items(&k, &r, w);
-    free(plain.start);
+    tw_index index;
+    tw_writer w = tw_writer_on_heap(schema->limits.max_frame, error);
+    (void)(tw_index_frame(&index, frame, schema->limits, &arena, error) &&
+           tw_check_expansion(index.size, frame.size, error) && write_items(&k, &index, &w));
     tw_arena_reset(&arena);
-    return ok;
+    free(encoded);
+    return tw_message_adopt(schema, &w);
 }
 
 void tw_mooncake_assign(const size_t counts[TW_MODALITIES], const size_t *order, size_t encoders,
                         size_t *shares)
 {
-    for (size_t m = 0, turn = 0; m < TW_MODALITIES; m++) {
+    for (size_t m = 0, turn = 0; encoders > 0 && m < TW_MODALITIES; m++) {
         size_t left_over = counts[m] % encoders;
         for (size_t i = 0; i < encoders; i++)
             shares[m * encoders + order[(turn + i) % encoders]] =

@@ -22,6 +22,7 @@ static const char *const label_names[TW_LABEL_COUNT] = {
     [TW_LABEL_IS_PAUSE] = "is_pause",
     [TW_LABEL_FROM_NON_OWNER] = "from_non_owner",
     [TW_LABEL_REASON] = "abort_message",
+    [TW_LABEL_FINISH] = "finished_reason",
     [TW_LABEL_FLAT] = "output_ids_flat",
     [TW_LABEL_OFFSETS] = "output_ids_offsets",
     [TW_LABEL_STACKED] = "pooled_hidden_states",
@@ -44,7 +45,7 @@ static const role_entry roles[] = {
     {"ActiveRanksOutput", TW_ROLE_RANK_STATUS, {TW_LABEL_STATUS}},
     {"ScaleElasticEPReqInput", TW_ROLE_SCALE_REQUEST, {TW_LABEL_NEW_SIZE}},
     {"ElasticScaleUpdateReq", TW_ROLE_SCALE_UPDATE, {TW_LABEL_SLOT_OFFSET, TW_LABEL_SLOT_COUNT}},
-    {"ElasticDrainClearReq", TW_ROLE_DRAIN_CLEAR, {0}},
+    {TW_SIGN_OF_1_0, TW_ROLE_DRAIN_CLEAR, {0}},
     {"TokenizerWorkerRegistrationReq", TW_ROLE_REGISTRATION, {TW_LABEL_WORKER}},
     {"PauseGenerationReqInput", TW_ROLE_PAUSE, {TW_LABEL_MODE}},
     {"ContinueGenerationReqInput", TW_ROLE_CONTINUE, {0}},
@@ -129,7 +130,6 @@ bool tw_protocol_init(tw_protocol *protocol, const tw_type *const *messages, siz
         if (!add_message(protocol, messages[i], error))
             return false;
     }
-    /* Schemas carry no rules, but this message came in together with the newer ones. */
     protocol->release = protocol->by_role[TW_ROLE_DRAIN_CLEAR] ? TW_RELEASE_1_0 : TW_RELEASE_0_5;
     return check_composable(protocol->by_role[TW_ROLE_ABORT], error) &&
            check_composable(protocol->by_role[TW_ROLE_PAUSE_NOTICE], error);
@@ -173,7 +173,9 @@ bool tw_compose(const tw_meaning *meaning, const tw_span *texts, tw_label set, t
     for (size_t i = 0; i < type->count; i++) {
         tw_label label = meaning->labels[i];
         bool is_set = label != TW_LABEL_NONE && label == set;
-        if (texts[label].data)
+        if (texts[label].data && label == TW_LABEL_FINISH)
+            tw_write_raw(w, texts[label]);
+        else if (texts[label].data)
             write_text(w, texts[label]);
         else if (is_set || !(type->members[i].type->plain & TW_BIT(TW_NIL)))
             tw_write_bool(w, is_set);

@@ -49,6 +49,7 @@ typedef enum tw_label {
     TW_LABEL_IS_PAUSE,
     TW_LABEL_FROM_NON_OWNER,
     TW_LABEL_REASON,
+    TW_LABEL_FINISH,
     TW_LABEL_FLAT,
     TW_LABEL_OFFSETS,
     TW_LABEL_STACKED,
@@ -89,8 +90,9 @@ static inline bool tw_has_rows(const tw_meaning *meaning)
 
 tw_split_layout tw_layout_of_rows(const tw_meaning *meaning);
 
-/* Writes an abort or a pause notice into an empty writer. `texts` has an entry for each label.
- * Fields with no text are nil or false, except the one labelled `set`, which is true. */
+/* Writes an abort or a pause notice into an empty writer. `texts` has an entry for each label:
+ * text, or for TW_LABEL_FINISH an encoded value. Other fields are nil or false, except the one
+ * labelled `set`, which is true. */
 bool tw_compose(const tw_meaning *meaning, const tw_span *texts, tw_label set, tw_writer *w);
 
 #endif

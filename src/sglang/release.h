@@ -7,4 +7,7 @@ typedef enum tw_release {
     TW_RELEASE_1_0,
 } tw_release;
 
+/* Schemas carry no rules, but this message came in together with the newer ones. */
+#define TW_SIGN_OF_1_0 "ElasticDrainClearReq"
+
 #endif

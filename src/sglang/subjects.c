@@ -284,8 +284,8 @@ static void salvage_pickle(salvage *s)
     tw_unpickler_init(&u, s->frame, (tw_limits){.max_frame = SIZE_MAX, .max_depth = 1},
                       &s->ignored);
     (void)tw_unpickle(&u); /* what it has read stays, whether or not it fails */
-    for (size_t i = 0; i < u.memo.count && !s->name.data; i++) {
-        tw_span name = class_name(u.memo.items[i]);
+    for (size_t i = 0; i < u.named.count && !s->name.data; i++) {
+        tw_span name = class_name(u.named.items[i]);
         if (name.size > 0 && name.size <= MAX_NAME && !tw_span_is(name, "rebuild"))
             s->name = name;
     }

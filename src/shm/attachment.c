@@ -153,12 +153,3 @@ void tw_slot_release(tw_attachment *attachment, const tw_slot_ref *ref)
     hand_over(attachment, ref, attachment->holder,
               tw_slot_state(ref->generation, TW_HOLDER_NOBODY));
 }
-
-bool tw_slot_pass_on(tw_attachment *attachment, tw_slot_ref *ref)
-{
-    if (!hand_over(attachment, ref, attachment->holder,
-                   tw_slot_state(ref->generation + 1, TW_HOLDER_SENDER)))
-        return false;
-    ref->generation++;
-    return true;
-}

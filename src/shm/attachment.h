@@ -26,8 +26,4 @@ const void *tw_slot_peek(tw_attachment *attachment, const tw_slot_ref *ref, tw_e
 /* Gives a claimed slot back to the sender. Its bytes must not be touched again. */
 void tw_slot_release(tw_attachment *attachment, const tw_slot_ref *ref);
 
-/* Gives a claimed slot up for another receiver, and changes `ref` into the reference to send it.
- * Its bytes must not be touched again. False if this attachment does not hold the slot. */
-bool tw_slot_pass_on(tw_attachment *attachment, tw_slot_ref *ref);
-
 #endif

@@ -1,14 +1,5 @@
 #include "shm/pooled.h"
 
-bool tw_has_pooled(tw_span frame)
-{
-    const tw_reader r = tw_reader_of(frame, NULL);
-    tw_token token;
-    tw_form_head head;
-    return frame.size > 0 && tw_peek_head(&r, &token, &head) && head.form == TW_FORM_MESSAGE &&
-           head.flags & TW_FLAG_POOLED;
-}
-
 /* The slot goes back even if the writer has failed: nobody else will claim it. */
 static void copy_slot(tw_senders *senders, const tw_slot_ref *ref, bool takes, tw_writer *w)
 {
@@ -29,20 +20,18 @@ static void copy_frame(tw_senders *senders, tw_span frame, bool takes_slots, tw_
     const uint8_t *copied = r.pos;
     tw_token token;
     tw_form_head head;
-    for (tw_reader at = r; tw_reader_left(&r) > 0 && tw_read_head(&r, &token, &head); at = r) {
-        if (head.form == TW_FORM_MESSAGE && at.pos == frame.data) {
-            tw_write_header(w, head.fingerprint, head.count);
-            tw_set_frame_flags(w, head.flags & ~(unsigned)TW_FLAG_POOLED);
-            copied = r.pos;
-        } else if (head.form == TW_FORM_POOLED) {
-            tw_write_raw(w, (tw_span){copied, (size_t)(at.pos - copied)});
-            tw_slot_ref ref;
-            r = at;
-            if (!tw_next_slot_ref(&r, &ref))
-                return;
-            copy_slot(senders, &ref, takes_slots, w);
-            copied = r.pos;
-        }
+    if (tw_peek_head(&r, &token, &head) && head.form == TW_FORM_MESSAGE &&
+        tw_read_head(&r, &token, &head)) {
+        tw_write_header(w, head.fingerprint, head.count);
+        tw_set_frame_flags(w, head.flags & ~(unsigned)TW_FLAG_POOLED);
+        copied = r.pos;
+    }
+    tw_slot_ref ref;
+    for (const uint8_t *at;
+         (at = tw_find_form(&r, TW_FORM_POOLED)) && tw_read_slot_ref(&r, &ref);) {
+        tw_write_raw(w, (tw_span){copied, (size_t)(at - copied)});
+        copy_slot(senders, &ref, takes_slots, w);
+        copied = r.pos;
     }
     tw_write_raw(w, (tw_span){copied, (size_t)(r.end - copied)});
 }

@@ -8,7 +8,10 @@
 #include "shm/senders.h"
 
 /* Whether the header of a native frame says that it has such buffers. */
-bool tw_has_pooled(tw_span frame);
+static inline bool tw_has_pooled(tw_span bytes)
+{
+    return tw_frame_flags(bytes) & TW_FLAG_POOLED;
+}
 
 /* Copies the frame with the bytes of each slot in its place, and gives the slots back. The writer's
  * error is the result. */

@@ -1,72 +1,31 @@
 #include <tokenwire/channel.h>
 
-#include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
-#include <zmq.h>
 
 #include "base/settings.h"
 #include "message/message.h"
 #include "message/validate.h"
 #include "shm/pooled.h"
 #include "transport/audit.h"
-#include "transport/zmq/curve.h"
-
-enum {
-    LINGER_MS = 2000,
-};
+#include "transport/zmq/socket.h"
 
 struct tw_channel {
     const tw_schema *schema;
-    void *socket;
-    void *context;
-    bool owns_context, has_endpoint;
-    tw_pattern pattern;
-    int fd;
+    tw_socket *socket;
+    void *own_context;
+    bool has_endpoint, logs_pickles;
     tw_format format;
-    bool logs_pickles;
     tw_log_fn *log;
     void *log_user;
 };
 
-/* Records why the last call of libzmq failed. */
-static bool refused(tw_error *error, const char *action, const char *object)
+static bool succeeded(tw_status status, const char *action, tw_error *error)
 {
-    int code = zmq_errno();
-    tw_status status = code == EAGAIN  ? TW_ERR_TIMEOUT
-                       : code == EINTR ? TW_ERR_INTERRUPTED
-                                       : TW_ERR_SYSTEM;
-    return TW_FAIL(error, status, 0, "cannot %s %s: %s", action, object,
-                   code == EAGAIN ? "timed out" : zmq_strerror(code));
-}
-
-static bool set_option(const tw_channel *channel, int option, int value)
-{
-    return zmq_setsockopt(channel->socket, option, &value, sizeof value) == 0;
+    return status == TW_OK || TW_FAIL(error, status, 0, "cannot %s a message: %s", action,
+                                      status == TW_ERR_TIMEOUT ? "timed out" : "interrupted");
 }
 
 /* Opening */
-
-static bool open_socket(tw_channel *channel, tw_pattern pattern, void *context, tw_error *error)
-{
-    static const int types[] = {
-        [TW_PUSH] = ZMQ_PUSH, [TW_PULL] = ZMQ_PULL, [TW_DEALER] = ZMQ_DEALER, [TW_REQ] = ZMQ_REQ,
-        [TW_REP] = ZMQ_REP,   [TW_PUB] = ZMQ_PUB,   [TW_SUB] = ZMQ_SUB,       [TW_PAIR] = ZMQ_PAIR,
-    };
-    if (pattern < TW_PUSH || pattern > TW_PAIR)
-        return TW_FAIL(error, TW_ERR_ARGUMENT, 0, "%d is not a tw_pattern", (int)pattern);
-    channel->pattern = pattern;
-    channel->context = context ? context : zmq_ctx_new();
-    channel->owns_context = channel->context != context;
-    channel->socket = channel->context ? zmq_socket(channel->context, types[pattern]) : NULL;
-
-    size_t fd_size = sizeof channel->fd;
-    return (channel->socket && set_option(channel, ZMQ_SNDHWM, 0) &&
-            set_option(channel, ZMQ_RCVHWM, 0) && set_option(channel, ZMQ_LINGER, LINGER_MS) &&
-            (pattern != TW_SUB || zmq_setsockopt(channel->socket, ZMQ_SUBSCRIBE, "", 0) == 0) &&
-            zmq_getsockopt(channel->socket, ZMQ_FD, &channel->fd, &fd_size) == 0) ||
-           refused(error, "open", "a socket");
-}
 
 tw_channel *tw_channel_open(const tw_schema *schema, tw_pattern pattern, void *context,
                             tw_error *error)
@@ -81,11 +40,14 @@ tw_channel *tw_channel_open(const tw_schema *schema, tw_pattern pattern, void *c
     channel->schema = schema;
     tw_setting logs;
     if (tw_read_format(&channel->format, error) &&
-        tw_read_setting("SGLANG_LOG_PICKLE_IPC_OBJECTS", &logs, error) &&
-        open_socket(channel, pattern, context, error)) {
+        tw_read_setting("SGLANG_LOG_PICKLE_IPC_OBJECTS", &logs, error)) {
         channel->logs_pickles = logs.number;
-        return channel;
+        channel->own_context = context ? NULL : tw_zmq_start(error);
+        channel->socket =
+            tw_zmq_open(context ? context : channel->own_context, pattern, false, error);
     }
+    if (channel->socket)
+        return channel;
     tw_channel_close(channel);
     return NULL;
 }
@@ -94,10 +56,8 @@ void tw_channel_close(tw_channel *channel)
 {
     if (!channel)
         return;
-    if (channel->socket)
-        (void)zmq_close(channel->socket);
-    while (channel->owns_context && zmq_ctx_term(channel->context) != 0 && zmq_errno() == EINTR)
-        continue;
+    tw_socket_close(channel->socket);
+    tw_zmq_end(channel->own_context);
     free(channel);
 }
 
@@ -105,26 +65,16 @@ bool tw_channel_limit_queue(tw_channel *channel, size_t messages, tw_error *erro
 {
     if (error->status != TW_OK)
         return false;
-    if (messages > INT_MAX)
-        return TW_FAIL(error, TW_ERR_ARGUMENT, 0, "a queue's limit is at most %d", INT_MAX);
     if (channel->has_endpoint)
         return TW_FAIL(error, TW_ERR_ARGUMENT, 0, "limit a queue before binding or connecting");
-    /* A publisher would drop what a full queue cannot take. */
-    return (set_option(channel, ZMQ_SNDHWM, (int)messages) &&
-            set_option(channel, ZMQ_RCVHWM, (int)messages) &&
-            (channel->pattern != TW_PUB || set_option(channel, ZMQ_XPUB_NODROP, 1))) ||
-           refused(error, "limit", "a queue");
+    return channel->socket->transport->limit(channel->socket, messages, error);
 }
 
 static bool attach(tw_channel *channel, bool binds, const char *endpoint, tw_error *error)
 {
     if (error->status != TW_OK ||
-        !tw_secure(channel->context, channel->socket, binds, endpoint, error))
+        !channel->socket->transport->attach(channel->socket, binds, endpoint, error))
         return false;
-    const bool is_ipv6 = strchr(endpoint, '['); /* SGLang's way to tell */
-    if ((is_ipv6 && !set_option(channel, ZMQ_IPV6, 1)) ||
-        (binds ? zmq_bind : zmq_connect)(channel->socket, endpoint) != 0)
-        return refused(error, binds ? "bind" : "connect to", endpoint);
     channel->has_endpoint = true;
     return true;
 }
@@ -160,12 +110,12 @@ void tw_channel_set_log(tw_channel *channel, tw_log_fn *log, void *user)
 
 int tw_channel_fd(const tw_channel *channel)
 {
-    return channel->fd;
+    return tw_zmq_descriptor(channel->socket);
 }
 
 void *tw_channel_socket(const tw_channel *channel)
 {
-    return channel->socket;
+    return tw_zmq_handle(channel->socket);
 }
 
 static bool is_audited(const tw_channel *channel)
@@ -184,11 +134,10 @@ static void audit_sent(const tw_channel *channel, const tw_schema *schema, tw_sp
     tw_message_free(sent);
 }
 
-static bool send_frame(tw_channel *channel, tw_span frame, int timeout, tw_error *error)
+static bool send_frame(tw_socket *socket, tw_span bytes, int timeout, tw_error *error)
 {
-    return (set_option(channel, ZMQ_SNDTIMEO, timeout < 0 ? -1 : timeout) &&
-            zmq_send(channel->socket, frame.data, frame.size, 0) >= 0) ||
-           refused(error, "send", "a message");
+    const tw_frame frame = {.bytes = bytes};
+    return succeeded(socket->transport->send(socket, &frame, timeout, error), "send", error);
 }
 
 bool tw_channel_send(tw_channel *channel, tw_message *message, int timeout, tw_error *error)
@@ -201,7 +150,7 @@ bool tw_channel_send(tw_channel *channel, tw_message *message, int timeout, tw_e
     if (message->format != format || (format == TW_FORMAT_NATIVE && message->embedded.count > 0))
         frame.data = encoded = tw_encode(message, format, &frame.size, error);
 
-    bool sent = frame.data && send_frame(channel, frame, timeout, error);
+    bool sent = frame.data && send_frame(channel->socket, frame, timeout, error);
     if (sent && is_audited(channel))
         audit_sent(channel, message->schema, frame);
     free(encoded);
@@ -212,28 +161,29 @@ bool tw_channel_send(tw_channel *channel, tw_message *message, int timeout, tw_e
 
 static void free_part(void *part)
 {
-    (void)zmq_msg_close(part);
+    tw_frame_release(part);
     free(part);
 }
 
-static bool receive_frame(tw_channel *channel, zmq_msg_t *part, int timeout, tw_error *error)
+static bool receive_frame(tw_socket *socket, tw_frame *part, int timeout, tw_error *error)
 {
-    if (!set_option(channel, ZMQ_RCVTIMEO, timeout < 0 ? -1 : timeout) ||
-        zmq_msg_recv(part, channel->socket, 0) < 0)
-        return refused(error, "receive", "a message");
-    if (!zmq_msg_more(part))
+    if (!succeeded(socket->transport->receive(socket, part, timeout, error), "receive", error))
+        return false;
+    if (!part->more)
         return true;
     /* The other parts have arrived with the first, and must not pass for messages. */
-    while (zmq_msg_more(part) &&
-           (zmq_msg_recv(part, channel->socket, ZMQ_DONTWAIT) >= 0 || zmq_errno() == EINTR))
-        continue;
+    for (tw_status status = TW_OK;
+         part->more && (status == TW_OK || status == TW_ERR_INTERRUPTED);) {
+        tw_frame_release(part);
+        status = socket->transport->receive(socket, part, TW_NO_WAIT, error);
+    }
     return TW_FAIL(error, TW_ERR_MALFORMED, 0, "a message is one frame, and this has several");
 }
 
 /* Takes `part` in any case. The message reads it in place. */
-static tw_message *decode_part(const tw_schema *schema, zmq_msg_t *part, tw_error *error)
+static tw_message *decode_part(const tw_schema *schema, tw_frame *part, tw_error *error)
 {
-    const tw_span frame = {zmq_msg_data(part), zmq_msg_size(part)};
+    const tw_span frame = part->bytes;
     if (error->status == TW_OK && tw_has_pooled(frame)) {
         tw_writer whole = tw_writer_on_heap(schema->limits.max_frame, error);
         tw_inline_pooled(frame, &whole);
@@ -254,14 +204,12 @@ tw_message *tw_channel_recv(tw_channel *channel, int timeout, tw_error *error)
 {
     if (error->status != TW_OK)
         return NULL;
-    /* On the heap, since a small frame lies inside its zmq_msg_t. */
-    zmq_msg_t *part = malloc(sizeof *part);
+    tw_frame *part = calloc(1, sizeof *part); /* on the heap, since it must not move */
     if (!part) {
         (void)TW_NO_MEMORY(error);
         return NULL;
     }
-    (void)zmq_msg_init(part);
-    (void)receive_frame(channel, part, timeout, error);
+    (void)receive_frame(channel->socket, part, timeout, error);
     tw_message *message = decode_part(channel->schema, part, error);
     if (message && is_audited(channel))
         tw_audit(message, "received", channel->log, channel->log_user);

@@ -43,12 +43,14 @@ def client(kind, endpoint, keys, stranger=None, frame=None):
             socket.curve_publickey, socket.curve_secretkey = zmq.curve_keypair()
         if stranger == "another server's key":
             socket.curve_serverkey = zmq.curve_keypair()[0]
-        with socket.get_monitor_socket(_FAILED | zmq.EVENT_HANDSHAKE_SUCCEEDED) as monitor:
+        events = zmq.EVENT_CONNECTED | _FAILED | zmq.EVENT_HANDSHAKE_SUCCEEDED
+        with socket.get_monitor_socket(events) as monitor:
             monitor.rcvtimeo = PATIENCE_MS
             socket.connect(endpoint)
             if frame is not None:
                 with contextlib.suppress(zmq.Again):  # it has been refused already
                     socket.send(frame, zmq.NOBLOCK)
+            assert recv_monitor_message(monitor)["event"] == zmq.EVENT_CONNECTED
             event = recv_monitor_message(monitor)["event"]
             socket.disable_monitor()
         assert (event == zmq.EVENT_HANDSHAKE_SUCCEEDED) == (stranger is None)

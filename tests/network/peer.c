@@ -27,6 +27,8 @@ static void report(tw_error *error)
     puts(error->status == TW_ERR_TIMEOUT       ? "full"
          : error->status == TW_ERR_INTERRUPTED ? "signal"
                                                : error->message);
+    if (error->status == TW_ERR_SYSTEM)
+        exit(EXIT_FAILURE);
     tw_error_clear(error);
 }
 

@@ -149,6 +149,12 @@ def test_a_flaw_in_the_folder_is_an_error_that_names_the_file(peer, keys, flaw):
     assert words in refused.endpoint.partition(str(keys / name))[2]
 
 
+def test_a_channel_does_not_bind_over_a_file(peer, tmp_path_factory):
+    (path := tmp_path_factory.mktemp("s") / "notes").write_text("mine")
+    assert "would delete a file" in peer("c", "receive", f"@ipc://{path}").endpoint
+    assert path.read_text() == "mine"
+
+
 def test_a_setting_that_would_protect_nothing_is_an_error(peer, keys, tmp_path):
     for folder in ("", tmp_path / "absent"):
         assert "must name a key folder" in peer("c", "receive", ANY_PORT, keys=folder).endpoint
@@ -179,6 +185,36 @@ def test_replay_tap_and_a_router_use_the_keys(command, keys):
     with client(zmq.PULL, out, keys) as receiver:
         run("replay", "--timeout=60", tapped, stdin=join(ours))
         assert receiver.recv() == ours
+
+
+@pytest.fixture(params=["a key that is not allowed", "another server's key"])
+def refusing_server(request, peer, keys, tmp_path):
+    theirs = keygen(tmp_path / "theirs")
+    if request.param == "a key that is not allowed":
+        shutil.copy(keys / "server.key_secret", theirs)
+    return peer("c", "receive", ANY_PORT, keys=theirs).endpoint
+
+
+@pytest.mark.parametrize("role", ["send", "receive"])
+def test_a_channel_that_is_refused_says_so_and_sends_nothing(peer, keys, refusing_server, role):
+    if role == "receive":  # whose peer must be one that sends
+        refusing_server = peer("c", "send", ANY_PORT, keys=keys.with_name("theirs")).endpoint
+    refused = peer("c", role, refusing_server, keys=keys)
+    refused.send([1])
+    refused.wait_for(lambda: any("check the keys" in line for line in refused.remarks()))
+    assert refused.numbers() == []
+
+
+def test_so_does_the_command(command, refusing_server, ipc):
+    frames = join(*encode(abort("r")))
+    replayed = run("replay", "--timeout=60", refusing_server, stdin=frames, status=1).stderr
+    assert "check the keys" in replayed
+    assert "sent 1" not in replayed
+    for words in (
+        ["tap", refusing_server, ipc],
+        ["route", "dp", "--from", refusing_server, "--to", ipc],
+    ):
+        assert "check the keys" in run(*words, *SCHEMA, status=1).stderr
 
 
 def test_a_router_does_not_start_with_a_flawed_folder(command, keys):

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import multiprocessing
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -18,7 +19,7 @@ import _tokenwire_hook
 from dev.server import free_port
 from tokenwire.sglang import _doctor
 
-from .keys import FLAWS, PATIENCE_MS, STRANGERS, client, save_as_on_windows
+from .keys import FLAWS, PATIENCE_MS, STRANGERS, client, keygen, save_as_on_windows
 
 ANY_PORT = "tcp://127.0.0.1:*"
 PING = io_struct.AbortReq(rid="r")
@@ -26,7 +27,8 @@ PING = io_struct.AbortReq(rid="r")
 
 @pytest.fixture
 def protect(use, keys):
-    return lambda mode="native": use(mode, TOKENWIRE_CURVE=str(keys))
+    yield lambda mode="native": use(mode, TOKENWIRE_CURVE=str(keys))
+    os.environ.pop("TOKENWIRE_CURVE", None)
 
 
 @pytest.fixture
@@ -105,7 +107,7 @@ def test_other_sockets_are_left_alone_and_a_feed_for_outsiders_says_so(
     assert f"TOKENWIRE_CURVE does not cover {ANY_PORT}" in caplog.text
 
 
-def test_a_forked_process_has_a_gate_of_its_own(protect, keys, context):
+def test_a_forked_process_has_a_zap_handler_of_its_own(protect, keys, context):
     def serve():
         socket = network.get_zmq_socket(zmq.Context(), zmq.REP, endpoint, True)
         socket.send(socket.recv())
@@ -129,15 +131,15 @@ def test_a_forked_process_has_a_gate_of_its_own(protect, keys, context):
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
-def test_a_context_that_is_dropped_takes_its_gate_with_it(protect):
+def test_a_context_that_is_dropped_takes_its_zap_handler_with_it(protect):
     protect()
     before = set(threading.enumerate())
     socket = network.get_zmq_socket(zmq.Context(), zmq.PULL, ANY_PORT, True)
-    (gate,) = set(threading.enumerate()) - before
+    (handler,) = set(threading.enumerate()) - before
     socket.close()
     del socket
-    gate.join(60)
-    assert not gate.is_alive()
+    handler.join(60)
+    assert not handler.is_alive()
 
 
 def test_a_context_with_another_handler_is_refused(protect, context):
@@ -193,11 +195,32 @@ def test_a_folder_with_which_sglang_could_not_reach_itself_is_refused(protect, k
         protect()
 
 
-def test_no_curve_or_no_hook_stops_the_start(protect, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(zmq, "has", lambda _: False)
-        with pytest.raises(ValueError, match="libzmq has no CURVE"):
-            protect()
+@pytest.fixture(params=["a key that is not allowed", "another server's key"])
+def wrong_keys(request, keys, tmp_path):
+    """A server's folder that does not go with `keys`."""
+    theirs = keygen(tmp_path / "theirs")
+    if request.param == "a key that is not allowed":
+        shutil.copy(keys / "server.key_secret", theirs)
+    return theirs
+
+
+def test_a_refusal_is_an_error_that_mentions_keys(protect, peer, wrong_keys, context):
+    protect()
+    server = peer("c", "receive", "@" + ANY_PORT, keys=wrong_keys)
+    with pytest.raises(ConnectionRefusedError, match="check the keys"):
+        network.get_zmq_socket(context, zmq.PUSH, server.endpoint, False)
+
+
+def test_so_is_one_by_a_server_that_starts_later(protect, peer, wrong_keys, context, caplog):
+    protect()
+    endpoint = f"tcp://127.0.0.1:{free_port()}"
+    sender = network.get_zmq_socket(context, zmq.PUSH, endpoint, False)
+    peer("c", "receive", f"@{endpoint}", keys=wrong_keys).wait_for(lambda: "keys" in caplog.text)
+    with pytest.raises(ConnectionRefusedError, match="check the keys"):
+        io_struct.sock_send(sender, PING)
+
+
+def test_no_hook_stops_the_start(protect, monkeypatch):
     monkeypatch.setattr(_tokenwire_hook, "started", False)
     with pytest.raises(RuntimeError, match="would not be protected"):
         protect()

@@ -60,10 +60,10 @@ def start(wiring):
         yield start
 
 
-def stop(router):
+def stop(router, status=0):
     router.terminate()
     counters, log = router.communicate(timeout=PATIENCE_MS / 1000)
-    assert router.returncode == 0, log
+    assert router.returncode == status, log
     return json.loads(counters), log
 
 
@@ -104,7 +104,7 @@ def test_dp_deals_out_requests_in_order_and_survives_junk(sglang, io, wiring, ra
     for rank in range(2):
         expected = [*requests[rank::2], io.FlushCacheReqInput()]
         assert plain(received(io, wiring, f"rank{rank}", 4)) == plain(expected)
-    counters, log = stop(router)
+    counters, log = stop(router, status=1)
     assert [counters[name] for name in ("received", "sent", "dropped")] == [8, 8, 5]
     assert log.count("error: dropped a frame") == 5
 
@@ -134,11 +134,15 @@ def test_dp_aborts_a_request_for_a_dead_rank(sglang, io, wiring, ranks, start, w
     io.sock_send(ranks, generate(sglang, "a"))
     io.sock_send(ranks, generate(sglang, "b"))
 
-    reason = "data-parallel rank 2 is not active"
-    abort = io.AbortReq(rid="lost", http_worker_ipc=route, abort_message=reason)
+    text = "tokenwire: data-parallel rank 2 is not active"
+    reason = {"type": "abort", "status_code": 500, "err_type": "TransportError", "message": text}
+    reason["lost"] = "TokenizedGenerateReqInput"
+    abort = io.AbortReq(
+        rid="lost", http_worker_ipc=route, abort_message=text, finished_reason=reason
+    )
     assert received(io, wiring, "client", 1) == [abort]
     assert [message.rid for message in received(io, wiring, "rank0", 2)] == ["a", "b"]
-    assert stop(router)[0]["unrouted"] == 1
+    assert stop(router, status=1)[0]["unrouted"] == 1
 
 
 def test_dp_follows_the_loads_file(sglang, io, wiring, ranks, start):
@@ -159,6 +163,18 @@ def test_dp_delivers_a_large_tensor(sglang, io, wiring, ranks, start):
 
     [message] = received(io, wiring, "rank0", 1)
     assert torch.equal(io.unwrap_from_pickle(message.time_stats), image)
+
+
+def test_dp_deals_out_a_batch_that_shares_a_prompt(sglang, io, wiring, ranks, start):
+    router = start("dp", ["rank0", "rank1"])
+    count, prompt = 256, "x" * 100_000
+    items = [generate(sglang, f"r{i}", input_text=prompt) for i in range(count)]
+    ranks.send(pickle.dumps(io.BatchTokenizedGenerateReqInput(batch=items)))
+
+    for rank in range(2):
+        got = received(io, wiring, f"rank{rank}", count // 2)
+        assert [(m.rid, m.input_text) for m in got] == [(m.rid, prompt) for m in items[rank::2]]
+    assert stop(router)[0]["sent"] == count
 
 
 def test_requests_are_relayed_and_a_pause_is_announced(sglang, io, wiring, start):

@@ -73,6 +73,8 @@ def random_message(sglang, rng, method, slots):
 def stock_decisions(controller, recorder, message):
     """Where SGLang raises, whether its loop survives that or not, we expect an abort."""
     refused = []
+    if len(getattr(message, "status", controller.status)) != len(controller.status):
+        refused.append(("AbortReq", ""))  # which SGLang ignores
     for item in getattr(message, "batch", [message]):
         try:
             controller._request_dispatcher(copy.copy(item))
@@ -146,13 +148,16 @@ def test_a_request_is_forwarded_byte_for_byte(sglang, two_ranks):
     [(5, "data-parallel rank 5 is not active"), ("1", "routed_dp_rank must be an integer")],
 )
 def test_the_abort_of_an_unroutable_request_says_why_and_names_its_worker(
-    sglang, two_ranks, rank, reason
+    sglang, wiring, two_ranks, rank, reason
 ):
     driver, sender = two_ranks
-    message = generate(sglang, "r\ud800", routed_dp_rank=rank, http_worker_ipc="ipc://worker")
+    route = wiring.sink("worker")
+    message = generate(sglang, "r\ud800", routed_dp_rank=rank, http_worker_ipc=route)
 
-    abort = sglang.io.AbortReq(rid="r\ud800", http_worker_ipc="ipc://worker", abort_message=reason)
-    assert driver.messages(sender, message) == {"back": [abort]}
+    [notice] = sglang.transport.failures.notices(
+        type(message).__name__, [("r\ud800", route)], reason
+    )
+    assert driver.messages(sender, message) == {"worker": [notice]}
     assert (driver.router.totals.unrouted, driver.router.totals.dropped) == (1, 0)
 
 
@@ -183,11 +188,13 @@ def test_junk_is_logged_counted_and_dropped(sglang, two_ranks, caplog):
     junk = [b"", b"\x01", b"\xc1", b"\x92\xa1X\x01", good[:-1], good + b"\0", other_layout]
     counted = sglang.transport.counters.values[DROPPED]
 
-    assert [driver.frames(sender, frame) for frame in junk] == [{}] * len(junk)
+    sent = [summary(driver.decoded(driver.frames(sender, frame))) for frame in junk]
+    notices = [{"back": [("AbortReq", rid)]} for rid in ("", "request", "request", "request")]
+    assert sent == [{}, {}, {}, *notices]
     assert driver.frames(sender, good) == {"rank0": [good]}
     assert sglang.transport.counters.values[DROPPED] - counted == len(junk)
     assert caplog.text.count("dropped a frame") == len(junk)
-    assert "the layouts differ" in caplog.text
+    assert "layout" in caplog.text
 
 
 def test_a_rank_that_is_not_connected_holds_up_only_its_own_requests(sglang, wiring):
@@ -195,11 +202,12 @@ def test_a_rank_that_is_not_connected_holds_up_only_its_own_requests(sglang, wir
     driver, sender = stock.native_controller(
         sglang, wiring, "round_robin", [late, wiring.target("rank1")]
     )
+    driver.waits_for_peers = False
     sent = [summary(driver.messages(sender, generate(sglang, f"r{i}"))) for i in range(4)]
     assert [list(some) for some in sent] == [[], ["rank1"], [], ["rank1"]]
 
     wiring.sink("late", bind=False)
-    driver.run_until(lambda totals: totals.sent == 4)
+    driver.run_until(lambda totals: totals.encoded == 4)
     assert [m.rid for m in driver.decoded(driver.sent())["late"]] == ["r0", "r2"]
 
 
@@ -208,13 +216,15 @@ def test_requests_for_a_rank_that_died_are_aborted(sglang, wiring):
     driver, sender = stock.native_controller(
         sglang, wiring, "follow_bootstrap_room", [dead, wiring.target("rank1")]
     )
+    driver.waits_for_peers = False
     assert driver.messages(sender, generate(sglang, "before", bootstrap_room=2)) == {}
 
     [before] = driver.messages(sender, sglang.io.ActiveRanksOutput(status=[False, True]))["back"]
     [after] = driver.messages(sender, generate(sglang, "after", bootstrap_room=4))["back"]
 
-    assert (before.rid, before.abort_message) == ("before", "its data-parallel rank went down")
-    assert (after.rid, after.abort_message) == ("after", "data-parallel rank 0 is down")
+    assert (before.rid, after.rid) == ("before", "after")
+    assert before.abort_message == "tokenwire: its data-parallel rank went down"
+    assert after.abort_message == "tokenwire: data-parallel rank 0 is not connected"
 
 
 class TestPooledBuffers:
@@ -222,7 +232,7 @@ class TestPooledBuffers:
 
     def pooled(self, sglang, wiring, message):
         local = wiring.socket(zmq.PUSH, "unused", bind=True)
-        frame = sglang.transport.encode(message, (local, False))
+        frame = sglang.transport.encode(message, local)
         assert _core.slot_refs(frame)
         return frame
 

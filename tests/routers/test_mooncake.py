@@ -2,7 +2,7 @@
 
 import ctypes
 import importlib
-import os
+import importlib.metadata
 import random
 import subprocess
 from pathlib import Path
@@ -10,26 +10,36 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.command.support import BINARY
+
 from .traffic import SEEDS, plain
 
-HERE = Path(__file__).parent
-SOURCE = HERE.parents[1] / "src"
-Result = ctypes.CFUNCTYPE(None, ctypes.c_bool, ctypes.c_void_p, ctypes.c_size_t)
+BUILD = Path(BINARY).parent
+KEYS = ("image_data", "video_data", "audio_data", "mm_content_hashes")
+NATIVE = 2
+
+
+class Error(ctypes.Structure):
+    _fields_ = [
+        ("status", ctypes.c_int),
+        ("offset", ctypes.c_size_t),
+        ("text", ctypes.c_char * 400),
+    ]
+
+
+class Pointer(ctypes.c_void_p):
+    """ctypes leaves a subclass as it is."""
 
 
 @pytest.fixture(scope="module")
-def library(tmp_path_factory):
-    path = tmp_path_factory.mktemp("mooncake") / "mooncake.so"
-    sources = [HERE / "mooncake_shim.c", SOURCE / "sglang/mooncake.c"]
-    sources += [
-        SOURCE / "message/split_shares.c",
-        *SOURCE.glob("base/*.c"),
-        *SOURCE.glob("wire/*.c"),
-    ]
-    includes = [f"-I{SOURCE}", f"-I{SOURCE.parent / 'include'}"]
-    compiler = os.environ.get("CC", "cc")
-    subprocess.run([compiler, "-shared", "-fPIC", *includes, *sources, "-o", path], check=True)
-    return ctypes.CDLL(str(path))
+def library():
+    library = ctypes.CDLL(str(BUILD / "libtokenwire.so"))
+    for name in ("schema_load", "decode", "mooncake_items", "encode"):
+        getattr(library, f"tw_{name}").restype = Pointer
+    release = importlib.metadata.version("sglang").encode()
+    library.schema = library.tw_schema_load(release, ctypes.byref(Error()))
+    yield library
+    library.tw_schema_free(library.schema)
 
 
 @pytest.fixture(scope="module")
@@ -40,15 +50,18 @@ def receiver(sglang):
 
 def our_items(sglang, library, media):
     """The items in SGLang's shape, and the count of each modality."""
-    results = []
-    counts = (ctypes.c_size_t * 3)()
-    frame = sglang.transport.encode(media)
-    keep = Result(lambda ok, data, size: results.extend([ok, ctypes.string_at(data, size)]))
-    library.items(frame, ctypes.c_size_t(len(frame)), sglang.newer, counts, keep)
-    ok, data = results
-    if not ok:
-        raise ValueError(data.decode())
-    items = sglang.transport.decode(data)
+    counts, size, error = (ctypes.c_size_t * 3)(), ctypes.c_size_t(), ctypes.pointer(Error())
+    frame = sglang.transport.encode(dict(zip(KEYS, media, strict=True)))
+    request = library.tw_decode(library.schema, frame, ctypes.c_size_t(len(frame)), error)
+    result = library.tw_mooncake_items(request, counts, error)
+    data = library.tw_encode(result, NATIVE, ctypes.byref(size), error)
+    frame = ctypes.string_at(data, size.value)
+    library.tw_free(data)
+    library.tw_message_free(result)
+    library.tw_message_free(request)
+    if error.contents.status:
+        raise ValueError(error.contents.text.decode())
+    items = sglang.transport.decode(frame)
     return [{"url": url, "modality": m, **options} for url, m, options in items], counts
 
 
@@ -77,8 +90,7 @@ def random_media(sglang, receiver, rng):
 
 
 def their_items(receiver, media):
-    names = ("image_data", "video_data", "audio_data", "mm_content_hashes")
-    request = SimpleNamespace(**dict(zip(names, media, strict=True)))
+    request = SimpleNamespace(**dict(zip(KEYS, media, strict=True)))
     return receiver.MMReceiverBase._extract_url_data(None, request)
 
 
@@ -111,3 +123,14 @@ def test_random_media_become_sglangs_items_on_sglangs_encoders(
 def test_a_wrong_number_of_content_hashes_is_an_error(sglang, library):
     with pytest.raises(ValueError, match="there are 1 content hashes for 2 images"):
         our_items(sglang, library, [["a", "b"], None, None, ["hash"]])
+
+
+def test_the_example_deals_out_a_request():
+    body = '{"text": "hi", "image_data": ["a", "b", {"url": "c"}], "audio_data": "d"}'
+    output = subprocess.check_output([BUILD / "examples/encoders", "1.0.1", "2", body], text=True)
+    assert output.splitlines() == [
+        'encoder 0: image "a"',
+        'encoder 0: image "b"',
+        'encoder 1: image "c"',
+        'encoder 1: audio "d"',
+    ]

@@ -15,7 +15,7 @@ from tokenwire.sglang import _routers
 
 from . import stock
 from .traffic import SEEDS, batch, plain, request, rows_of
-from .wiring import Driver
+from .wiring import Driver, without_notices
 
 WORKERS = [f"worker{i}" for i in range(3)]
 DETOKENIZERS = [f"detokenizer{i}" for i in range(3)]
@@ -127,7 +127,7 @@ def test_the_tokenizer_router_delivers_what_sglangs_does(sglang, tokenizers, mon
             assert plain(got) == plain(recorder.run(theirs.router_worker_obj, message)), step
         else:
             message = random_output(sglang, rng, ours.routes)
-            got = comparable(sglang, ours.driver.messages(ours.outputs, message))
+            got = comparable(sglang, without_notices(ours.driver.messages(ours.outputs, message)))
             assert got == comparable(sglang, recorder.run(theirs.handle_loop, message)), step
 
     assert ours.driver.router.totals.dropped == 0
@@ -258,7 +258,7 @@ def test_a_pooled_batch_reaches_several_workers(sglang, wiring, tokenizers):
     stack = torch.arange(2.0**20).reshape(2, -1)
     message.pooled_hidden_states = [stack]
     local = wiring.socket(zmq.PUSH, "unused", bind=True)
-    frame = sglang.transport.encode(message, (local, False))
+    frame = sglang.transport.encode(message, local)
     assert len(frame) < stack.numel()
 
     sent = ours.driver.decoded(ours.driver.frames(ours.outputs, frame))
@@ -270,5 +270,7 @@ def test_a_row_with_a_bad_route_does_not_cost_the_others_theirs(sglang, split, c
     routes = ["nonsense", split.routes[0], None]
     message = batch(sglang, sglang.io.BatchStrOutput, routes, random.Random(0))
 
-    assert [part.rids for part in split(message)["worker0"]] == [message.rids[1:2]]
+    *notices, part = split(message)["worker0"]
+    assert part.rids == message.rids[1:2]
+    assert [notice.rid for notice in notices] == message.rids[::2]
     assert caplog.text.count("cannot route BatchStrOutput") == 2

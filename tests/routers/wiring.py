@@ -5,6 +5,8 @@ import time
 
 import zmq
 
+from tokenwire.sglang._failures import is_notice
+
 PATIENCE_MS = 30_000
 
 
@@ -58,6 +60,12 @@ class Wiring(contextlib.AbstractContextManager):
         return frames
 
 
+def without_notices(sent):
+    """What SGLang's own routers send too."""
+    kept = {name: [m for m in some if not is_notice(m)] for name, some in sent.items()}
+    return {name: some for name, some in kept.items() if some}
+
+
 class Driver:
     """Gives a native router one frame at a time, and returns what it sends."""
 
@@ -66,11 +74,12 @@ class Driver:
         self._wiring = wiring
         self._transport = transport
         self._collected = 0
+        self.waits_for_peers = True
 
     def frames(self, sender, frame):
-        expected = self.router.totals.received + 1
+        expected = self.router.totals.decoded + 1
         sender.send(frame)
-        self.run_until(lambda totals: totals.received == expected)
+        self.run_until(lambda totals: totals.decoded == expected)
         return self.sent()
 
     def messages(self, sender, message):
@@ -83,7 +92,10 @@ class Driver:
             self.router.run(0)
 
     def sent(self):
-        count, self._collected = self.router.totals.sent - self._collected, self.router.totals.sent
+        if self.waits_for_peers:
+            self.run_until(lambda _: not self.router.holds_frames)
+        total = self.router.totals.encoded
+        count, self._collected = total - self._collected, total
         return self._wiring.collect(count)
 
     def decoded(self, frames):

@@ -23,6 +23,7 @@ int run_stats(int argc, char **argv);
 int run_tap(int argc, char **argv);
 int run_replay(int argc, char **argv);
 int run_schema(int argc, char **argv);
+int run_route(int argc, char **argv);
 int run_keygen(int argc, char **argv);
 
 /* The functions below end the program where they cannot go on: with EXIT_USAGE if it is for an

@@ -1,58 +1,101 @@
 #include "cli/endpoint.h"
 
-#include <errno.h>
-#include <sys/stat.h>
+#include <inttypes.h>
 
-#include "transport/zmq/curve.h"
+#include "base/clock.h"
+#include "cli/output.h"
+#include "transport/zmq/socket.h"
 
-static bool set_option(const endpoint *e, int option, int value)
+enum {
+    QUEUE_LIMIT = 1000,
+    DRAIN_MS = 5, /* between looks at what the reader has read */
+};
+
+volatile sig_atomic_t is_stopping;
+
+static void stop(int number)
 {
-    return zmq_setsockopt(e->socket, option, &value, sizeof value) == 0;
+    (void)number;
+    is_stopping = true;
 }
 
-bool endpoint_fail(const endpoint *e, const char *action, tw_error *error)
+void catch_signals(void)
 {
-    int code = zmq_errno();
-    return TW_FAIL(error, TW_ERR_SYSTEM, 0, "cannot %s %s: %s", action, e->address,
-                   code == EAGAIN ? "no peer took the frame in time" : zmq_strerror(code));
+    const struct sigaction once = {.sa_handler = stop, .sa_flags = (int)SA_RESETHAND | SA_RESTART};
+    (void)sigaction(SIGINT, &once, NULL);
+    (void)sigaction(SIGTERM, &once, NULL);
+    (void)signal(SIGPIPE, SIG_IGN); /* a closed output must not lose the frames in hand */
 }
 
-/* To bind an ipc endpoint, ZeroMQ deletes whatever has its path. An empty file may go: that is how
- * SGLang reserves a name. */
-static bool would_destroy_file(const char *address)
+tw_socket *open_endpoint(void *context, tw_pattern pattern, bool binds, const char *address,
+                         size_t limit, tw_error *error)
 {
-    static const char scheme[] = "ipc://";
-    struct stat status;
-    return strncmp(address, scheme, strlen(scheme)) == 0 &&
-           lstat(address + strlen(scheme), &status) == 0 && status.st_size > 0;
+    tw_socket *socket = tw_zmq_open(context, pattern, pattern == TW_PUSH, error);
+    if (socket && socket->transport->limit(socket, limit, error) &&
+        socket->transport->attach(socket, binds, address, error))
+        return socket;
+    tw_socket_close(socket);
+    return NULL;
 }
 
-bool endpoint_open(endpoint *e, int type, const char *argument, int timeout, tw_error *error)
+bool sink_open(sink *s, void *context, const char *argument, unsigned timeout, tw_error *error)
 {
-    bool binds = argument[0] == '@';
-    *e = (endpoint){.address = argument + binds};
-    if (binds && would_destroy_file(e->address))
-        tw_error_set(error, TW_ERR_ARGUMENT, 0, "binding %s would delete a file", e->address);
-    if (error->status != TW_OK)
-        return false;
-
-    e->context = zmq_ctx_new();
-    e->socket = e->context ? zmq_socket(e->context, type) : NULL;
-    if (e->socket && !tw_secure(e->context, e->socket, binds, e->address, error))
-        return false;
-    return (e->socket && set_option(e, ZMQ_IMMEDIATE, type == ZMQ_PUSH) &&
-            set_option(e, ZMQ_IPV6, strchr(e->address, '[') != NULL) &&
-            set_option(e, ZMQ_SNDTIMEO, timeout) && set_option(e, ZMQ_RCVTIMEO, timeout) &&
-            (binds ? zmq_bind : zmq_connect)(e->socket, e->address) == 0) ||
-           endpoint_fail(e, binds ? "bind" : "connect to", error);
+    const bool binds = argument[0] == '@';
+    *s = (sink){.address = argument + binds, .patience = (uint64_t)timeout * 1000 * TW_MS};
+    s->socket = open_endpoint(context, TW_PUSH, binds, s->address, QUEUE_LIMIT, error);
+    return s->socket != NULL;
 }
 
-void endpoint_close(endpoint *e, int linger)
+static void take_back(void *user, tw_span frame)
 {
-    if (e->socket) {
-        (void)set_option(e, ZMQ_LINGER, linger);
-        (void)zmq_close(e->socket);
+    (void)frame;
+    sink *s = user;
+    s->sent--;
+    s->lost++;
+}
+
+/* Whether the reader has read anything within the sink's patience. */
+static bool is_read(sink *s)
+{
+    const size_t unread = s->socket->transport->check(s->socket, false, take_back, s).bytes;
+    if (unread != s->unread)
+        s->progressed = tw_now();
+    s->unread = unread;
+    return tw_now() < s->progressed + s->patience;
+}
+
+bool sink_send(sink *s, const tw_frame *frame, bool until_stopped, tw_error *error)
+{
+    const tw_transport *transport = s->socket->transport;
+    tw_status status = transport->send(s->socket, frame, TW_NO_WAIT, error);
+    if (status != TW_OK)
+        s->progressed = tw_now();
+    while ((status == TW_ERR_TIMEOUT || status == TW_ERR_INTERRUPTED) &&
+           (is_read(s) || (until_stopped && !is_stopping))) {
+        status = transport->send(s->socket, frame, SLICE_MS, error);
+        s->waited = tw_now();
     }
-    while (e->context && zmq_ctx_term(e->context) != 0 && zmq_errno() == EINTR)
-        continue;
+    *(status == TW_OK ? &s->sent : &s->lost) += 1;
+    return status == TW_OK ||
+           TW_FAIL(error, TW_ERR_TIMEOUT, 0, "cannot send to %s: no peer took the frame in time",
+                   s->address);
+}
+
+bool sink_close(sink *s)
+{
+    if (!s->socket)
+        return false;
+    if (tw_now() < s->progressed + s->patience || s->lost == 0)
+        s->progressed = tw_now() + SLICE_MS * TW_MS; /* so that a timeout of 0 is not for nothing */
+    /* Twice, since the transport's own thread may have had a last few bytes in hand. */
+    for (unsigned clear = 0; clear < 2 && (is_read(s) || s->unread == 0);) {
+        clear = s->unread == 0 ? clear + 1 : 0;
+        tw_sleep(DRAIN_MS * TW_MS);
+    }
+    (void)s->socket->transport->check(s->socket, true, take_back, s);
+    tw_socket_close(s->socket);
+    if (s->lost > 0)
+        complain("%s has read %" PRIu64 " frames; %" PRIu64 " more may be lost", s->address,
+                 s->sent, s->lost);
+    return s->lost == 0;
 }

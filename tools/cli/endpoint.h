@@ -1,29 +1,49 @@
-/* The sockets of tap and replay, which pass frames on as bytes and so need no channel. */
+/* The sockets of route, tap and replay, which pass frames on as bytes and so need no channel. */
 #ifndef TW_CLI_ENDPOINT_H
 #define TW_CLI_ENDPOINT_H
 
-#include <zmq.h>
+#include <signal.h>
 
-#include "base/error.h"
+#include "transport/transport.h"
 
 #define ENDPOINT_HELP                                                                              \
     "An endpoint is connected to, or with @ before it, bound.\n"                                   \
     "TOKENWIRE_CURVE protects those on TCP; see tokenwire keygen --help.\n"
 
-typedef struct endpoint {
-    const char *address; /* without the @ */
-    void *context, *socket;
-} endpoint;
+enum {
+    DEFAULT_TIMEOUT = 10, /* seconds */
+    LONGEST_TIMEOUT = 24 * 60 * 60,
+    SLICE_MS = 100, /* the longest that a signal can go unnoticed */
+};
 
-/* Opens a ZMQ_PUSH or a ZMQ_PULL socket, whose calls wait up to `timeout` milliseconds. It queues
- * only for a peer that is there, and only so much. Close it after an error too. */
-bool endpoint_open(endpoint *e, int type, const char *argument, int timeout, tw_error *error);
+/* After catch_signals, SIGINT or SIGTERM sets it, and a second signal ends the program at once. */
+extern volatile sig_atomic_t is_stopping;
+void catch_signals(void);
 
-/* Waits up to `linger` milliseconds, or for -1 as long as the peer is there, for what was sent to
- * leave. A zeroed one is fine. */
-void endpoint_close(endpoint *e, int linger);
+/* Opens a TW_PULL socket, or a TW_PUSH socket that keeps track of its frames. At most `limit`
+ * messages wait in it, unless that is 0. NULL on an error. */
+tw_socket *open_endpoint(void *context, tw_pattern pattern, bool binds, const char *address,
+                         size_t limit, tw_error *error);
 
-/* Records why the last call of libzmq failed. It is false. */
-bool endpoint_fail(const endpoint *e, const char *action, tw_error *error);
+/* Where tap and replay send, at the pace of the reader. */
+typedef struct sink {
+    const char *address;
+    tw_socket *socket;
+    uint64_t patience; /* nanoseconds */
+    uint64_t sent, lost;
+    uint64_t progressed; /* when the reader last read something */
+    uint64_t waited;     /* when a send last had to wait for it */
+    size_t unread;
+} sink;
+
+/* `argument` has an @ before it to bind. Close the sink after an error too. */
+bool sink_open(sink *s, void *context, const char *argument, unsigned timeout, tw_error *error);
+
+/* Waits for room while the reader reads, or for ever if it is to wait `until_stopped` and the
+ * program is not stopping. A frame that fails counts as lost. */
+bool sink_send(sink *s, const tw_frame *frame, bool until_stopped, tw_error *error);
+
+/* Waits while the reader reads, and closes. It says what was lost, and is then false. */
+bool sink_close(sink *s);
 
 #endif

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zmq.h>
 
 #include "cli/command.h"
 #include "cli/output.h"
@@ -66,9 +65,9 @@ static bool make_folder(int parent, const char *name)
 static bool generate(const char *path, bool is_client)
 {
     tw_key_pair client, server;
-    if (zmq_curve_keypair(client.public_key, client.secret_key) != 0 ||
-        zmq_curve_keypair(server.public_key, server.secret_key) != 0) {
-        complain("this libzmq has no CURVE");
+    tw_error error = {0};
+    if (!tw_make_key_pair(&client, &error) || !tw_make_key_pair(&server, &error)) {
+        complain("%s", error.message);
         return false;
     }
     const certificate all[] = {

@@ -3,7 +3,6 @@
 
 #include "cli/command.h"
 #include "cli/output.h"
-#include "cli/route.h"
 
 typedef struct command {
     const char *name;
@@ -19,7 +18,7 @@ static const command commands[] = {
     {"tap", "forward frames between two endpoints, and print or record them", run_tap},
     {"replay", "send recorded frames to an endpoint", run_replay},
     {"schema", "list, show and compare layouts; generate OpenAPI and C", run_schema},
-    {"route", "run one of SGLang's routers", route_main},
+    {"route", "run one of SGLang's routers", run_route},
     {"keygen", "make the keys that protect TCP endpoints", run_keygen},
     {NULL, NULL, NULL},
 };

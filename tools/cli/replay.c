@@ -1,11 +1,11 @@
 /* tokenwire replay: sends recorded frames again. */
-#include <errno.h>
 #include <inttypes.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "cli/endpoint.h"
 #include "cli/input.h"
 #include "cli/output.h"
+#include "transport/zmq/socket.h"
 
 /* clang-format off */
 static const char help[] =
@@ -21,45 +21,24 @@ static const char help[] =
     "  tokenwire replay --fast tcp://127.0.0.1:5555 requests.frames\n";
 /* clang-format on */
 
-enum {
-    DEFAULT_TIMEOUT = 10,
-    LONGEST_TIMEOUT = 24 * 60 * 60,
-    NANOSECONDS = 1000000000,
-};
-
 typedef struct replay {
-    endpoint to;
+    sink to;
     tw_format format; /* if it `converts` */
     bool converts, is_fast, has_stalled;
-    uint64_t sent;
-    uint64_t first_time;     /* of the first timed frame, in the recording */
-    struct timespec started; /* when that was sent, by the monotonic clock */
+    uint64_t first_time; /* of the first timed frame, in the recording */
+    uint64_t started;    /* when that was sent */
 } replay;
-
-static void wait_for_turn(const replay *r, uint64_t time)
-{
-    if (r->is_fast || !r->first_time || time <= r->first_time)
-        return;
-    uint64_t delay = time - r->first_time + (uint64_t)r->started.tv_nsec;
-    const struct timespec due = {r->started.tv_sec + (time_t)(delay / NANOSECONDS),
-                                 (long)(delay % NANOSECONDS)};
-    while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL) == EINTR)
-        continue;
-}
 
 static void send_bytes(replay *r, tw_span bytes, uint64_t time, tw_error *error)
 {
-    wait_for_turn(r, time);
-    if (zmq_send(r->to.socket, bytes.data, bytes.size, 0) < 0) {
-        r->has_stalled = true;
-        endpoint_fail(&r->to, "send to", error);
-        return;
-    }
-    r->sent++;
+    const bool is_paced = !r->is_fast && r->first_time && time > r->first_time;
+    for (uint64_t now; is_paced && (now = tw_now() - r->started) < time - r->first_time;)
+        tw_sleep(time - r->first_time - now);
+    r->has_stalled = !sink_send(&r->to, &(tw_frame){.bytes = bytes}, false, error);
     /* Only now, or the frames that fell due while the peer was awaited would go in a burst. */
     if (!r->first_time) {
         r->first_time = time;
-        (void)clock_gettime(CLOCK_MONOTONIC, &r->started);
+        r->started = tw_now();
     }
 }
 
@@ -105,12 +84,15 @@ int run_replay(int argc, char **argv)
 
     tw_error error = {0};
     int status = EXIT_FAILURE;
-    if (endpoint_open(&r.to, ZMQ_PUSH, argv[optind], 1000 * (int)timeout, &error))
+    void *context = tw_zmq_start(&error);
+    if (sink_open(&r.to, context, argv[optind], timeout, &error))
         status = read_input(&in, argc - optind - 1, argv + optind + 1);
     else
         complain("%s", error.message);
-    endpoint_close(&r.to, r.has_stalled ? 0 : -1);
-    if (r.sent > 0 && !r.has_stalled)
-        complain("sent %" PRIu64 " frame%s", r.sent, r.sent == 1 ? "" : "s");
+    if (!sink_close(&r.to))
+        status = EXIT_FAILURE;
+    else if (r.to.sent > 0)
+        complain("sent %" PRIu64 " frame%s", r.to.sent, r.to.sent == 1 ? "" : "s");
+    tw_zmq_end(context);
     return status;
 }

@@ -1,23 +1,16 @@
-#include "cli/route.h"
-
-#include <getopt.h>
+/* tokenwire route: one of SGLang's routers as a process of its own. */
 #include <inttypes.h>
-#include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
 
+#include "cli/command.h"
+#include "cli/endpoint.h"
+#include "cli/output.h"
 #include "cli/route_host.h"
 #include "schema/schema.h"
+#include "sglang/stage.h"
 
-enum {
-    EXIT_USAGE = 2,
-    SLICE_MS = 500, /* the longest that a signal can go unnoticed */
-    FLUSH_MS = 10 * 1000,
-};
-
-static const char usage[] =
+static const char help[] =
     "usage: tokenwire route dp --schema S [--method M] --from ENDPOINT --to ENDPOINT...\n"
-    "                          [--loads FILE] [--aborts ENDPOINT]\n"
+    "                          [--loads FILE]\n"
     "       tokenwire route requests --schema S --from ENDPOINT --to ENDPOINT\n"
     "       tokenwire route outputs --schema S --from ENDPOINT\n"
     "       tokenwire route detokenizers --schema S --from ENDPOINT --to ENDPOINT...\n"
@@ -32,11 +25,13 @@ static const char usage[] =
     "  --method M         round_robin (the default), follow_bootstrap_room, total_requests\n"
     "                     or total_tokens\n"
     "  --loads FILE       the schedulers' load snapshots, for the last two methods\n"
-    "  --aborts ENDPOINT  where to abort an unroutable request; by default its http_worker_ipc\n"
+    "  --aborts ENDPOINT  the tokenizer's input, to abort the lost requests that name no worker\n"
+    "  --timeout SECONDS  how long to wait for a peer that is absent, or at the end does not read "
+    "(10)\n"
     "\n"
     "It sends what SGLANG_USE_PICKLE_IPC and TOKENWIRE select. On SIGTERM or SIGINT it delivers\n"
-    "what has arrived, prints its counters as JSON, and exits. TOKENWIRE_CURVE protects the\n"
-    "endpoints on TCP; see tokenwire keygen --help.\n";
+    "what has arrived, prints its counters as JSON, and exits: with 1 if anything was lost.\n"
+    "TOKENWIRE_CURVE protects the endpoints on TCP; see tokenwire keygen --help.\n";
 
 /* Each binds and connects as SGLang's does. */
 typedef struct router_kind {
@@ -54,96 +49,78 @@ static const router_kind kinds[] = {
 };
 
 typedef struct arguments {
-    bool help;
     const router_kind *kind;
-    const char *schema, *from, *method, *loads, *aborts;
+    const char *schema, *from, *method, *loads, *aborts, *timeout;
     const char **to;
     size_t to_count;
     tw_balancing balancing;
 } arguments;
 
-/* Arguments */
-
-#define BAD_USAGE(error, ...) TW_FAIL(error, TW_ERR_ARGUMENT, 0, __VA_ARGS__)
-
-static bool read_options(int argc, char **argv, arguments *a, tw_error *error)
+static void read_options(int argc, char **argv, arguments *a)
 {
     static const struct option options[] = {
-        {"schema", required_argument, NULL, 's'}, {"from", required_argument, NULL, 'f'},
-        {"method", required_argument, NULL, 'm'}, {"loads", required_argument, NULL, 'l'},
-        {"aborts", required_argument, NULL, 'a'}, {"to", required_argument, NULL, 't'},
-        {"help", no_argument, NULL, 'h'},         {NULL, 0, NULL, 0},
+        {"schema", required_argument, NULL, 0}, {"from", required_argument, NULL, 1},
+        {"method", required_argument, NULL, 2}, {"loads", required_argument, NULL, 3},
+        {"aborts", required_argument, NULL, 4}, {"timeout", required_argument, NULL, 5},
+        {"to", required_argument, NULL, 't'},   LAST_OPTIONS,
     };
-    for (int option, index = 0; (option = getopt_long(argc, argv, ":h", options, &index)) != -1;) {
-        const char **value;
-        /* clang-format off */
-        switch (option) {
-        case 's': value = &a->schema; break;
-        case 'f': value = &a->from; break;
-        case 'm': value = &a->method; break;
-        case 'l': value = &a->loads; break;
-        case 'a': value = &a->aborts; break;
-        case 't': value = &a->to[a->to_count++]; break;
-        case 'h': a->help = true; return true;
-        case ':': return BAD_USAGE(error, "%s needs a value", argv[optind - 1]);
-        default:  return BAD_USAGE(error, "there is no option %s", argv[optind - 1]);
-        }
-        /* clang-format on */
+    const char **values[] = {&a->schema, &a->from, &a->method, &a->loads, &a->aborts, &a->timeout};
+    for (int option; (option = next_option(argc, argv, options, help)) != -1;) {
+        const char **value = option == 't' ? &a->to[a->to_count++] : values[option];
         if (*value)
-            return BAD_USAGE(error, "--%s is given twice", options[index].name);
+            exit_with_usage("--%s is given twice", options[option].name);
         *value = optarg;
     }
-    return true;
 }
 
-static bool check_arguments(int count, char **words, arguments *a, tw_error *error)
+static void check_arguments(int count, char **words, arguments *a)
 {
     for (size_t i = 0; count > 0 && i < TW_COUNT(kinds); i++) {
         if (strcmp(words[0], kinds[i].name) == 0)
             a->kind = &kinds[i];
     }
     if (!a->kind)
-        return BAD_USAGE(error, "name a router: dp, requests, outputs or detokenizers");
+        exit_with_usage("name a router: dp, requests, outputs or detokenizers");
     if (count > 1)
-        return BAD_USAGE(error, "\"%s\" belongs to no option", words[1]);
+        exit_with_usage("\"%s\" belongs to no option", words[1]);
     if (!a->schema || !a->from)
-        return BAD_USAGE(error, "%s is missing", a->schema ? "--from" : "--schema");
+        exit_with_usage("%s is missing", a->schema ? "--from" : "--schema");
     if (a->to_count == 0 && a->kind->most_targets > 0)
-        return BAD_USAGE(error, "--to is missing");
+        exit_with_usage("--to is missing");
     if (a->to_count > a->kind->most_targets)
-        return BAD_USAGE(error, "%s takes %s --to", a->kind->name,
-                         a->kind->most_targets ? "only one" : "no");
-    if (a->kind->flow != TW_FLOW_DP && (a->method || a->loads || a->aborts))
-        return BAD_USAGE(error, "only dp takes --method, --loads and --aborts");
-    return !a->method || tw_balance_method_named(a->method, &a->balancing.method, error);
+        exit_with_usage("%s takes %s --to", a->kind->name,
+                        a->kind->most_targets ? "only one" : "no");
+    if (a->kind->flow != TW_FLOW_DP && (a->method || a->loads))
+        exit_with_usage("only dp takes --method and --loads");
+    tw_error error = {0};
+    if (a->method && !tw_balance_method_named(a->method, &a->balancing.method, &error))
+        exit_with_usage("%s", error.message);
 }
 
-/* Routing */
-
-static volatile sig_atomic_t stopping;
-
-static void stop(int signal_number)
+/* Returns whether nothing was lost. */
+static bool serve(tw_router *router, tw_error *error)
 {
-    (void)signal_number;
-    stopping = true;
+    while (!is_stopping && tw_router_run(router, 5 * SLICE_MS, error))
+        continue;
+    (void)tw_router_flush(router, error);
+    const tw_counters *c = &router->peers.counters;
+    printf("{\"received\": %" PRIu64 ", \"received_bytes\": %" PRIu64 ", \"sent\": %" PRIu64
+           ", \"sent_bytes\": %" PRIu64 ", \"dropped\": %" PRIu64 ", \"unrouted\": %" PRIu64
+           ", \"failed\": %" PRIu64 "}\n",
+           c->decoded, c->decoded_bytes, c->encoded, c->encoded_bytes, c->dropped, c->unrouted,
+           c->failed);
+    return c->dropped == 0 && c->unrouted == 0;
 }
 
-static tw_router *open_router(const arguments *a, route_host *host, tw_arena *arena,
-                              tw_error *error)
+static bool route(const arguments *a, route_host *host, tw_error *error)
 {
     const tw_schema *schema = host->schema;
-    const tw_type **messages =
-        (const tw_type **)tw_arena_alloc(arena, schema->record_count, sizeof *messages);
-    tw_target *targets = tw_arena_alloc(arena, a->to_count, sizeof *targets);
-    if (!messages || !targets) {
-        (void)TW_NO_MEMORY(error);
-        return NULL;
-    }
-    tw_router_options options = {
-        .io = &host->io,
-        .host = host,
+    const router_kind *kind = a->kind;
+    const tw_type **messages = (const tw_type **)allocate(schema->record_count, sizeof *messages);
+    tw_target *targets = allocate(a->to_count, sizeof *targets);
+    tw_routing_options o = {
+        .host = &host->base,
         .messages = messages,
-        .limits = schema->limits,
         .targets = targets,
         .target_count = a->to_count,
         .balancing = a->balancing,
@@ -151,67 +128,50 @@ static tw_router *open_router(const arguments *a, route_host *host, tw_arena *ar
     };
     for (size_t i = 0; i < schema->record_count; i++) {
         if (tw_type_is_message(schema->records[i]))
-            messages[options.message_count++] = schema->records[i];
+            messages[o.message_count++] = schema->records[i];
     }
     for (size_t i = 0; i < a->to_count; i++)
         targets[i] = (tw_target){
-            .socket = route_host_socket(host, TW_PUSH, a->kind->binds_targets, a->to[i], error),
+            .socket =
+                open_endpoint(host->context, TW_PUSH, kind->binds_targets, a->to[i], 0, error),
             .local = tw_is_local_endpoint(a->to[i]),
         };
     if (a->aborts)
-        options.abort_socket = route_host_socket(host, TW_PUSH, false, a->aborts, error);
-    options.inputs[a->kind->flow] =
-        route_host_socket(host, TW_PULL, a->kind->binds_input, a->from, error);
-    return error->status == TW_OK ? tw_router_create(&options, error) : NULL;
-}
+        o.way_back = open_endpoint(host->context, TW_PUSH, false, a->aborts, 0, error);
+    o.inputs[kind->flow] =
+        open_endpoint(host->context, TW_PULL, kind->binds_input, a->from, 0, error);
 
-static bool serve(tw_router *router, tw_error *error)
-{
-    while (!stopping)
-        tw_router_run(router, SLICE_MS);
-    tw_router_flush(router, FLUSH_MS);
-
-    const tw_router_counters *c = tw_router_count(router);
-    printf("{\"received\": %" PRIu64 ", \"received_bytes\": %" PRIu64 ", \"sent\": %" PRIu64
-           ", \"sent_bytes\": %" PRIu64 ", \"dropped\": %" PRIu64 ", \"unrouted\": %" PRIu64 "}\n",
-           c->received, c->received_bytes, c->sent, c->sent_bytes, c->dropped, c->unrouted);
-    return fflush(stdout) == 0 || TW_FAIL(error, TW_ERR_SYSTEM, 0, "cannot print the counters");
-}
-
-static bool run(const arguments *a, tw_arena *arena, tw_error *error)
-{
-    const struct sigaction action = {.sa_handler = stop};
-    sigaction(SIGTERM, &action, NULL);
-    sigaction(SIGINT, &action, NULL);
-    (void)signal(SIGPIPE, SIG_IGN); /* losing its log must not stop a router */
-
-    tw_schema *schema = tw_schema_load(a->schema, error);
-    route_host host;
-    tw_router *router =
-        route_host_open(&host, schema, error) ? open_router(a, &host, arena, error) : NULL;
-    bool ok = router && serve(router, error);
-    tw_router_destroy(router);
-    route_host_close(&host);
-    tw_schema_free(schema);
+    tw_routing *routing = error->status == TW_OK ? tw_routing_create(&o, error) : NULL;
+    const bool ok = routing && serve(&routing->router, error);
+    tw_routing_destroy(routing);
+    tw_socket_close(o.inputs[kind->flow]);
+    tw_socket_close(o.way_back);
+    for (size_t i = 0; i < a->to_count; i++)
+        tw_socket_close(targets[i].socket);
+    free(targets);
+    free((void *)messages);
     return ok;
 }
 
-int route_main(int argc, char **argv)
+int run_route(int argc, char **argv)
 {
+    arguments a = {.to = (const char **)allocate((size_t)argc, sizeof *a.to)};
+    read_options(argc, argv, &a);
+    check_arguments(argc - optind, argv + optind, &a);
+    const unsigned timeout =
+        a.timeout ? number_argument("--timeout", a.timeout, LONGEST_TIMEOUT) : DEFAULT_TIMEOUT;
+    catch_signals();
+
     tw_error error = {0};
-    tw_arena arena = {0};
-    arguments a = {.to = (const char **)tw_arena_alloc(&arena, (size_t)argc, sizeof *a.to)};
-    int status = EXIT_SUCCESS;
-    if (!(a.to ? read_options(argc, argv, &a, &error) : TW_NO_MEMORY(&error)) ||
-        (!a.help && !check_arguments(argc - optind, argv + optind, &a, &error))) {
-        (void)fprintf(stderr, "tokenwire route: %s; see tokenwire route --help\n", error.message);
-        status = EXIT_USAGE;
-    } else if (a.help) {
-        (void)fputs(usage, stdout);
-    } else if (!run(&a, &arena, &error)) {
-        (void)fprintf(stderr, "tokenwire route: %s\n", error.message);
-        status = EXIT_FAILURE;
-    }
-    tw_arena_reset(&arena);
-    return status;
+    tw_schema *schema = tw_schema_load(a.schema, &error);
+    if (schema)
+        tw_schema_set_limits(schema, limits_setting());
+    route_host host;
+    const bool ok = route_host_open(&host, schema, timeout, &error) && route(&a, &host, &error);
+    if (error.status != TW_OK)
+        complain("%s", error.message);
+    route_host_close(&host);
+    tw_schema_free(schema);
+    free((void *)a.to);
+    return ok && error.status == TW_OK ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,74 +1,27 @@
 #include "cli/route_host.h"
 
-#include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "base/settings.h"
+#include "cli/endpoint.h"
+#include "schema/schema.h"
+#include "transport/zmq/socket.h"
 
-typedef struct open_channel {
-    struct open_channel *next;
-    tw_channel *channel;
-} open_channel;
-
-void *route_host_socket(route_host *host, tw_pattern pattern, bool binds, const char *endpoint,
-                        tw_error *error)
+static tw_socket *connect_worker(tw_host *base, const char *endpoint, tw_error *error)
 {
-    tw_channel *channel = tw_channel_open(host->schema, pattern, host->context, error);
-    bool ok = (binds ? tw_channel_bind : tw_channel_connect)(channel, endpoint, error);
-    open_channel *entry = ok ? malloc(sizeof *entry) : NULL;
-    if (!entry) {
-        tw_error_set(error, TW_ERR_MEMORY, 0,
-                     "no memory for a socket"); /* if for no other reason */
-        tw_channel_close(channel);
-        return NULL;
-    }
-    *entry = (open_channel){host->channels, channel};
-    host->channels = entry;
-    return tw_channel_socket(channel);
+    return open_endpoint(((route_host *)base)->context, TW_PUSH, false, endpoint, 0, error);
 }
 
-static void *connect_socket(void *context, const char *endpoint, tw_error *error)
+static void disconnect_worker(tw_host *base, tw_socket *socket)
 {
-    return route_host_socket(context, TW_PUSH, false, endpoint, error);
+    (void)base;
+    tw_socket_close(socket);
 }
 
-static bool receive_frame(void *context, void *socket, tw_span *frame)
+static bool to_native(tw_host *base, tw_span frame, tw_span *native, tw_error *error)
 {
-    route_host *host = context;
-    if (zmq_msg_recv(&host->received, socket, ZMQ_DONTWAIT) < 0)
-        return false;
-    *frame = (tw_span){zmq_msg_data(&host->received), zmq_msg_size(&host->received)};
-    return true;
-}
-
-static bool wait_for_frame(void *context, void *const *sockets, size_t count, int milliseconds)
-{
-    (void)context;
-    zmq_pollitem_t items[TW_FLOW_COUNT];
-    for (size_t i = 0; i < count; i++)
-        items[i] = (zmq_pollitem_t){.socket = sockets[i], .events = ZMQ_POLLIN};
-    return zmq_poll(items, (int)count, milliseconds) >= 0;
-}
-
-static tw_delivery send_frame(void *context, void *socket, tw_span frame, tw_error *error)
-{
-    (void)context;
-    while (zmq_send(socket, frame.data, frame.size, ZMQ_DONTWAIT) < 0) {
-        if (errno == EAGAIN)
-            return TW_NO_PEER;
-        if (errno != EINTR) {
-            tw_error_set(error, TW_ERR_SYSTEM, 0, "cannot send: %s", zmq_strerror(errno));
-            return TW_UNDELIVERABLE;
-        }
-    }
-    return TW_DELIVERED;
-}
-
-static bool to_native(void *context, tw_span frame, tw_span *native, tw_error *error)
-{
-    route_host *host = context;
+    route_host *host = (route_host *)base;
     tw_free((void *)host->translation.data);
     tw_message *message = tw_decode(host->schema, frame.data, frame.size, error);
     if (message && !tw_message_type(message))
@@ -81,9 +34,9 @@ static bool to_native(void *context, tw_span frame, tw_span *native, tw_error *e
     return host->translation.data != NULL;
 }
 
-static bool from_native(void *context, tw_span native, tw_span *frame, tw_error *error)
+static bool from_native(tw_host *base, tw_span native, tw_span *frame, tw_error *error)
 {
-    route_host *host = context;
+    route_host *host = (route_host *)base;
     if (native.data == host->translation.data && host->original.data) {
         *frame = host->original;
         return true;
@@ -98,56 +51,40 @@ static bool from_native(void *context, tw_span native, tw_span *frame, tw_error 
     return host->outgoing != NULL;
 }
 
-static uint64_t read_clock(void *context)
-{
-    (void)context;
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 * 1000 * 1000 + (uint64_t)now.tv_nsec;
-}
-
-static void write_log(void *context, tw_severity severity, const char *message)
+static void write_log(tw_host *base, tw_severity severity, const char *message)
 {
     static const char *const prefixes[] = {
         [TW_SEVERITY_INFO] = "",
         [TW_SEVERITY_WARNING] = "warning: ",
         [TW_SEVERITY_ERROR] = "error: ",
     };
-    (void)context;
+    (void)base;
     (void)fprintf(stderr, "tokenwire route: %s%s\n", prefixes[severity], message);
 }
 
-bool route_host_open(route_host *host, const tw_schema *schema, tw_error *error)
+bool route_host_open(route_host *host, const tw_schema *schema, unsigned timeout, tw_error *error)
 {
-    *host = (route_host){.schema = schema, .format = TW_FORMAT_PICKLE};
-    (void)zmq_msg_init(&host->received);
+    *host = (route_host){.schema = schema};
     if (error->status != TW_OK || !tw_read_format(&host->format, error))
         return false;
-    host->io = (tw_router_io){
-        .receive = receive_frame,
-        .wait = wait_for_frame,
-        .send = send_frame,
-        .connect = connect_socket,
+    host->base = (tw_host){
+        .connect = connect_worker,
+        .disconnect = disconnect_worker,
         .to_native = to_native,
         .from_native = host->format == TW_FORMAT_NATIVE ? NULL : from_native,
-        .now = read_clock,
         .log = write_log,
+        .now = tw_now,
+        .sleep = tw_sleep,
+        .limits = schema->limits,
+        .patience = (uint64_t)timeout * 1000 * TW_MS,
     };
-    host->context = zmq_ctx_new();
-    return host->context ||
-           TW_FAIL(error, TW_ERR_SYSTEM, 0, "cannot start ZeroMQ: %s", zmq_strerror(errno));
+    host->context = tw_zmq_start(error);
+    return host->context != NULL;
 }
 
 void route_host_close(route_host *host)
 {
-    (void)zmq_msg_close(&host->received);
-    for (open_channel *entry; (entry = host->channels);) {
-        host->channels = entry->next;
-        tw_channel_close(entry->channel);
-        free(entry);
-    }
-    while (host->context && zmq_ctx_term(host->context) != 0 && errno == EINTR)
-        continue;
+    tw_zmq_end(host->context);
     tw_free((void *)host->translation.data);
     tw_free(host->outgoing);
 }

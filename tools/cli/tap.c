@@ -1,8 +1,7 @@
 /* tokenwire tap: forwards frames, and shows or records them. */
-#include <errno.h>
-#include <signal.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "cli/endpoint.h"
 #include "cli/filter.h"
 #include "cli/fit.h"
@@ -11,6 +10,7 @@
 #include "record/recorder.h"
 #include "schema/schema.h"
 #include "shm/pooled.h"
+#include "transport/zmq/socket.h"
 
 /* clang-format off */
 static const char help[] =
@@ -23,43 +23,27 @@ static const char help[] =
     "  --schema SCHEMA   an SGLang release or a schema file\n"
     CONTENT_HELP
     "  --meta            add \"$meta\": the frame's number, transport and time\n"
-    "  --record FILE     write a new recording instead of printing\n\n"
+    "  --record FILE     write a new recording instead of printing\n"
+    "  --timeout SECONDS how long to wait at the end for a peer that does not read (10)\n\n"
     "Examples:\n"
     "  tokenwire tap --schema 1.0.1 @ipc://tapped ipc://detokenizer\n"
     "  tokenwire tap --schema 1.0.1 --record hop.twr @tcp://127.0.0.1:5555 ipc://detokenizer\n";
 /* clang-format on */
 
 enum {
-    PATIENCE_MS = 100, /* how long a signal may go unnoticed */
-    LINGER_MS = 2000,
+    QUEUE_LIMIT = 1000,
 };
 
 typedef struct tap {
-    endpoint from, to;
+    tw_socket *from;
+    sink to;
     filter chosen;
-    bool with_meta, has_failed;
+    bool with_meta;
     fitter fitter;
     tw_recorder *recorder;
     bool has_stopped_recording;
     frame frame; /* the one in hand */
 } tap;
-
-static volatile sig_atomic_t is_stopping;
-
-static void stop(int number)
-{
-    (void)number;
-    is_stopping = true;
-}
-
-/* A second signal ends the program at once. A closed pipe ends it in good order. */
-static void catch_signals(void)
-{
-    const struct sigaction once = {.sa_handler = stop, .sa_flags = (int)SA_RESETHAND | SA_RESTART};
-    (void)sigaction(SIGINT, &once, NULL);
-    (void)sigaction(SIGTERM, &once, NULL);
-    (void)signal(SIGPIPE, SIG_IGN);
-}
 
 /* Observing. Whatever goes wrong here, the traffic goes on. */
 
@@ -72,7 +56,10 @@ static void record(tap *t, tw_error *error)
 static void observe(tap *t, tw_error *error)
 {
     frame *f = &t->frame;
-    if (!t->recorder || filters_content(&t->chosen))
+    if (f->entry.data.size > f->schema->limits.max_frame)
+        tw_error_set(error, TW_ERR_LIMIT, 0, "it is over the limit of %zu bytes",
+                     f->schema->limits.max_frame);
+    else if (!t->recorder || filters_content(&t->chosen))
         f->message = decode_if_fitting(&t->fitter, f->schema, f->entry.data, error);
     if (error->status == TW_OK && passes_content(&t->chosen, f->message)) {
         if (t->recorder)
@@ -86,33 +73,10 @@ static void observe(tap *t, tw_error *error)
 
 /* Forwarding */
 
-static bool is_transient(void)
-{
-    return zmq_errno() == EAGAIN || zmq_errno() == EINTR;
-}
-
-/* Sends a copy, which shares the part's bytes. */
-static bool forward(tap *t, zmq_msg_t *part, tw_error *error)
-{
-    const int flags = zmq_msg_more(part) ? ZMQ_SNDMORE : 0;
-    zmq_msg_t copy;
-    (void)zmq_msg_init(&copy);
-    (void)zmq_msg_copy(&copy, part);
-    bool sent, is_last_try;
-    do {
-        is_last_try = is_stopping;
-        sent = zmq_msg_send(&copy, t->to.socket, flags) >= 0;
-    } while (!sent && is_transient() && !is_last_try);
-    if (!sent)
-        endpoint_fail(&t->to, "send to", error);
-    (void)zmq_msg_close(&copy);
-    return sent;
-}
-
-static void pass_on(tap *t, zmq_msg_t *part, tw_error *error)
+static void pass_on(tap *t, const tw_frame *part, tw_error *error)
 {
     frame *f = &t->frame;
-    const tw_span bytes = {zmq_msg_data(part), zmq_msg_size(part)};
+    const tw_span bytes = part->bytes;
     f->entry.time = tw_recording_time();
     f->entry.data = bytes;
 
@@ -123,32 +87,39 @@ static void pass_on(tap *t, zmq_msg_t *part, tw_error *error)
         tw_copy_pooled(bytes, &whole);
         f->entry.data = (tw_span){whole.start, tw_writer_size(&whole)};
     }
-    (void)forward(t, part, error);
+    if (error->status == TW_OK)
+        (void)sink_send(&t->to, part, true, error);
+    else
+        t->to.lost++;
     observe(t, &flaw);
-    if (flaw.status != TW_OK) {
+    if (flaw.status != TW_OK)
         complain_of_frame(f, flaw.message);
-        t->has_failed = true;
-    }
     free(whole.start);
     f->index++;
     f->offset += bytes.size;
 }
 
-/* Once it is told to stop, it still passes on the frames that have arrived. */
+/* Once it is told to stop, it still passes on the frames that have arrived, or counts them as lost.
+ * Steady traffic is never quiet, so in the end an empty queue is enough. */
 static void run(tap *t, tw_error *error)
 {
-    zmq_msg_t part;
-    (void)zmq_msg_init(&part);
-    while (error->status == TW_OK) {
-        bool is_draining = is_stopping;
-        if (zmq_msg_recv(&part, t->from.socket, is_draining ? ZMQ_DONTWAIT : 0) >= 0)
+    tw_error input_error = {0};
+    for (uint64_t stopped = 0; input_error.status == TW_OK;) {
+        if (!stopped && (is_stopping || error->status != TW_OK))
+            stopped = tw_now();
+        /* Time in which the reader held the traffic up does not count. */
+        const uint64_t since = t->to.waited > stopped ? t->to.waited : stopped;
+        const bool is_late = stopped && tw_now() > since + t->to.patience;
+        tw_frame part = {0};
+        const tw_status status = t->from->transport->receive(
+            t->from, &part, is_late ? TW_NO_WAIT : SLICE_MS, &input_error);
+        if (status == TW_OK)
             pass_on(t, &part, error);
-        else if (!is_transient())
-            endpoint_fail(&t->from, "receive from", error);
-        else if (is_draining)
-            break;
+        tw_frame_release(&part);
+        if (status == TW_ERR_TIMEOUT && stopped)
+            return;
     }
-    (void)zmq_msg_close(&part);
+    *error = input_error;
 }
 
 /* Starting */
@@ -172,10 +143,12 @@ static tw_recorder *create_recording(const char *path, const char *schema, tw_er
 int run_tap(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"schema", required_argument, NULL, 's'}, CONTENT_OPTIONS, {"meta", no_argument, NULL, 'm'},
-        {"record", required_argument, NULL, 'o'}, LAST_OPTIONS,
+        {"schema", required_argument, NULL, 's'},  CONTENT_OPTIONS,
+        {"meta", no_argument, NULL, 'm'},          {"record", required_argument, NULL, 'o'},
+        {"timeout", required_argument, NULL, 'w'}, LAST_OPTIONS,
     };
     tap t = {0};
+    unsigned timeout = DEFAULT_TIMEOUT;
     const char *schema_name = "", *path = NULL;
     for (int option; (option = next_option(argc, argv, options, help)) != -1;) {
         if (option == 's')
@@ -184,6 +157,8 @@ int run_tap(int argc, char **argv)
             t.with_meta = true;
         else if (option == 'o')
             path = optarg;
+        else if (option == 'w')
+            timeout = number_argument("--timeout", optarg, LONGEST_TIMEOUT);
         else
             add_to_filter(&t.chosen, option, optarg);
     }
@@ -193,25 +168,30 @@ int run_tap(int argc, char **argv)
 
     tw_error error = {0};
     catch_signals();
-    (void)endpoint_open(&t.to, ZMQ_PUSH, argv[optind + 1], PATIENCE_MS, &error);
-    (void)endpoint_open(&t.from, ZMQ_PULL, argv[optind], PATIENCE_MS, &error);
+    void *context = tw_zmq_start(&error);
+    const bool binds = argv[optind][0] == '@';
+    const char *from = argv[optind] + binds;
+    (void)sink_open(&t.to, context, argv[optind + 1], timeout, &error);
+    t.from = open_endpoint(context, TW_PULL, binds, from, QUEUE_LIMIT, &error);
     if (path && error.status == TW_OK)
         t.recorder = create_recording(path, schema_name, &error);
     t.frame = (frame){
-        .file = t.from.address,
-        .entry = {TW_ENTRY_RECEIVED, .label = tw_span_of(t.from.address)},
+        .file = from,
+        .entry = {TW_ENTRY_RECEIVED, .label = tw_span_of(from)},
         .process = "tap",
         .pid = (uint32_t)getpid(),
         .schema = schema,
     };
-    run(&t, &error);
+    if (error.status == TW_OK)
+        run(&t, &error);
     if (error.status != TW_OK)
         complain("%s", error.message);
 
-    endpoint_close(&t.from, 0);
-    endpoint_close(&t.to, LINGER_MS);
+    tw_socket_close(t.from);
+    const bool is_complete = sink_close(&t.to);
+    tw_zmq_end(context);
     tw_recorder_close(t.recorder);
     fitter_reset(&t.fitter);
     tw_schema_free(schema);
-    return error.status != TW_OK || t.has_failed ? EXIT_FAILURE : EXIT_SUCCESS;
+    return error.status == TW_OK && is_complete ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,22 +1,27 @@
-/* The Router type: src/router/router.h as Python sees it. */
+/* The Router type: src/sglang/stage.h as Python sees it. */
 #include "codec/core.h"
 #include "sglang/router_host.h"
+#include "sglang/stage.h"
+#include "transport/libzmq.h"
+#include "transport/zmq/socket.h"
 
 typedef struct router_object {
     PyObject_HEAD
-    tw_router *router;
+    tw_routing *routing;
     router_host host;
     bool busy; /* on some thread, which does not hold the interpreter lock */
 
     /* What the router borrows. */
     PyObject *core, *loads_path;
     Py_buffer relayed;
+    tw_zmq_borrowed *sockets;
+    size_t socket_count;
 } router_object;
 
-static int to_socket(PyObject *address, void *socket)
+static tw_socket *borrow(router_object *self, void *handle)
 {
-    *(void **)socket = PyLong_AsVoidPtr(address);
-    return !PyErr_Occurred();
+    self->sockets[self->socket_count] = tw_zmq_borrow(handle);
+    return handle ? &self->sockets[self->socket_count++].base : NULL;
 }
 
 static int to_optional_path(PyObject *path, void *bytes)
@@ -35,19 +40,19 @@ static bool read_messages(const module_state *state, PyObject *bindings, const t
     return true;
 }
 
-static bool read_targets(PyObject *pairs, tw_target *targets)
+static bool read_targets(router_object *self, PyObject *pairs, tw_target *targets)
 {
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(pairs); i++) {
+        void *handle;
         int local;
-        if (!PyArg_Parse(PyTuple_GET_ITEM(pairs, i), "(O&p)", to_socket, &targets[i].socket,
-                         &local))
+        if (!PyArg_Parse(PyTuple_GET_ITEM(pairs, i), "(O&p)", to_handle, &handle, &local))
             return false;
-        targets[i].local = local;
+        targets[i] = (tw_target){borrow(self, handle), local};
     }
     return true;
 }
 
-static bool create(router_object *self, tw_router_options *options, const char *method,
+static bool create(router_object *self, tw_routing_options *options, const char *method,
                    PyObject *bindings, PyObject *pairs)
 {
     options->message_count = (size_t)PyTuple_GET_SIZE(bindings);
@@ -61,45 +66,57 @@ static bool create(router_object *self, tw_router_options *options, const char *
     if (!messages || !targets)
         PyErr_NoMemory();
     else if (read_messages(PyType_GetModuleState(Py_TYPE(self)), bindings, messages) &&
-             read_targets(pairs, targets) &&
+             read_targets(self, pairs, targets) &&
              tw_balance_method_named(method, &options->balancing.method, &error))
-        self->router = tw_router_create(options, &error);
+        self->routing = tw_routing_create(options, &error);
     if (error.status != TW_OK)
         raise_core_error(PyExc_ValueError, &error);
     PyMem_Free(messages);
     PyMem_Free(targets);
-    return self->router != NULL;
+    return self->routing != NULL;
 }
 
 static bool init(router_object *self, PyObject *args, PyObject *kwargs)
 {
-    static char *names[] = {"host",       "libzmq",       "core",     "messages",     "inputs",
-                            "targets",    "method",       "launched", "control_step", "elastic",
-                            "loads_path", "abort_socket", "relayed",  "row_by_row",   NULL};
+    static char *names[] = {"host",     "core",       "messages", "inputs",     "targets",
+                            "way_back", "timeout",    "method",   "launched",   "control_step",
+                            "elastic",  "loads_path", "relayed",  "row_by_row", NULL};
     const module_state *state = PyType_GetModuleState(Py_TYPE(self));
-    tw_router_options o = {.io = &router_host_io, .host = &self->host};
     PyObject *callbacks, *core, *bindings, *targets;
-    const char *libzmq_path, *method = "round_robin";
+    void *inputs[TW_FLOW_COUNT], *way_back;
+    double timeout;
+    const char *method = "round_robin";
     Py_ssize_t launched = 0, control_step = 0;
     int elastic = false, row_by_row = false;
     if (!PyArg_ParseTupleAndKeywords(
-            args, kwargs, "OsO!O!(O&O&O&O&)O!|$snnpO&O&w*p", names, &callbacks, &libzmq_path,
-            state->core_type, &core, &PyTuple_Type, &bindings, to_socket, &o.inputs[0], to_socket,
-            &o.inputs[1], to_socket, &o.inputs[2], to_socket, &o.inputs[3], &PyTuple_Type, &targets,
-            &method, &launched, &control_step, &elastic, to_optional_path, &self->loads_path,
-            to_socket, &o.abort_socket, &self->relayed, &row_by_row))
+            args, kwargs, "OO!O!(O&O&O&O&)O!O&d|$snnpO&w*p", names, &callbacks, state->core_type,
+            &core, &PyTuple_Type, &bindings, to_handle, &inputs[0], to_handle, &inputs[1],
+            to_handle, &inputs[2], to_handle, &inputs[3], &PyTuple_Type, &targets, to_handle,
+            &way_back, &timeout, &method, &launched, &control_step, &elastic, to_optional_path,
+            &self->loads_path, &self->relayed, &row_by_row))
         return false;
+    self->sockets =
+        PyMem_New(tw_zmq_borrowed, TW_FLOW_COUNT + 1 + (size_t)PyTuple_GET_SIZE(targets));
+    if (!self->sockets)
+        return PyErr_NoMemory();
 
     self->core = Py_NewRef(core);
-    o.limits = ((codec_core *)core)->limits;
-    o.balancing = (tw_balancing){
-        .launched = (size_t)launched, .control_step = (size_t)control_step, .elastic = elastic};
-    o.loads_path = self->loads_path ? PyBytes_AS_STRING(self->loads_path) : NULL;
-    o.relayed = self->relayed.buf;
-    o.relayed_ranks = (size_t)self->relayed.len / (2 * sizeof *o.relayed);
-    o.row_by_row = row_by_row;
-    return router_host_open(&self->host, libzmq_path, callbacks) &&
-           create(self, &o, method, bindings, targets);
+    router_host_open(&self->host, callbacks, ((codec_core *)core)->limits, timeout);
+    tw_routing_options o = {
+        .host = &self->host.base,
+        .way_back = borrow(self, way_back),
+        .balancing = {.launched = (size_t)launched,
+                      .control_step = (size_t)control_step,
+                      .elastic = elastic},
+        .loads_path = self->loads_path ? PyBytes_AS_STRING(self->loads_path) : NULL,
+        .relayed = self->relayed.buf,
+        .relayed_ranks = (size_t)self->relayed.len / (2 * sizeof *o.relayed),
+        .row_by_row = row_by_row,
+        .relays_notices = inputs[TW_FLOW_DETOKENIZERS] != NULL,
+    };
+    for (tw_flow flow = 0; flow < TW_FLOW_COUNT; flow++)
+        o.inputs[flow] = borrow(self, inputs[flow]);
+    return create(self, &o, method, bindings, targets);
 }
 
 static PyObject *router_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
@@ -114,10 +131,11 @@ static void router_dealloc(router_object *self)
 {
     PyObject *type, *value, *traceback; /* the router may log as it goes */
     PyErr_Fetch(&type, &value, &traceback);
-    tw_router_destroy(self->router);
+    tw_routing_destroy(self->routing);
     PyErr_Restore(type, value, traceback);
 
     router_host_close(&self->host);
+    PyMem_Free(self->sockets);
     PyBuffer_Release(&self->relayed);
     Py_XDECREF(self->loads_path);
     Py_XDECREF(self->core);
@@ -145,12 +163,10 @@ static PyObject *router_run(router_object *self, PyObject *argument)
     PyThreadState *thread = PyArg_Parse(argument, "i", &milliseconds) ? enter(self) : NULL;
     if (!thread)
         return NULL;
-    bool undisturbed = tw_router_run(self->router, milliseconds);
+    tw_error error = {0};
+    const bool ok = tw_router_run(&self->routing->router, milliseconds, &error);
     leave(self, thread);
-    if (undisturbed || self->host.wait_error == EINTR)
-        Py_RETURN_NONE;
-    return PyErr_Format(PyExc_OSError, "the router cannot wait for messages: %s",
-                        self->host.zmq.strerror(self->host.wait_error));
+    return ok ? Py_NewRef(Py_None) : raise_core_error(PyExc_OSError, &error);
 }
 
 static PyObject *router_route_output(router_object *self, PyObject *frame)
@@ -160,22 +176,31 @@ static PyObject *router_route_output(router_object *self, PyObject *frame)
     PyThreadState *thread = PyBytes_AsStringAndSize(frame, &data, &size) == 0 ? enter(self) : NULL;
     if (!thread)
         return NULL;
-    tw_router_route(self->router, TW_FLOW_OUTPUTS, (tw_span){(const uint8_t *)data, (size_t)size});
+    tw_router_route(&self->routing->router, TW_FLOW_OUTPUTS,
+                    (tw_span){(const uint8_t *)data, (size_t)size});
+    tw_router_tend(&self->routing->router);
     leave(self, thread);
     Py_RETURN_NONE;
 }
 
 static PyObject *router_counters(router_object *self, PyObject *Py_UNUSED(unused))
 {
-    const tw_router_counters *c = tw_router_count(self->router);
-    return Py_BuildValue("kkkkkkk", c->received, c->received_bytes, c->sent, c->sent_bytes,
-                         c->dropped, c->unrouted, c->busy_ns);
+    const tw_counters *c = &self->routing->router.peers.counters;
+    return Py_BuildValue("kkkkkkkkkk", c->encoded, c->encoded_bytes, c->encode_ns, c->decoded,
+                         c->decoded_bytes, c->decode_ns, c->pickles, c->dropped, c->failed,
+                         c->unrouted);
+}
+
+static PyObject *router_holds_frames(router_object *self, PyObject *Py_UNUSED(unused))
+{
+    return PyBool_FromLong(self->routing->router.peers.held_bytes > 0);
 }
 
 static PyMethodDef router_methods[] = {
     {"run", AS_METHOD(router_run), METH_O, NULL},
     {"route_output", AS_METHOD(router_route_output), METH_O, NULL},
     {"counters", AS_METHOD(router_counters), METH_NOARGS, NULL},
+    {"holds_frames", AS_METHOD(router_holds_frames), METH_NOARGS, NULL},
     {0},
 };
 

@@ -1,25 +1,21 @@
-/* What a router needs of its host, from pyzmq's sockets and a Python object (see _core.pyi).
+/* What a router needs of its host, from a Python object (see _core.pyi).
  *
  * The router runs without the interpreter lock. Receiving, sending and waiting never take it. */
 #ifndef TW_EXT_SGLANG_ROUTER_HOST_H
 #define TW_EXT_SGLANG_ROUTER_HOST_H
 
-#include "router/router.h"
-#include "transport/libzmq.h"
+#include "module.h"
+#include "router/host.h"
 
 typedef struct router_host {
-    libzmq zmq;
-    zmq_msg received;
-    int wait_error; /* why the last wait was cut short */
+    tw_host base;
     PyObject *callbacks;
     PyObject *translation; /* the last frame that was made native */
 } router_host;
 
-extern const tw_router_io router_host_io;
+void router_host_open(router_host *host, PyObject *callbacks, tw_limits limits, double timeout);
 
-/* `host` is zeroed. Close it either way. */
-bool router_host_open(router_host *host, const char *libzmq_path, PyObject *callbacks);
-
+/* A zeroed host is fine. */
 void router_host_close(router_host *host);
 
 #endif

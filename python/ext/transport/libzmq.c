@@ -2,6 +2,10 @@
 
 #include <dlfcn.h>
 
+#include "transport/zmq/libzmq.h"
+
+tw_libzmq tw_zmq;
+
 static bool find(void *library, const char *name, void *function_pointer)
 {
     void *address = dlsym(library, name);
@@ -9,18 +13,33 @@ static bool find(void *library, const char *name, void *function_pointer)
     return address != NULL;
 }
 
-#define FIND(name) find(library, "zmq_" #name, &zmq->name)
+#define FIND(result, name, parameters) &&find(library, "zmq_" #name, (void *)&found.name)
 
-bool libzmq_find(libzmq *zmq, const char *path)
+static PyObject *use_libzmq(PyObject *Py_UNUSED(module), PyObject *argument)
 {
+    const char *path = PyUnicode_AsUTF8(argument);
+    if (!path)
+        return NULL;
     /* Python never unloads an extension module, so the handle need not be kept. */
     void *library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
-    bool ok = library && FIND(msg_init) && FIND(msg_close) && FIND(msg_copy) && FIND(msg_recv) &&
-              FIND(msg_send) && FIND(msg_data) && FIND(msg_size) && FIND(send) && FIND(poll) &&
-              FIND(strerror);
+    tw_libzmq found;
+    bool ok = library TW_LIBZMQ_FUNCTIONS(FIND);
     if (library)
         dlclose(library);
-    if (!ok)
-        PyErr_Format(PyExc_OSError, "libzmq cannot be reached through %s", path);
-    return ok;
+    if (ok && !tw_zmq.send)
+        tw_zmq = found;
+    return PyBool_FromLong(ok);
 }
+
+bool check_libzmq(void)
+{
+    return tw_zmq.send || PyErr_Format(PyExc_OSError, "this pyzmq hides its libzmq from tokenwire");
+}
+
+int to_handle(PyObject *address, void *handle)
+{
+    *(void **)handle = PyLong_AsVoidPtr(address);
+    return !PyErr_Occurred() && check_libzmq();
+}
+
+PyMethodDef libzmq_functions[] = {{"use_libzmq", use_libzmq, METH_O, NULL}, {0}};

@@ -1,39 +1,20 @@
-/* The libzmq that pyzmq has loaded. The extension is built without it, and must use this very
- * copy, since the sockets are pyzmq's. These declarations have held since libzmq 4.2. */
+/* The transport over the libzmq that pyzmq has loaded, as Python sees it. A socket is the address
+ * of one of pyzmq's. See _core.pyi. */
 #ifndef TW_EXT_TRANSPORT_LIBZMQ_H
 #define TW_EXT_TRANSPORT_LIBZMQ_H
 
-#include "module.h"
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
 
-enum {
-    ZMQ_DONTWAIT = 1,
-    ZMQ_POLLIN = 1,
-};
+#include <stdbool.h>
 
-typedef struct zmq_msg {
-    _Alignas(void *) unsigned char opaque[64];
-} zmq_msg;
+/* Each table ends with a zeroed entry. Their functions need use_libzmq to have succeeded. */
+extern PyMethodDef libzmq_functions[], socket_functions[], key_functions[];
 
-typedef struct zmq_poll_item {
-    void *socket;
-    int fd;
-    short events, revents;
-} zmq_poll_item;
+/* Raises OSError unless it has. */
+bool check_libzmq(void);
 
-typedef struct libzmq {
-    int (*msg_init)(zmq_msg *);
-    int (*msg_close)(zmq_msg *);
-    int (*msg_copy)(zmq_msg *to, zmq_msg *from);
-    int (*msg_recv)(zmq_msg *, void *socket, int flags);
-    int (*msg_send)(zmq_msg *, void *socket, int flags);
-    void *(*msg_data)(zmq_msg *);
-    size_t (*msg_size)(const zmq_msg *);
-    int (*send)(void *socket, const void *data, size_t size, int flags);
-    int (*poll)(zmq_poll_item *, int count, long milliseconds);
-    const char *(*strerror)(int code);
-} libzmq;
-
-/* Finds the functions through the loaded extension module at `path`, or raises OSError. */
-bool libzmq_find(libzmq *zmq, const char *path);
+/* For "O&". */
+int to_handle(PyObject *address, void *handle);
 
 #endif

@@ -16,16 +16,12 @@ import zmq.asyncio
 from tokenwire import _core, _pool
 
 NOBLOCK = int(zmq.NOBLOCK)  # arithmetic on zmq's flag enum is slow
-LIBZMQ_USER = sys.modules[zmq.backend.Socket.__module__].__file__ or ""
 
-# A subclass or a stand-in may have its own way to send and receive, and does not go straight.
-_PLAIN: Any
-_PLAIN_ASYNC: Any
-try:
-    _libzmq = _core.Sockets(LIBZMQ_USER)
-    _PLAIN, _PLAIN_ASYNC = zmq.Socket, zmq.asyncio.Socket
-except OSError:  # this pyzmq has a libzmq built in, and hides it
-    _PLAIN = _PLAIN_ASYNC = None
+# A subclass or a stand-in may have its own way to send and receive, and does not go straight. Nor
+# does any socket of a pyzmq that has a libzmq built in, and hides it.
+_IS_OPEN = _core.use_libzmq(sys.modules[zmq.backend.Socket.__module__].__file__ or "")
+_PLAIN: Any = zmq.Socket if _IS_OPEN else None
+_PLAIN_ASYNC: Any = zmq.asyncio.Socket if _IS_OPEN else None
 
 _AGAIN = vars(zmq.Again())
 _LONGEST_STREAK = 64
@@ -54,7 +50,7 @@ def send_frame(socket: Any, frame: bytes, flags: int) -> Any:
 
 async def async_send_frame(socket: Any, frame: bytes, flags: int) -> None:
     is_next = type(socket) is _PLAIN_ASYNC and not flags and not socket._send_futures
-    if is_next and _libzmq.send(socket.underlying, frame):
+    if is_next and _core.try_send(socket.underlying, frame):
         socket._schedule_remaining_events()
     else:
         await send_frame(socket, frame, flags)
@@ -62,7 +58,9 @@ async def async_send_frame(socket: Any, frame: bytes, flags: int) -> None:
 
 def receive_frame(socket: Any, flags: int) -> bytes:
     frame = (
-        _libzmq.receive(socket.underlying) if flags == NOBLOCK and type(socket) is _PLAIN else None
+        _core.try_receive(socket.underlying)
+        if flags == NOBLOCK and type(socket) is _PLAIN
+        else None
     )
     if frame is False:
         raise _again()
@@ -96,7 +94,7 @@ async def async_receive_frame(socket: Any, flags: int, start: float) -> bytes:
         await asyncio.sleep(0)
     waited = False
     while True:
-        frame = _libzmq.receive(socket.underlying) if type(socket) is _PLAIN_ASYNC else None
+        frame = _core.try_receive(socket.underlying) if type(socket) is _PLAIN_ASYNC else None
         if frame is None:
             try:
                 frame = await socket.recv(flags | NOBLOCK)

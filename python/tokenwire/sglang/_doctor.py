@@ -5,12 +5,13 @@ import importlib
 import importlib.metadata
 import importlib.util
 import json
+import os
 from types import ModuleType
 
 import _tokenwire_hook
 from tokenwire import __version__, _core, _settings
 from tokenwire._adapters import _objects
-from tokenwire._transport._keys import Keys
+from tokenwire.sglang._curve import checked_folder
 
 _TIME_STATS = "sglang.srt.observability.req_time_stats"
 _EXIT_BROKEN, _EXIT_OFF = 1, 3
@@ -77,8 +78,8 @@ def _examine(report: Report) -> None:
         report.sglang = importlib.metadata.version("sglang")
     report.mode = _settings.mode()
     report.recording = _settings.record_folder() or None
-    if folder := _settings.key_folder():
-        report.curve = str(Keys(folder).folder)
+    if _settings.key_folder():
+        report.curve = os.fsdecode(checked_folder())
     if report.sglang is None:
         report.reason = "this Python has no SGLang"
     elif not _tokenwire_hook.started and (report.curve or report.mode in ("native", "compat")):

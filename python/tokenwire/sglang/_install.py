@@ -9,7 +9,6 @@ from types import ModuleType
 
 import _tokenwire_hook
 from tokenwire import _settings
-from tokenwire._transport._keys import Keys
 from tokenwire.sglang import _curve, _hops, _io_struct, _processes, _ranks, _recording, _routers
 from tokenwire.sglang._patches import Patches
 from tokenwire.sglang._transport import Transport
@@ -60,15 +59,14 @@ def install() -> str:
 
 
 def _protect() -> None:
-    folder = _settings.key_folder()
-    if folder is None:
+    if _settings.key_folder() is None:
         return
     if not _tokenwire_hook.started:
         raise RuntimeError(
             "TOKENWIRE_CURVE: tokenwire.pth did not run, so processes that SGLang starts would not "
             "be protected; install the package into the environment's site-packages"
         )
-    _curve.replace(Keys(folder), _patches)
+    _curve.replace(_patches)
 
 
 def _apply(io_struct: ModuleType, mode: _settings.Mode) -> None:

@@ -3,18 +3,19 @@
 import enum
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import zmq
 
 from tokenwire import _core, _pool, _stats
 from tokenwire._errors import DecodeError
-from tokenwire._transport._frames import LIBZMQ_USER
 from tokenwire.sglang._transport import Transport
 
 logger = logging.getLogger("tokenwire")
 
 Socket = zmq.Socket[bytes]
+
+_TIMEOUT_S = 30.0  # for an absent peer, which may be a process that is still starting
 
 
 class Flow(enum.Enum):
@@ -26,46 +27,29 @@ class Flow(enum.Enum):
     DETOKENIZERS = enum.auto()
 
 
-class Totals(NamedTuple):
-    received: int = 0
-    received_bytes: int = 0
-    sent: int = 0
-    sent_bytes: int = 0
-    dropped: int = 0
-    unrouted: int = 0
-    busy_ns: int = 0
-
-
-_COUNTED_AS = {
-    "received": _stats.DECODED,
-    "received_bytes": _stats.DECODED_BYTES,
-    "busy_ns": _stats.DECODE_NS,
-    "sent": _stats.ENCODED,
-    "sent_bytes": _stats.ENCODED_BYTES,
-    "dropped": _stats.DROPPED,
-}
-
-
 class _Host:
     def __init__(self, transport: Transport, connect: Callable[[str], Socket]) -> None:
-        self._core = transport.callbacks.core
+        self._codec = transport.callbacks.core
         self._connect = connect
-        self.sockets: list[Socket] = []  # the router has only their addresses
+        self._sockets: dict[int, Socket] = {}  # the router has only their addresses
 
     def lend(self, socket: Socket | None) -> int:
         if socket is None:
             return 0
-        self.sockets.append(socket)
+        self._sockets[socket.underlying] = socket
         return int(socket.underlying)
 
     def connect(self, endpoint: str) -> int:
         return self.lend(self._connect(endpoint))
 
+    def disconnect(self, address: int) -> None:
+        self._sockets.pop(address).close()
+
     def to_native(self, frame: bytes) -> bytes:
-        message = self._core.decode(frame)
+        message = self._codec.decode(frame)
         if isinstance(message, int | float | bytes):
             raise DecodeError(f"a bare {type(message).__name__} is not a message")
-        return self._core.encode(message)
+        return self._codec.encode(message)
 
     def log(self, level: int, message: str) -> None:
         logger.log(level, "%s", message)
@@ -84,23 +68,34 @@ class NativeRouter:
         connect: Callable[[str], Socket],
         inputs: Mapping[Flow, Socket],
         targets: Sequence[Socket] = (),
-        abort_socket: Socket | None = None,
+        way_back: Socket | None = None,
         **options: Any,
     ) -> None:
         callbacks = transport.callbacks
         host = _Host(transport, connect)
         self._router = _core.Router(
             host,
-            LIBZMQ_USER,
             callbacks.core,
             tuple(map(callbacks.registry.bind_class, callbacks.catalog.messages())),
             tuple(host.lend(inputs.get(flow)) for flow in Flow),
             tuple((host.lend(socket), _pool.reaches_one_local_peer(socket)) for socket in targets),
-            abort_socket=host.lend(abort_socket),
+            host.lend(way_back),
+            _TIMEOUT_S,
             **options,
         )
         self._counters = transport.counters
-        self.totals = Totals()
+        # Frames that are handed to it have been counted by whoever encoded them.
+        self._first_counted = 0 if inputs else _stats.ENCODE_NS
+        self._totals = self._router.counters()
+
+    @property
+    def totals(self) -> _stats.Counts:
+        return _stats.Counts(*self._totals)
+
+    @property
+    def holds_frames(self) -> bool:
+        """For a peer that is absent. They leave only while the router runs."""
+        return self._router.holds_frames()
 
     def run(self, milliseconds: int) -> None:
         """Route whatever arrives for this long, without the interpreter lock."""
@@ -113,8 +108,8 @@ class NativeRouter:
         self._count()
 
     def _count(self) -> None:
-        totals = self._router.counters()
-        if totals != self.totals:
-            before, self.totals = self.totals, Totals(*totals)
-            for name, index in _COUNTED_AS.items():
-                self._counters.values[index] += getattr(self.totals, name) - getattr(before, name)
+        before, self._totals = self._totals, self._router.counters()
+        if self._totals != before:
+            values = self._counters.values
+            for index in range(self._first_counted, len(before)):
+                values[index] += self._totals[index] - before[index]

@@ -22,6 +22,7 @@ from tokenwire.sglang._transport import Transport
 logger = logging.getLogger("tokenwire")
 
 _SLICE_MS = 100
+_RETRY_MS = 5
 
 
 class UnsupportedError(Exception):
@@ -32,6 +33,7 @@ def _connector() -> Callable[[str], Socket]:
     """Connects as SGLang does, with its buffer sizes and source address."""
     network = importlib.import_module("sglang.srt.utils.network")
     context = zmq.Context()
+    context.setsockopt(zmq.IMMEDIATE, True)  # so that the router knows when a peer is absent
     return lambda endpoint: network.get_zmq_socket(context, zmq.PUSH, endpoint, False)
 
 
@@ -83,11 +85,18 @@ def for_tokenizers(transport: Transport, router: Any) -> NativeRouter:
 def for_detokenizers(transport: Transport, router: Any) -> NativeRouter:
     connect = _connector()
     inputs = {Flow.DETOKENIZERS: router.recv_from_scheduler}
-    return NativeRouter(transport, connect, inputs, list(map(connect, router.ipc_name_list)))
+    targets = list(map(connect, router.ipc_name_list))
+    return NativeRouter(transport, connect, inputs, targets, _way_back(transport, connect))
 
 
 def for_split(transport: Transport, _detokenizer: Any) -> NativeRouter:
-    return NativeRouter(transport, _connector(), {}, row_by_row=_wants_single_rows())
+    connect = _connector()
+    way_back = _way_back(transport, connect)
+    return NativeRouter(transport, connect, {}, (), way_back, row_by_row=_wants_single_rows())
+
+
+def _way_back(transport: Transport, connect: Callable[[str], Socket]) -> Socket | None:
+    return connect(transport.failures.endpoint) if transport.failures.endpoint else None
 
 
 def _wants_single_rows() -> bool:
@@ -144,6 +153,8 @@ def _split_loop(transport: Transport, stock: Any, detokenizer: Any) -> Any:
         return stock(detokenizer)
     while True:
         with detokenizer.soft_watchdog.disable():
+            while router.holds_frames and not detokenizer.recv_from_scheduler.poll(_RETRY_MS):
+                router.run(0)
             message = transport.receive(detokenizer.recv_from_scheduler, 0)
         output = detokenizer._request_dispatcher(message)
         if output is not None:

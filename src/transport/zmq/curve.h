@@ -6,6 +6,10 @@
 
 /* Call it before each bind or connect, since ZeroMQ gives an endpoint the options of that moment.
  * It does nothing unless the variable is set. If it fails, the endpoint must not be used. */
-bool tw_secure(void *context, void *socket, bool binds, const char *endpoint, tw_error *error);
+bool tw_secure(void *context, void *socket, bool binds, const char *endpoint, bool *has_keys,
+               tw_error *error);
+
+/* Its last step, for a caller that sees to the ZAP handler and the socket's domain itself. */
+bool tw_set_keys(void *socket, bool binds, const char *folder, tw_error *error);
 
 #endif

@@ -1,15 +1,14 @@
 #include "transport/zmq/keys.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <fnmatch.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <zmq.h>
 
 #include "base/error.h"
+#include "base/settings.h"
+#include "transport/zmq/libzmq.h"
 
 #define BAD_KEY(error, path, problem)                                                              \
     TW_FAIL(error, TW_ERR_ARGUMENT, 0, "TOKENWIRE_CURVE: %s %s", path, problem)
@@ -19,6 +18,23 @@ static bool unreadable(const char *path, tw_error *error)
     char reason[64];
     return TW_FAIL(error, TW_ERR_SYSTEM, 0, "TOKENWIRE_CURVE: cannot read %s: %s", path,
                    strerror_r(errno, reason, sizeof reason));
+}
+
+bool tw_find_key_folder(char folder[PATH_MAX], tw_error *error)
+{
+    tw_setting setting;
+    *folder = '\0';
+    if (!tw_read_setting("TOKENWIRE_CURVE", &setting, error) || !setting.is_set)
+        return error->status == TW_OK;
+    if (!tw_zmq.has("curve"))
+        return TW_FAIL(error, TW_ERR_UNSUPPORTED, 0, "TOKENWIRE_CURVE: this libzmq has no CURVE");
+    return realpath(setting.text.data, folder) || unreadable(setting.text.data, error);
+}
+
+bool tw_make_key_pair(tw_key_pair *keys, tw_error *error)
+{
+    return tw_zmq.curve_keypair(keys->public_key, keys->secret_key) == 0 ||
+           TW_FAIL(error, TW_ERR_UNSUPPORTED, 0, "this libzmq has no CURVE");
 }
 
 /* Gives the path of `name` in `folder`, if that exists and is safe from other users. */
@@ -53,7 +69,7 @@ static void take_key(const char *line, const char *label, char key[TW_KEY_TEXT_S
 static bool is_key(const char *text)
 {
     uint8_t bytes[TW_KEY_SIZE];
-    return *text && zmq_z85_decode(bytes, text);
+    return *text && tw_zmq.z85_decode(bytes, text);
 }
 
 static bool read_certificate(const char *path, tw_key_pair *keys, tw_error *error)
@@ -82,7 +98,7 @@ bool tw_read_key_pair(const char *folder, const char *name, tw_key_pair *keys, t
     char path[PATH_MAX], derived[TW_KEY_TEXT_SIZE];
     if (!locate(folder, name, true, path, error) || !read_certificate(path, keys, error))
         return false;
-    return (is_key(keys->secret_key) && zmq_curve_public(derived, keys->secret_key) == 0 &&
+    return (is_key(keys->secret_key) && tw_zmq.curve_public(derived, keys->secret_key) == 0 &&
             strcmp(derived, keys->public_key) == 0) ||
            BAD_KEY(error, path, "holds no secret key that fits its public key");
 }
@@ -117,4 +133,21 @@ bool tw_check_allowed(const char *folder, tw_error *error)
 bool tw_is_allowed(const char *folder, const char *public_key)
 {
     return search_allowed(folder, public_key, &(tw_error){0});
+}
+
+bool tw_check_key_folder(const char *folder, tw_error *error)
+{
+    tw_key_pair server, client, known;
+    if (!tw_read_key_pair(folder, TW_SERVER_SECRET, &server, error) ||
+        !tw_read_key_pair(folder, TW_CLIENT_SECRET, &client, error) ||
+        !tw_read_public_key(folder, TW_SERVER_PUBLIC, &known, error) ||
+        !tw_check_allowed(folder, error))
+        return false;
+    const char *problem = NULL;
+    if (strcmp(known.public_key, server.public_key) != 0)
+        problem = TW_SERVER_PUBLIC " is not the key of " TW_SERVER_SECRET;
+    else if (!tw_is_allowed(folder, client.public_key))
+        problem = TW_ALLOWED " lacks the key of " TW_CLIENT_SECRET;
+    return !problem ||
+           TW_FAIL(error, TW_ERR_ARGUMENT, 0, "TOKENWIRE_CURVE: %s/%s", folder, problem);
 }

@@ -1,13 +1,12 @@
 #include "transport/zmq/zap.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <zmq.h>
 
 #include "base/error.h"
 #include "transport/zmq/keys.h"
+#include "transport/zmq/libzmq.h"
 
 #define ZAP_ENDPOINT "inproc://zeromq.zap.01"
 
@@ -34,32 +33,32 @@ enum {
     PATIENCE_MS = 10 * 1000,
 };
 
-typedef struct gate {
+typedef struct handler {
     void *socket;
     char folder[];
-} gate;
+} handler;
 
 /* Messages of several parts */
 
 typedef struct exchange {
-    zmq_msg_t parts[REQUEST_PARTS + 1]; /* the last takes any that are left over */
+    tw_zmq_message parts[REQUEST_PARTS + 1]; /* the last takes any that are left over */
 } exchange;
 
 static void exchange_init(exchange *e)
 {
     for (size_t i = 0; i < TW_COUNT(e->parts); i++)
-        (void)zmq_msg_init(&e->parts[i]);
+        (void)tw_zmq.msg_init(&e->parts[i]);
 }
 
 static void exchange_reset(exchange *e)
 {
     for (size_t i = 0; i < TW_COUNT(e->parts); i++)
-        (void)zmq_msg_close(&e->parts[i]);
+        (void)tw_zmq.msg_close(&e->parts[i]);
 }
 
 static tw_span part(exchange *e, size_t index)
 {
-    return (tw_span){zmq_msg_data(&e->parts[index]), zmq_msg_size(&e->parts[index])};
+    return tw_zmq_bytes(&e->parts[index]);
 }
 
 static bool has(exchange *e, size_t index, const char *text)
@@ -70,11 +69,11 @@ static bool has(exchange *e, size_t index, const char *text)
 static bool receive_parts(void *socket, exchange *e)
 {
     for (size_t i = 0;; i += i < REQUEST_PARTS) {
-        while (zmq_msg_recv(&e->parts[i], socket, 0) < 0) {
-            if (zmq_errno() != EINTR)
+        while (tw_zmq.msg_recv(&e->parts[i], socket, 0) < 0) {
+            if (errno != EINTR)
                 return false;
         }
-        if (!zmq_msg_more(&e->parts[i]))
+        if (!tw_zmq.msg_more(&e->parts[i]))
             return true;
     }
 }
@@ -83,17 +82,17 @@ static bool send_parts(void *socket, const tw_span *parts, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         const int flags = i + 1 < count ? ZMQ_SNDMORE : 0;
-        while (zmq_send(socket, parts[i].data, parts[i].size, flags) < 0) {
-            if (zmq_errno() != EINTR)
+        while (tw_zmq.send(socket, parts[i].data, parts[i].size, flags) < 0) {
+            if (errno != EINTR)
                 return false;
         }
     }
     return true;
 }
 
-/* The gate's thread */
+/* Answering */
 
-static bool admits(const gate *g, exchange *request)
+static bool admits(const char *folder, exchange *request)
 {
     /* A domain cannot be unset, so a channel that is bound to TCP asks about its ipc peers too. */
     if (has(request, MECHANISM, "NULL"))
@@ -101,34 +100,38 @@ static bool admits(const gate *g, exchange *request)
     const tw_span key = part(request, CLIENT_KEY);
     char text[TW_KEY_TEXT_SIZE];
     return has(request, MECHANISM, "CURVE") && key.size == TW_KEY_SIZE &&
-           zmq_z85_encode(text, key.data, key.size) && tw_is_allowed(g->folder, text);
+           tw_zmq.z85_encode(text, key.data, key.size) && tw_is_allowed(folder, text);
 }
 
-/* The status text, which no peer sees, says whose gate this is. */
-static bool answer(const gate *g, exchange *request)
+void tw_zap_serve(void *socket, const char *folder, tw_zap_judge *judge, void *user)
 {
-    const tw_span reply[REPLY_PARTS] = {
-        [VERSION] = tw_span_of("1.0"),
-        [REQUEST_ID] = part(request, REQUEST_ID),
-        [STATUS_CODE] = tw_span_of(admits(g, request) ? "200" : "400"),
-        [STATUS_TEXT] = tw_span_of(g->folder),
-    };
-    return send_parts(g->socket, reply, REPLY_PARTS);
-}
-
-/* Its calls fail once the context is ending, which then waits for this socket to close. */
-static void *keep_gate(void *argument)
-{
-    gate *g = argument;
     for (bool is_open = true; is_open;) {
         exchange request;
         exchange_init(&request);
-        is_open = receive_parts(g->socket, &request) && answer(g, &request);
+        is_open = receive_parts(socket, &request);
+        bool admitted = is_open && admits(folder, &request);
+        if (is_open && judge)
+            admitted = judge(user, part(&request, DOMAIN), part(&request, ADDRESS), admitted);
+        /* The status text, which no peer sees, says whose handler this is. */
+        const tw_span reply[REPLY_PARTS] = {
+            [VERSION] = tw_span_of("1.0"),
+            [REQUEST_ID] = part(&request, REQUEST_ID),
+            [STATUS_CODE] = tw_span_of(admitted ? "200" : "400"),
+            [STATUS_TEXT] = tw_span_of(folder),
+        };
+        is_open = is_open && send_parts(socket, reply, REPLY_PARTS);
         exchange_reset(&request);
     }
-    void *socket = g->socket;
-    free(g);
-    (void)zmq_close(socket);
+}
+
+/* A context that is ending waits for this socket to close. */
+static void *run_handler(void *argument)
+{
+    handler *h = argument;
+    void *socket = h->socket;
+    tw_zap_serve(socket, h->folder, NULL, NULL);
+    free(h);
+    (void)tw_zmq.close(socket);
     return NULL;
 }
 
@@ -138,21 +141,21 @@ static void *keep_gate(void *argument)
 static bool start_thread(void *socket, const char *folder, tw_error *error)
 {
     const size_t size = strlen(folder) + 1;
-    gate *g = malloc(sizeof *g + size);
-    if (!g)
+    handler *h = malloc(sizeof *h + size);
+    if (!h)
         return TW_NO_MEMORY(error);
-    g->socket = socket;
-    memcpy(g->folder, folder, size);
+    h->socket = socket;
+    memcpy(h->folder, folder, size);
 
     sigset_t all, before;
     pthread_t thread;
     (void)sigfillset(&all);
     (void)pthread_sigmask(SIG_SETMASK, &all, &before);
-    const int code = pthread_create(&thread, NULL, keep_gate, g);
+    const int code = pthread_create(&thread, NULL, run_handler, h);
     (void)pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (code != 0) {
-        free(g);
-        return TW_FAIL(error, TW_ERR_SYSTEM, 0, "cannot start a thread: %s", zmq_strerror(code));
+        free(h);
+        return TW_FAIL(error, TW_ERR_SYSTEM, 0, "cannot start a thread: %s", tw_zmq.strerror(code));
     }
     (void)pthread_detach(thread);
     return true;
@@ -160,15 +163,14 @@ static bool start_thread(void *socket, const char *folder, tw_error *error)
 
 static void *open_socket(void *context, int type, int timeout)
 {
-    const int linger = 0;
-    void *socket = zmq_socket(context, type);
-    (void)zmq_setsockopt(socket, ZMQ_LINGER, &linger, sizeof linger);
-    (void)zmq_setsockopt(socket, ZMQ_RCVTIMEO, &timeout, sizeof timeout);
+    void *socket = tw_zmq.socket(context, type);
+    (void)tw_zmq_set(socket, ZMQ_LINGER, 0);
+    (void)tw_zmq_set(socket, ZMQ_RCVTIMEO, timeout);
     return socket;
 }
 
 /* Asks the context's handler about a key that nobody has, to see who answers. */
-static bool has_gate_of(void *context, const char *folder)
+static bool has_handler_of(void *context, const char *folder)
 {
     static const uint8_t key[TW_KEY_SIZE];
     const tw_span request[REQUEST_PARTS] = {
@@ -179,27 +181,27 @@ static bool has_gate_of(void *context, const char *folder)
     exchange reply;
     exchange_init(&reply);
     void *socket = open_socket(context, ZMQ_REQ, PATIENCE_MS);
-    const bool is_ours = socket && zmq_connect(socket, ZAP_ENDPOINT) == 0 &&
+    const bool is_ours = socket && tw_zmq.connect(socket, ZAP_ENDPOINT) == 0 &&
                          send_parts(socket, request, REQUEST_PARTS) &&
                          receive_parts(socket, &reply) && has(&reply, STATUS_TEXT, folder);
     exchange_reset(&reply);
-    (void)zmq_close(socket);
+    (void)tw_zmq.close(socket);
     return is_ours;
 }
 
-bool tw_open_gate(void *context, const char *folder, tw_error *error)
+bool tw_zap_start(void *context, const char *folder, tw_error *error)
 {
     void *socket = open_socket(context, ZMQ_REP, -1);
     if (!socket)
         return TW_FAIL(error, TW_ERR_SYSTEM, 0, "cannot open a socket to check clients' keys");
-    const bool is_first = zmq_bind(socket, ZAP_ENDPOINT) == 0;
-    const int code = zmq_errno();
+    const bool is_first = tw_zmq.bind(socket, ZAP_ENDPOINT) == 0;
+    const int code = errno;
     if (is_first && start_thread(socket, folder, error))
         return true;
-    (void)zmq_close(socket);
+    (void)tw_zmq.close(socket);
     if (is_first || code != EADDRINUSE)
-        return TW_FAIL(error, TW_ERR_SYSTEM, 0, "cannot check keys: %s", zmq_strerror(code));
-    return has_gate_of(context, folder) ||
+        return TW_FAIL(error, TW_ERR_SYSTEM, 0, "cannot check keys: %s", tw_zmq.strerror(code));
+    return has_handler_of(context, folder) ||
            TW_FAIL(error, TW_ERR_ARGUMENT, 0,
                    "TOKENWIRE_CURVE: the ZeroMQ context has another ZAP handler; give the channel "
                    "a context of its own");

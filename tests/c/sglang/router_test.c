@@ -1,12 +1,12 @@
-#include "router/router.h"
+#include "sglang/stage.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "router/routed_frame.h"
 #include "sglang/frames.h"
+#include "sglang/subjects.h"
 #include "shm/attachment.h"
 #include "shm/pool.h"
 
@@ -14,6 +14,7 @@ enum {
     TARGETS = 2, /* the first peers; the rest are the workers "w0" and "w1" */
     PEERS = 4,
     MAX_QUEUED = 200,
+    PATIENCE_MS = 10 * 1000,
     NS_PER_MS = 1000 * 1000,
 };
 
@@ -47,108 +48,142 @@ static const char *const declarations[MESSAGES][2] = {
 /* A host of queues in memory, whose clock moves only while the router waits. */
 
 typedef struct queue {
+    tw_socket socket;
     tw_span frames[MAX_QUEUED];
     size_t count, taken;
     bool absent;
 } queue;
 
 typedef struct host {
+    tw_host base;
     tw_types types;
     const tw_type *messages[MESSAGES];
     tw_arena arena;
-    tw_router_options options;
+    tw_routing_options options;
     tw_target targets[TARGETS];
-    tw_router *router;
-    queue input, peers[PEERS];
+    tw_routing *routing;
+    queue input, peers[PEERS], way_back;
     uint64_t now;
-    size_t waits;
-    char last_log[400];
+    size_t waits, lines, open_sockets;
+    bool discards;
+    char last_log[600];
 } host;
 
-static bool receive_frame(void *context, void *socket, tw_span *frame)
+static host *current;
+
+static bool take(queue *q, tw_span *frame)
 {
-    (void)context;
-    queue *q = socket;
     if (q->taken == q->count)
         return false;
     *frame = q->frames[q->taken++];
     return true;
 }
 
-static bool wait_for_frame(void *context, void *const *sockets, size_t count, int milliseconds)
+static tw_status receive_frame(tw_socket *socket, tw_frame *frame, int timeout, tw_error *error)
 {
-    (void)sockets, (void)count;
-    ((host *)context)->now += (uint64_t)milliseconds * NS_PER_MS;
-    ((host *)context)->waits++;
-    return true;
+    (void)timeout, (void)error;
+    frame->more = false;
+    return take((queue *)socket, &frame->bytes) ? TW_OK : TW_ERR_TIMEOUT;
 }
 
-static tw_delivery send_frame(void *context, void *socket, tw_span frame, tw_error *error)
+static void pass_time(uint64_t nanoseconds)
 {
-    (void)error;
-    queue *q = socket;
+    current->now += nanoseconds;
+}
+
+static tw_status wait_for_frame(tw_socket *const *sockets, size_t count, int timeout,
+                                tw_error *error)
+{
+    (void)sockets, (void)count, (void)error;
+    pass_time((uint64_t)timeout * NS_PER_MS);
+    current->waits++;
+    return TW_ERR_TIMEOUT;
+}
+
+static tw_status send_frame(tw_socket *socket, const tw_frame *frame, int timeout, tw_error *error)
+{
+    (void)timeout, (void)error;
+    queue *q = (queue *)socket;
     if (q->absent || q->count >= MAX_QUEUED)
-        return TW_NO_PEER;
-    q->frames[q->count++] = keep(&((host *)context)->arena, frame);
-    return TW_DELIVERED;
+        return TW_ERR_TIMEOUT;
+    if (!current->discards)
+        q->frames[q->count++] = keep(&current->arena, frame->bytes);
+    return TW_OK;
 }
 
-static void *connect_socket(void *context, const char *endpoint, tw_error *error)
+static tw_backlog check(tw_socket *socket, bool gives_up, tw_loss_fn *lost, void *user)
 {
-    if (strcmp(endpoint, "w0") == 0 || strcmp(endpoint, "w1") == 0)
-        return &((host *)context)->peers[TARGETS + endpoint[1] - '0'];
-    tw_error_set(error, TW_ERR_SYSTEM, 0, "no such endpoint");
-    return NULL;
+    (void)gives_up, (void)lost, (void)user;
+    return (tw_backlog){.connected = !((queue *)socket)->absent};
 }
 
-static bool translate(void *context, tw_span frame, tw_span *native, tw_error *error)
+static tw_socket *connect_socket(tw_host *base, const char *endpoint, tw_error *error)
 {
-    (void)context, (void)frame, (void)native;
+    if (strcmp(endpoint, "w0") != 0 && strcmp(endpoint, "w1") != 0) {
+        tw_error_set(error, TW_ERR_SYSTEM, 0, "no such endpoint");
+        return NULL;
+    }
+    ((host *)base)->open_sockets++;
+    return &((host *)base)->peers[TARGETS + endpoint[1] - '0'].socket;
+}
+
+static void disconnect_socket(tw_host *base, tw_socket *socket)
+{
+    (void)socket;
+    ((host *)base)->open_sockets--;
+}
+
+static bool translate(tw_host *base, tw_span frame, tw_span *native, tw_error *error)
+{
+    (void)base, (void)frame, (void)native;
     return TW_FAIL(error, TW_ERR_UNSUPPORTED, 0, "not native");
 }
 
-static uint64_t read_clock(void *context)
+static uint64_t read_clock(void)
 {
-    return ((host *)context)->now;
+    return current->now;
 }
 
-static void write_log(void *context, tw_severity severity, const char *line)
+static void write_log(tw_host *base, tw_severity severity, const char *line)
 {
     (void)severity;
-    host *h = context;
+    host *h = (host *)base;
+    h->lines++;
     (void)snprintf(h->last_log, sizeof h->last_log, "%s", line);
 }
 
 static int set_up(void **state)
 {
-    static const tw_router_io io = {
-        .receive = receive_frame,
-        .wait = wait_for_frame,
-        .send = send_frame,
-        .connect = connect_socket,
-        .to_native = translate,
-        .now = read_clock,
-        .log = write_log,
-    };
-    host *h = *state = calloc(1, sizeof *h);
+    static const tw_transport memory = {
+        .send = send_frame, .receive = receive_frame, .wait = wait_for_frame, .check = check};
+    host *h = *state = current = calloc(1, sizeof *h);
+    h->base = (tw_host){.connect = connect_socket,
+                        .disconnect = disconnect_socket,
+                        .to_native = translate,
+                        .log = write_log,
+                        .now = read_clock,
+                        .sleep = pass_time,
+                        .limits = TW_DEFAULT_LIMITS,
+                        .patience = (uint64_t)PATIENCE_MS * NS_PER_MS};
     for (size_t i = 0; i < MESSAGES; i++)
         h->messages[i] = define_record(&h->types, declarations[i][0], declarations[i][1]);
+    h->input.socket.transport = h->way_back.socket.transport = &memory;
+    for (size_t i = 0; i < PEERS; i++)
+        h->peers[i].socket.transport = &memory;
     for (size_t i = 0; i < TARGETS; i++)
-        h->targets[i] = (tw_target){&h->peers[i], .local = i == 0};
-    h->options = (tw_router_options){.io = &io,
-                                     .host = h,
-                                     .messages = h->messages,
-                                     .message_count = MESSAGES,
-                                     .limits = TW_DEFAULT_LIMITS,
-                                     .targets = h->targets,
-                                     .target_count = TARGETS};
+        h->targets[i] = (tw_target){&h->peers[i].socket, .local = i == 0};
+    h->options = (tw_routing_options){.host = &h->base,
+                                      .messages = h->messages,
+                                      .message_count = MESSAGES,
+                                      .targets = h->targets,
+                                      .target_count = TARGETS};
     return 0;
 }
 
 static int tear_down(void **state)
 {
     host *h = *state;
-    tw_router_destroy(h->router);
+    tw_routing_destroy(h->routing);
     tw_types_reset(&h->types);
     tw_arena_reset(&h->arena);
     free(h);
@@ -158,10 +193,20 @@ static int tear_down(void **state)
 static tw_router *router_of(host *h)
 {
     tw_error error = {0};
-    if (!h->router)
-        h->router = tw_router_create(&h->options, &error);
-    assert_non_null(h->router);
-    return h->router;
+    if (!h->routing)
+        h->routing = tw_routing_create(&h->options, &error);
+    assert_non_null(h->routing);
+    return &h->routing->router;
+}
+
+static const tw_counters *counters_of(host *h)
+{
+    return &router_of(h)->peers.counters;
+}
+
+static void run_for(host *h, int milliseconds)
+{
+    assert_true(tw_router_run(router_of(h), milliseconds, &(tw_error){0}));
 }
 
 static void route(host *h, tw_flow flow, message type, const char *fields)
@@ -172,13 +217,28 @@ static void route(host *h, tw_flow flow, message type, const char *fields)
 static void assert_got_frame(host *h, size_t peer, tw_span expected)
 {
     tw_span frame = {0};
-    assert_true(receive_frame(h, &h->peers[peer], &frame));
+    assert_true(take(&h->peers[peer], &frame));
     assert_span_equal(frame, expected);
 }
 
 static void assert_got(host *h, size_t peer, message type, const char *fields)
 {
     assert_got_frame(h, peer, frame_of(&h->arena, h->messages[type], fields));
+}
+
+static void keep_subject(void *context, const tw_subject *subject)
+{
+    *(tw_subject *)context = *subject;
+}
+
+static void assert_notice(queue *q, const char *rid, const char *cause)
+{
+    tw_span frame = {0};
+    tw_subject subject = {0};
+    assert_true(take(q, &frame));
+    assert_true(tw_span_is(tw_subjects_of(frame, keep_subject, &subject), "AbortReq"));
+    assert_span_equal(subject.rid, tw_span_of(rid));
+    assert_non_null(memmem(frame.data, frame.size, cause, strlen(cause)));
 }
 
 static void assert_no_more(host *h)
@@ -257,7 +317,7 @@ TEST(frames_wait_in_order_for_a_peer_that_is_late)
     route(h, TW_FLOW_DP, REQUEST, "'a nil nil 0 nil");
     h->peers[0].absent = false;
     route(h, TW_FLOW_DP, REQUEST, "'b nil nil 0 nil");
-    assert_true(tw_router_run(h->router, 0));
+    run_for(h, 0);
     assert_got(h, 0, REQUEST, "'a nil nil 0 nil");
     assert_got(h, 0, REQUEST, "'b nil nil 0 nil");
 }
@@ -265,25 +325,25 @@ TEST(frames_wait_in_order_for_a_peer_that_is_late)
 TEST(a_flush_routes_what_has_arrived_and_counts_what_it_cannot_send)
 {
     host *h = *state;
-    h->options.inputs[TW_FLOW_DP] = &h->input;
+    h->options.inputs[TW_FLOW_DP] = &h->input.socket;
     h->peers[1].absent = true;
     while (h->input.count < MAX_QUEUED)
         h->input.frames[h->input.count++] =
             frame_of(&h->arena, h->messages[REQUEST], "'r nil nil nil nil");
 
-    tw_router_flush(router_of(h), 1000);
+    assert_true(tw_router_flush(router_of(h), &(tw_error){0}));
 
-    const tw_router_counters *counters = tw_router_count(h->router);
-    assert_int_equal(counters->received, MAX_QUEUED);
-    assert_int_equal(counters->sent, MAX_QUEUED / 2);
+    const tw_counters *counters = counters_of(h);
+    assert_int_equal(counters->decoded, MAX_QUEUED);
+    assert_int_equal(counters->encoded, MAX_QUEUED / 2);
     assert_int_equal(counters->dropped, MAX_QUEUED / 2);
 }
 
 TEST(an_idle_router_sleeps_in_one_wait)
 {
     host *h = *state;
-    h->options.inputs[TW_FLOW_OUTPUTS] = &h->input;
-    assert_true(tw_router_run(router_of(h), 5000));
+    h->options.inputs[TW_FLOW_OUTPUTS] = &h->input.socket;
+    run_for(h, 5000);
     assert_int_equal(h->waits, 1);
 }
 
@@ -303,6 +363,7 @@ TEST(a_pause_is_announced_to_each_registered_worker_once)
 TEST(an_early_abort_is_repeated_unless_an_output_shows_that_it_was_not)
 {
     host *h = *state;
+    h->options.inputs[TW_FLOW_OUTPUTS] = &h->input.socket;
     route(h, TW_FLOW_REQUESTS, ABORT, "'early nil nil true");
     route(h, TW_FLOW_REQUESTS, ABORT, "'running nil nil true");
     route(h, TW_FLOW_OUTPUTS, OUTPUT, "[1 'running [1 nil nil");
@@ -319,9 +380,12 @@ TEST(a_field_that_no_rule_names_is_split_with_the_rest)
 {
     host *h = *state;
     route(h, TW_FLOW_OUTPUTS, OUTPUT, "[4 'a 'b 'c 'd  [4 'w0 'w1 'w0 'nowhere  [4 1 2 3 4");
+    assert_notice(&h->peers[TARGETS], "d",
+                  "no such endpoint"); /* each worker, since it names none */
+    assert_notice(&h->peers[TARGETS + 1], "d", "no such endpoint");
     assert_got(h, TARGETS, OUTPUT, "[2 'a 'c  [2 'w0 'w0  [2 1 3");
     assert_got(h, TARGETS + 1, OUTPUT, "[1 'b  [1 'w1  [1 2");
-    assert_int_equal(tw_router_count(h->router)->unrouted, 1);
+    assert_int_equal(counters_of(h)->unrouted, 1);
     assert_no_more(h);
 }
 
@@ -367,25 +431,16 @@ static void route_long(host *h, tw_flow flow, message type, const phrase *phrase
 #define MEBIBYTE {"0123456789abcdef", 1 << 16}
 #define A_REQUEST " [6 'TokenizedGenerateReqInput 'r nil "
 
-static tw_delivery discard_frame(void *context, void *socket, tw_span frame, tw_error *error)
+static const tw_counters *count_only(host *h)
 {
-    (void)context, (void)socket, (void)frame, (void)error;
-    return TW_DELIVERED;
-}
-
-static const tw_router_counters *count_only(host *h)
-{
-    static tw_router_io io;
-    io = *h->options.io;
-    io.send = discard_frame;
-    h->options.io = &io;
-    return tw_router_count(router_of(h));
+    h->discards = true;
+    return counters_of(h);
 }
 
 TEST(requests_may_share_a_large_tensor_but_not_without_bound)
 {
     host *h = *state;
-    const tw_router_counters *counters = count_only(h);
+    const tw_counters *counters = count_only(h);
     phrase batch[] = {{"[256", 1},
                       {A_REQUEST "shared:2 1 tensor:3 [1 1048576 'uint8 #", 1},
                       MEBIBYTE,
@@ -394,19 +449,25 @@ TEST(requests_may_share_a_large_tensor_but_not_without_bound)
                       {0}};
     route_long(h, TW_FLOW_DP, BATCH, batch);
     route_long(h, TW_FLOW_REQUESTS, BATCH, batch);
-    assert_int_equal(counters->sent, 256 + 1);
+    assert_int_equal(counters->encoded, 256 + 1);
 
     batch[0].words = "[1000";
     batch[4].times = 999;
     route_long(h, TW_FLOW_DP, BATCH, batch);
-    assert_int_equal(counters->sent, 256 + 1);
+    assert_int_equal(counters->encoded, 256 + 1 + 1000);
+
+    batch[0].words = "[3000";
+    batch[4].times = 2999;
+    route_long(h, TW_FLOW_DP, BATCH, batch);
+    assert_int_equal(counters->encoded, 256 + 1 + 1000);
+    assert_int_equal(counters->failed, 3000);
     assert_says(h->last_log, "expands it past the limit");
 }
 
 TEST(references_cannot_make_a_router_read_a_value_without_bound)
 {
     host *h = *state;
-    const tw_router_counters *counters = count_only(h);
+    const tw_counters *counters = count_only(h);
     route_long(h, TW_FLOW_REQUESTS, BATCH,
                (phrase[]){{"[10001 shared:2 1" A_REQUEST "[10000", 1},
                           {" 0", 10000},
@@ -417,41 +478,149 @@ TEST(references_cannot_make_a_router_read_a_value_without_bound)
         h, TW_FLOW_DETOKENIZERS, OUTPUT,
         (phrase[]){{"[1000 shared:2 1 '", 1}, MEBIBYTE, {" ref:1 1", 999}, {" nil nil", 1}, {0}});
     assert_int_equal(counters->dropped, 2);
-    assert_says(h->last_log, "expands it past the limit");
+    assert_says(h->last_log, "past the limit");
 }
 
 TEST(what_goes_into_every_part_of_a_batch_is_bounded_too)
 {
     host *h = *state;
     h->options.row_by_row = true;
-    const tw_router_counters *counters = count_only(h);
+    const tw_counters *counters = count_only(h);
     route_long(
         h, TW_FLOW_OUTPUTS, OUTPUT,
         (phrase[]){
-            {"[1000", 1}, {" 'r", 1000}, {" [1000", 1}, {" 'w0", 1000}, {" #", 1}, MEBIBYTE, {0}});
-    assert_in_range(counters->sent, 256, 520);
+            {"[3000", 1}, {" 'r", 3000}, {" [3000", 1}, {" 'w0", 3000}, {" #", 1}, MEBIBYTE, {0}});
+    assert_int_equal(counters->encoded, 3000);
+    assert_in_range(counters->failed, 900, 1000);
     assert_says(h->last_log, "expands it past the limit");
 }
 
-TEST(no_more_than_the_frame_limit_waits_for_one_peer)
+TEST(what_waits_for_a_peer_is_bounded_and_its_requests_end)
 {
     host *h = *state;
-    h->options.limits.max_frame = 1000;
-    for (int round = 0; round < 2; round++) {
-        h->peers[0].absent = true;
-        for (int i = 0; i < 100; i++)
-            route(h, TW_FLOW_DP, REQUEST, "'r nil nil 0 nil");
-        assert_says(h->last_log, "too much waits for it");
-        h->peers[0] = (queue){0};
-        assert_true(tw_router_run(h->router, 0));
-        assert_in_range(h->peers[0].count, 10, 25);
+    h->base.limits.max_frame = 2 << 20;
+    h->options.inputs[TW_FLOW_DP] = &h->input.socket;
+    h->peers[0].absent = true;
+    const phrase request[] = {{"'r 'w0 #", 1}, MEBIBYTE, {" 0 nil", 1}, {0}};
+    for (int i = 0; i < 70; i++) {
+        route_long(h, TW_FLOW_DP, REQUEST, request);
+        run_for(h, 0);
+        assert_true(router_of(h)->peers.held_bytes <= 64 << 20);
     }
+    assert_int_equal(h->peers[TARGETS].count, 70);
+    assert_notice(&h->peers[TARGETS], "r", "rank 0 is not connected, and too much waits for it");
+}
+
+TEST(requests_for_an_absent_rank_end_when_patience_does_and_then_at_once)
+{
+    host *h = *state;
+    h->options.way_back = &h->way_back.socket;
+    h->peers[0].absent = true;
+    route(h, TW_FLOW_DP, REQUEST, "'held nil nil 0 nil");
+    h->options.inputs[TW_FLOW_DP] = router_of(h)->inputs[TW_FLOW_DP] = &h->input.socket;
+    run_for(h, PATIENCE_MS - 100);
+    assert_says(h->last_log, "rank 0 is not connected; its frames wait");
+    assert_int_equal(h->way_back.count, 0);
+    run_for(h, 200);
+    assert_notice(&h->way_back, "held", "tokenwire: data-parallel rank 0 is not connected");
+    route(h, TW_FLOW_DP, REQUEST, "'next nil nil 0 nil");
+    assert_notice(&h->way_back, "next", "is not connected");
+
+    h->peers[0].absent = false;
+    route(h, TW_FLOW_DP, REQUEST, "'served nil nil 0 nil");
+    assert_got(h, 0, REQUEST, "'served nil nil 0 nil");
+    assert_no_more(h);
+}
+
+TEST(a_worker_that_has_gone_is_forgotten_and_its_notices_end)
+{
+    host *h = *state;
+    h->options.inputs[TW_FLOW_OUTPUTS] = &h->input.socket;
+    h->peers[TARGETS].absent = true;
+    route(h, TW_FLOW_OUTPUTS, OUTPUT, "[2 'a 'b [2 'w0 'w1 nil");
+    for (int second = 0; second < 30; second++)
+        run_for(h, 1000);
+    assert_int_equal(h->open_sockets, 1);
+    assert_int_equal(router_of(h)->peers.held_bytes, 0);
+    assert_int_equal(counters_of(h)->failed, 1);
+    assert_got(h, TARGETS + 1, OUTPUT, "[1 'b [1 'w1 nil");
+    assert_no_more(h);
+}
+
+TEST(a_bad_request_of_a_batch_fails_alone)
+{
+    host *h = *state;
+    for (tw_flow flow = TW_FLOW_DP; flow <= TW_FLOW_REQUESTS; flow++) {
+        route(h, flow, BATCH,
+              "[3 [6 'TokenizedGenerateReqInput 'a nil nil 0 nil "
+              "[4 'TokenizedGenerateReqInput 'short 'w0 nil "
+              "[6 'TokenizedGenerateReqInput 'c nil nil 0 nil");
+        assert_got(h, 0, REQUEST, "'a nil nil 0 nil");
+        assert_got(h, 0, REQUEST, "'c nil nil 0 nil");
+        assert_notice(&h->peers[TARGETS], "short", "layout");
+        assert_no_more(h);
+    }
+}
+
+static bool limit_outgoing(tw_host *base, tw_span native, tw_span *frame, tw_error *error)
+{
+    (void)base;
+    *frame = native;
+    return !memmem(native.data, native.size, "huge", 4) &&
+                   (native.size < 48 || memmem(native.data, native.size, "Abort", 5))
+               ? true
+               : TW_FAIL(error, TW_ERR_LIMIT, 0, "over the limit");
+}
+
+TEST(a_part_over_the_limit_goes_in_smaller_parts_and_only_a_row_over_it_fails)
+{
+    host *h = *state;
+    h->base.from_native = limit_outgoing;
+    route(h, TW_FLOW_OUTPUTS, OUTPUT, "[4 'a 'b 'c 'd [4 'w0 'w0 'w0 'w0 [4 1 2 'huge 4");
+    assert_got(h, TARGETS, OUTPUT, "[2 'a 'b [2 'w0 'w0 [2 1 2");
+    assert_notice(&h->peers[TARGETS], "c", "over the limit");
+    assert_got(h, TARGETS, OUTPUT, "[1 'd [1 'w0 [1 4");
+    assert_no_more(h);
+}
+
+TEST(a_notice_keeps_its_place_among_the_rows_unless_its_detokenizer_is_absent)
+{
+    host *h = *state;
+    h->options.relays_notices = true;
+    h->options.way_back = &h->way_back.socket;
+    const tw_span frame = frame_of(&h->arena, h->messages[OUTPUT], "[2 '123456789 'a nil [1 1");
+    h->peers[1].absent = true;
+    tw_router_route(router_of(h), TW_FLOW_DETOKENIZERS, (tw_span){frame.data, frame.size - 1});
+    assert_notice(&h->peers[0], "123456789", "cut short");
+    run_for(h, PATIENCE_MS + 100);
+    run_for(h, 0);
+    assert_notice(&h->way_back, "a", "is not connected");
+    assert_no_more(h);
+}
+
+TEST(an_id_can_be_used_again_after_its_abort_where_no_output_is_seen)
+{
+    host *h = *state;
+    route(h, TW_FLOW_REQUESTS, REQUEST, "'r nil nil nil nil");
+    route(h, TW_FLOW_REQUESTS, ABORT, "'r nil nil true");
+    route(h, TW_FLOW_REQUESTS, REQUEST, "'r nil nil nil nil");
+    assert_int_equal(h->peers[0].count, 3);
+}
+
+TEST(junk_cannot_flood_the_log)
+{
+    host *h = *state;
+    for (int i = 0; i < 1000; i++)
+        tw_router_route(router_of(h), TW_FLOW_OUTPUTS, tw_span_of("junk"));
+    run_for(h, 0);
+    assert_int_equal(h->lines, 21);
+    assert_says(h->last_log, "980 more lines");
 }
 
 TEST(a_request_that_cannot_be_cut_from_its_batch_is_aborted_alone)
 {
     host *h = *state;
-    h->options.limits.max_frame = 1000;
+    h->base.limits.max_frame = 1000;
     route_long(h, TW_FLOW_DP, BATCH,
                (phrase[]){{"[2 [6 'TokenizedGenerateReqInput 'a 'w0 table:102 'LongName [0", 1},
                           {" [0", 100},
@@ -473,11 +642,11 @@ TEST(a_request_that_was_relayed_is_not_dropped_if_its_abort_cannot_be_repeated)
     }
     h->messages[ABORT] = define_record(&h->types, "AbortReq", fields);
     route(h, TW_FLOW_REQUESTS, ABORT, values);
-    h->router->options.limits.max_frame = 100; /* stands for a lack of memory */
+    h->base.limits.max_frame = 100; /* stands for a lack of memory */
     route(h, TW_FLOW_REQUESTS, REQUEST, "'r nil nil nil nil");
-    assert_int_equal(tw_router_count(h->router)->sent, 2);
-    assert_int_equal(tw_router_count(h->router)->dropped, 0);
-    assert_says(h->last_log, "cannot route AbortReq of r");
+    assert_int_equal(counters_of(h)->encoded, 2);
+    assert_int_equal(counters_of(h)->dropped, 0);
+    assert_says(h->last_log, "cannot repeat the abort of r");
 }
 
 TEST(a_pooled_buffer_is_inlined_only_for_a_remote_peer)
@@ -505,7 +674,7 @@ TEST(messages_that_lack_what_routing_needs_are_refused_at_the_start)
     host *h = *state;
     tw_error error = {0};
     h->messages[STATUS] = define_record(&h->types, "ActiveRanksOutput", "ranks");
-    assert_null(tw_router_create(&h->options, &error));
+    assert_null(tw_routing_create(&h->options, &error));
     assert_says(error.message, "ActiveRanksOutput has no field status");
 }
 
@@ -536,7 +705,7 @@ TEST(no_damaged_frame_stops_a_router)
         }
         free(copy);
     }
-    assert_true(tw_router_count(router)->dropped > 0);
+    assert_true(counters_of(h)->dropped > 0);
     route(h, TW_FLOW_OUTPUTS, ABORT, "'r 'w0 nil false");
     assert_got(h, TARGETS, ABORT, "'r 'w0 nil false");
 }
@@ -560,12 +729,19 @@ int main(void)
         WITH_FIXTURE(requests_may_share_a_large_tensor_but_not_without_bound),
         WITH_FIXTURE(references_cannot_make_a_router_read_a_value_without_bound),
         WITH_FIXTURE(what_goes_into_every_part_of_a_batch_is_bounded_too),
-        WITH_FIXTURE(no_more_than_the_frame_limit_waits_for_one_peer),
         WITH_FIXTURE(a_request_that_cannot_be_cut_from_its_batch_is_aborted_alone),
         WITH_FIXTURE(a_request_that_was_relayed_is_not_dropped_if_its_abort_cannot_be_repeated),
         WITH_FIXTURE(a_pooled_buffer_is_inlined_only_for_a_remote_peer),
         WITH_FIXTURE(messages_that_lack_what_routing_needs_are_refused_at_the_start),
         WITH_FIXTURE(no_damaged_frame_stops_a_router),
+        WITH_FIXTURE(what_waits_for_a_peer_is_bounded_and_its_requests_end),
+        WITH_FIXTURE(requests_for_an_absent_rank_end_when_patience_does_and_then_at_once),
+        WITH_FIXTURE(a_worker_that_has_gone_is_forgotten_and_its_notices_end),
+        WITH_FIXTURE(a_bad_request_of_a_batch_fails_alone),
+        WITH_FIXTURE(a_part_over_the_limit_goes_in_smaller_parts_and_only_a_row_over_it_fails),
+        WITH_FIXTURE(a_notice_keeps_its_place_among_the_rows_unless_its_detokenizer_is_absent),
+        WITH_FIXTURE(an_id_can_be_used_again_after_its_abort_where_no_output_is_seen),
+        WITH_FIXTURE(junk_cannot_flood_the_log),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

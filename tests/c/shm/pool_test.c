@@ -46,19 +46,6 @@ TEST(a_slot_is_claimed_once_and_reused_after_its_release)
     stop(&f);
 }
 
-TEST(a_slot_that_was_passed_on_is_no_longer_the_routers_to_release)
-{
-    fixture f = start(1);
-    tw_slot_ref passed = f.ref, next;
-    assert_non_null(tw_slot_claim(f.receiver, &f.ref, &f.error));
-    assert_true(tw_slot_pass_on(f.receiver, &passed));
-    tw_slot_release(f.receiver, &f.ref);
-    assert_false(tw_slot_pass_on(f.receiver, &f.ref));
-    assert_null(tw_pool_reserve(f.pool, 1, &next));
-    assert_memory_equal(tw_slot_claim(f.receiver, &passed, &f.error), "aaaa", 4);
-    stop(&f);
-}
-
 TEST(a_reference_that_lies_is_refused)
 {
     fixture f = start(2);
@@ -141,7 +128,6 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_slot_is_claimed_once_and_reused_after_its_release),
-        cmocka_unit_test(a_slot_that_was_passed_on_is_no_longer_the_routers_to_release),
         cmocka_unit_test(a_reference_that_lies_is_refused),
         cmocka_unit_test(a_claimed_slot_outlives_its_pool),
         cmocka_unit_test(the_slot_of_a_killed_receiver_comes_back),

@@ -86,7 +86,7 @@ static int pass_through(site *s, tw_channel *in, const char *wish)
     return mechanism;
 }
 
-TEST(channels_share_a_gate_that_outlives_the_first_of_them)
+TEST(channels_share_a_zap_handler_that_outlives_the_first_of_them)
 {
     site s;
     open_site(&s);
@@ -127,7 +127,7 @@ TEST(a_context_whose_handler_has_another_list_is_refused)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(channels_share_a_gate_that_outlives_the_first_of_them),
+        cmocka_unit_test(channels_share_a_zap_handler_that_outlives_the_first_of_them),
         cmocka_unit_test(of_one_channels_endpoints_only_those_on_tcp_need_keys),
         cmocka_unit_test(a_context_whose_handler_has_another_list_is_refused),
     };

@@ -1,0 +1,26 @@
+/* Time for deadlines. */
+#ifndef TW_BASE_CLOCK_H
+#define TW_BASE_CLOCK_H
+
+#include <stdint.h>
+#include <time.h>
+
+#define TW_MS ((uint64_t)1000 * 1000)
+
+/* Nanoseconds on a clock that never goes back. */
+static inline uint64_t tw_now(void)
+{
+    struct timespec now;
+    (void)clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000 * TW_MS + (uint64_t)now.tv_nsec;
+}
+
+/* A signal may cut it short. */
+static inline void tw_sleep(uint64_t nanoseconds)
+{
+    const uint64_t second = 1000 * TW_MS;
+    (void)nanosleep(
+        &(struct timespec){(time_t)(nanoseconds / second), (long)(nanoseconds % second)}, NULL);
+}
+
+#endif

@@ -1,0 +1,121 @@
+#include "transport/zmq/ledger.h"
+
+#include <linux/sockios.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+
+#include "transport/zmq/libzmq.h"
+
+enum {
+    BATCH_SIZE = 8192, /* what libzmq may have between its queue and the kernel */
+    HEAD_SIZE = 2,     /* the least that it adds to a frame */
+};
+
+typedef struct tw_ledger_entry {
+    struct tw_ledger_entry *next;
+    atomic_int owners; /* the ledger, and libzmq's thread */
+    tw_span bytes;
+    tw_zmq_message shared; /* which has the bytes, unless they are in `copy` */
+    uint8_t copy[];
+} entry;
+
+static size_t size_of(const entry *e)
+{
+    return HEAD_SIZE + e->bytes.size;
+}
+
+static void let_go(void *bytes, void *argument)
+{
+    (void)bytes;
+    entry *e = argument;
+    if (atomic_fetch_sub(&e->owners, 1) == 1) {
+        (void)tw_zmq.msg_close(&e->shared);
+        free(e);
+    }
+}
+
+static entry *new_entry(const tw_frame *frame, bool shares)
+{
+    entry *e = malloc(sizeof *e + (shares ? 0 : frame->bytes.size));
+    if (!e)
+        return NULL;
+    e->next = NULL;
+    atomic_init(&e->owners, 2);
+    (void)tw_zmq.msg_init(&e->shared);
+    if (shares)
+        (void)tw_zmq.msg_copy(&e->shared, (void *)frame->storage);
+    else if (frame->bytes.size > 0)
+        memcpy(e->copy, frame->bytes.data, frame->bytes.size);
+    e->bytes = shares ? tw_zmq_bytes(&e->shared) : (tw_span){e->copy, frame->bytes.size};
+    return e;
+}
+
+int tw_ledger_send(tw_ledger *ledger, void *socket, const tw_frame *frame, bool shares, int flags)
+{
+    entry *e = new_entry(frame, shares);
+    if (!e)
+        return -1;
+    tw_zmq_message message;
+    bool lent =
+        tw_zmq.msg_init_data(&message, (void *)e->bytes.data, e->bytes.size, let_go, e) == 0;
+    if (!lent || tw_zmq.msg_send(&message, socket, flags) < 0) {
+        const int code = errno;
+        if (lent)
+            (void)tw_zmq.msg_close(&message);
+        atomic_store(&e->owners, 1);
+        let_go(NULL, e);
+        errno = code;
+        return -1;
+    }
+    *(ledger->first ? &ledger->last->next : &ledger->first) = e;
+    ledger->last = e;
+    if (!ledger->first_queued)
+        ledger->first_queued = e;
+    ledger->queued_bytes += size_of(e);
+    return 0;
+}
+
+void tw_ledger_advance(tw_ledger *ledger)
+{
+    for (entry *e; (e = ledger->first_queued) && atomic_load(&e->owners) == 1;) {
+        ledger->first_queued = e->next;
+        ledger->queued_bytes -= size_of(e);
+        ledger->written_bytes += size_of(e);
+    }
+}
+
+size_t tw_ledger_settle(tw_ledger *ledger, int connection)
+{
+    int in_kernel = 0;
+    if (ledger->written_bytes > 0 && connection >= 0)
+        (void)ioctl(connection, SIOCOUTQ, &in_kernel);
+    const size_t unread = ledger->queued_bytes + (size_t)in_kernel;
+    const size_t unsure = unread > 0 ? (size_t)in_kernel + BATCH_SIZE : 0;
+
+    for (entry *e; (e = ledger->first) != ledger->first_queued &&
+                   ledger->written_bytes - size_of(e) >= unsure;) {
+        ledger->written_bytes -= size_of(e);
+        ledger->first = e->next;
+        let_go(NULL, e);
+    }
+    return unread;
+}
+
+void tw_ledger_write_off(tw_ledger *ledger)
+{
+    if (ledger->first) {
+        ledger->last->next = ledger->lost;
+        *ledger = (tw_ledger){.lost = ledger->first};
+    }
+}
+
+void tw_ledger_report(tw_ledger *ledger, tw_loss_fn *lost, void *user)
+{
+    for (entry *e; (e = ledger->lost);) {
+        ledger->lost = e->next;
+        if (lost)
+            lost(user, e->bytes);
+        let_go(NULL, e);
+    }
+}

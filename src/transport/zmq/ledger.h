@@ -1,0 +1,35 @@
+/* The frames that a socket was given, kept until its peer has read them.
+ *
+ * ZeroMQ has no acknowledgements, and drops a queue without a word. But it says when it is done
+ * with a frame's bytes, and the kernel says how many bytes it still has. */
+#ifndef TW_TRANSPORT_ZMQ_LEDGER_H
+#define TW_TRANSPORT_ZMQ_LEDGER_H
+
+#include "transport/transport.h"
+
+/* A zeroed ledger is empty and ready. */
+typedef struct tw_ledger {
+    /* In the order of sending: those that libzmq has written, then those that it still has. */
+    struct tw_ledger_entry *first, *first_queued, *last;
+    size_t written_bytes, queued_bytes;
+    struct tw_ledger_entry *lost;
+} tw_ledger;
+
+/* zmq_send, which keeps the frame. `shares` says that its storage is a ZeroMQ message. */
+int tw_ledger_send(tw_ledger *ledger, void *socket, const tw_frame *frame, bool shares, int flags);
+
+/* Notes which frames libzmq has written. Call it before any call on the socket: in such a call
+ * libzmq may learn that the peer has gone, and then drops frames just as if it had written them. */
+void tw_ledger_advance(tw_ledger *ledger);
+
+/* Forgets the frames that the peer at this descriptor has read. Returns the bytes that it has not.
+ */
+size_t tw_ledger_settle(tw_ledger *ledger, int connection);
+
+/* Takes all the frames to be lost. */
+void tw_ledger_write_off(tw_ledger *ledger);
+
+/* Forgets the frames that are lost, and tells `lost` of each unless that is NULL. */
+void tw_ledger_report(tw_ledger *ledger, tw_loss_fn *lost, void *user);
+
+#endif

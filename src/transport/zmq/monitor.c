@@ -1,0 +1,77 @@
+#include "transport/zmq/monitor.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+#include "transport/zmq/libzmq.h"
+
+enum {
+    REFUSED = ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH,
+    FAILED = REFUSED | ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL,
+    MADE = ZMQ_EVENT_CONNECTED | ZMQ_EVENT_ACCEPTED,
+    /* A server with another key just hangs up, as does one that is stopping. That one only once. */
+    FAILURES_TO_BE_SURE = 3,
+};
+
+bool tw_monitor_open(tw_monitor *monitor, void *context, void *socket)
+{
+    static atomic_uint_fast64_t serial; /* an address outlives its socket for a moment */
+    char address[80];
+    (void)snprintf(address, sizeof address, "inproc://tokenwire.%p.%" PRIuFAST64, socket, serial++);
+    const int events = MADE | FAILED | ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED;
+
+    /* With a limit on the queue, libzmq's thread would block once it is full. */
+    monitor->events = tw_zmq.socket(context, ZMQ_PAIR);
+    return monitor->events && tw_zmq_set(monitor->events, ZMQ_RCVHWM, 0) &&
+           tw_zmq.socket_monitor(socket, address, events) == 0 &&
+           tw_zmq.connect(monitor->events, address) == 0;
+}
+
+static void take_event(tw_monitor *m, unsigned event, int descriptor)
+{
+    if (event & MADE) {
+        m->newest = descriptor;
+    } else if (event & FAILED) {
+        m->failures += event & REFUSED ? FAILURES_TO_BE_SURE : 1;
+    } else if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
+        m->peers++;
+        m->failures = 0;
+        m->connection = m->newest;
+    } else if (!m->after_failure && m->peers > 0) {
+        m->peers--;
+        m->hung_up = true;
+    }
+    m->after_failure = event & FAILED;
+}
+
+void tw_monitor_update(tw_monitor *monitor)
+{
+    struct __attribute__((packed)) {
+        uint16_t event;
+        int32_t value;
+    } head;
+    while (monitor->events && tw_zmq.recv(monitor->events, &head, sizeof head, ZMQ_DONTWAIT) >= 0) {
+        take_event(monitor, head.event, head.value);
+        while (tw_zmq.recv(monitor->events, &head, 0, ZMQ_DONTWAIT) < 0 && errno == EINTR)
+            continue; /* the second part names the endpoint */
+    }
+}
+
+bool tw_monitor_check_admission(const tw_monitor *monitor, tw_error *error)
+{
+    return monitor->peers > 0 || monitor->failures < FAILURES_TO_BE_SURE ||
+           TW_FAIL(error, TW_ERR_SYSTEM, 0,
+                   "the peer refuses the handshake: check the keys of TOKENWIRE_CURVE at both "
+                   "ends. It must have our client.key in allowed/, and we its server.key");
+}
+
+void tw_monitor_close(tw_monitor *monitor, void *socket)
+{
+    if (monitor->events) {
+        /* First, or libzmq's thread would block on the next event. */
+        (void)tw_zmq.socket_monitor(socket, NULL, 0);
+        (void)tw_zmq.close(monitor->events);
+    }
+    *monitor = (tw_monitor){0};
+}

@@ -1,0 +1,28 @@
+/* What libzmq tells only to a socket's monitor: how its handshakes went, and who has hung up. */
+#ifndef TW_TRANSPORT_ZMQ_MONITOR_H
+#define TW_TRANSPORT_ZMQ_MONITOR_H
+
+#include "base/error.h"
+
+/* A zeroed one is closed, and knows nothing. */
+typedef struct tw_monitor {
+    void *events;
+    unsigned peers;    /* that have been admitted, and are still there */
+    int connection;    /* the descriptor of the last of them, while there are any */
+    bool hung_up;      /* one of them has, since the owner cleared this */
+    unsigned failures; /* of handshakes, since one last succeeded */
+    int newest;        /* the descriptor of the last connection to be made */
+    bool after_failure;
+} tw_monitor;
+
+bool tw_monitor_open(tw_monitor *monitor, void *context, void *socket);
+
+/* Takes in the events that have come. */
+void tw_monitor_update(tw_monitor *monitor);
+
+/* Fails if a socket that connects has no peer because their handshake fails. */
+bool tw_monitor_check_admission(const tw_monitor *monitor, tw_error *error);
+
+void tw_monitor_close(tw_monitor *monitor, void *socket);
+
+#endif

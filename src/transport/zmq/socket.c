@@ -1,0 +1,295 @@
+#include "transport/zmq/socket.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "transport/zmq/curve.h"
+#include "transport/zmq/ledger.h"
+#include "transport/zmq/libzmq.h"
+#include "transport/zmq/monitor.h"
+
+enum {
+    LINGER_MS = 2000,
+    MAX_SOCKETS = 4096,
+    REFUSAL_MS = 100,         /* the longest that a wait can go on after a refusal */
+    SETTLE_BYTES = 256 << 10, /* that are sent between two looks at what the peer has read */
+};
+
+typedef struct own_socket {
+    tw_zmq_borrowed head;
+    void *context;
+    tw_pattern pattern;
+    bool keeps_track, connects;
+    tw_monitor monitor;
+    tw_ledger ledger;
+    size_t settle_at; /* written bytes */
+} own_socket;
+
+_Static_assert(sizeof(tw_zmq_message) <= sizeof((tw_frame){0}.storage), "a frame holds a message");
+
+static own_socket *own(tw_socket *socket)
+{
+    return ((tw_zmq_borrowed *)socket)->is_own ? (own_socket *)socket : NULL;
+}
+
+/* Records why the last call of libzmq failed. */
+static bool refused(tw_error *error, const char *action, const char *object)
+{
+    return TW_FAIL(error, TW_ERR_SYSTEM, 0, "cannot %s %s: %s", action, object,
+                   tw_zmq.strerror(errno));
+}
+
+static tw_status failure(tw_error *error, const char *action)
+{
+    if (errno == EAGAIN || errno == EINTR)
+        return errno == EAGAIN ? TW_ERR_TIMEOUT : TW_ERR_INTERRUPTED;
+    refused(error, action, "a message");
+    return TW_ERR_SYSTEM;
+}
+
+/* Opening and closing */
+
+void *tw_zmq_start(tw_error *error)
+{
+    void *context = tw_zmq.ctx_new();
+    if (context)
+        (void)tw_zmq.ctx_set(context, ZMQ_MAX_SOCKETS, MAX_SOCKETS);
+    else
+        refused(error, "start", "ZeroMQ");
+    return context;
+}
+
+void tw_zmq_end(void *context)
+{
+    while (context && tw_zmq.ctx_term(context) != 0 && errno == EINTR)
+        continue;
+}
+
+static void close_socket(tw_socket *socket)
+{
+    own_socket *s = own(socket);
+    if (!s)
+        return;
+    tw_monitor_close(&s->monitor, s->head.handle);
+    if (s->head.handle)
+        (void)tw_zmq.close(s->head.handle);
+    tw_ledger_write_off(&s->ledger);
+    tw_ledger_report(&s->ledger, NULL, NULL);
+    free(s);
+}
+
+tw_socket *tw_zmq_open(void *context, tw_pattern pattern, bool keeps_track, tw_error *error)
+{
+    static const int types[] = {
+        [TW_PUSH] = ZMQ_PUSH, [TW_PULL] = ZMQ_PULL, [TW_DEALER] = ZMQ_DEALER, [TW_REQ] = ZMQ_REQ,
+        [TW_REP] = ZMQ_REP,   [TW_PUB] = ZMQ_PUB,   [TW_SUB] = ZMQ_SUB,       [TW_PAIR] = ZMQ_PAIR,
+    };
+    if (pattern < TW_PUSH || pattern > TW_PAIR)
+        tw_error_set(error, TW_ERR_ARGUMENT, 0, "%d is not a tw_pattern", (int)pattern);
+    own_socket *s = error->status == TW_OK ? malloc(sizeof *s) : NULL;
+    if (!s) {
+        (void)TW_NO_MEMORY(error);
+        return NULL;
+    }
+    void *handle = tw_zmq.socket(context, types[pattern]);
+    *s = (own_socket){.head = {{&tw_zmq_transport}, handle, true},
+                      .context = context,
+                      .pattern = pattern,
+                      .keeps_track = keeps_track};
+    if (handle && tw_zmq_set(handle, ZMQ_SNDHWM, 0) && tw_zmq_set(handle, ZMQ_RCVHWM, 0) &&
+        tw_zmq_set(handle, ZMQ_LINGER, keeps_track ? 0 : LINGER_MS) &&
+        (pattern != TW_SUB || tw_zmq.setsockopt(handle, ZMQ_SUBSCRIBE, "", 0) == 0) &&
+        (!keeps_track || tw_monitor_open(&s->monitor, context, handle)))
+        return &s->head.base;
+    refused(error, "open", "a socket");
+    close_socket(&s->head.base);
+    return NULL;
+}
+
+int tw_zmq_descriptor(const tw_socket *socket)
+{
+    return tw_zmq_get(tw_zmq_handle(socket), ZMQ_FD);
+}
+
+static bool limit_queues(tw_socket *socket, size_t messages, tw_error *error)
+{
+    void *handle = tw_zmq_handle(socket);
+    if (messages > INT_MAX)
+        return TW_FAIL(error, TW_ERR_ARGUMENT, 0, "a queue's limit is at most %d", INT_MAX);
+    /* A publisher would drop what a full queue cannot take. */
+    return (tw_zmq_set(handle, ZMQ_SNDHWM, (int)messages) &&
+            tw_zmq_set(handle, ZMQ_RCVHWM, (int)messages) &&
+            (own(socket)->pattern != TW_PUB || tw_zmq_set(handle, ZMQ_XPUB_NODROP, 1))) ||
+           refused(error, "limit", "a queue");
+}
+
+/* To bind an ipc endpoint, ZeroMQ deletes whatever has its path. An empty file may go: that is how
+ * a name is reserved. */
+static bool would_delete_a_file(const char *endpoint)
+{
+    struct stat status;
+    return tw_has_scheme(endpoint, "ipc://") && lstat(endpoint + strlen("ipc://"), &status) == 0 &&
+           !S_ISSOCK(status.st_mode) && !(S_ISREG(status.st_mode) && status.st_size == 0);
+}
+
+static bool attach(tw_socket *socket, bool binds, const char *endpoint, tw_error *error)
+{
+    own_socket *s = own(socket);
+    void *handle = s->head.handle;
+    bool has_keys;
+    if (binds && would_delete_a_file(endpoint))
+        return TW_FAIL(error, TW_ERR_ARGUMENT, 0, "binding %s would delete a file", endpoint);
+    if (!tw_secure(s->context, handle, binds, endpoint, &has_keys, error))
+        return false;
+
+    /* With ZMQ_IMMEDIATE no frame is taken for a server that may yet refuse us. */
+    const bool is_watched = !binds && (has_keys || s->keeps_track);
+    const bool sends = s->pattern != TW_PULL && s->pattern != TW_SUB;
+    s->connects |= is_watched;
+    return ((!is_watched || s->monitor.events ||
+             tw_monitor_open(&s->monitor, s->context, handle)) &&
+            (!is_watched || !sends || tw_zmq_set(handle, ZMQ_IMMEDIATE, 1)) &&
+            (!strchr(endpoint, '[') || tw_zmq_set(handle, ZMQ_IPV6, 1)) &&
+            (binds ? tw_zmq.bind : tw_zmq.connect)(handle, endpoint) == 0) ||
+           refused(error, binds ? "bind" : "connect to", endpoint);
+}
+
+/* What becomes of frames */
+
+/* Returns the bytes that the peer has yet to read. */
+static size_t take_stock(own_socket *s)
+{
+    if (s->monitor.hung_up && s->ledger.first_queued)
+        tw_ledger_write_off(&s->ledger);
+    s->monitor.hung_up = false;
+    size_t unread = tw_ledger_settle(&s->ledger, s->monitor.peers > 0 ? s->monitor.connection : -1);
+    s->settle_at = s->ledger.written_bytes + SETTLE_BYTES;
+    return unread;
+}
+
+static tw_backlog check(tw_socket *socket, bool gives_up, tw_loss_fn *lost, void *user)
+{
+    own_socket *s = own(socket);
+    tw_backlog backlog = {0};
+    if (s) {
+        tw_monitor_update(&s->monitor); /* first: a peer that read all and left has lost nothing */
+        tw_ledger_advance(&s->ledger);
+        backlog.bytes = take_stock(s);
+        if (gives_up)
+            tw_ledger_write_off(&s->ledger);
+    }
+    const int events = tw_zmq_get(tw_zmq_handle(socket), ZMQ_EVENTS);
+    backlog.connected = events > 0 && events & ZMQ_POLLOUT;
+    if (s) {
+        if (!backlog.connected) { /* as that call may have found out */
+            tw_monitor_update(&s->monitor);
+            (void)take_stock(s);
+        }
+        tw_ledger_report(&s->ledger, lost, user);
+    }
+    return backlog;
+}
+
+/* Sending and receiving */
+
+static int send_now(tw_socket *socket, tw_frame *frame, int flags)
+{
+    own_socket *s = own(socket);
+    void *handle = tw_zmq_handle(socket);
+    const bool shares = frame->owner == &tw_zmq_transport;
+    flags |= frame->more ? ZMQ_SNDMORE : 0;
+    if (s && s->keeps_track) {
+        const bool is_due = s->ledger.written_bytes > s->settle_at;
+        if (is_due)
+            tw_monitor_update(&s->monitor);
+        tw_ledger_advance(&s->ledger);
+        if (is_due)
+            (void)take_stock(s);
+        return tw_ledger_send(&s->ledger, handle, frame, shares, flags);
+    }
+    if (!shares)
+        return tw_zmq.send(handle, frame->bytes.data, frame->bytes.size, flags);
+
+    tw_zmq_message copy;
+    (void)tw_zmq.msg_init(&copy);
+    if (tw_zmq.msg_copy(&copy, frame->storage) == 0 && tw_zmq.msg_send(&copy, handle, flags) >= 0)
+        return 0;
+    const int code = errno;
+    (void)tw_zmq.msg_close(&copy);
+    errno = code;
+    return -1;
+}
+
+static int receive_now(tw_socket *socket, tw_frame *frame, int flags)
+{
+    (void)tw_zmq.msg_init(frame->storage); /* an empty message needs no closing */
+    if (tw_zmq.msg_recv(frame->storage, tw_zmq_handle(socket), flags) < 0)
+        return -1;
+    frame->bytes = tw_zmq_bytes(frame->storage);
+    frame->more = tw_zmq.msg_more(frame->storage);
+    frame->owner = &tw_zmq_transport;
+    return 0;
+}
+
+/* A socket that may be refused waits in slices, to find out. */
+TW_INLINE tw_status transfer(tw_socket *socket, bool sends, tw_frame *frame, int timeout,
+                             tw_error *error)
+{
+    own_socket *s = own(socket);
+    for (;;) {
+        const bool is_sliced = s && s->connects && (timeout < 0 || timeout > REFUSAL_MS);
+        const int slice = is_sliced ? REFUSAL_MS : timeout < 0 ? -1 : timeout;
+        const int flags = timeout == 0 ? ZMQ_DONTWAIT : 0;
+        if ((flags ||
+             tw_zmq_set(tw_zmq_handle(socket), sends ? ZMQ_SNDTIMEO : ZMQ_RCVTIMEO, slice)) &&
+            (sends ? send_now : receive_now)(socket, frame, flags) >= 0)
+            return TW_OK;
+        const tw_status status = failure(error, sends ? "send" : "receive");
+        if (status != TW_ERR_TIMEOUT || !s || !s->monitor.events)
+            return status;
+        tw_monitor_update(&s->monitor);
+        (void)take_stock(s);
+        if (s->connects && !tw_monitor_check_admission(&s->monitor, error))
+            return TW_ERR_SYSTEM;
+        if (!is_sliced)
+            return status;
+        timeout -= timeout > 0 ? slice : 0;
+    }
+}
+
+static tw_status send_frame(tw_socket *socket, const tw_frame *frame, int timeout, tw_error *error)
+{
+    return transfer(socket, true, (tw_frame *)frame, timeout, error);
+}
+
+static tw_status receive_frame(tw_socket *socket, tw_frame *frame, int timeout, tw_error *error)
+{
+    return transfer(socket, false, frame, timeout, error);
+}
+
+static void release_frame(tw_frame *frame)
+{
+    (void)tw_zmq.msg_close(frame->storage);
+}
+
+static tw_status wait_for_frame(tw_socket *const *sockets, size_t count, int timeout,
+                                tw_error *error)
+{
+    tw_zmq_poll_item items[TW_MAX_AWAITED];
+    for (size_t i = 0; i < count; i++)
+        items[i] = (tw_zmq_poll_item){.socket = tw_zmq_handle(sockets[i]), .events = ZMQ_POLLIN};
+    const int ready = tw_zmq.poll(items, (int)count, timeout);
+    return ready < 0 ? failure(error, "wait for") : ready > 0 ? TW_OK : TW_ERR_TIMEOUT;
+}
+
+const tw_transport tw_zmq_transport = {
+    .attach = attach,
+    .limit = limit_queues,
+    .send = send_frame,
+    .receive = receive_frame,
+    .release = release_frame,
+    .wait = wait_for_frame,
+    .check = check,
+    .close = close_socket,
+};
