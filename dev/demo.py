@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import importlib.metadata
 import logging
+import os
 import shutil
 import signal
 import sys
@@ -15,6 +16,7 @@ from pathlib import Path
 
 import huggingface_hub
 import requests
+from huggingface_hub.errors import HFValidationError
 
 from dev.server import Server, ServerError, serve
 from dev.traffic import traffic_table
@@ -91,7 +93,8 @@ def _default_or_tiny(spare: Path) -> Path:
 
 
 def _fetch(model: str) -> Path:
-    folder = Path(model) if Path(model).is_dir() else _download(model)
+    local = os.path.expanduser(model)
+    folder = Path(local) if os.path.isdir(local) else _download(model)
     if not (folder / "config.json").is_file() or not any(folder.glob("*.safetensors")):
         raise DemoError(f"{model!r} is not a model with config.json and safetensors weights")
     return folder
@@ -110,8 +113,10 @@ def _download(model: str) -> Path:
         # A download would wait for ever on a hub that does not answer.
         huggingface_hub.model_info(model, timeout=_HUB_TIMEOUT_S)
         return snapshot(cached=False)
+    except HFValidationError as error:
+        raise DemoError(f"{model!r} is not a folder or the name of a model") from error
     except Exception as error:  # the errors of the hub and of its HTTP client have no other base
-        with contextlib.suppress(OSError, ValueError):
+        with contextlib.suppress(OSError):
             return snapshot(cached=True)
         reason = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
         raise DemoError(

@@ -66,7 +66,7 @@ def start_demo(tmp_path):
 @pytest.mark.parametrize(
     ("name", "hub_is", "cause"),
     [
-        ("not a/model/name", "closed", "Repo id"),
+        ("not a/model/name", "closed", "the name of a model"),
         ("{empty_folder}", "closed", "config.json"),
         (DEFAULT_MODEL, "closed", "Connection refused"),
         ("some/model", "refusing", "403"),
