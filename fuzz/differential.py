@@ -15,12 +15,18 @@ _OBJECT_FORM = b"\xd4T\x0b"
 # Python leaves a wrapped pickle or an extension shut, and C opens it to write a native frame.
 _UNOPENED = re.compile(r"PickleWrapper|msgpack\.Ext")
 
+# SGLang's stock frames may be a bare number or bytes, which a codec of messages has no use for.
+_BARE_ROOT = re.compile(r"expected Scalars \| Containers \| Tree, got (bool|int|float|bytes)")
+
 # C keeps a call whose result only a library can make, such as numpy's structured dtype.
 _KEPT_CALL = re.compile(rb"\xd4T\x0b.{1,2}(numpy|torch|array|_codecs)\.[\w.]+.\xa4call", re.DOTALL)
 
-# C spells out what is shared. It lays a pickled dataclass out by the schema, and knows no other.
+# C spells out what is shared, and knows only the schema's types. It lays a pickled dataclass out by
+# the schema, and takes nothing after the pickle.
 _ONLY_C_REFUSES = re.compile(r"the limit of|has no type")
-_ONLY_C_REFUSES_IN_A_PICKLE = re.compile(r"no such field|is required|name must be a string")
+_ONLY_C_REFUSES_IN_A_PICKLE = re.compile(
+    r"no such field|is required|stray byte|name must be a string"
+)
 
 
 def _read(frame: bytes) -> object:
@@ -69,6 +75,8 @@ def compare(frame: bytes, native: bytes | None, refusal: str) -> None:
 
     again = _read(native)
     if isinstance(value, tokenwire.DecodeError):
+        if _BARE_ROOT.match(str(value)):
+            return
         # A pickle's names are checked as it is read, and C keeps only those of its result.
         assert _is_pickle(frame) or (
             isinstance(again, tokenwire.DecodeError) and _needs_a_class(value, native)
