@@ -93,7 +93,7 @@ bool tw_convert_scalar(tw_converter *c, const tw_type *type, const tw_view *view
         return write_fitted(c, type, *view, retyped);
     } else if (owner_is_enum) {
         tw_write_form(c->out, TW_FORM_ANY, 1);
-    } else if (!retyped && view->kind == TW_VALUE_INT && !owner && type->owner[TW_FLOAT] &&
+    } else if (!owner && !retyped && view->kind == TW_VALUE_INT && type->owner[TW_FLOAT] &&
                is_stock(view->inner.message)) {
         return write_fitted(c, type, *view, true); /* Python reads it as a float */
     }

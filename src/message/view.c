@@ -33,6 +33,10 @@ static tw_span read_bytes(tw_reader *r)
 
 static const uint8_t *after(tw_value value)
 {
+    const unsigned first = *value.at;
+    if (first < TW_MP_FIXMAP || (first >= TW_MP_FIXSTR && first <= TW_MP_TRUE)) /* most values */
+        return value.at + 1 +
+               (first >= TW_MP_FIXSTR && first < TW_MP_NIL ? first - TW_MP_FIXSTR : 0);
     tw_reader r = reader_at(value);
     (void)tw_skip(&r, 1);
     return r.pos;

@@ -462,13 +462,16 @@ static void interpret_call(tw_unpickler *u, tw_node *call)
         as_standard_object(u, call, callee->bytes, args);
 }
 
+static bool is_pending(const tw_node *node)
+{
+    return node && node->kind >= TW_NODE_LIST && !node->interpreted;
+}
+
 static bool interpret(tw_unpickler *u, tw_node *node)
 {
-    if (!node || node->interpreted || node->kind < TW_NODE_LIST)
-        return true;
     node->interpreted = true;
     for (size_t i = 0; i < node->count; i++) {
-        if (!interpret(u, node->items[i]))
+        if (is_pending(node->items[i]) && !interpret(u, node->items[i]))
             return false;
     }
     if (node->kind == TW_NODE_GLOBAL)
@@ -481,5 +484,5 @@ static bool interpret(tw_unpickler *u, tw_node *node)
 tw_node *tw_interpret_pickle(tw_unpickler *u)
 {
     tw_node *root = tw_unpickle(u);
-    return root && interpret(u, root) ? root : NULL;
+    return !is_pending(root) || interpret(u, root) ? root : NULL;
 }

@@ -34,8 +34,12 @@ static bool check(const checker *c, tw_node *node, unsigned depth)
         tw_node *item = node->items[i];
         if (!item)
             continue;
-        if (!check(c, item, depth + 1))
+        if (item->kind < TW_NODE_LIST && depth < c->max_depth) { /* most are, and need no call */
+            item->height = 1;
+            item->size = own_size(item);
+        } else if (!check(c, item, depth + 1)) {
             return false;
+        }
         if (item->height > tallest)
             tallest = item->height;
         tw_add_size(&node->size, item->size);

@@ -51,7 +51,10 @@ static bool extend(tw_unpickler *u, tw_node *node, tw_node *const *items, size_t
 
 static bool push(tw_unpickler *u, tw_node *node)
 {
-    return node && extend(u, &u->stack, &node, 1);
+    if (!node || u->stack.count == u->stack.capacity)
+        return node && extend(u, &u->stack, &node, 1);
+    u->stack.items[u->stack.count++] = node;
+    return true;
 }
 
 /* The top `count` values, which stay on the stack, or NULL if a mark or its bottom is there. */
