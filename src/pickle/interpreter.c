@@ -126,7 +126,7 @@ static void as_latin1(tw_unpickler *u, tw_node *call, const tw_node *args)
     for (const uint8_t *p = text->bytes.data, *end = p + text->bytes.size; bytes && p < end; p++) {
         if (*p > 0xc3)
             return;
-        bytes[size++] = *p < 0x80 ? *p : (uint8_t)(*p << 6 | (p[1] & 0x3f));
+        bytes[size++] = (uint8_t)(*p < 0x80 ? *p : *p << 6 | (p[1] & 0x3f));
         p += *p >= 0x80;
     }
     become(call, (tw_node){TW_NODE_BYTES, .bytes = {bytes, size}});
