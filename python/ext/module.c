@@ -1,10 +1,6 @@
 #include "module.h"
 
-#include "settings.h"
-#include "sglang/subjects_of.h"
 #include "transport/libzmq.h"
-#include "transport/pool.h"
-#include "transport/recorder.h"
 
 enum {
     STATE_MEMBERS = offsetof(module_state, collector_paused) / sizeof(PyObject *),

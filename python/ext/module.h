@@ -26,6 +26,11 @@ extern PyType_Spec binding_spec, core_spec, time_stats_codec_spec;
 extern PyType_Spec pool_spec, attachment_spec, lease_spec, router_spec;
 extern PyType_Spec recorder_spec;
 
+PyObject *read_setting(PyObject *module, PyObject *args);
+PyObject *slot_refs(PyObject *module, PyObject *frame);
+PyObject *copy_pooled(PyObject *module, PyObject *frame);
+PyObject *subjects_of(PyObject *module, PyObject *frame);
+
 /* Function pointers go into CPython's tables under other types. */
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
 

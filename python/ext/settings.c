@@ -1,4 +1,5 @@
-#include "settings.h"
+/* src/base/settings.h as Python sees it. */
+#include "module.h"
 
 #include "base/settings.h"
 

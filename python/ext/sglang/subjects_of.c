@@ -1,4 +1,5 @@
-#include "sglang/subjects_of.h"
+/* src/sglang/subjects.h as Python sees it. */
+#include "module.h"
 
 #include "sglang/subjects.h"
 

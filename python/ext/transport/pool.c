@@ -1,4 +1,5 @@
-#include "transport/pool.h"
+/* Shared memory as Python sees it: the Pool, Attachment and Lease types. */
+#include "module.h"
 
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 /* Recordings, for Python. The interpreter lock is held as an entry is written, which keeps the
  * entries of several threads apart. */
-#include "transport/recorder.h"
+#include "module.h"
 
 #include "record/recorder.h"
 #include "shm/pooled.h"

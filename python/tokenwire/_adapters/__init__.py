@@ -15,5 +15,7 @@ def library(name: str, suffix: str = "") -> Any:
 
 
 def library_of(cls: type) -> Any:
-    """The same for `cls` or the first of its bases that has one."""
-    return next(filter(None, (library(qualified_name(base)) for base in cls.__mro__)), None)
+    """The module here that can bind `cls`, which may be a subclass of one of a library's."""
+    found = next(filter(None, (library(qualified_name(base)) for base in cls.__mro__)), None)
+    binds = found and (found.is_data(cls) or found.find_class(qualified_name(cls)) is cls)
+    return found if binds else None

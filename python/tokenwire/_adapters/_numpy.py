@@ -18,7 +18,7 @@ from tokenwire._errors import DecodeError, EncodeError
 from tokenwire._names import imported_class, printable, qualified_name
 
 _NDARRAY = 3  # tw_buffer_kind
-_FOREIGN = 2  # as dtype.isbuiltin
+_NUMPYS_OWN, _FOREIGN = 1, 2  # as dtype.isbuiltin
 _LARGEST_RECORD = 4096  # with objects in it, which a few bytes of a frame can stand for
 LARGEST_PIECE = 2**32 - 1  # msgpack's limit on one run of bytes
 _SCALARS = (
@@ -127,7 +127,7 @@ def _build(description: Any) -> Any:
 
 def _text(dtype: np.dtype[Any]) -> str:
     """numpy's own string for a simple dtype, and JSON for a structured one."""
-    description = _describe(dtype)
+    description = dtype.str if dtype.isbuiltin == _NUMPYS_OWN else _describe(dtype)
     if isinstance(description, str):
         return description
     text = json.dumps(description)
@@ -137,7 +137,9 @@ def _text(dtype: np.dtype[Any]) -> str:
 
 
 def _parse(text: str) -> Any:
-    return _build(json.loads(text) if only(text, str).startswith(("{", "[")) else text)
+    if only(text, str).startswith(("<", ">", "|")):
+        return np.dtype(text)
+    return _build(json.loads(text) if text.startswith(("{", "[")) else text)
 
 
 def _to_buffer(limits: Limits, array: Any) -> tuple[tuple[int, ...], str, str, Any] | None:

@@ -63,7 +63,7 @@ def _comparable_value(member: enum.Enum) -> object:
 def existing_member(cls: Any, value: object) -> object:
     """What calling the enum `cls` gives, without running any method of its own."""
     for member in cls.__members__.values():
-        if member._value_ == value:
+        if type(member._value_) is type(value) and member._value_ == value:
             return member
     if issubclass(cls, enum.Flag) and cls._missing_.__module__ == "enum":
         return cls._missing_(small(value))

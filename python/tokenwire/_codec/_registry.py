@@ -45,16 +45,10 @@ def _after_fork() -> None:
 os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
 
 
-def _library_that_binds(cls: type) -> Any:
-    library = _adapters.library_of(cls)
-    knows = library and (library.is_data(cls) or library.find_class(qualified_name(cls)) is cls)
-    return library if knows else None
-
-
 def _find_unlisted(name: str) -> type | None:
     """A class that needs no listing, since nothing is imported or run to rebuild its objects."""
     cls = imported_class(name)
-    return cls if cls and (issubclass(cls, enum.Enum) or _library_that_binds(cls)) else None
+    return cls if cls and (issubclass(cls, enum.Enum) or _adapters.library_of(cls)) else None
 
 
 def subclasses_of(base: type[object]) -> Iterator[type]:
@@ -190,7 +184,7 @@ class Registry:
     def rebuild(self, cls: type, state: object) -> object:
         """An object of an allowed class, from the state that pickle takes."""
         if cls not in self._rebuilders:
-            is_library = _library_that_binds(cls)
+            is_library = _adapters.library_of(cls)
             adapter = self._bind_object(cls) if is_library else self._adapter_for(cls)
             self._rebuilders[cls] = adapter.from_state
         return self._rebuilders[cls](state)
@@ -232,7 +226,7 @@ class Registry:
 
     def _bind_object(self, cls: type) -> Binding:
         if cls not in self._objects:
-            if library := _library_that_binds(cls):
+            if library := _adapters.library_of(cls):
                 self._objects[cls] = library.bind(cls, self.limits)
             else:
                 self._objects[cls] = self._object_binding(cls, self._adapter_for(cls))

@@ -208,6 +208,17 @@ def test_the_default_device_moves_no_tensor(route):
     assert_same(got, sent)
 
 
+class Samples(torch.utils.data.Dataset):
+    """Its base is PyTorch's, and it is no tensor."""
+
+
+def test_an_allowed_class_with_a_base_of_pytorchs_is_a_plain_object():
+    sent, own = Samples(), Codec(Any, allow=[Samples])
+    sent.rows = [1]
+    assert_same(own.decode(own.encode(sent)), sent)
+    assert_same(unwrap_from_pickle(PickleWrapper(pickle.dumps(sent)), codec=own), sent)
+
+
 class Tagged(torch.Tensor):
     def __new__(cls, *args):
         raise AssertionError("a receiver runs no constructor")
