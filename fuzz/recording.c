@@ -33,7 +33,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     size_t choice = data[0] % TW_COUNT(readers);
     char *argv[] = {"fuzz", "--schema", getenv("FUZZ_SCHEMA"), readers[choice].option, path, NULL};
-    optind = 0;
     (void)readers[choice].run(TW_COUNT(argv) - 1, argv);
     close(file);
     return 0;

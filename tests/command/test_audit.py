@@ -125,7 +125,17 @@ def test_a_pickle_that_cannot_be_read_is_never_passed():
 V4 = b"\x80\x04"
 GETPID = b"cposix\ngetpid\n"
 STATS = b"csglang.srt.observability.req_time_stats\nAPIServerReqTimeStats\n"
+STATS_NAME = "sglang.srt.observability.req_time_stats.APIServerReqTimeStats"
 KEY = b"\x8c\x01k"
+
+
+def storage(first):
+    blob = b"".join(
+        V4 + part + b"." for part in (first, b"N", b"N", b"(Nctorch\nByteStorage\ntQ", b"N")
+    ) + bytes(8)
+    return V4 + b"ctorch.storage\n_load_from_bytes\nC" + bytes([len(blob)]) + blob + b"\x85R."
+
+
 WAYS_TO_RUN = {
     "NEWOBJ": (
         V4
@@ -151,15 +161,12 @@ WAYS_TO_RUN = {
     "argument": (pickle.dumps(collections.defaultdict(os.getpid)), ["posix.getpid"]),
     "attribute": (V4 + STATS + b")\x81}" + KEY + GETPID + b"sb.", ["posix.getpid"]),
     "assignment": (V4 + b"cos\nenviron\n" + KEY + KEY + b"s.", ["os.environ"]),
-    "own class passed on": (
-        V4 + b"ccollections\ndefaultdict\ncsglang\nEngine\n\x94)\x810h\0\x85R.",
-        ["sglang.Engine"],
+    "listed class passed on": (
+        V4 + b"ccollections\ndefaultdict\n" + STATS + b"\x94)\x810h\0\x85R.",
+        [STATS_NAME],
     ),
-    "own class with arguments": (V4 + b"csglang\nEngine\nN\x85\x81.", ["sglang.Engine"]),
-    "way out of a package": (
-        V4 + b"csglang.utils\nsubprocess.Popen\n)\x81.",
-        ["sglang.utils.subprocess.Popen"],
-    ),
+    "listed class with arguments": (V4 + STATS + b"N\x85\x81.", [STATS_NAME]),
+    "unlisted class": (V4 + b"csglang\nEngine\n)\x81.", ["sglang.Engine"]),
     "wrapper within": (
         V4 + b"csglang.srt.managers.io_struct\nPickleWrapper\n)\x81.",
         ["sglang.srt.managers.io_struct.PickleWrapper"],
@@ -168,14 +175,10 @@ WAYS_TO_RUN = {
         V4 + b"ctorch.storage\n_load_from_bytes\n\x85.",
         ["torch.storage._load_from_bytes"],
     ),
-    "import in a storage": (
-        V4
-        + b"ctorch.storage\n_load_from_bytes\nC\x1b"
-        + V4
-        + b"cthis\ns\n."
-        + (V4 + b"N.") * 4
-        + b"\x85R.",
-        ["torch.storage._load_from_bytes"],
+    "import in a storage": (storage(b"cthis\ns\n"), ["torch.storage._load_from_bytes"]),
+    "file opened by a class": (
+        V4 + b"cPIL.PngImagePlugin\nPngImageFile\n" + KEY + b"\x85R.",
+        ["PIL.PngImagePlugin.PngImageFile"],
     ),
     "second pickle": (pickle.dumps(1) + V4 + GETPID + b")R.", ["posix.getpid"]),
 }
@@ -189,6 +192,7 @@ def test_every_way_to_run_something_is_reported(place, data, calls):
 
 
 def test_plain_values_call_nothing():
+    assert report("audit", *SCHEMA, stdin=join(storage(b"N")), status=3)["verdict"] == "pickles"
     values = [
         datetime.datetime.now(datetime.timezone.utc),
         decimal.Decimal(1),

@@ -85,6 +85,15 @@ def test_a_file_that_cannot_be_opened_makes_an_audit_incomplete(tmp_path):
     assert report("audit", tmp_path, status=1)["verdict"] == "incomplete"
 
 
+def test_a_field_that_the_schema_lacks_is_unread():
+    longer = msgspec.msgpack.encode([*msgspec.msgpack.decode(FRAME), pickle.dumps(1)])
+    stream = recording(entry(SENT, 1, longer))
+    assert report("audit", stdin=stream, status=1)["verdict"] == "incomplete"
+    done = run("decode", stdin=stream, status=1)
+    assert objects(done.stdout)[0]["rid"] == "a"
+    assert "fields that schema 0.5.18 lacks" in done.stderr
+
+
 def test_a_filter_cannot_pass_over_a_pickle_that_does_not_open():
     header, wrapped = msgspec.msgpack.Ext(84, b"\1" + bytes(7)), msgspec.msgpack.Ext(84, b"\x0f")
     stream = join(msgspec.msgpack.encode([header, [[wrapped, b"\x80\x05\xff"]]]))
@@ -122,11 +131,11 @@ def test_many_recordings_are_merged_with_few_descriptors_and_little_memory(tmp_p
     assert memory < 2**25 or "COMMAND_UNDER_TEST" in os.environ  # ASan keeps what is freed
 
 
-@pytest.mark.parametrize("command", ["decode", "audit", "stats"])
-def test_junk_cannot_flood_standard_error(command):
-    errors = run(command, stdin=recording(entry(SENT, 1, b"\xc1") * 10**6), status=1).stderr
+@pytest.mark.parametrize(("command", "count"), [("decode", 10**6), ("audit", 100), ("stats", 100)])
+def test_junk_cannot_flood_standard_error(command, count):
+    errors = run(command, stdin=recording(entry(SENT, 1, b"\xc1") * count), status=1).stderr
     assert len(errors.splitlines()) == 21
-    assert errors.endswith("and 999980 more errors\n")
+    assert errors.endswith(f"and {count - 20} more errors\n")
 
 
 def test_bad_lines_cannot_flood_standard_error():

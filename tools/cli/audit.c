@@ -1,7 +1,6 @@
 /* tokenwire audit: where the pickles are, and what is in them. */
 #include "cli/calls.h"
 #include "cli/input.h"
-#include "cli/output.h"
 #include "cli/report.h"
 #include "message/view.h"
 #include "pickle/opcodes.h"
@@ -21,7 +20,6 @@ static const char help[] =
 
 typedef struct audit {
     json_t *places; /* a tally */
-    known_names known;
     json_int_t frames;
     bool has_calls;
 } audit;
@@ -56,7 +54,7 @@ static void count_pickle(audit *a, const frame *f, const tw_path *path, tw_unpic
     tally_add(row, "count", 1);
     tally_add(row, "bytes", (json_int_t)tw_reader_left(&u->input));
     json_t *calls = names_in(row, "calls");
-    survey_pickles(&a->known, u, names_in(row, "classes"), calls);
+    survey_pickles(u, names_in(row, "classes"), calls);
     a->has_calls |= json_array_size(calls) > 0;
 }
 
@@ -81,11 +79,7 @@ static tw_span whole_pickle(const frame *f)
 static void count_fields(audit *a, const frame *f, tw_error *error)
 {
     tw_message *m = f->message;
-    const tw_path *paths = tw_embedded_paths(m);
-    if (!paths) {
-        (void)TW_NO_MEMORY(error);
-        return;
-    }
+    const tw_path *paths = present(tw_embedded_paths(m));
     const tw_embedded *last = NULL;
     tw_unpickler u = {0};
     for (const tw_embedded *s = m->embedded.items; s < m->embedded.items + m->embedded.count; s++) {
@@ -126,43 +120,32 @@ static bool count_frame(void *user, const frame *f, tw_error *error)
     return true;
 }
 
-static const char *verdict_of(int status)
-{
-    return status == EXIT_CALLS     ? "calls"
-           : status == EXIT_FOUND   ? "pickles"
-           : status == EXIT_SUCCESS ? "clean"
-                                    : "incomplete";
-}
-
 int run_audit(int argc, char **argv)
 {
-    static const struct option options[] = {
-        INPUT_OPTIONS,
-        {"json", no_argument, NULL, 'j'},
-        LAST_OPTIONS,
-    };
     audit a = {0};
     input_plan in = {.wants_bad = true, .visit = count_frame, .user = &a};
     bool as_json = false;
-    for (int option; (option = next_option(argc, argv, options, help)) != -1;) {
-        if (option == 'j')
-            as_json = true;
-        else
-            add_to_input(&in, option, optarg);
-    }
+    const command_option options[] = {INPUT_OPTIONS(in), {"json", .flag = &as_json}, {0}};
+    const words paths = parse_options(argc, argv, options, help);
 
     a.places = json_object();
-    learn_names(&a.known, in.schema);
-    int status = read_input(&in, argc - optind, argv + optind);
+    if (in.schema)
+        trust_schema(schema_argument(in.schema));
+    for (size_t i = 0; tw_schema_builtin(i); i++)
+        trust_schema(schema_argument(tw_schema_builtin(i)));
+    int status = read_input(&in, paths);
     if (a.has_calls)
         status = EXIT_CALLS;
     else if (status == EXIT_SUCCESS && json_object_size(a.places) > 0)
         status = EXIT_FOUND;
+    static const char *const verdicts[] = {[EXIT_SUCCESS] = "clean",
+                                           [EXIT_FAILURE] = "incomplete",
+                                           [EXIT_FOUND] = "pickles",
+                                           [EXIT_CALLS] = "calls"};
     if (status != EXIT_USAGE)
         print_report(json_pack("{so sI ss}", "pickles", tally_ranking(a.places, "bytes", SIZE_MAX),
-                               "frames", a.frames, "verdict", verdict_of(status)),
+                               "frames", a.frames, "verdict", verdicts[status]),
                      as_json);
     json_decref(a.places);
-    forget_names(&a.known);
     return status;
 }

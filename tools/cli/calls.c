@@ -1,18 +1,16 @@
 #include "cli/calls.h"
 
-#include "cli/command.h"
+#include "base/names.h"
 #include "cli/output.h"
-#include "message/message.h"
-#include "pickle/buffers.h"
+#include "pickle/classes.h"
+#include "pickle/interpreter.h"
 #include "pickle/opcodes.h"
 
 enum {
-    MOST_NAMES = 64,     /* in one array, which a pickle must not make grow without bound */
-    STORAGE_PICKLES = 5, /* that come before the elements of a tensor */
+    MOST_NAMES = 64, /* in one array, which a pickle must not make grow without bound */
 };
 
 typedef struct survey {
-    const known_names *known;
     tw_limits limits;
     json_t *classes, *calls;
 } survey;
@@ -23,100 +21,49 @@ typedef struct global_name {
 
 /* Names */
 
-/* What Python's own pickles call, and the class that comes of it. */
-static const struct {
-    const char *callee, *class_name;
-} builders[] = {
-    {"array._array_reconstructor", "array.array"},
-    {"array.array", NULL},
-    {"builtins.bytearray", NULL},
-    {"builtins.complex", NULL},
-    {"builtins.frozenset", NULL},
-    {"builtins.set", NULL},
-    {"builtins.slice", NULL},
-    {"collections.OrderedDict", NULL},
-    {"collections.defaultdict", NULL},
-    {"collections.deque", NULL},
-    {"datetime.date", NULL},
-    {"datetime.datetime", NULL},
-    {"datetime.time", NULL},
-    {"datetime.timedelta", NULL},
-    {"datetime.timezone", NULL},
-    {"decimal.Decimal", NULL},
-    {"http.HTTPStatus", NULL},
-    {"numpy._core.multiarray._reconstruct", "numpy.ndarray"},
-    {"numpy._core.multiarray.scalar", "numpy.generic"},
-    {"numpy._core.numeric._frombuffer", "numpy.ndarray"},
-    {"numpy.core.multiarray._reconstruct", "numpy.ndarray"},
-    {"numpy.core.multiarray.scalar", "numpy.generic"},
-    {"numpy.core.numeric._frombuffer", "numpy.ndarray"},
-    {"numpy.dtype", NULL},
-    {"torch.Size", NULL},
-    {"torch._utils._rebuild_tensor_v2", "torch.Tensor"},
-    {"torch._utils._rebuild_tensor_v3", "torch.Tensor"},
-    {"torch.device", NULL},
-    {"types.SimpleNamespace", NULL},
-    {"uuid.UUID", NULL},
-};
+/* Of the trusted schemas: what may be called, with the name of the class that it builds; and the
+ * classes that may only be made blank. */
+static tw_names builders, blanks;
 
-/* What those are given as arguments. */
-static const char *const plain_types[] = {
-    /* clang-format off */
-    "builtins.dict", "builtins.float", "builtins.int", "builtins.list", "builtins.str",
-    "numpy.ndarray", "torch.storage.UntypedStorage",
-    "torch.BFloat16Storage", "torch.BoolStorage", "torch.ByteStorage", "torch.CharStorage",
-    "torch.ComplexDoubleStorage", "torch.ComplexFloatStorage", "torch.DoubleStorage",
-    "torch.FloatStorage", "torch.HalfStorage", "torch.IntStorage", "torch.LongStorage",
-    "torch.ShortStorage",
-    "torch.bfloat16", "torch.bool", "torch.complex64", "torch.complex128", "torch.float16",
-    "torch.float32", "torch.float64", "torch.float8_e4m3fn", "torch.float8_e4m3fnuz",
-    "torch.float8_e5m2", "torch.float8_e5m2fnuz", "torch.int8", "torch.int16", "torch.int32",
-    "torch.int64", "torch.uint8", "torch.uint16", "torch.uint32", "torch.uint64",
-    /* clang-format on */
-};
-
-static void learn(tw_names *names, tw_span name, const char *class_name)
+static void trust(tw_names *names, tw_span builder, tw_span class_name)
 {
-    tw_named *entry = present(tw_names_add(names, name));
-    entry->pointer = class_name ? present(tw_arena_copy(&names->texts, tw_span_of(class_name)))
-                                : (void *)entry->name.data;
+    tw_named *entry = present(tw_names_add(names, builder));
+    entry->pointer = (void *)class_name.data;
 }
 
-static tw_span package_of(const char *qualified)
+void trust_schema(const tw_schema *schema)
 {
-    return (tw_span){(const uint8_t *)qualified, strcspn(qualified, ".")};
-}
-
-static void learn_schema(known_names *known, const char *release_or_path)
-{
-    tw_schema *schema = schema_argument(release_or_path);
-    for (size_t i = 0; i < schema->enum_count; i++)
-        learn(&known->builders, tw_detail_of(schema->enums[i])->qualified, NULL);
-    for (size_t i = 0; i < schema->record_count; i++) {
-        const tw_detail *record = tw_detail_of(schema->records[i]);
-        const char *name = (const char *)record->qualified.data;
-        learn(&known->builders, record->qualified, NULL);
-        learn(&known->packages, package_of(name), NULL);
-        if (record->maker.size > 0)
-            learn(&known->builders, record->maker, name);
+    for (const tw_class *c = schema->classes; c < schema->classes + schema->class_count; c++)
+        trust(c->as == TW_PICKLED_BY_STATE ? &blanks : &builders, c->qualified, c->qualified);
+    for (size_t i = 0; i < schema->record_count + schema->enum_count; i++) {
+        const tw_detail *type =
+            tw_detail_of(i < schema->record_count ? schema->records[i]
+                                                  : schema->enums[i - schema->record_count]);
+        trust(&builders, type->qualified, type->qualified);
+        if (type->maker.size > 0)
+            trust(&builders, type->maker, type->qualified);
     }
-    tw_schema_free(schema);
 }
 
-void learn_names(known_names *known, const char *schema)
+/* The class that calling `name` builds, or NULL if it may do anything else. */
+static const char *class_built_by(const char *name)
 {
-    if (schema)
-        learn_schema(known, schema);
-    for (size_t i = 0; tw_schema_builtin(i); i++)
-        learn_schema(known, tw_schema_builtin(i));
-    for (size_t i = 0; i < TW_COUNT(builders); i++)
-        learn(&known->builders, tw_span_of(builders[i].callee), builders[i].class_name);
-}
-
-void forget_names(known_names *known)
-{
-    tw_names_reset(&known->builders);
-    tw_names_reset(&known->packages);
+    static const char *const functions[][2] = {
+        {"builtins.bytearray builtins.frozenset builtins.set numpy.dtype", NULL},
+        {"array._array_reconstructor", "array.array"},
+        {"numpy.core.multiarray._reconstruct numpy._core.multiarray._reconstruct", "numpy.ndarray"},
+        {"numpy.core.numeric._frombuffer numpy._core.numeric._frombuffer", "numpy.ndarray"},
+        {"numpy.core.multiarray.scalar numpy._core.multiarray.scalar", "numpy.generic"},
+        {"torch._utils._rebuild_tensor_v2 torch._utils._rebuild_tensor_v3", "torch.Tensor"},
+    };
+    const tw_named *trusted = tw_names_find(&builders, tw_span_of(name));
+    if (trusted)
+        return trusted->pointer;
+    for (size_t i = 0; i < TW_COUNT(functions); i++) {
+        if (tw_span_among(tw_span_of(name), functions[i][0]))
+            return functions[i][1] ? functions[i][1] : name;
+    }
+    return tw_find_class(NULL, tw_span_of(name)).as >= TW_PICKLED_BY_PARTS ? name : NULL;
 }
 
 static global_name join_name(tw_span module, tw_span last)
@@ -148,14 +95,13 @@ static void add_name(json_t *names, const char *name)
 /* What the reader has met */
 
 /* Whatever is given a global may call it. */
-static bool is_harmless_value(const survey *s, const tw_node *node)
+static bool is_harmless_value(const tw_node *node)
 {
     const global_name name = name_of(node);
-    for (size_t i = 0; i < TW_COUNT(plain_types); i++) {
-        if (strcmp(name.text, plain_types[i]) == 0)
-            return true;
-    }
-    return tw_names_find(&s->known->builders, tw_span_of(name.text)) != NULL;
+    return class_built_by(name.text) || strcmp(name.text, "numpy.ndarray") == 0 ||
+           tw_find_class(NULL, tw_span_of(name.text)).as == TW_PICKLED_AS_NAME ||
+           (node->kind == TW_NODE_GLOBAL && tw_span_is(node->items[0]->bytes, "torch") &&
+            tw_is_dtype(TW_BUFFER_TENSOR, node->items[1]->bytes));
 }
 
 /* msgspec rebuilds a Struct with a function that calls its first argument, whatever that is. */
@@ -166,8 +112,7 @@ static const tw_node *callee_of(const tw_node *call)
                                                                               : callee;
 }
 
-/* PyTorch loads a tensor's storage from bytes, which are pickles again. It is harmless if those can
- * be read, and name nothing but the storage. */
+/* PyTorch loads a tensor's storage from bytes, which are pickles again. */
 static bool loads_plain_storage(const survey *s, const tw_node *call)
 {
     static char plain, suspect;
@@ -176,46 +121,28 @@ static bool loads_plain_storage(const survey *s, const tw_node *call)
         args->count != 1 || args->items[0]->kind != TW_NODE_BYTES)
         return false;
     tw_node *blob = args->items[0];
-    if (blob->user) /* any number of calls can share one, so its verdict is kept */
-        return blob->user == &plain;
-    tw_span rest = blob->bytes;
-    bool is_plain = true;
-    for (int i = 0; is_plain && i < STORAGE_PICKLES; i++) {
-        tw_error error = {0};
-        tw_unpickler u;
-        tw_unpickler_init(&u, rest, s->limits, &error);
-        is_plain = tw_unpickle(&u) && u.calls.count == 0;
-        for (size_t k = 0; is_plain && k < u.named.count; k++)
-            is_plain = u.named.items[k]->kind == TW_NODE_PERSISTENT ||
-                       is_harmless_value(s, u.named.items[k]);
-        rest = (tw_span){u.input.pos, tw_reader_left(&u.input)};
-        tw_unpickler_reset(&u);
-    }
-    blob->user = is_plain ? &plain : &suspect;
-    return is_plain;
+    if (!blob->user) /* any number of calls can share one, so its verdict is kept */
+        blob->user = tw_read_storage(blob->bytes, s->limits, &(tw_strided){0}, &(tw_error){0})
+                         ? &plain
+                         : &suspect;
+    return blob->user == &plain;
 }
 
-/* An empty object of a class in a schema's package, as SGLang's time statistics start. A dot in its
- * name leads out of the package, and a wrapper holds a pickle that is loaded later. */
-static bool makes_own_object(const survey *s, const tw_node *call, const char *name)
+/* Such a class is trusted with any state, but its constructor could do anything. */
+static bool makes_blank_object(const tw_node *call, tw_span name)
 {
-    const tw_node *callee = call->items[TW_CALL_CALLEE];
-    if (call->kind != TW_NODE_NEW || callee->kind != TW_NODE_GLOBAL ||
-        call->items[TW_CALL_ARGS]->count > 0 || call->items[TW_CALL_KWARGS])
-        return false;
-    const tw_span last = callee->items[1]->bytes;
-    return tw_names_find(&s->known->packages, package_of(name)) &&
-           !memchr(last.data, '.', last.size) && !tw_span_is(last, TW_WRAPPER_TAG);
+    return call->kind == TW_NODE_NEW && call->items[TW_CALL_ARGS]->count == 0 &&
+           !call->items[TW_CALL_KWARGS] &&
+           (tw_names_find(&blanks, name) || tw_find_class(NULL, name).as == TW_PICKLED_BY_STATE);
 }
 
 static void survey_call(const survey *s, const tw_node *call)
 {
     const global_name name = name_of(callee_of(call));
-    const tw_named *builder = tw_names_find(&s->known->builders, tw_span_of(name.text));
-    if (builder)
-        add_name(s->classes, builder->pointer);
-    else if (makes_own_object(s, call, name.text))
-        add_name(s->classes, name.text);
+    const char *built =
+        makes_blank_object(call, tw_span_of(name.text)) ? name.text : class_built_by(name.text);
+    if (built)
+        add_name(s->classes, built);
     else if (!loads_plain_storage(s, call))
         add_name(s->calls, name.text);
 }
@@ -237,7 +164,7 @@ static void survey_nodes(const survey *s, tw_unpickler *u)
         const tw_node *call = used->user;
         if (call)
             used->user = call->user;
-        else if (!is_harmless_value(s, used))
+        else if (!is_harmless_value(used))
             add_name(s->calls, name_of(used).text);
     }
     u->calls.count = u->named.count = 0;
@@ -303,9 +230,9 @@ static void survey_opcodes(const survey *s, tw_span pickle, const uint8_t *stop)
     }
 }
 
-void survey_pickles(const known_names *known, tw_unpickler *u, json_t *classes, json_t *calls)
+void survey_pickles(tw_unpickler *u, json_t *classes, json_t *calls)
 {
-    const survey s = {known, u->limits, classes, calls};
+    const survey s = {u->limits, classes, calls};
     bool is_read;
     do {
         const tw_span pickle = {u->input.pos, tw_reader_left(&u->input)};

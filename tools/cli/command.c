@@ -1,10 +1,15 @@
 #include "cli/command.h"
 
 #include <errno.h>
-#include <stdarg.h>
+#include <getopt.h>
 
+#include "base/names.h"
 #include "base/settings.h"
-#include "cli/output.h"
+
+enum {
+    MOST_OPTIONS = 16,
+    FIRST_OPTION = 256, /* what getopt_long gives for it, which is no letter */
+};
 
 static const char *const transports[] = {
     [TW_FORMAT_PICKLE] = "pickle",
@@ -12,30 +17,44 @@ static const char *const transports[] = {
     [TW_FORMAT_NATIVE] = "native",
 };
 
-void exit_with_usage(const char *format, ...)
+static void store(const command_option *option, int argc)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    vcomplain(format, arguments);
-    va_end(arguments);
-    exit(EXIT_USAGE);
+    static tw_arena lists;
+    words *list = option->values;
+    if (list && !list->items)
+        list->items = present(tw_arena_alloc(&lists, (size_t)argc, sizeof *list->items));
+    if (list)
+        list->items[list->count++] = optarg;
+    else if (option->flag)
+        *option->flag = true;
+    else if (option->once && *option->value)
+        exit_with_usage("--%s is given twice", option->name);
+    else
+        *option->value = optarg;
 }
 
-int next_option(int argc, char **argv, const struct option *options, const char *help)
+words parse_options(int argc, char **argv, const command_option *options, const char *help)
 {
-    int option = getopt_long(argc, argv, ":h", options, NULL);
-    if (option == ':')
-        exit_with_usage("%s needs a value", argv[optind - 1]);
-    if (option == '?' && optopt && strncmp(argv[optind - 1], "--", 2) != 0)
-        exit_with_usage("there is no option -%c; see tokenwire %s --help", optopt, argv[0]);
-    if (option == '?')
-        exit_with_usage("there is no option %s; see tokenwire %s --help", argv[optind - 1],
-                        argv[0]);
-    if (option == 'h') {
-        (void)fputs(help, stdout);
-        exit(finish_output(EXIT_SUCCESS));
-    }
-    return option;
+    struct option table[MOST_OPTIONS + 2] = {{"help", no_argument, NULL, 'h'}};
+    for (int i = 0; i < MOST_OPTIONS && options[i].name; i++)
+        table[i + 1] =
+            (struct option){options[i].name, options[i].flag ? no_argument : required_argument,
+                            NULL, FIRST_OPTION + i};
+    int found;
+    optind = 0;
+    while ((found = getopt_long(argc, argv, ":h", table, NULL)) >= FIRST_OPTION)
+        store(&options[found - FIRST_OPTION], argc);
+    if (found == -1)
+        return (words){argv + optind, (size_t)(argc - optind)};
+
+    const char *last = argv[optind - 1], letter[] = {'-', (char)optopt, '\0'};
+    if (found == ':')
+        exit_with_usage("%s needs a value", last);
+    if (found == '?')
+        exit_with_usage("there is no option %s; see tokenwire %s --help",
+                        optopt && strncmp(last, "--", 2) != 0 ? letter : last, argv[0]);
+    (void)fputs(help, stdout);
+    exit(finish_output(EXIT_SUCCESS));
 }
 
 tw_limits limits_setting(void)
@@ -47,16 +66,20 @@ tw_limits limits_setting(void)
     return limits;
 }
 
-tw_schema *schema_argument(const char *release_or_path)
+const tw_schema *schema_argument(const char *release_or_path)
 {
+    static tw_names loaded;
     if (!release_or_path)
         exit_with_usage("--schema is needed; `tokenwire schema list` names the built-in ones");
+    tw_named *known = present(tw_names_add(&loaded, tw_span_of(release_or_path)));
+    if (known->pointer)
+        return known->pointer;
     tw_error error = {0};
-    tw_schema *schema = tw_schema_load(release_or_path, &error);
-    if (!schema)
+    known->pointer = tw_schema_load(release_or_path, &error);
+    if (!known->pointer)
         exit_with_usage("%s", error.message);
-    tw_schema_set_limits(schema, limits_setting());
-    return schema;
+    tw_schema_set_limits(known->pointer, limits_setting());
+    return known->pointer;
 }
 
 tw_format transport_argument(const char *name)
@@ -81,18 +104,4 @@ unsigned number_argument(const char *option, const char *text, unsigned most)
     if (*text < '0' || *text > '9' || *end || errno || number > most)
         exit_with_usage("%s must be a whole number up to %u, not \"%s\"", option, most, text);
     return (unsigned)number;
-}
-
-void *present(void *memory)
-{
-    if (!memory) {
-        complain("out of memory");
-        exit(EXIT_FAILURE);
-    }
-    return memory;
-}
-
-void *allocate(size_t count, size_t item_size)
-{
-    return present(calloc(count ? count : 1, item_size ? item_size : 1));
 }

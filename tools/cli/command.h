@@ -2,11 +2,9 @@
 #ifndef TW_CLI_COMMAND_H
 #define TW_CLI_COMMAND_H
 
-#include <getopt.h>
-#include <stdlib.h>
 #include <tokenwire/message.h>
 
-#include "base/error.h"
+#include "cli/output.h"
 
 /* Beside EXIT_SUCCESS and EXIT_FAILURE. docs/command.md promises these numbers. */
 enum {
@@ -26,33 +24,39 @@ int run_schema(int argc, char **argv);
 int run_route(int argc, char **argv);
 int run_keygen(int argc, char **argv);
 
+/* Arguments, which end with a NULL unless there are none. */
+typedef struct words {
+    char **items;
+    size_t count;
+} words;
+
+/* It has one of the three places to store what it is given. */
+typedef struct command_option {
+    const char *name;
+    bool *flag;
+    const char **value;
+    words *values; /* it can be repeated */
+    bool once;     /* a second `value` is a mistake, and does not replace the first */
+} command_option;
+
 /* The functions below end the program where they cannot go on: with EXIT_USAGE if it is for an
- * argument. */
+ * argument. What they return lasts as long as the program. */
 
-/* The entry for --help, and the end of a table of options. */
-#define LAST_OPTIONS {"help", no_argument, NULL, 'h'}, {0}
+/* Stores the options of a table that ends with {0}, deals with --help, and returns the operands. */
+words parse_options(int argc, char **argv, const command_option *options, const char *help);
 
-/* getopt_long, which also deals with --help and with mistakes. */
-int next_option(int argc, char **argv, const struct option *options, const char *help);
-
-_Noreturn void exit_with_usage(const char *format, ...) TW_PRINTF(1, 2);
+#define exit_with_usage(...) (complain(__VA_ARGS__), exit(EXIT_USAGE))
 
 /* The limits of the environment. */
 tw_limits limits_setting(void);
 
 /* It has those limits. */
-tw_schema *schema_argument(const char *release_or_path);
+const tw_schema *schema_argument(const char *release_or_path);
 
 tw_format transport_argument(const char *name);
 unsigned number_argument(const char *option, const char *text, unsigned most);
 
 /* The word that transport_argument takes. */
 const char *transport_name(tw_format format);
-
-/* Passes on the result of an allocation, unless that failed. */
-void *present(void *memory);
-
-/* Zeroed memory. */
-void *allocate(size_t count, size_t item_size);
 
 #endif

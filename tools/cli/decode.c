@@ -1,8 +1,5 @@
 /* tokenwire decode: frames to JSON. */
-#include <stdio.h>
-
 #include "cli/input.h"
-#include "cli/output.h"
 
 /* clang-format off */
 static const char help[] =
@@ -23,18 +20,8 @@ static bool print(void *with_meta, const frame *f, tw_error *error)
 
 int run_decode(int argc, char **argv)
 {
-    static const struct option options[] = {
-        INPUT_OPTIONS,
-        {"meta", no_argument, NULL, 'm'},
-        LAST_OPTIONS,
-    };
     bool with_meta = false;
     input_plan in = {.prints_along = true, .visit = print, .user = &with_meta};
-    for (int option; (option = next_option(argc, argv, options, help)) != -1;) {
-        if (option == 'm')
-            with_meta = true;
-        else
-            add_to_input(&in, option, optarg);
-    }
-    return read_input(&in, argc - optind, argv + optind);
+    const command_option options[] = {INPUT_OPTIONS(in), {"meta", .flag = &with_meta}, {0}};
+    return read_input(&in, parse_options(argc, argv, options, help));
 }

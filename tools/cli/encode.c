@@ -5,7 +5,6 @@
 #include "base/settings.h"
 #include "cli/command.h"
 #include "cli/frame.h"
-#include "cli/output.h"
 
 static const char help[] =
     "usage: tokenwire encode --schema SCHEMA [--transport NAME] [FILE...]\n\n"
@@ -66,34 +65,22 @@ static bool find_value(encoding *e)
     return false;
 }
 
-static bool write_frame(const encoding *e, json_t *object, tw_error *error)
+/* `place` says which item of an array it is. */
+static void write_frame(const encoding *e, json_t *object, size_t line, const char *place)
 {
     size_t size;
-    tw_message *message = message_from_json(e->schema, object, error);
-    void *bytes = tw_encode(message, e->format, &size, error);
-    if (size > UINT32_MAX) {
-        tw_error_set(error, TW_ERR_LIMIT, 0, "a .frames file cannot hold a frame of 4 GiB");
-    } else if (bytes) {
-        const uint32_t length = (uint32_t)size;
-        (void)fwrite(&length, sizeof length, 1, stdout);
+    tw_error error = {0};
+    tw_message *message = message_from_json(e->schema, object, &error);
+    void *bytes = tw_encode(message, e->format, &size, &error);
+    if (!bytes || size > UINT32_MAX) {
+        report_unread("%s: line %zu: %s%s", e->name, line, place,
+                      bytes ? "a .frames file cannot hold a frame of 4 GiB" : error.message);
+    } else {
+        (void)fwrite(&(uint32_t){(uint32_t)size}, sizeof(uint32_t), 1, stdout);
         (void)fwrite(bytes, 1, size, stdout);
     }
     tw_free(bytes);
     tw_message_free(message);
-    return error->status == TW_OK;
-}
-
-/* A message, or an array of them. */
-static void encode_value(encoding *e, json_t *json, size_t line)
-{
-    tw_error error = {0};
-    if (json_is_object(json) && !write_frame(e, json, &error))
-        fail(e, line, error.message);
-    for (size_t i = 0; i < json_array_size(json); i++) {
-        tw_error_clear(&error);
-        if (!write_frame(e, json_array_get(json, i), &error))
-            report_unread("%s: line %zu: item %zu: %s", e->name, line, i, error.message);
-    }
 }
 
 static void encode_stream(encoding *e)
@@ -108,7 +95,13 @@ static void encode_stream(encoding *e)
             fail(e, line + (failure.line > 0 ? (size_t)failure.line - 1 : 0), failure.text);
             return;
         }
-        encode_value(e, json, line);
+        if (json_is_object(json))
+            write_frame(e, json, line, "");
+        for (size_t i = 0; i < json_array_size(json); i++) {
+            char place[32];
+            (void)snprintf(place, sizeof place, "item %zu: ", i);
+            write_frame(e, json_array_get(json, i), line, place);
+        }
         json_decref(json);
     }
 }
@@ -138,28 +131,18 @@ static tw_format transport_of_environment(void)
 
 int run_encode(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"schema", required_argument, NULL, 's'},
-        {"transport", required_argument, NULL, 'T'},
-        LAST_OPTIONS,
-    };
-    const char *schema_name = NULL, *transport = NULL;
-    for (int option; (option = next_option(argc, argv, options, help)) != -1;) {
-        if (option == 's')
-            schema_name = optarg;
-        else
-            transport = optarg;
-    }
+    const char *schema = NULL, *transport = NULL;
+    const command_option options[] = {
+        {"schema", .value = &schema}, {"transport", .value = &transport}, {0}};
+    const words paths = parse_options(argc, argv, options, help);
     encoding e = {.format = transport ? transport_argument(transport) : transport_of_environment()};
     if (isatty(STDOUT_FILENO))
         exit_with_usage("frames are not for a terminal; send them to a file or a pipe");
 
-    tw_schema *schema = schema_argument(schema_name);
-    e.schema = schema;
-    if (optind == argc)
+    e.schema = schema_argument(schema);
+    if (paths.count == 0)
         encode_file(&e, "-");
-    for (int i = optind; i < argc; i++)
-        encode_file(&e, argv[i]);
-    tw_schema_free(schema);
+    for (size_t i = 0; i < paths.count; i++)
+        encode_file(&e, paths.items[i]);
     return EXIT_SUCCESS;
 }

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
-#include "cli/output.h"
+#include "cli/command.h"
 #include "transport/zmq/socket.h"
 
 enum {
@@ -17,6 +17,11 @@ static void stop(int number)
 {
     (void)number;
     is_stopping = true;
+}
+
+unsigned timeout_argument(const char *text)
+{
+    return text ? number_argument("--timeout", text, LONGEST_TIMEOUT) : DEFAULT_TIMEOUT;
 }
 
 void catch_signals(void)

@@ -16,6 +16,9 @@ enum {
     SLICE_MS = 100, /* the longest that a signal can go unnoticed */
 };
 
+/* The seconds of --timeout, which may be NULL. */
+unsigned timeout_argument(const char *text);
+
 /* After catch_signals, SIGINT or SIGTERM sets it, and a second signal ends the program at once. */
 extern volatile sig_atomic_t is_stopping;
 void catch_signals(void);

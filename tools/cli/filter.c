@@ -1,24 +1,10 @@
 #include "cli/filter.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "message/view.h"
 
-void add_to_filter(filter *chosen, int option, const char *value)
-{
-    if (option == 'd' && strcmp(value, "sent") != 0 && strcmp(value, "received") != 0)
-        exit_with_usage("--direction must be sent or received, not \"%s\"", value);
-    choices *list = option == 't'   ? &chosen->types
-                    : option == 'r' ? &chosen->rids
-                    : option == 'p' ? &chosen->processes
-                                    : &chosen->directions;
-    if (list->count == MOST_CHOICES)
-        exit_with_usage("an option can be given at most %d times", MOST_CHOICES);
-    list->items[list->count++] = value;
-}
-
-bool is_chosen(const choices *among, tw_span name)
+bool is_chosen(const words *among, tw_span name)
 {
     for (size_t i = 0; i < among->count; i++) {
         if (tw_span_is(name, among->items[i]))
@@ -40,48 +26,39 @@ bool passes_origin(const filter *chosen, const frame *f)
 }
 
 /* `are_ids` says that the value is in a field of ids, and not in one that may hold messages. */
-static void find_rids(tw_value value, bool are_ids, rid_fn *visit, void *user)
+static bool find_in(tw_value value, bool are_ids, rid_fn *visit, void *user)
 {
     tw_view view = tw_look(value);
-    if (view.kind == TW_VALUE_STR && are_ids) {
-        visit(user, view.token.bytes);
-    } else if (tw_is_sequence(view.kind)) {
-        for (tw_cursor c = tw_view_items(&view); tw_next(&c);)
-            find_rids(c.value, are_ids, visit, user);
-    } else if (view.kind == TW_VALUE_STRUCT || view.kind == TW_VALUE_OBJECT) {
+    if (view.kind == TW_VALUE_STRUCT || view.kind == TW_VALUE_OBJECT) {
         /* A batch of requests may list its ids as well, and each must count once. */
-        tw_value batch = tw_find(value, "batch");
-        if (tw_is_set(batch))
-            find_rids(batch, false, visit, user);
-        else
-            find_rids(tw_find(value, "rids"), true, visit, user);
-        find_rids(tw_find(value, "rid"), true, visit, user);
-        find_rids(tw_find(value, "payload"), false, visit, user);
+        const tw_value batch = tw_find(value, "batch");
+        return find_in(tw_is_set(batch) ? batch : tw_find(value, "rids"), !tw_is_set(batch), visit,
+                       user) ||
+               find_in(tw_find(value, "rid"), true, visit, user) ||
+               find_in(tw_find(value, "payload"), false, visit, user);
     }
+    if (!tw_is_sequence(view.kind))
+        return view.kind == TW_VALUE_STR && are_ids && visit(user, view.token.bytes);
+    for (tw_cursor c = tw_view_items(&view); tw_next(&c);) {
+        if (find_in(c.value, are_ids, visit, user))
+            return true;
+    }
+    return false;
 }
 
-void for_each_rid(tw_value message, rid_fn *visit, void *user)
+bool find_rid(tw_value message, rid_fn *visit, void *user)
 {
-    find_rids(message, false, visit, user);
+    return find_in(message, false, visit, user);
 }
 
-typedef struct search {
-    const choices *wanted;
-    bool found;
-} search;
-
-static void compare_rid(void *user, tw_span rid)
+static bool is_wanted(void *rids, tw_span rid)
 {
-    search *s = user;
-    s->found |= is_chosen(s->wanted, rid);
+    return is_chosen(rids, rid);
 }
 
 bool passes_content(const filter *chosen, tw_message *message)
 {
-    if (chosen->types.count > 0 && !is_chosen(&chosen->types, type_name_of(message)))
-        return false;
-    search s = {&chosen->rids, .found = chosen->rids.count == 0};
-    if (!s.found)
-        for_each_rid(tw_root(message), compare_rid, &s);
-    return s.found;
+    words rids = chosen->rids;
+    return (chosen->types.count == 0 || is_chosen(&chosen->types, type_name_of(message))) &&
+           (rids.count == 0 || find_rid(tw_root(message), is_wanted, &rids));
 }

@@ -4,7 +4,6 @@
 #include <time.h>
 
 #include "cli/command.h"
-#include "cli/output.h"
 #include "convert/json/json.h"
 #include "message/view.h"
 
@@ -95,9 +94,8 @@ tw_message *message_from_json(const tw_schema *schema, json_t *object, tw_error 
     json_t *state = json_object_get(object, "$state"), *value = json_object_get(object, "$value");
     json_t *json = is_pair && state ? json_pack("{sO sO}", "$class", name, "$state", state)
                                     : json_incref(is_pair && value ? value : object);
-    char *text = tw_json_print(json, 0, error);
-    tw_message *message = text ? tw_from_json(schema, NULL, text, strlen(text), error) : NULL;
-    tw_free(text);
+    tw_message *message = tw_message_of_json(schema, NULL, json, error);
+    json_decref(json);
     return message;
 }
 

@@ -6,33 +6,24 @@
 #include <unistd.h>
 
 #include "cli/fit.h"
-#include "cli/output.h"
 #include "cli/source.h"
+#include "message/message.h"
 
 enum {
-    VOTING_FRAMES = 1000,     /* that are read to tell which schema is missing */
+    SAMPLE_FRAMES = 1000,     /* that are read to tell which schema is missing */
     MOST_OPEN = 8,            /* files between their frames; any others are opened for each */
     PROGRESS_STEP = 16 << 20, /* bytes */
 };
 
 typedef struct reading {
     const input_plan *in;
-    tw_schema *schema; /* of --schema */
-    fitter fitter;
+    const tw_schema *schema; /* of --schema */
     shelf shelf;
     source **sources; /* those that have a frame; while they are read, a heap by its time */
     size_t count;
     uint64_t total, done, shown;
     bool shows_progress, has_visited, has_warned, is_misused;
 } reading;
-
-void add_to_input(input_plan *in, int option, const char *value)
-{
-    if (option == 's')
-        in->schema = value;
-    else
-        add_to_filter(&in->chosen, option, value);
-}
 
 /* Opening */
 
@@ -41,13 +32,16 @@ static bool decodes(const input_plan *in)
     return !in->wants_bytes || filters_content(&in->chosen);
 }
 
-static void suggest_schema(reading *r, source *s)
+static void suggest_schema(source *s)
 {
-    for (; s->has_next && s->next.index < VOTING_FRAMES; source_advance(s))
-        cast_votes(&r->fitter, s->next.entry.data);
-    const schema_names fitting = count_votes(&r->fitter);
-    if (*fitting.text)
-        complain("%s needs a schema; it fits --schema %s", s->next.file, fitting.text);
+    uint64_t fitting = 0;
+    for (; s->has_next && s->next.index < SAMPLE_FRAMES; source_advance(s)) {
+        const uint64_t schemas = fitting_schemas(s->next.entry.data);
+        if (!fitting || (fitting & schemas))
+            fitting = fitting ? fitting & schemas : schemas;
+    }
+    if (fitting)
+        complain("%s needs a schema%s", s->next.file, suggestion_of(fitting));
     else
         complain("%s needs --schema, and no built-in one fits; `python -m tokenwire export` "
                  "writes that of an installed SGLang",
@@ -68,7 +62,7 @@ static void check_options(reading *r, source *s)
     if (filters_origin(&r->in->chosen))
         complain("%s is no recording, so it has no process or direction", s->next.file);
     else if (decodes(r->in) && !r->schema)
-        suggest_schema(r, s);
+        suggest_schema(s);
     else
         return;
     r->is_misused = true;
@@ -150,7 +144,7 @@ static tw_message *decode(reading *r, frame *f, tw_error *error)
     if (f->schema)
         return tw_decode(f->schema, f->entry.data.data, f->entry.data.size, error);
     f->schema = r->schema;
-    return decode_if_fitting(&r->fitter, f->schema, f->entry.data, error);
+    return decode_if_fitting(f->schema, f->entry.data, error);
 }
 
 /* Returns whether to go on. */
@@ -172,6 +166,10 @@ static bool offer(reading *r, frame f)
         go_on = in->visit(in->user, &f, &error);
         r->has_visited = true;
     }
+    if (f.message && f.message->has_skipped && !in->wants_bytes)
+        tw_error_set(&error, TW_ERR_SCHEMA, 0,
+                     "it has fields that schema %s lacks, which are not read",
+                     tw_schema_name(f.schema));
     if (!tw_message_check(f.message, &error)) /* a pickle in it may not have opened */
         complain_of_frame(&f, error.message);
     tw_message_free(f.message);
@@ -212,9 +210,13 @@ static void read_sources(reading *r)
         complain("warning: no frame passed the filters");
 }
 
-int read_input(const input_plan *in, int path_count, char **paths)
+int read_input(const input_plan *in, words paths)
 {
-    if (path_count == 0 && isatty(STDIN_FILENO))
+    for (char **way = in->chosen.directions.items; way && *way; way++) {
+        if (strcmp(*way, "sent") != 0 && strcmp(*way, "received") != 0)
+            exit_with_usage("--direction must be sent or received, not \"%s\"", *way);
+    }
+    if (paths.count == 0 && isatty(STDIN_FILENO))
         exit_with_usage("name a file to read, or pipe one in");
     reading r = {
         .in = in,
@@ -222,9 +224,9 @@ int read_input(const input_plan *in, int path_count, char **paths)
         .shelf.limits = limits_setting(),
         .shows_progress = isatty(STDERR_FILENO) && !(in->prints_along && isatty(STDOUT_FILENO)),
     };
-    for (int i = 0; i < path_count; i++)
-        add_path(&r, paths[i]);
-    if (path_count == 0)
+    for (size_t i = 0; i < paths.count; i++)
+        add_path(&r, paths.items[i]);
+    if (paths.count == 0)
         add_file(&r, "-");
     if (!r.is_misused)
         read_sources(&r);
@@ -235,7 +237,5 @@ int read_input(const input_plan *in, int path_count, char **paths)
     }
     free(r.sources);
     shelf_reset(&r.shelf);
-    fitter_reset(&r.fitter);
-    tw_schema_free(r.schema);
     return r.is_misused ? EXIT_USAGE : has_unread() ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -5,13 +5,17 @@
 #include "cli/filter.h"
 
 /* clang-format off */
-#define INPUT_OPTIONS {"schema", required_argument, NULL, 's'}, CONTENT_OPTIONS, ORIGIN_OPTIONS
+#define INPUT_OPTIONS(in) \
+    {"schema", .value = &(in).schema}, CONTENT_OPTIONS((in).chosen), \
+    {"process", .values = &(in).chosen.processes}, {"direction", .values = &(in).chosen.directions}
 
 #define INPUT_HELP \
     "A FILE is a recording, a folder of them, or a .frames file. With none, or -, it is\n" \
     "standard input.\n\n" \
     "  --schema SCHEMA   an SGLang release or a schema file; a recording has its own\n" \
-    CONTENT_HELP ORIGIN_HELP
+    CONTENT_HELP \
+    "  --process NAME    only what this process, by name or pid, recorded; can be repeated\n" \
+    "  --direction WAY   only what was sent, or received\n"
 /* clang-format on */
 
 /* The frame lasts for the call. An error that it leaves is reported as that frame's. It returns
@@ -28,11 +32,8 @@ typedef struct input_plan {
     void *user;
 } input_plan;
 
-/* Takes one of INPUT_OPTIONS. */
-void add_to_input(input_plan *in, int option, const char *value);
-
 /* Reports what it cannot read, and goes on. Returns an exit status: a failure if anything was
  * unread. */
-int read_input(const input_plan *in, int path_count, char **paths);
+int read_input(const input_plan *in, words paths);
 
 #endif

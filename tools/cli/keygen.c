@@ -90,11 +90,10 @@ static bool generate(const char *path, bool is_client)
 
 int run_keygen(int argc, char **argv)
 {
-    static const struct option options[] = {{"client", no_argument, NULL, 'c'}, LAST_OPTIONS};
     bool is_client = false;
-    while (next_option(argc, argv, options, help) != -1)
-        is_client = true;
-    if (argc - optind != 1)
+    const command_option options[] = {{"client", .flag = &is_client}, {0}};
+    const words folders = parse_options(argc, argv, options, help);
+    if (folders.count != 1)
         exit_with_usage("keygen needs one folder; see tokenwire keygen --help");
-    return generate(argv[optind], is_client) ? EXIT_SUCCESS : EXIT_FAILURE;
+    return generate(folders.items[0], is_client) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -2,7 +2,6 @@
 #include <signal.h>
 
 #include "cli/command.h"
-#include "cli/output.h"
 
 typedef struct command {
     const char *name;
@@ -45,34 +44,25 @@ static void *allocate_for_json(size_t size)
 static int run_command(int argc, char **argv)
 {
     for (const command *c = commands; c->name; c++) {
-        if (strcmp(c->name, argv[0]) == 0) {
-            optind = 0; /* so that it can parse options of its own */
-            return finish_output(c->run(argc, argv));
-        }
+        if (strcmp(c->name, argv[0]) == 0)
+            return c->run(argc, argv);
     }
-    exit_with_usage("there is no command \"%s\"; see tokenwire --help", argv[0]);
+    if (strcmp(argv[0], "--version") == 0)
+        printf("tokenwire %s\n", tw_version());
+    else if (strcmp(argv[0], "--help") == 0 || strcmp(argv[0], "-h") == 0)
+        print_usage(stdout);
+    else
+        exit_with_usage("there is no command \"%s\"; see tokenwire --help", argv[0]);
+    return EXIT_SUCCESS;
 }
 
 int main(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'V'},
-        {NULL, 0, NULL, 0},
-    };
     (void)signal(SIGPIPE, SIG_DFL); /* a closed pipe ends it quietly, whatever it inherited */
     (void)signal(SIGXFSZ, SIG_IGN); /* a limit on a file's size is an error like a full disk */
     json_set_alloc_funcs(allocate_for_json, free);
-    int option = getopt_long(argc, argv, "+h", options, NULL);
-    if (option == -1 && optind < argc)
-        return run_command(argc - optind, argv + optind);
-    if (option == 'V') {
-        printf("tokenwire %s\n", tw_version());
-    } else if (option == 'h') {
-        print_usage(stdout);
-    } else {
-        print_usage(stderr);
-        return EXIT_USAGE;
-    }
-    return finish_output(EXIT_SUCCESS);
+    if (argc > 1)
+        return finish_output(run_command(argc - 1, argv + 1));
+    print_usage(stderr);
+    return EXIT_USAGE;
 }

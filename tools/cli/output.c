@@ -2,10 +2,9 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
+#include <stdarg.h>
 
 #include "base/utf8.h"
-#include "cli/command.h"
 #include "convert/json/json.h"
 
 enum {
@@ -74,7 +73,7 @@ size_t print_text(FILE *out, tw_span text)
 
 json_t *json_of_text(tw_span text)
 {
-    char *copy = allocate(text.size, 1);
+    char *copy = present(malloc(text.size + 1));
     for (size_t at = 0, size; at < text.size; at += size ? size : 1) {
         uint32_t c;
         size = first_character((tw_span){text.data + at, text.size - at}, &c);
@@ -105,37 +104,36 @@ void print_json(json_t *json)
 
 /* Standard error */
 
-void vcomplain(const char *format, va_list arguments)
+void complain(const char *format, ...)
 {
     char line[2048];
+    va_list arguments;
+    va_start(arguments, format);
     (void)vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
     clear_progress();
     (void)fputs("tokenwire: ", stderr);
     print_text(stderr, tw_span_of(line));
     (void)fputc('\n', stderr);
 }
 
-void complain(const char *format, ...)
+bool count_unread(void)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    vcomplain(format, arguments);
-    va_end(arguments);
-}
-
-void report_unread(const char *format, ...)
-{
-    if (++unread_count > MOST_REPORTS)
-        return;
-    va_list arguments;
-    va_start(arguments, format);
-    vcomplain(format, arguments);
-    va_end(arguments);
+    return ++unread_count <= MOST_REPORTS;
 }
 
 bool has_unread(void)
 {
     return unread_count > 0;
+}
+
+void *present(void *memory)
+{
+    if (!memory) {
+        complain("out of memory");
+        exit(EXIT_FAILURE);
+    }
+    return memory;
 }
 
 void show_progress(uint64_t done, uint64_t total)

@@ -4,10 +4,10 @@
 #define TW_CLI_OUTPUT_H
 
 #include <jansson.h>
-#include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
-#include "base/base.h"
+#include "base/error.h"
 
 /* Prints text on one line, with control characters as \u001b and bytes that are not UTF-8 as \xff.
  * Returns its width in characters. With a NULL `out` it only measures. */
@@ -22,11 +22,20 @@ void print_json_text(const char *json);
 
 /* A line on standard error. */
 void complain(const char *format, ...) TW_PRINTF(1, 2);
-void vcomplain(const char *format, va_list arguments) TW_PRINTF(1, 0);
 
 /* The same for input that is left unread. Only the first few are shown, and the rest counted. */
-void report_unread(const char *format, ...) TW_PRINTF(1, 2);
+#define report_unread(...) (count_unread() ? complain(__VA_ARGS__) : (void)0)
+bool count_unread(void);
 bool has_unread(void);
+
+/* Passes on the result of an allocation, or ends the program if that failed. */
+void *present(void *memory);
+
+/* Zeroed memory, or the same. */
+static inline void *allocate(size_t count, size_t item_size)
+{
+    return present(calloc(count ? count : 1, item_size));
+}
 
 /* How much of the input has been read, on the last line of a terminal. `total` may be 0. */
 void show_progress(uint64_t done, uint64_t total);

@@ -57,36 +57,28 @@ static bool send_frame(void *user, const frame *f, tw_error *error)
 
 int run_replay(int argc, char **argv)
 {
-    static const struct option options[] = {
-        INPUT_OPTIONS,
-        {"fast", no_argument, NULL, 'f'},
-        {"transport", required_argument, NULL, 'T'},
-        {"timeout", required_argument, NULL, 'w'},
-        LAST_OPTIONS,
-    };
     replay r = {.format = TW_FORMAT_NATIVE};
     input_plan in = {.visit = send_frame, .user = &r};
-    unsigned timeout = DEFAULT_TIMEOUT;
-    for (int option; (option = next_option(argc, argv, options, help)) != -1;) {
-        r.converts |= option == 'T';
-        if (option == 'f')
-            r.is_fast = true;
-        else if (option == 'T')
-            r.format = transport_argument(optarg);
-        else if (option == 'w')
-            timeout = number_argument("--timeout", optarg, LONGEST_TIMEOUT);
-        else
-            add_to_input(&in, option, optarg);
-    }
-    if (optind == argc)
+    const char *transport = NULL, *seconds = NULL;
+    const command_option options[] = {INPUT_OPTIONS(in),
+                                      {"fast", .flag = &r.is_fast},
+                                      {"transport", .value = &transport},
+                                      {"timeout", .value = &seconds},
+                                      {0}};
+    const words operands = parse_options(argc, argv, options, help);
+    const unsigned timeout = timeout_argument(seconds);
+    r.converts = transport != NULL;
+    if (transport)
+        r.format = transport_argument(transport);
+    if (operands.count == 0)
         exit_with_usage("replay needs an endpoint; see tokenwire replay --help");
     in.wants_bytes = !r.converts;
 
     tw_error error = {0};
     int status = EXIT_FAILURE;
     void *context = tw_zmq_start(&error);
-    if (sink_open(&r.to, context, argv[optind], timeout, &error))
-        status = read_input(&in, argc - optind - 1, argv + optind + 1);
+    if (sink_open(&r.to, context, operands.items[0], timeout, &error))
+        status = read_input(&in, (words){operands.items + 1, operands.count - 1});
     else
         complain("%s", error.message);
     if (!sink_close(&r.to))

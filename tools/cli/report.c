@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 
-#include "cli/command.h"
 #include "cli/output.h"
 #include "convert/json/json.h"
 

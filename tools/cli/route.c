@@ -51,43 +51,25 @@ static const router_kind kinds[] = {
 typedef struct arguments {
     const router_kind *kind;
     const char *schema, *from, *method, *loads, *aborts, *timeout;
-    const char **to;
-    size_t to_count;
+    words to;
     tw_balancing balancing;
 } arguments;
 
-static void read_options(int argc, char **argv, arguments *a)
+static void check_arguments(words operands, arguments *a)
 {
-    static const struct option options[] = {
-        {"schema", required_argument, NULL, 0}, {"from", required_argument, NULL, 1},
-        {"method", required_argument, NULL, 2}, {"loads", required_argument, NULL, 3},
-        {"aborts", required_argument, NULL, 4}, {"timeout", required_argument, NULL, 5},
-        {"to", required_argument, NULL, 't'},   LAST_OPTIONS,
-    };
-    const char **values[] = {&a->schema, &a->from, &a->method, &a->loads, &a->aborts, &a->timeout};
-    for (int option; (option = next_option(argc, argv, options, help)) != -1;) {
-        const char **value = option == 't' ? &a->to[a->to_count++] : values[option];
-        if (*value)
-            exit_with_usage("--%s is given twice", options[option].name);
-        *value = optarg;
-    }
-}
-
-static void check_arguments(int count, char **words, arguments *a)
-{
-    for (size_t i = 0; count > 0 && i < TW_COUNT(kinds); i++) {
-        if (strcmp(words[0], kinds[i].name) == 0)
+    for (size_t i = 0; operands.count > 0 && i < TW_COUNT(kinds); i++) {
+        if (strcmp(operands.items[0], kinds[i].name) == 0)
             a->kind = &kinds[i];
     }
     if (!a->kind)
         exit_with_usage("name a router: dp, requests, outputs or detokenizers");
-    if (count > 1)
-        exit_with_usage("\"%s\" belongs to no option", words[1]);
+    if (operands.count > 1)
+        exit_with_usage("\"%s\" belongs to no option", operands.items[1]);
     if (!a->schema || !a->from)
         exit_with_usage("%s is missing", a->schema ? "--from" : "--schema");
-    if (a->to_count == 0 && a->kind->most_targets > 0)
+    if (a->to.count == 0 && a->kind->most_targets > 0)
         exit_with_usage("--to is missing");
-    if (a->to_count > a->kind->most_targets)
+    if (a->to.count > a->kind->most_targets)
         exit_with_usage("%s takes %s --to", a->kind->name,
                         a->kind->most_targets ? "only one" : "no");
     if (a->kind->flow != TW_FLOW_DP && (a->method || a->loads))
@@ -117,12 +99,12 @@ static bool route(const arguments *a, route_host *host, tw_error *error)
     const tw_schema *schema = host->schema;
     const router_kind *kind = a->kind;
     const tw_type **messages = (const tw_type **)allocate(schema->record_count, sizeof *messages);
-    tw_target *targets = allocate(a->to_count, sizeof *targets);
+    tw_target *targets = allocate(a->to.count, sizeof *targets);
     tw_routing_options o = {
         .host = &host->base,
         .messages = messages,
         .targets = targets,
-        .target_count = a->to_count,
+        .target_count = a->to.count,
         .balancing = a->balancing,
         .loads_path = a->loads,
     };
@@ -130,11 +112,11 @@ static bool route(const arguments *a, route_host *host, tw_error *error)
         if (tw_type_is_message(schema->records[i]))
             messages[o.message_count++] = schema->records[i];
     }
-    for (size_t i = 0; i < a->to_count; i++)
+    for (size_t i = 0; i < a->to.count; i++)
         targets[i] = (tw_target){
-            .socket =
-                open_endpoint(host->context, TW_PUSH, kind->binds_targets, a->to[i], 0, error),
-            .local = tw_is_local_endpoint(a->to[i]),
+            .socket = open_endpoint(host->context, TW_PUSH, kind->binds_targets, a->to.items[i], 0,
+                                    error),
+            .local = tw_is_local_endpoint(a->to.items[i]),
         };
     if (a->aborts)
         o.way_back = open_endpoint(host->context, TW_PUSH, false, a->aborts, 0, error);
@@ -146,7 +128,7 @@ static bool route(const arguments *a, route_host *host, tw_error *error)
     tw_routing_destroy(routing);
     tw_socket_close(o.inputs[kind->flow]);
     tw_socket_close(o.way_back);
-    for (size_t i = 0; i < a->to_count; i++)
+    for (size_t i = 0; i < a->to.count; i++)
         tw_socket_close(targets[i].socket);
     free(targets);
     free((void *)messages);
@@ -155,11 +137,19 @@ static bool route(const arguments *a, route_host *host, tw_error *error)
 
 int run_route(int argc, char **argv)
 {
-    arguments a = {.to = (const char **)allocate((size_t)argc, sizeof *a.to)};
-    read_options(argc, argv, &a);
-    check_arguments(argc - optind, argv + optind, &a);
-    const unsigned timeout =
-        a.timeout ? number_argument("--timeout", a.timeout, LONGEST_TIMEOUT) : DEFAULT_TIMEOUT;
+    arguments a = {0};
+    const command_option options[] = {
+        {"schema", .value = &a.schema, .once = true},
+        {"from", .value = &a.from, .once = true},
+        {"method", .value = &a.method, .once = true},
+        {"loads", .value = &a.loads, .once = true},
+        {"aborts", .value = &a.aborts, .once = true},
+        {"timeout", .value = &a.timeout, .once = true},
+        {"to", .values = &a.to},
+        {0},
+    };
+    check_arguments(parse_options(argc, argv, options, help), &a);
+    const unsigned timeout = timeout_argument(a.timeout);
     catch_signals();
 
     tw_error error = {0};
@@ -172,6 +162,5 @@ int run_route(int argc, char **argv)
         complain("%s", error.message);
     route_host_close(&host);
     tw_schema_free(schema);
-    free((void *)a.to);
     return ok && error.status == TW_OK ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,10 +1,8 @@
 /* tokenwire schema: layouts, their differences, and what is generated from them. */
 #include <inttypes.h>
-#include <limits.h>
 #include <tokenwire/json.h>
 
 #include "cli/command.h"
-#include "cli/output.h"
 #include "cli/report.h"
 #include "cli/schema_diff.h"
 #include "schema/schema.h"
@@ -25,29 +23,18 @@ static const char help[] =
     "  tokenwire schema diff 0.5.18 1.0.1\n"
     "  tokenwire schema c --prefix app app.json > app_messages.h\n";
 
-typedef struct request {
-    tw_schema **schemas;
-    size_t schema_count;
-    char **types; /* each is in the first schema */
-    size_t type_count;
-    const char *prefix;
-    bool as_json;
-} request;
-
-static int list(const request *r)
+static json_t *builtins(void)
 {
     json_t *table = json_array();
     for (size_t i = 0; tw_schema_builtin(i); i++) {
-        tw_schema *schema = schema_argument(tw_schema_builtin(i));
+        const tw_schema *schema = schema_argument(tw_schema_builtin(i));
         json_int_t messages = 0;
         for (size_t k = 0; k < schema->record_count; k++)
             messages += tw_type_is_message(schema->records[k]);
         json_array_append_new(table,
                               json_pack("{ss sI}", "schema", schema->name, "messages", messages));
-        tw_schema_free(schema);
     }
-    print_report(json_pack("{so}", "schemas", table), r->as_json);
-    return EXIT_SUCCESS;
+    return json_pack("{so}", "schemas", table);
 }
 
 static json_t *types_of(const tw_schema *schema)
@@ -64,11 +51,11 @@ static json_t *types_of(const tw_schema *schema)
     return json_pack("{so}", "types", table);
 }
 
-static json_t *fields_of(const request *r)
+static json_t *fields_of(const tw_schema *schema, char **types)
 {
     json_t *table = json_array();
-    for (size_t i = 0; i < r->type_count; i++) {
-        const tw_type *type = tw_schema_find(r->schemas[0], r->types[i]);
+    for (; *types; types++) {
+        const tw_type *type = tw_schema_find(schema, *types);
         for (size_t k = 0; k < type->count; k++) {
             const tw_field *field = tw_type_field(type, k);
             json_array_append_new(table,
@@ -80,110 +67,76 @@ static json_t *fields_of(const request *r)
     return json_pack("{so}", "fields", table);
 }
 
-static int show(const request *r)
+/* The schema that the first name stands for, which must have the types that follow. */
+static const tw_schema *schema_with_types(char **names)
 {
-    print_report(r->type_count ? fields_of(r) : types_of(r->schemas[0]), r->as_json);
-    return EXIT_SUCCESS;
+    const tw_schema *schema = schema_argument(*names);
+    tw_error error = {0};
+    while (*++names) {
+        if (!tw_schema_require(schema, tw_span_of(*names), &error))
+            exit_with_usage("%s", error.message);
+    }
+    return schema;
 }
 
-static int diff(const request *r)
-{
-    json_t *report = diff_schemas(r->schemas[0], r->schemas[1]);
-    bool compatible = json_is_true(json_object_get(report, "compatible"));
-    print_report(report, r->as_json);
-    return compatible ? EXIT_SUCCESS : EXIT_FOUND;
-}
-
-static int openapi(const request *r)
+static void print_openapi(words names)
 {
     tw_error error = {0};
-    char *text = tw_openapi(r->schemas[0], (const char *const *)r->types, r->type_count, &error);
-    if (!text) {
-        complain("%s", error.message);
-        return EXIT_FAILURE;
-    }
+    char *text = present(tw_openapi(schema_with_types(names.items),
+                                    (const char *const *)names.items + 1, names.count - 1, &error));
     print_json_text(text);
     tw_free(text);
-    return EXIT_SUCCESS;
 }
 
-static int structs(const request *r)
-{
-    tw_generate_structs((const tw_schema *const *)r->schemas, r->schema_count, r->prefix, stdout);
-    return EXIT_SUCCESS;
-}
-
-typedef struct action {
-    const char *name;
-    size_t least_schemas, most_schemas;
-    bool takes_types;
-    int (*run)(const request *r);
-} action;
-
-static const action *find_action(const char *name)
-{
-    static const action actions[] = {
-        {"list", 0, 0, false, list},        {"show", 1, 1, true, show},
-        {"diff", 2, 2, false, diff},        {"openapi", 1, 1, true, openapi},
-        {"c", 1, SIZE_MAX, false, structs},
-    };
-    for (size_t i = 0; name && i < TW_COUNT(actions); i++) {
-        if (strcmp(name, actions[i].name) == 0)
-            return &actions[i];
-    }
-    exit_with_usage("schema needs list, show, diff, openapi or c; see tokenwire schema --help");
-}
-
-static const char *prefix_argument(const char *text)
+static void print_structs(words names, const char *prefix)
 {
     static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
-    if (!*text || *text <= '9' || text[strspn(text, allowed)])
-        exit_with_usage("--prefix must be a C identifier, not \"%s\"", text);
-    return text;
+    if (*prefix <= '9' || prefix[strspn(prefix, allowed)])
+        exit_with_usage("--prefix must be a C identifier, not \"%s\"", prefix);
+    const tw_schema **schemas = allocate(names.count, sizeof(tw_schema *));
+    for (size_t i = 0; i < names.count; i++)
+        schemas[i] = schema_argument(names.items[i]);
+    tw_generate_structs(schemas, names.count, prefix, stdout);
+    free(schemas);
 }
 
-static int run_action(const action *a, request *r, char **names)
+/* Whether the operands start with this action. If so, it takes from `least` to `most` more. */
+static bool asks(words operands, const char *action, size_t least, size_t most)
 {
-    r->schemas = allocate(r->schema_count, sizeof(tw_schema *));
-    for (size_t i = 0; i < r->schema_count; i++)
-        r->schemas[i] = schema_argument(names[i]);
-    tw_error error = {0};
-    for (size_t i = 0; i < r->type_count; i++)
-        (void)tw_schema_require(r->schemas[0], tw_span_of(r->types[i]), &error);
-
-    int status = EXIT_USAGE;
-    if (error.status == TW_OK)
-        status = a->run(r);
-    else
-        complain("%s", error.message);
-    for (size_t i = 0; i < r->schema_count; i++)
-        tw_schema_free(r->schemas[i]);
-    free(r->schemas);
-    return status;
+    if (operands.count == 0 || strcmp(operands.items[0], action) != 0)
+        return false;
+    if (operands.count - 1 < least || operands.count - 1 > most)
+        exit_with_usage("schema %s has too %s arguments; see tokenwire schema --help", action,
+                        operands.count - 1 > most ? "many" : "few");
+    return true;
 }
 
 int run_schema(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"json", no_argument, NULL, 'j'},
-        {"prefix", required_argument, NULL, 'P'},
-        LAST_OPTIONS,
-    };
-    request r = {.prefix = "tw"};
-    for (int option; (option = next_option(argc, argv, options, help)) != -1;) {
-        if (option == 'j')
-            r.as_json = true;
-        else
-            r.prefix = prefix_argument(optarg);
+    const char *prefix = "tw";
+    bool as_json = false, is_compatible = true;
+    const command_option options[] = {
+        {"json", .flag = &as_json}, {"prefix", .value = &prefix}, {0}};
+    const words operands = parse_options(argc, argv, options, help);
+    const words names = {operands.items + 1, operands.count - 1};
+
+    if (asks(operands, "list", 0, 0)) {
+        print_report(builtins(), as_json);
+    } else if (asks(operands, "show", 1, SIZE_MAX)) {
+        const tw_schema *schema = schema_with_types(names.items);
+        print_report(names.count > 1 ? fields_of(schema, names.items + 1) : types_of(schema),
+                     as_json);
+    } else if (asks(operands, "diff", 2, 2)) {
+        json_t *report =
+            diff_schemas(schema_argument(names.items[0]), schema_argument(names.items[1]));
+        is_compatible = json_is_true(json_object_get(report, "compatible"));
+        print_report(report, as_json);
+    } else if (asks(operands, "openapi", 1, SIZE_MAX)) {
+        print_openapi(names);
+    } else if (asks(operands, "c", 1, SIZE_MAX)) {
+        print_structs(names, prefix);
+    } else {
+        exit_with_usage("schema needs list, show, diff, openapi or c; see tokenwire schema --help");
     }
-    const action *a = find_action(argv[optind]);
-    char **operands = argv + optind + 1;
-    size_t count = (size_t)(argc - optind - 1);
-    r.schema_count = count < a->most_schemas ? count : a->most_schemas;
-    r.types = operands + r.schema_count;
-    r.type_count = count - r.schema_count;
-    if (count < a->least_schemas || (r.type_count > 0 && !a->takes_types))
-        exit_with_usage("schema %s has too %s arguments; see tokenwire schema --help", a->name,
-                        r.type_count > 0 ? "many" : "few");
-    return run_action(a, &r, operands);
+    return is_compatible ? EXIT_SUCCESS : EXIT_FOUND;
 }

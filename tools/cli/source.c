@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "cli/command.h"
 #include "cli/output.h"
 
 bool is_named_as_recording(const char *path)

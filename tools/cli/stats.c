@@ -2,7 +2,6 @@
 #include <limits.h>
 
 #include "cli/input.h"
-#include "cli/output.h"
 #include "cli/report.h"
 #include "message/view.h"
 
@@ -20,7 +19,6 @@ static const char help[] =
 /* clang-format on */
 
 enum {
-    DEFAULT_REQUESTS = 1000,
     HEAVIEST_FIELDS = 20,
 };
 
@@ -29,7 +27,7 @@ typedef struct stats {
     json_t *requests;       /* by id, a tally of its steps */
     size_t most_requests;
     bool has_more_requests;
-    const choices *rids;
+    const words *rids;
     uint64_t first_time, last_time;
     const frame *frame; /* the one being counted */
 } stats;
@@ -76,13 +74,13 @@ static json_t *steps_of(stats *s, tw_span rid)
     return steps;
 }
 
-static void count_step(void *user, tw_span rid)
+static bool count_step(void *user, tw_span rid)
 {
     stats *s = user;
     const frame *f = s->frame;
     json_t *steps = steps_of(s, rid);
     if (!steps)
-        return;
+        return false;
     json_t *row =
         tally_row(steps, json_pack("{so so? so? ss? so}", "rid", json_of_text(rid), "process",
                                    f->process ? json_of_text(tw_span_of(f->process)) : NULL, "pid",
@@ -96,6 +94,7 @@ static void count_step(void *user, tw_span rid)
     if (tally_get(row, "count") == 1)
         json_object_set(row, "first_ms", time);
     json_object_set_new(row, "last_ms", time);
+    return false;
 }
 
 static bool count_frame(void *user, const frame *f, tw_error *error)
@@ -116,7 +115,7 @@ static bool count_frame(void *user, const frame *f, tw_error *error)
     if (f->entry.time > s->last_time)
         s->last_time = f->entry.time;
     s->frame = f;
-    for_each_rid(tw_root(f->message), count_step, s);
+    (void)find_rid(tw_root(f->message), count_step, s);
     return true;
 }
 
@@ -170,29 +169,17 @@ static json_t *report_of(const stats *s)
 
 int run_stats(int argc, char **argv)
 {
-    static const struct option options[] = {
-        INPUT_OPTIONS,
-        {"requests", required_argument, NULL, 'n'},
-        {"json", no_argument, NULL, 'j'},
-        LAST_OPTIONS,
-    };
-    stats s = {.most_requests = DEFAULT_REQUESTS};
+    stats s = {.types = json_object(), .fields = json_object(), .requests = json_object()};
     input_plan in = {.visit = count_frame, .user = &s};
+    const char *most = "1000";
     bool as_json = false;
-    for (int option; (option = next_option(argc, argv, options, help)) != -1;) {
-        if (option == 'j')
-            as_json = true;
-        else if (option == 'n')
-            s.most_requests = number_argument("--requests", optarg, INT_MAX);
-        else
-            add_to_input(&in, option, optarg);
-    }
-
+    const command_option options[] = {
+        INPUT_OPTIONS(in), {"requests", .value = &most}, {"json", .flag = &as_json}, {0}};
+    const words paths = parse_options(argc, argv, options, help);
+    s.most_requests = number_argument("--requests", most, INT_MAX);
     s.rids = &in.chosen.rids;
-    s.types = json_object();
-    s.fields = json_object();
-    s.requests = json_object();
-    int status = read_input(&in, argc - optind, argv + optind);
+
+    int status = read_input(&in, paths);
     if (status != EXIT_USAGE)
         print_report(report_of(&s), as_json);
     if (s.has_more_requests && s.most_requests > 0)

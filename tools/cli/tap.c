@@ -39,7 +39,6 @@ typedef struct tap {
     sink to;
     filter chosen;
     bool with_meta;
-    fitter fitter;
     tw_recorder *recorder;
     bool has_stopped_recording;
     frame frame; /* the one in hand */
@@ -60,7 +59,7 @@ static void observe(tap *t, tw_error *error)
         tw_error_set(error, TW_ERR_LIMIT, 0, "it is over the limit of %zu bytes",
                      f->schema->limits.max_frame);
     else if (!t->recorder || filters_content(&t->chosen))
-        f->message = decode_if_fitting(&t->fitter, f->schema, f->entry.data, error);
+        f->message = decode_if_fitting(f->schema, f->entry.data, error);
     if (error->status == TW_OK && passes_content(&t->chosen, f->message)) {
         if (t->recorder)
             record(t, error);
@@ -126,52 +125,32 @@ static void run(tap *t, tw_error *error)
 
 static tw_recorder *create_recording(const char *path, const char *schema, tw_error *error)
 {
-    const tw_builtin *builtin = tw_builtins;
-    while (builtin->name && strcmp(builtin->name, schema) != 0)
-        builtin++;
-    json_t *json = builtin->name ? NULL : json_load_file(schema, 0, NULL);
-    char *text = json_dumps(json, JSON_COMPACT);
-    if (!builtin->name && !text)
-        tw_error_set(error, TW_ERR_SYSTEM, 0, "cannot copy %s into the recording", schema);
-    tw_recorder *recorder = tw_recorder_create(
-        path, tw_span_of("tap"), text ? tw_span_of(text) : builtin->text, UINT64_MAX, error);
-    free(text);
-    json_decref(json);
+    tw_writer w = tw_writer_on_heap(TW_LARGEST_SCHEMA, error);
+    tw_recorder *recorder =
+        tw_recorder_create(path, tw_span_of("tap"), tw_schema_text(schema, &w), UINT64_MAX, error);
+    free(w.start);
     return recorder;
 }
 
 int run_tap(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"schema", required_argument, NULL, 's'},  CONTENT_OPTIONS,
-        {"meta", no_argument, NULL, 'm'},          {"record", required_argument, NULL, 'o'},
-        {"timeout", required_argument, NULL, 'w'}, LAST_OPTIONS,
-    };
     tap t = {0};
-    unsigned timeout = DEFAULT_TIMEOUT;
-    const char *schema_name = "", *path = NULL;
-    for (int option; (option = next_option(argc, argv, options, help)) != -1;) {
-        if (option == 's')
-            schema_name = optarg;
-        else if (option == 'm')
-            t.with_meta = true;
-        else if (option == 'o')
-            path = optarg;
-        else if (option == 'w')
-            timeout = number_argument("--timeout", optarg, LONGEST_TIMEOUT);
-        else
-            add_to_filter(&t.chosen, option, optarg);
-    }
-    if (argc - optind != 2)
+    const char *schema_name = NULL, *path = NULL, *seconds = NULL;
+    const command_option options[] = {{"schema", .value = &schema_name}, CONTENT_OPTIONS(t.chosen),
+                                      {"meta", .flag = &t.with_meta},    {"record", .value = &path},
+                                      {"timeout", .value = &seconds},    {0}};
+    const words endpoints = parse_options(argc, argv, options, help);
+    const unsigned timeout = timeout_argument(seconds);
+    if (endpoints.count != 2)
         exit_with_usage("tap needs two endpoints; see tokenwire tap --help");
-    tw_schema *schema = schema_argument(*schema_name ? schema_name : NULL);
+    const tw_schema *schema = schema_argument(schema_name);
 
     tw_error error = {0};
     catch_signals();
     void *context = tw_zmq_start(&error);
-    const bool binds = argv[optind][0] == '@';
-    const char *from = argv[optind] + binds;
-    (void)sink_open(&t.to, context, argv[optind + 1], timeout, &error);
+    const bool binds = endpoints.items[0][0] == '@';
+    const char *from = endpoints.items[0] + binds;
+    (void)sink_open(&t.to, context, endpoints.items[1], timeout, &error);
     t.from = open_endpoint(context, TW_PULL, binds, from, QUEUE_LIMIT, &error);
     if (path && error.status == TW_OK)
         t.recorder = create_recording(path, schema_name, &error);
@@ -191,7 +170,5 @@ int run_tap(int argc, char **argv)
     const bool is_complete = sink_close(&t.to);
     tw_zmq_end(context);
     tw_recorder_close(t.recorder);
-    fitter_reset(&t.fitter);
-    tw_schema_free(schema);
     return error.status == TW_OK && is_complete ? EXIT_SUCCESS : EXIT_FAILURE;
 }
