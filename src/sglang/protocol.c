@@ -31,7 +31,7 @@ static const char *const label_names[TW_LABEL_COUNT] = {
 typedef struct role_entry {
     const char *name;
     tw_role role;
-    tw_label needs[3];
+    tw_label needs[4];
 } role_entry;
 
 static const role_entry roles[] = {
@@ -39,7 +39,7 @@ static const role_entry roles[] = {
     {"TokenizedEmbeddingReqInput", TW_ROLE_REQUEST, {TW_LABEL_RID, TW_LABEL_RANK}},
     {"BatchTokenizedGenerateReqInput", TW_ROLE_REQUEST_BATCH, {TW_LABEL_BATCH}},
     {"BatchTokenizedEmbeddingReqInput", TW_ROLE_REQUEST_BATCH, {TW_LABEL_BATCH}},
-    {"AbortReq", TW_ROLE_ABORT, {TW_LABEL_RID, TW_LABEL_ROUTE, TW_LABEL_REASON}},
+    {"AbortReq", TW_ROLE_ABORT, {TW_LABEL_RID, TW_LABEL_ROUTE, TW_LABEL_REASON, TW_LABEL_FINISH}},
     {"BlockReqInput", TW_ROLE_FOR_EVERY_RANK, {0}},
     {"ProfileReq", TW_ROLE_FOR_EVERY_RANK, {0}},
     {"ActiveRanksOutput", TW_ROLE_RANK_STATUS, {TW_LABEL_STATUS}},

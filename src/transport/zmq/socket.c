@@ -11,6 +11,8 @@
 
 enum {
     LINGER_MS = 2000,
+    KEEPALIVE_S =
+        15, /* or a receiver, which sends nothing, would never miss a host that vanished */
     MAX_SOCKETS = 4096,
     REFUSAL_MS = 100,         /* the longest that a wait can go on after a refusal */
     SETTLE_BYTES = 256 << 10, /* that are sent between two looks at what the peer has read */
@@ -98,6 +100,9 @@ tw_socket *tw_zmq_open(void *context, tw_pattern pattern, bool keeps_track, tw_e
                       .pattern = pattern,
                       .keeps_track = keeps_track};
     if (handle && tw_zmq_set(handle, ZMQ_SNDHWM, 0) && tw_zmq_set(handle, ZMQ_RCVHWM, 0) &&
+        tw_zmq_set(handle, ZMQ_TCP_KEEPALIVE, 1) &&
+        tw_zmq_set(handle, ZMQ_TCP_KEEPALIVE_IDLE, KEEPALIVE_S) &&
+        tw_zmq_set(handle, ZMQ_TCP_KEEPALIVE_INTVL, KEEPALIVE_S) &&
         tw_zmq_set(handle, ZMQ_LINGER, keeps_track ? 0 : LINGER_MS) &&
         (pattern != TW_SUB || tw_zmq.setsockopt(handle, ZMQ_SUBSCRIBE, "", 0) == 0) &&
         (!keeps_track || tw_monitor_open(&s->monitor, context, handle)))

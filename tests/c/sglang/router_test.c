@@ -35,7 +35,7 @@ typedef enum message {
 static const char *const declarations[MESSAGES][2] = {
     {"TokenizedGenerateReqInput", "rid http_worker_ipc input_ids routed_dp_rank bootstrap_room"},
     {"BatchTokenizedGenerateReqInput", "batch"},
-    {"AbortReq", "rid http_worker_ipc abort_message ?from_non_owner"},
+    {"AbortReq", "rid http_worker_ipc abort_message ?from_non_owner finished_reason"},
     {"ActiveRanksOutput", "status"},
     {"TokenizerWorkerRegistrationReq", "worker_ipc_name"},
     {"PauseGenerationReqInput", "mode control_id"},
@@ -364,15 +364,15 @@ TEST(an_early_abort_is_repeated_unless_an_output_shows_that_it_was_not)
 {
     host *h = *state;
     h->options.inputs[TW_FLOW_OUTPUTS] = &h->input.socket;
-    route(h, TW_FLOW_REQUESTS, ABORT, "'early nil nil true");
-    route(h, TW_FLOW_REQUESTS, ABORT, "'running nil nil true");
+    route(h, TW_FLOW_REQUESTS, ABORT, "'early nil nil true nil");
+    route(h, TW_FLOW_REQUESTS, ABORT, "'running nil nil true nil");
     route(h, TW_FLOW_OUTPUTS, OUTPUT, "[1 'running [1 nil nil");
     h->peers[0].taken = 2;
     route(h, TW_FLOW_REQUESTS, REQUEST, "'running nil nil nil nil");
     route(h, TW_FLOW_REQUESTS, REQUEST, "'early nil nil nil nil");
     assert_got(h, 0, REQUEST, "'running nil nil nil nil");
     assert_got(h, 0, REQUEST, "'early nil nil nil nil");
-    assert_got(h, 0, ABORT, "'early nil nil false");
+    assert_got(h, 0, ABORT, "'early nil nil false nil");
     assert_no_more(h);
 }
 
@@ -602,7 +602,7 @@ TEST(an_id_can_be_used_again_after_its_abort_where_no_output_is_seen)
 {
     host *h = *state;
     route(h, TW_FLOW_REQUESTS, REQUEST, "'r nil nil nil nil");
-    route(h, TW_FLOW_REQUESTS, ABORT, "'r nil nil true");
+    route(h, TW_FLOW_REQUESTS, ABORT, "'r nil nil true nil");
     route(h, TW_FLOW_REQUESTS, REQUEST, "'r nil nil nil nil");
     assert_int_equal(h->peers[0].count, 3);
 }
@@ -634,8 +634,8 @@ TEST(a_request_that_cannot_be_cut_from_its_batch_is_aborted_alone)
 TEST(a_request_that_was_relayed_is_not_dropped_if_its_abort_cannot_be_repeated)
 {
     host *h = *state;
-    char fields[300] = "rid http_worker_ipc abort_message ?from_non_owner";
-    char values[600] = "'r nil nil true";
+    char fields[300] = "rid http_worker_ipc abort_message ?from_non_owner finished_reason";
+    char values[600] = "'r nil nil true nil";
     for (size_t i = 0, size = strlen(fields), length = strlen(values); i < 100; i++) {
         memcpy(fields + size + 2 * i, " x", sizeof " x");
         memcpy(values + length + 4 * i, " nil", sizeof " nil");
@@ -684,7 +684,7 @@ TEST(no_damaged_frame_stops_a_router)
     const char *const samples[MESSAGES] = {
         [REQUEST] = "'r 'w0 tensor:3 [1 1 'uint8 #a object:2 'C 1 bigint:1 #a",
         [BATCH] = "[1 [6 'TokenizedGenerateReqInput 'a 'w1 shared:2 1 [0 nil ref:1 1",
-        [ABORT] = "'r 'w0 nil true",
+        [ABORT] = "'r 'w0 nil true nil",
         [STATUS] = "[2 true 1",
         [REGISTRATION] = "'w0",
         [PAUSE] = "'abort 'id",
@@ -706,8 +706,8 @@ TEST(no_damaged_frame_stops_a_router)
         free(copy);
     }
     assert_true(counters_of(h)->dropped > 0);
-    route(h, TW_FLOW_OUTPUTS, ABORT, "'r 'w0 nil false");
-    assert_got(h, TARGETS, ABORT, "'r 'w0 nil false");
+    route(h, TW_FLOW_OUTPUTS, ABORT, "'r 'w0 nil false nil");
+    assert_got(h, TARGETS, ABORT, "'r 'w0 nil false nil");
 }
 
 #define WITH_FIXTURE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)

@@ -75,6 +75,11 @@ static int pass_through(site *s, tw_channel *in, const char *wish)
     tw_channel_connect(out, endpoint, &s->error);
     zmq_getsockopt(tw_channel_socket(out), ZMQ_MECHANISM, &mechanism, &(size_t){sizeof mechanism});
 
+    int keeps_alive = -1;
+    zmq_getsockopt(tw_channel_socket(in), ZMQ_TCP_KEEPALIVE, &keeps_alive,
+                   &(size_t){sizeof keeps_alive});
+    assert_int_equal(keeps_alive, 1);
+
     tw_message *job = from_json("Job", "{'rows': [[7]]}", &s->error);
     tw_channel_send(out, job, PATIENCE_MS, &s->error);
     tw_message *received = tw_channel_recv(in, PATIENCE_MS, &s->error);
