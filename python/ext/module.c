@@ -1,7 +1,5 @@
 #include "module.h"
 
-#include "transport/libzmq.h"
-
 enum {
     STATE_MEMBERS = offsetof(module_state, collector_paused) / sizeof(PyObject *),
 };
@@ -15,10 +13,16 @@ static bool import_from(const char *module_name, const char *name, void *member)
     return value != NULL;
 }
 
+/* `member` is NULL for a type that no other file needs. */
 static bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **member)
 {
-    *member = (PyTypeObject *)PyType_FromModuleAndSpec(module, spec, NULL);
-    return *member && PyModule_AddType(module, *member) == 0;
+    PyTypeObject *type = (PyTypeObject *)PyType_FromModuleAndSpec(module, spec, NULL);
+    bool ok = type && PyModule_AddType(module, type) == 0;
+    if (member)
+        *member = type;
+    else
+        Py_XDECREF(type);
+    return ok;
 }
 
 static bool intern(const char *text, PyObject **member)
@@ -36,15 +40,13 @@ static int module_exec(PyObject *module)
               add_type(module, &binding_spec, &state->binding_type) &&
               add_type(module, &core_spec, &state->core_type) &&
               add_type(module, &time_stats_codec_spec, &state->state_codec_type) &&
-              add_type(module, &recorder_spec, &state->recorder_type) &&
+              add_type(module, &recorder_spec, NULL) &&
               PyModule_AddFunctions(module, libzmq_functions) == 0 &&
               PyModule_AddFunctions(module, socket_functions) == 0 &&
               PyModule_AddFunctions(module, key_functions) == 0 &&
-              add_type(module, &pool_spec, &state->pool_type) &&
-              add_type(module, &attachment_spec, &state->attachment_type) &&
+              add_type(module, &pool_spec, NULL) && add_type(module, &attachment_spec, NULL) &&
               add_type(module, &lease_spec, &state->lease_type) &&
-              add_type(module, &router_spec, &state->router_type) &&
-              intern("typecode", &state->str_typecode) &&
+              add_type(module, &router_spec, NULL) && intern("typecode", &state->str_typecode) &&
               intern("frombytes", &state->str_frombytes);
     return ok ? 0 : -1;
 }

@@ -13,18 +13,18 @@
 typedef struct module_state {
     PyObject *encode_error, *decode_error;
     PyTypeObject *array_type; /* array.array */
-    PyTypeObject *binding_type, *core_type, *state_codec_type;
-    PyTypeObject *pool_type, *attachment_type, *lease_type, *router_type;
-    PyTypeObject *recorder_type;
+    PyTypeObject *binding_type, *core_type, *state_codec_type, *lease_type;
     PyObject *str_typecode, *str_frombytes;
     bool collector_paused; /* by a decode in some thread */
 } module_state;
 
 void resume_collector(module_state *state);
 
+/* What module.c puts in the module. */
+
 extern PyType_Spec binding_spec, core_spec, time_stats_codec_spec;
-extern PyType_Spec pool_spec, attachment_spec, lease_spec, router_spec;
-extern PyType_Spec recorder_spec;
+extern PyType_Spec pool_spec, attachment_spec, lease_spec, recorder_spec, router_spec;
+extern PyMethodDef libzmq_functions[], socket_functions[], key_functions[];
 
 PyObject *read_setting(PyObject *module, PyObject *args);
 PyObject *slot_refs(PyObject *module, PyObject *frame);

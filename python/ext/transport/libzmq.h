@@ -8,9 +8,6 @@
 
 #include <stdbool.h>
 
-/* Each table ends with a zeroed entry. Their functions need use_libzmq to have succeeded. */
-extern PyMethodDef libzmq_functions[], socket_functions[], key_functions[];
-
 /* Raises OSError unless it has. */
 bool check_libzmq(void);
 

@@ -80,11 +80,15 @@ RUN_BY_A_FRAME = ("__new__", "__setstate__", "__del__", "__hash__", "__eq__", "_
 def _is_inert(cls: type) -> bool:
     """Whether `cls` is a dataclass whose objects come and go without any code of its own."""
     methods = filter(inspect.isfunction, (getattr(cls, name, None) for name in RUN_BY_A_FRAME))
+    # Those that a model's own kind of item inherits are a listed class's.
+    own = [
+        method for method in methods if not method.__qualname__.startswith("MultimodalDataItem.")
+    ]
     generated = ("<string>", dataclasses.__file__)
     return (
         dataclasses.is_dataclass(cls)
         and _objects.is_plain(cls)
-        and all(method.__code__.co_filename in generated for method in methods)
+        and all(method.__code__.co_filename in generated for method in own)
     )
 
 
