@@ -33,6 +33,13 @@ bool tw_envelope_open(tw_envelope *e, const tw_protocol *protocol, tw_span frame
     return true;
 }
 
+/* As most of a request's fields are. */
+static bool is_one_byte(uint8_t first)
+{
+    return first == TW_MP_NIL || first == TW_MP_FALSE || first == TW_MP_TRUE ||
+           first < TW_MP_FIXMAP;
+}
+
 static bool find_fields(tw_envelope *e, tw_reader *r)
 {
     const tw_meaning *meaning = e->meaning;
@@ -40,7 +47,9 @@ static bool find_fields(tw_envelope *e, tw_reader *r)
         return tw_skip(r, 1);
     for (size_t i = 0; i < meaning->type->count; i++) {
         e->at[meaning->labels[i]] = r->pos;
-        if (!tw_skip(r, 1))
+        if (r->pos < r->end && is_one_byte(*r->pos))
+            r->pos++;
+        else if (!tw_skip(r, 1))
             return false;
     }
     return true;

@@ -151,10 +151,15 @@ static bool make_plan(tw_routed_frame *f, const tw_split *split, tw_row_rule *ru
     if (!to->by_row || !to->peers || !to->sorted_rows)
         return TW_FAIL(&f->error, TW_ERR_MEMORY, 0, "no memory to sort %zu rows", split->rows);
 
+    const char **reasons = NULL;
     for (size_t row = 0; row < split->rows; row++) {
         tw_error reason;
         tw_error_clear(&reason);
         tw_peer *peer = to->by_row[row] = rule(f, split, row, &reason);
+        if (!peer && !reasons)
+            reasons = (const char **)tw_arena_alloc(&f->arena, split->rows, sizeof *reasons);
+        if (!peer && reasons)
+            reasons[row] = tw_arena_copy(&f->arena, tw_span_of(reason.message));
         if (peer && peer->row_count++ == 0)
             to->peers[to->peer_count++] = peer;
     }
@@ -166,14 +171,10 @@ static bool make_plan(tw_routed_frame *f, const tw_split *split, tw_row_rule *ru
     }
     for (size_t row = 0; row < split->rows; row++) {
         tw_peer *peer = to->by_row[row];
-        if (peer) {
+        if (peer)
             peer->rows[peer->row_count++] = row;
-        } else { /* only now, when every worker that might have its request is known */
-            tw_error reason = {0};
-            (void)rule(f, split, row, &reason);
-            refuse_row(f, split, row,
-                       reason.status ? reason.message : "its worker was out of reach");
-        }
+        else /* only now, when every worker that might have its request is known */
+            refuse_row(f, split, row, reasons && reasons[row] ? reasons[row] : "out of memory");
     }
     return true;
 }
@@ -197,8 +198,10 @@ static void send_rows(tw_routed_frame *f, tw_split *split, tw_peer *peer, const 
 {
     if (send_part(f, split, peer, rows, count))
         return;
-    if (count > 1 && f->error.status != TW_ERR_TIMEOUT && f->error.status != TW_ERR_SYSTEM &&
-        !(f->envelope.flags & TW_FLAG_POOLED)) {
+    const tw_status status = f->error.status;
+    const bool is_about_rows =
+        status != TW_ERR_TIMEOUT && status != TW_ERR_SYSTEM && status != TW_ERR_MEMORY;
+    if (count > 1 && is_about_rows && !(f->envelope.flags & TW_FLAG_POOLED)) {
         send_rows(f, split, peer, rows, count / 2);
         send_rows(f, split, peer, rows + count / 2, count - count / 2);
         return;

@@ -3,8 +3,8 @@
 #define TW_TESTS_LIBRARY_JOBS_H
 
 #include "messages.h"
-#include "router/router.h"
 #include "schema/schema.h"
+#include "sglang/stage.h"
 
 typedef struct job {
     const tw_schema *schema;
@@ -62,54 +62,64 @@ static inline void build_job(job *j)
     tw_message_free(built);
 }
 
-static inline tw_delivery digest_sent(void *host, void *socket, tw_span frame, tw_error *error)
+typedef struct job_host {
+    tw_host base;
+    tw_socket socket; /* of every worker */
+    job *job;
+} job_host;
+
+static inline tw_status digest_sent(tw_socket *socket, const tw_frame *frame, int timeout,
+                                    tw_error *error)
 {
-    (void)socket, (void)error;
-    digest(host, frame.data, frame.size);
-    return TW_DELIVERED;
+    (void)timeout, (void)error;
+    const job_host *host = (job_host *)((char *)socket - offsetof(job_host, socket));
+    digest(host->job, frame->bytes.data, frame->bytes.size);
+    return TW_OK;
 }
 
-static inline void *connect_to_job(void *host, const char *endpoint, tw_error *error)
+static inline tw_socket *connect_to_job(tw_host *host, const char *endpoint, tw_error *error)
 {
     (void)endpoint, (void)error;
-    return host;
+    return &((job_host *)host)->socket;
 }
 
-static inline uint64_t stopped_clock(void *host)
+static inline void disconnect_from_job(tw_host *host, tw_socket *socket)
 {
-    (void)host;
+    (void)host, (void)socket;
+}
+
+static inline uint64_t stopped_clock(void)
+{
     return 1;
 }
 
 /* A router has no caller to tell, so it logs. */
-static inline void fail_on_warning(void *host, tw_severity severity, const char *line)
+static inline void fail_on_warning(tw_host *host, tw_severity severity, const char *line)
 {
     if (severity != TW_SEVERITY_INFO)
-        tw_error_set(&((job *)host)->error, strstr(line, "memory") ? TW_ERR_MEMORY : TW_ERR_SYSTEM,
-                     0, "%s", line);
+        tw_error_set(&((job_host *)host)->job->error,
+                     strstr(line, "memory") ? TW_ERR_MEMORY : TW_ERR_SYSTEM, 0, "%s", line);
 }
 
 /* The input is a frame of batch_of. */
 static inline void route_job(job *j)
 {
-    static const tw_router_io io = {
-        .send = digest_sent,
-        .connect = connect_to_job,
-        .now = stopped_clock,
-        .log = fail_on_warning,
-    };
-    const tw_router_options options = {
-        .io = &io,
-        .host = j,
+    static const tw_transport transport = {.send = digest_sent};
+    job_host host = {.socket = {&transport}, .job = j};
+    host.base = (tw_host){.connect = connect_to_job,
+                          .disconnect = disconnect_from_job,
+                          .log = fail_on_warning,
+                          .now = stopped_clock,
+                          .limits = j->schema->limits};
+    const tw_routing_options options = {
+        .host = &host.base,
         .messages = j->schema->records,
         .message_count = j->schema->record_count,
-        .limits = j->schema->limits,
     };
-    tw_router *router = tw_router_create(&options, &j->error);
-    if (router) {
-        tw_router_route(router, TW_FLOW_OUTPUTS, j->input);
-        tw_router_destroy(router);
-    }
+    tw_routing *routing = tw_routing_create(&options, &j->error);
+    if (routing)
+        tw_router_route(&routing->router, TW_FLOW_OUTPUTS, j->input);
+    tw_routing_destroy(routing);
 }
 
 /* A batch whose rows go to two workers by turns. */
