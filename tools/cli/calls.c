@@ -174,10 +174,8 @@ static void survey_nodes(const survey *s, tw_unpickler *u)
 
 /* Each opcode of protocols 0 to 5 that has an argument, or that can run something. */
 static const struct opcode {
-    const char *name; /* if it can */
-    uint8_t width;    /* of its argument, or of that one's length */
-    bool is_sized;
-    uint8_t lines;
+    const char *name;             /* if it can */
+    uint8_t lines, width, length; /* its argument is lines, bytes, or a length of so many bytes */
 } opcodes[UINT8_MAX + 1] = {
     /* clang-format off */
     ['F'] = {.lines = 1}, ['I'] = {.lines = 1}, ['L'] = {.lines = 1}, ['S'] = {.lines = 1},
@@ -186,13 +184,14 @@ static const struct opcode {
     ['K'] = {.width = 1}, ['h'] = {.width = 1}, ['q'] = {.width = 1}, [0x80] = {.width = 1},
     ['J'] = {.width = 4}, ['j'] = {.width = 4}, ['r'] = {.width = 4},
     ['M'] = {.width = 2}, ['G'] = {.width = 8}, [0x95] = {.width = 8},
-    ['C'] = {0, 1, true}, ['U'] = {0, 1, true}, [0x8a] = {0, 1, true}, [0x8c] = {0, 1, true},
-    ['B'] = {0, 4, true}, ['T'] = {0, 4, true}, ['X'] = {0, 4, true}, [0x8b] = {0, 4, true},
-    [0x8d] = {0, 8, true}, [0x8e] = {0, 8, true}, [0x96] = {0, 8, true},
-    ['R'] = {"(REDUCE)"}, ['o'] = {"(OBJ)"}, [0x81] = {"(NEWOBJ)"}, [0x92] = {"(NEWOBJ_EX)"},
-    ['b'] = {"(BUILD)"}, [0x93] = {"(STACK_GLOBAL)"},
-    ['P'] = {"(PERSID)", .lines = 1}, ['Q'] = {"(BINPERSID)"},
-    [0x82] = {"(EXT1)", 1}, [0x83] = {"(EXT2)", 2}, [0x84] = {"(EXT4)", 4},
+    ['C'] = {.length = 1}, ['U'] = {.length = 1}, [0x8a] = {.length = 1}, [0x8c] = {.length = 1},
+    ['B'] = {.length = 4}, ['T'] = {.length = 4}, ['X'] = {.length = 4}, [0x8b] = {.length = 4},
+    [0x8d] = {.length = 8}, [0x8e] = {.length = 8}, [0x96] = {.length = 8},
+    ['R'] = {.name = "(REDUCE)"}, ['o'] = {.name = "(OBJ)"}, ['b'] = {.name = "(BUILD)"},
+    [0x81] = {.name = "(NEWOBJ)"}, [0x92] = {.name = "(NEWOBJ_EX)"},
+    [0x93] = {.name = "(STACK_GLOBAL)"}, ['P'] = {"(PERSID)", .lines = 1},
+    ['Q'] = {.name = "(BINPERSID)"}, [0x82] = {"(EXT1)", .width = 1},
+    [0x83] = {"(EXT2)", .width = 2}, [0x84] = {"(EXT4)", .width = 4},
     /* clang-format on */
 };
 
@@ -206,10 +205,10 @@ static bool read_argument(tw_reader *r, const struct opcode *op, tw_span *lines)
         lines[i] = (tw_span){r->pos, (size_t)(end - r->pos)};
         r->pos = end + 1;
     }
-    uint64_t size = 0;
-    if (!tw_read_bytes(r, op->width, &bytes))
+    uint64_t size = op->width;
+    if (!tw_read_bytes(r, op->length, &bytes))
         return false;
-    memcpy(&size, bytes.data, op->is_sized ? bytes.size : 0);
+    memcpy(&size, bytes.data, bytes.size);
     return tw_read_bytes(r, size, &bytes);
 }
 

@@ -77,7 +77,7 @@ source *source_open(shelf *home, const char *path)
         !is_named_as_recording(path))
         complain("warning: %s is empty", s->next.file);
     struct stat status;
-    if (s->has_next && fstat(fileno(s->player.file), &status) == 0 && S_ISREG(status.st_mode))
+    if (s->player.file && fstat(fileno(s->player.file), &status) == 0 && S_ISREG(status.st_mode))
         s->size = (uint64_t)status.st_size;
     return s;
 }

@@ -29,12 +29,13 @@ static bool stands_alone(const parser *p, const json_t *object, size_t keys)
 static bool draft_bytes(const parser *p, tw_form form, json_t *json)
 {
     tw_span bytes = tw_base64_decode(json, p->out->error);
-    bool ok = bytes.data != NULL;
+    if (!bytes.data)
+        return false;
     if (form != TW_FORM_NONE)
         tw_write_form(p->out, form, 1);
     tw_write_bin(p->out, bytes);
     free((void *)bytes.data);
-    return ok;
+    return true;
 }
 
 static TW_NOINLINE bool draft_buffer(const parser *p, tw_form form, json_t *dtype, json_t *json)

@@ -177,9 +177,10 @@ char *tw_openapi(const tw_schema *schema, const char *const *types, size_t count
     if (error->status != TW_OK)
         return NULL;
     describer d = {schema, "#/components/schemas/", json_object()};
-    for (size_t i = 0; i < (count ? count : schema->record_count); i++) {
-        const tw_type *record =
-            count ? tw_schema_require(schema, tw_span_of(types[i]), error) : schema->records[i];
+    for (size_t i = 0; count == 0 && i < schema->record_count; i++)
+        json_decref(refer_to(&d, schema->records[i]));
+    for (size_t i = 0; i < count; i++) {
+        const tw_type *record = tw_schema_require(schema, tw_span_of(types[i]), error);
         if (record)
             json_decref(refer_to(&d, record));
     }

@@ -57,8 +57,7 @@ static json_t *print_scalar(const tw_type *type, const tw_view *view)
     if (view->kind == TW_VALUE_BIGINT)
         return big_integer(token->bytes);
     if (view->kind == TW_VALUE_INT && !token->negative && token->u > INT64_MAX)
-        return big_integer(
-            (tw_span){(const uint8_t *)(const uint64_t[]){token->u, 0}, sizeof token->u + 1});
+        return tagged(TW_FORM_BIGINT, json_sprintf("0x%" PRIx64, token->u));
     if (view->kind == TW_VALUE_FLOAT && !isfinite(token->real))
         return json_pack("{ss}", "$float",
                          isnan(token->real) ? "nan"
