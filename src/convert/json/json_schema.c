@@ -44,6 +44,15 @@ static json_t *describe_members(describer *d, const tw_type *type)
     return members;
 }
 
+static json_t *describe_fixed_tuple(describer *d, const tw_type *type)
+{
+    json_t *json = of_type("array");
+    if (type->count > 0)
+        json = with(json, "prefixItems", describe_members(d, type));
+    json = with(json, "minItems", json_integer((json_int_t)type->count));
+    return with(json, "maxItems", json_integer((json_int_t)type->count));
+}
+
 static json_t *describe_choices(describer *d, const tw_type *type)
 {
     const tw_detail *detail = tw_detail_of(type);
@@ -149,9 +158,7 @@ static json_t *describe(describer *d, const tw_type *type)
     case TW_KIND_FROZENSET:
         return with(array_of(describe(d, type->members[0].type)), "uniqueItems", json_true());
     case TW_KIND_FIXED_TUPLE:
-        return json_pack("{ssso*sIsI}", "type", "array", "prefixItems",
-                         type->count ? describe_members(d, type) : NULL, "minItems",
-                         (json_int_t)type->count, "maxItems", (json_int_t)type->count);
+        return describe_fixed_tuple(d, type);
     default:
         return json_object();
     }
