@@ -47,7 +47,8 @@ static tw_text trimmed(tw_text text)
 /* The word that `text` is, in any case, or NULL. */
 static const char *among(tw_text text, const char *const *words)
 {
-    while (*words && (strlen(*words) != text.size || strncasecmp(text.data, *words, text.size)))
+    while (*words &&
+           (strlen(*words) != text.size || strncasecmp(text.data, *words, text.size) != 0))
         words++;
     return *words;
 }

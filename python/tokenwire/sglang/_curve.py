@@ -35,7 +35,8 @@ _TO_OUTSIDERS = (
 _SGLANG_DOMAIN = b"sglang"  # of the sockets that obey SGLANG_ZMQ_ALLOWED_PEERS
 
 _VERDICT_MS = 2000  # that `connect` waits for a server that is there
-_REFUSALS = {  # to how sure each makes us: a server that is stopping also hangs up, but only once
+# How sure each makes us. A server that is stopping also hangs up, but only once.
+_REFUSALS: dict[int, int] = {
     zmq.EVENT_HANDSHAKE_FAILED_AUTH: 3,
     zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL: 3,
     zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL: 1,
@@ -161,7 +162,7 @@ def _connect(stock: Any, socket: Any, address: str, folder: bytes) -> Any:
     is_settled = True
     try:
         result = stock(socket, address)
-        event = zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
+        event: int = zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
         while event in _REFUSALS:
             event = handshake.next_event() if handshake.events.poll(_VERDICT_MS) else 0
         is_settled = event == zmq.EVENT_HANDSHAKE_SUCCEEDED
