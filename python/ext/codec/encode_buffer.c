@@ -82,8 +82,8 @@ static int write_parts(encoder *e, tw_dialect dialect, tw_buffer_kind kind, PyOb
     Py_buffer view;
     if (!parse_parts(parts, &buffer, &data, &view))
         return -1;
-    /* A release of the tuple dialect moves the tensors of typed fields to the CPU. */
-    if (dialect == TW_DIALECT_TUPLE && e->walk.core->dialect == TW_DIALECT_TUPLE)
+    /* A stock tuple has no place for a device, and its reader puts the tensor on the CPU. */
+    if (e->stock && dialect == TW_DIALECT_TUPLE)
         buffer.device.size = 0;
 
     int result = 1;
