@@ -6,7 +6,7 @@
 #include "sglang/notice.h"
 #include "sglang/routed_frame.h"
 
-_Static_assert((int)TW_FLOW_COUNT == (int)TW_MAX_AWAITED, "each flow is an input");
+_Static_assert(TW_FLOW_COUNT - TW_MAX_AWAITED == 0, "each flow is an input");
 
 static void route(void *state, size_t flow, tw_span frame)
 {

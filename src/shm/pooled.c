@@ -27,8 +27,9 @@ static void copy_frame(tw_senders *senders, tw_span frame, bool takes_slots, tw_
         copied = r.pos;
     }
     tw_slot_ref ref;
-    for (const uint8_t *at;
-         (at = tw_find_form(&r, TW_FORM_POOLED)) && tw_read_slot_ref(&r, &ref);) {
+    for (const uint8_t *at; (at = tw_find_form(&r, TW_FORM_POOLED));) {
+        if (!tw_read_slot_ref(&r, &ref))
+            return;
         tw_write_raw(w, (tw_span){copied, (size_t)(at - copied)});
         copy_slot(senders, &ref, takes_slots, w);
         copied = r.pos;

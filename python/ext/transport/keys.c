@@ -1,4 +1,5 @@
 /* Key folders and the ZAP handler, for the sockets that SGLang opens. See sglang/_curve.py. */
+#include "module.h"
 #include "transport/libzmq.h"
 
 #include "transport/zmq/curve.h"

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include "module.h"
 #include "transport/zmq/libzmq.h"
 
 tw_libzmq tw_zmq;

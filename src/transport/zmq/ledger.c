@@ -78,7 +78,8 @@ int tw_ledger_send(tw_ledger *ledger, void *socket, const tw_frame *frame, bool 
 
 void tw_ledger_advance(tw_ledger *ledger)
 {
-    for (entry *e; (e = ledger->first_queued) && atomic_load(&e->owners) == 1;) {
+    while (ledger->first_queued && atomic_load(&ledger->first_queued->owners) == 1) {
+        const entry *e = ledger->first_queued;
         ledger->first_queued = e->next;
         ledger->queued_bytes -= size_of(e);
         ledger->written_bytes += size_of(e);

@@ -87,8 +87,10 @@ tw_socket *tw_zmq_open(void *context, tw_pattern pattern, bool keeps_track, tw_e
         [TW_PUSH] = ZMQ_PUSH, [TW_PULL] = ZMQ_PULL, [TW_DEALER] = ZMQ_DEALER, [TW_REQ] = ZMQ_REQ,
         [TW_REP] = ZMQ_REP,   [TW_PUB] = ZMQ_PUB,   [TW_SUB] = ZMQ_SUB,       [TW_PAIR] = ZMQ_PAIR,
     };
-    if (pattern < TW_PUSH || pattern > TW_PAIR)
+    if (pattern < TW_PUSH || pattern > TW_PAIR) {
         tw_error_set(error, TW_ERR_ARGUMENT, 0, "%d is not a tw_pattern", (int)pattern);
+        return NULL;
+    }
     own_socket *s = error->status == TW_OK ? malloc(sizeof *s) : NULL;
     if (!s) {
         (void)TW_NO_MEMORY(error);
