@@ -389,7 +389,7 @@ static void as_number(tw_unpickler *u, tw_node *call, const tw_node *args)
     const tw_span dtype = text_state(item(args, 0, TW_NODE_OBJECT), "numpy.dtype");
     const tw_node *data = item(args, 1, TW_NODE_BYTES);
     const size_t size = tw_item_size(TW_BUFFER_NDARRAY, dtype);
-    const int kind = size > 0 && dtype.data[0] != '>' ? dtype.data[1] : 'c';
+    const int kind = dtype.data && dtype.data[0] != '>' ? dtype.data[1] : 'c';
     union {
         uint64_t bits[2]; /* the second is the sign of an unsigned one */
         float narrow;
