@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "transport/zmq/libzmq.h"
 
 enum {
@@ -36,6 +37,7 @@ static void take_event(tw_monitor *m, unsigned event, int descriptor)
         m->failures += event & REFUSED ? FAILURES_TO_BE_SURE : 1;
     } else if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
         m->peers++;
+        m->was_admitted = true;
         m->failures = 0;
         m->connection = m->newest;
     } else if (!m->after_failure && m->peers > 0) {
@@ -64,6 +66,33 @@ bool tw_monitor_check_admission(const tw_monitor *monitor, tw_error *error)
            TW_FAIL(error, TW_ERR_SYSTEM, 0,
                    "the peer refuses the handshake: check the keys of TOKENWIRE_CURVE at both "
                    "ends. It must have our client.key in allowed/, and we its server.key");
+}
+
+tw_status tw_monitor_await_admission(tw_monitor *monitor, int *timeout, tw_error *error)
+{
+    for (;;) {
+        tw_monitor_update(monitor);
+        if (!tw_monitor_check_admission(monitor, error))
+            return TW_ERR_SYSTEM;
+        if (monitor->was_admitted)
+            return TW_OK;
+
+        tw_zmq_poll_item item = {.socket = monitor->events, .events = ZMQ_POLLIN};
+        const uint64_t start = tw_now();
+        const int ready = tw_zmq.poll(&item, 1, *timeout);
+        if (ready == 0)
+            return TW_ERR_TIMEOUT;
+        if (ready < 0 && errno == EINTR)
+            return TW_ERR_INTERRUPTED;
+        if (ready < 0) {
+            tw_error_set(error, TW_ERR_SYSTEM, 0, "cannot wait for a server: %s",
+                         tw_zmq.strerror(errno));
+            return TW_ERR_SYSTEM;
+        }
+        const uint64_t waited = (tw_now() - start) / TW_MS;
+        if (*timeout > 0)
+            *timeout = waited < (uint64_t)*timeout ? *timeout - (int)waited : 0;
+    }
 }
 
 void tw_monitor_close(tw_monitor *monitor, void *socket)

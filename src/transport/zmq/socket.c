@@ -150,13 +150,15 @@ static bool attach(tw_socket *socket, bool binds, const char *endpoint, tw_error
     if (!tw_secure(s->context, handle, binds, endpoint, &has_keys, error))
         return false;
 
-    /* With ZMQ_IMMEDIATE no frame is taken for a server that may yet refuse us. */
+    /* With ZMQ_IMMEDIATE no frame is taken for an absent peer, and a hang-up empties the queue. So
+     * only a socket that keeps track of its frames may have it. */
     const bool is_watched = !binds && (has_keys || s->keeps_track);
-    const bool sends = s->pattern != TW_PULL && s->pattern != TW_SUB;
+    const bool is_immediate =
+        !binds && s->keeps_track && s->pattern != TW_PULL && s->pattern != TW_SUB;
     s->connects |= is_watched;
     return ((!is_watched || s->monitor.events ||
              tw_monitor_open(&s->monitor, s->context, handle)) &&
-            (!is_watched || !sends || tw_zmq_set(handle, ZMQ_IMMEDIATE, 1)) &&
+            (!is_immediate || tw_zmq_set(handle, ZMQ_IMMEDIATE, 1)) &&
             (!strchr(endpoint, '[') || tw_zmq_set(handle, ZMQ_IPV6, 1)) &&
             (binds ? tw_zmq.bind : tw_zmq.connect)(handle, endpoint) == 0) ||
            refused(error, binds ? "bind" : "connect to", endpoint);
@@ -267,6 +269,12 @@ TW_INLINE tw_status transfer(tw_socket *socket, bool sends, tw_frame *frame, int
 
 static tw_status send_frame(tw_socket *socket, const tw_frame *frame, int timeout, tw_error *error)
 {
+    own_socket *s = own(socket);
+    if (s && s->connects && !s->keeps_track) {
+        const tw_status status = tw_monitor_await_admission(&s->monitor, &timeout, error);
+        if (status != TW_OK)
+            return status;
+    }
     return transfer(socket, true, (tw_frame *)frame, timeout, error);
 }
 

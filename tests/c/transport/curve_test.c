@@ -117,6 +117,32 @@ TEST(of_one_channels_endpoints_only_those_on_tcp_need_keys)
     close_site(&s);
 }
 
+TEST(a_sender_that_was_admitted_keeps_its_queue_while_the_server_restarts)
+{
+    site s;
+    open_site(&s);
+    char endpoint[128] = "";
+    tw_channel *in = tw_channel_open(schema, TW_PULL, NULL, &s.error);
+    tw_channel_bind(in, ANY_PORT, &s.error);
+    zmq_getsockopt(tw_channel_socket(in), ZMQ_LAST_ENDPOINT, endpoint, &(size_t){sizeof endpoint});
+    tw_channel *out = open_channel(&s, TW_PUSH);
+    tw_channel_connect(out, endpoint, &s.error);
+    tw_message *job = from_json("Job", "{'rows': [[7]]}", &s.error);
+    tw_channel_send(out, job, PATIENCE_MS, &s.error);
+    tw_message_free(tw_channel_recv(in, PATIENCE_MS, &s.error));
+    tw_channel_close(in);
+
+    /* More than can go into the dead connection before its end is noticed. */
+    for (int i = 0; i < 100000; i++)
+        tw_channel_send(out, job, TW_NO_WAIT, &s.error);
+    in = open_channel(&s, TW_PULL);
+    tw_channel_bind(in, endpoint, &s.error);
+    tw_message_free(tw_channel_recv(in, PATIENCE_MS, &s.error));
+    assert_string_equal(s.error.message, "");
+    tw_message_free(job);
+    close_site(&s);
+}
+
 TEST(a_context_whose_handler_has_another_list_is_refused)
 {
     site s, other;
@@ -134,6 +160,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(channels_share_a_zap_handler_that_outlives_the_first_of_them),
         cmocka_unit_test(of_one_channels_endpoints_only_those_on_tcp_need_keys),
+        cmocka_unit_test(a_sender_that_was_admitted_keeps_its_queue_while_the_server_restarts),
         cmocka_unit_test(a_context_whose_handler_has_another_list_is_refused),
     };
     return cmocka_run_group_tests(tests, make_schema, free_schema);
