@@ -1,6 +1,7 @@
 """Native frames, a schema file and recordings, in Python and with the command."""
 
 import json
+import pickletools
 import subprocess
 import sys
 
@@ -81,3 +82,12 @@ def test_the_command_reads_a_recording_of_a_real_scheduler():
         assert (meta["process"], meta["pid"], meta["direction"]) == ("scheduler", 23126, direction)
         assert meta["time"].startswith("2026-12-29T23:06:")
     assert report("audit", STORED / "scheduler.twr")["verdict"] == "clean"
+
+
+def test_a_recording_of_a_real_scheduler_is_replayed_as_pickles(connect):
+    _, receiver = connect()
+    endpoint = receiver.last_endpoint.decode()
+    run("replay", "--fast", "--transport=pickle", endpoint, STORED / "scheduler.twr")
+    request, output = ({arg for _, arg, _ in pickletools.genops(receiver.recv())} for _ in range(2))
+    assert {"Good morning", "APIServerReqTimeStats"} <= request
+    assert "BatchTokenIDOutput" in output

@@ -6,6 +6,7 @@
 
 #include "base/names.h"
 #include "convert/embedded.h"
+#include "convert/json/builtin.h"
 #include "convert/json/json.h"
 #include "message/converter.h"
 #include "message/validate.h"
@@ -392,9 +393,31 @@ static bool read_classes(loader *l, json_t *classes)
     return schema->classes != NULL;
 }
 
+/* A stored schema of a built-in release may say nothing of classes. It has that release's. */
+static bool inherit_classes(loader *l, json_t *root)
+{
+    static const char *const keys[] = {"classes", "handle_class"};
+    const tw_span name = tw_json_text(json_object_get(root, "name"));
+    const tw_builtin *builtin = tw_builtins;
+    while (builtin->name && !tw_span_is(name, builtin->name))
+        builtin++;
+    if (!builtin->name || json_object_get(root, "classes"))
+        return true;
+
+    json_t *release = tw_json_parse(builtin->text, l->error);
+    bool ok = release != NULL;
+    for (size_t i = 0; ok && i < TW_COUNT(keys); i++) {
+        json_t *value = json_object_get(release, keys[i]);
+        ok = !value || json_object_set(root, keys[i], value) == 0 || TW_NO_MEMORY(l->error);
+    }
+    json_decref(release);
+    return ok;
+}
+
 static bool read_schema(loader *l, json_t *root)
 {
-    if (!read_head(l, root) || !read_classes(l, json_object_get(root, "classes")))
+    if (!inherit_classes(l, root) || !read_head(l, root) ||
+        !read_classes(l, json_object_get(root, "classes")))
         return false;
     tw_schema *schema = l->schema;
     size_t count = json_object_size(l->definitions);
