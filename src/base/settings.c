@@ -1,6 +1,5 @@
 #include "base/settings.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -37,9 +36,10 @@ static const variable variables[] = {
 
 static tw_text trimmed(tw_text text)
 {
-    while (text.size > 0 && isspace((unsigned char)text.data[text.size - 1]))
+    static const char spaces[] = " \t\n\v\f\r";
+    while (text.size > 0 && strchr(spaces, text.data[text.size - 1]))
         text.size--;
-    while (text.size > 0 && isspace((unsigned char)*text.data))
+    while (text.size > 0 && strchr(spaces, *text.data))
         text = (tw_text){text.data + 1, text.size - 1};
     return text;
 }

@@ -238,7 +238,7 @@ static void assert_notice(queue *q, const char *rid, const char *cause)
     assert_true(take(q, &frame));
     assert_true(tw_span_is(tw_subjects_of(frame, keep_subject, &subject), "AbortReq"));
     assert_span_equal(subject.rid, tw_span_of(rid));
-    assert_non_null(memmem(frame.data, frame.size, cause, strlen(cause)));
+    assert_true(frame.data && memmem(frame.data, frame.size, cause, strlen(cause)));
 }
 
 static void assert_no_more(host *h)
