@@ -139,6 +139,10 @@ void tw_notify_all_unrouted(tw_routing *routing, tw_span message, const char *re
 static void visit_lost(void *context, const tw_subject *subject)
 {
     const loss *l = context;
+    const bool is_junk =
+        subject->rid.size == 0 && !tw_names_find(&l->routing->protocol.by_name, subject->message);
+    if (is_junk)
+        return;
     if (!l->spares_notices || !tw_is_notice(l->routing, subject->message, l->frame))
         notify(l->routing, subject, l->reason);
 }

@@ -13,6 +13,8 @@ enum {
     MADE = ZMQ_EVENT_CONNECTED | ZMQ_EVENT_ACCEPTED,
     /* A server with another key just hangs up, as does one that is stopping. That one only once. */
     FAILURES_TO_BE_SURE = 3,
+    CONNECTION_MS = 250,
+    VERDICT_MS = 5000,
 };
 
 bool tw_monitor_open(tw_monitor *monitor, void *context, void *socket)
@@ -37,7 +39,6 @@ static void take_event(tw_monitor *m, unsigned event, int descriptor)
         m->failures += event & REFUSED ? FAILURES_TO_BE_SURE : 1;
     } else if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
         m->peers++;
-        m->was_admitted = true;
         m->failures = 0;
         m->connection = m->newest;
     } else if (!m->after_failure && m->peers > 0) {
@@ -68,30 +69,18 @@ bool tw_monitor_check_admission(const tw_monitor *monitor, tw_error *error)
                    "ends. It must have our client.key in allowed/, and we its server.key");
 }
 
-tw_status tw_monitor_await_admission(tw_monitor *monitor, int *timeout, tw_error *error)
+void tw_monitor_await_verdict(tw_monitor *monitor)
 {
+    const uint64_t start = tw_now();
     for (;;) {
         tw_monitor_update(monitor);
-        if (!tw_monitor_check_admission(monitor, error))
-            return TW_ERR_SYSTEM;
-        if (monitor->was_admitted)
-            return TW_OK;
-
+        const int patience = monitor->newest ? VERDICT_MS : CONNECTION_MS;
+        const int left = patience - (int)((tw_now() - start) / TW_MS);
+        if (left <= 0 || monitor->peers > 0 || monitor->failures >= FAILURES_TO_BE_SURE)
+            return;
         tw_zmq_poll_item item = {.socket = monitor->events, .events = ZMQ_POLLIN};
-        const uint64_t start = tw_now();
-        const int ready = tw_zmq.poll(&item, 1, *timeout);
-        if (ready == 0)
-            return TW_ERR_TIMEOUT;
-        if (ready < 0 && errno == EINTR)
-            return TW_ERR_INTERRUPTED;
-        if (ready < 0) {
-            tw_error_set(error, TW_ERR_SYSTEM, 0, "cannot wait for a server: %s",
-                         tw_zmq.strerror(errno));
-            return TW_ERR_SYSTEM;
-        }
-        const uint64_t waited = (tw_now() - start) / TW_MS;
-        if (*timeout > 0)
-            *timeout = waited < (uint64_t)*timeout ? *timeout - (int)waited : 0;
+        if (tw_zmq.poll(&item, 1, left) < 0 && errno != EINTR)
+            return;
     }
 }
 

@@ -13,7 +13,6 @@ typedef struct tw_monitor {
     unsigned failures; /* of handshakes, since one last succeeded */
     int newest;        /* the descriptor of the last connection to be made */
     bool after_failure;
-    bool was_admitted; /* a handshake has succeeded, at any time */
 } tw_monitor;
 
 bool tw_monitor_open(tw_monitor *monitor, void *context, void *socket);
@@ -24,9 +23,9 @@ void tw_monitor_update(tw_monitor *monitor);
 /* Fails if a socket that connects has no peer because their handshake fails. */
 bool tw_monitor_check_admission(const tw_monitor *monitor, tw_error *error);
 
-/* Waits until a server has admitted the socket once, so that no frame is queued for one that will
- * refuse it. Takes the wait off the timeout. Statuses are those of a transport's calls. */
-tw_status tw_monitor_await_admission(tw_monitor *monitor, int *timeout, tw_error *error);
+/* After a connect: if a server is there, waits until it has admitted or refused the socket, so that
+ * no frame is taken for one that refuses. An absent server costs a quarter of a second. */
+void tw_monitor_await_verdict(tw_monitor *monitor);
 
 void tw_monitor_close(tw_monitor *monitor, void *socket);
 

@@ -156,12 +156,16 @@ static bool attach(tw_socket *socket, bool binds, const char *endpoint, tw_error
     const bool is_immediate =
         !binds && s->keeps_track && s->pattern != TW_PULL && s->pattern != TW_SUB;
     s->connects |= is_watched;
-    return ((!is_watched || s->monitor.events ||
-             tw_monitor_open(&s->monitor, s->context, handle)) &&
-            (!is_immediate || tw_zmq_set(handle, ZMQ_IMMEDIATE, 1)) &&
-            (!strchr(endpoint, '[') || tw_zmq_set(handle, ZMQ_IPV6, 1)) &&
-            (binds ? tw_zmq.bind : tw_zmq.connect)(handle, endpoint) == 0) ||
-           refused(error, binds ? "bind" : "connect to", endpoint);
+    const bool attached =
+        (!is_watched || s->monitor.events || tw_monitor_open(&s->monitor, s->context, handle)) &&
+        (!is_immediate || tw_zmq_set(handle, ZMQ_IMMEDIATE, 1)) &&
+        (!strchr(endpoint, '[') || tw_zmq_set(handle, ZMQ_IPV6, 1)) &&
+        (binds ? tw_zmq.bind : tw_zmq.connect)(handle, endpoint) == 0;
+    if (!attached)
+        return refused(error, binds ? "bind" : "connect to", endpoint);
+    if (is_watched && !s->keeps_track)
+        tw_monitor_await_verdict(&s->monitor);
+    return true;
 }
 
 /* What becomes of frames */
@@ -271,9 +275,9 @@ static tw_status send_frame(tw_socket *socket, const tw_frame *frame, int timeou
 {
     own_socket *s = own(socket);
     if (s && s->connects && !s->keeps_track) {
-        const tw_status status = tw_monitor_await_admission(&s->monitor, &timeout, error);
-        if (status != TW_OK)
-            return status;
+        tw_monitor_update(&s->monitor);
+        if (!tw_monitor_check_admission(&s->monitor, error))
+            return TW_ERR_SYSTEM;
     }
     return transfer(socket, true, (tw_frame *)frame, timeout, error);
 }
