@@ -17,3 +17,6 @@ class DecodeError(Error):
     """A frame or a pickle cannot be read, or holds something that is not allowed."""
 
     __module__ = "tokenwire"
+
+    envelope: list[bytes] | None = None
+    """Whom it came from, after a receive with `envelope=True`, so that they can be answered."""

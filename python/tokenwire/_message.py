@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-# Called when a subclass of Message is defined, since it may take the name of an older one.
-on_new_message: list[Callable[[], None]] = []
+# Called with each subclass of Message as it is defined.
+on_new_message: list[Callable[[type], None]] = []
 
 
 class Message(msgspec.Struct, tag=True, kw_only=True, array_like=True):
@@ -18,8 +18,8 @@ class Message(msgspec.Struct, tag=True, kw_only=True, array_like=True):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        for forget in on_new_message:
-            forget()
+        for note in on_new_message:
+            note(cls)
 
     @classmethod
     def fields(cls) -> tuple[msgspec.structs.FieldInfo, ...]:

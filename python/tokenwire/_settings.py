@@ -1,6 +1,6 @@
 """The environment variables, which src/base/settings.c reads. docs/settings.md describes each."""
 
-from typing import Literal, get_args
+from typing import Literal
 
 from tokenwire._core import setting
 
@@ -10,16 +10,21 @@ Mode = Literal["pickle", "native", "compat", "off"]
 DEFAULT_MAX_FRAME = 2**31
 
 
-def uses_pickle(transport: Transport | None = None) -> bool:
-    if transport is None:
-        return bool(setting("SGLANG_USE_PICKLE_IPC"))
-    if transport not in get_args(Transport):
+def check_transport(transport: Transport | None) -> None:
+    if transport not in (None, "msgpack", "pickle"):
         raise ValueError(f"transport must be 'pickle' or 'msgpack', not {transport!r}")
+
+
+def sends_pickle(transport: Transport | None) -> bool:
+    """Outside SGLang, where pickle is never the default."""
+    if transport is None:
+        return bool(setting("SGLANG_USE_PICKLE_IPC", False))
+    check_transport(transport)
     return transport == "pickle"
 
 
 def mode() -> Mode:
-    return "pickle" if uses_pickle() else setting("TOKENWIRE", "native")
+    return "pickle" if setting("SGLANG_USE_PICKLE_IPC") else setting("TOKENWIRE", "native")
 
 
 def allowed_classes() -> list[str]:

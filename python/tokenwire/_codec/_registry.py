@@ -83,7 +83,7 @@ class Catalog:
                 )
 
     def is_message(self, cls: type) -> bool:
-        return cls in self._messages.values()
+        return self._messages.get(_records.tag_of(cls) or cls.__name__) is cls
 
     def find_messages(self, name: str) -> list[type]:
         """The messages that travel as `name`, the likeliest first."""
@@ -91,6 +91,10 @@ class Catalog:
 
     def find_class(self, name: str) -> type | None:
         return None
+
+    def undeclared(self) -> list[type]:
+        """The messages that are compiled only when they are first needed."""
+        return []
 
     def adapter_for(self, cls: type) -> Adapter:
         return _objects.adapter_for(cls)
@@ -107,6 +111,7 @@ class Registry:
         self._lock = threading.RLock()
         self._allowed: dict[str, type] = {}
         self._to_import = _settings.allowed_classes()
+        self._has_declared_all = False
         self._objects: dict[type, Binding] = {}
         self._rebuilders: dict[type, Callable[[Any], object]] = {}
         _locks.add(self._lock)
@@ -114,6 +119,7 @@ class Registry:
     def allow(self, cls: type, adapter: Adapter | None = None) -> None:
         with self._lock:
             self._allowed[qualified_name(cls)] = cls
+            self._has_declared_all = False
             if adapter is not None:
                 self._objects[cls] = self._object_binding(cls, adapter)
             self._core.forget()
@@ -195,10 +201,20 @@ class Registry:
             or self._catalog.find_class(name)
             or (_adapters.library(name) or _standard).find_class(name)
         )
-        if found is None and self._to_import:
+        if found is None and not self._has_declared_all:
             self._import_allowed()
+            self._declare_all()
             return self._allowed.get(name)
         return found
+
+    def _declare_all(self) -> None:
+        """An annotation allows a class whether or not its record has been sent or received yet."""
+        self._has_declared_all = True
+        listed = [cls for cls in self._allowed.values() if cls not in self._objects]
+        structs = [cls for cls in listed if issubclass(cls, msgspec.Struct)]
+        for cls in self._catalog.undeclared() + structs:
+            with contextlib.suppress(TypeError):  # whoever sends that class is told
+                self.compiler.compile(cls)
 
     def _import_allowed(self) -> None:
         """Late, since the user's modules may import SGLang, or a `__main__` not yet complete."""

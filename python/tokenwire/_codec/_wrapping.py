@@ -1,4 +1,4 @@
-"""The explicit way to keep one field pickled while the rest of a message is typed."""
+"""Pickles among typed messages: one field that stays pickled, or a peer that still sends them."""
 
 import pickle
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from tokenwire import _settings
 from tokenwire._codec._codec import Codec
 from tokenwire._codec._default import callbacks_of
+from tokenwire._errors import DecodeError, EncodeError
 from tokenwire._message import PickleWrapper
 
 
@@ -14,7 +15,7 @@ def wrap_as_pickle(obj: object, *, transport: _settings.Transport | None = None)
 
     As in SGLang, None stays None, and in the pickle transport nothing is wrapped.
     """
-    if obj is None or _settings.uses_pickle(transport):
+    if obj is None or _settings.sends_pickle(transport):
         return obj
     return PickleWrapper(pickle.dumps(obj, pickle.HIGHEST_PROTOCOL))
 
@@ -28,3 +29,15 @@ def unwrap_from_pickle(obj: object, *, codec: Codec | None = None) -> Any:
     if not isinstance(obj, PickleWrapper):
         return obj
     return callbacks_of(codec).load_pickles([obj.data], "unwrap_from_pickle")[0]
+
+
+def read_pickle(frame: bytes, codec: Codec | None) -> Any:
+    """The value of a frame that is a pickle, if `codec` would have sent that value."""
+    callbacks = callbacks_of(codec)
+    value = callbacks.open_pickle(frame, "")
+    if not _settings.trusts_pickle():
+        try:
+            callbacks.core.encode(value)
+        except EncodeError as error:
+            raise DecodeError(str(error)) from None
+    return value

@@ -8,6 +8,7 @@ since before release 25, so that its queues of futures stay in order and awake.
 import asyncio
 import sys
 import time
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import zmq
@@ -28,10 +29,13 @@ _LONGEST_STREAK = 64
 _streak = 0  # frames taken without a visit to the event loop
 
 
-def send_frame(socket: Any, frame: bytes, flags: int) -> Any:
+def send_frame(socket: Any, frame: bytes, flags: int, envelope: Sequence[bytes] = ()) -> Any:
     """Send, and free the frame's pooled buffers if that fails. Returns what the socket does."""
     try:
-        result = socket.send(frame, flags)
+        if envelope:
+            result = socket.send_multipart([*envelope, frame], flags)
+        else:
+            result = socket.send(frame, flags)
     except zmq.ZMQError:
         _pool.discard_frame(frame)
         raise
@@ -48,12 +52,14 @@ def send_frame(socket: Any, frame: bytes, flags: int) -> Any:
     return result
 
 
-async def async_send_frame(socket: Any, frame: bytes, flags: int) -> None:
-    is_next = type(socket) is _PLAIN_ASYNC and not flags and not socket._send_futures
+async def async_send_frame(
+    socket: Any, frame: bytes, flags: int, envelope: Sequence[bytes] = ()
+) -> None:
+    is_next = type(socket) is _PLAIN_ASYNC and not (flags or envelope or socket._send_futures)
     if is_next and _core.try_send(socket.underlying, frame):
         socket._schedule_remaining_events()
     else:
-        await send_frame(socket, frame, flags)
+        await send_frame(socket, frame, flags, envelope)
 
 
 def receive_frame(socket: Any, flags: int) -> bytes:
@@ -65,6 +71,13 @@ def receive_frame(socket: Any, flags: int) -> bytes:
     if frame is False:
         raise _again()
     return socket.recv(flags) if frame is None else frame
+
+
+def remaining_parts(socket: Any) -> Iterator[bytes]:
+    """Those after the part last received. They came with it, so even an asyncio socket has them."""
+    while socket.get(zmq.RCVMORE):
+        part = socket.recv(NOBLOCK)
+        yield part if isinstance(part, bytes) else part.result()
 
 
 def _again() -> zmq.Again:
@@ -108,7 +121,19 @@ async def async_receive_frame(socket: Any, flags: int, start: float) -> bytes:
         timeout = 0 if flags & NOBLOCK else milliseconds_left(socket, start)
         if timeout == 0:
             raise _again()
-        # Socket.poll comes down to this call, but builds a Poller and two more futures each time,
-        # which doubles the cost of a receive. Another task may get to the frame first.
-        await (socket._add_recv_event("poll") if timeout is None else socket.poll(timeout))
+        # Socket.poll comes down to this call, but builds a Poller and two more futures each time.
+        # That doubles the cost of a receive, and if it is cancelled as the socket times out, leaves
+        # an exception that nobody retrieves. Another task may get to the frame first.
+        readable = socket._add_recv_event("poll")
+        await (readable if timeout is None else _at_most(timeout, readable))
         waited = True
+
+
+async def _at_most(milliseconds: int, future: "asyncio.Future[None]") -> None:
+    timer = future.get_loop().call_later(
+        milliseconds / 1000, lambda: future.done() or future.set_result(None)
+    )
+    try:
+        await future
+    finally:
+        timer.cancel()

@@ -1,7 +1,9 @@
-"""Typed messages over the caller's pyzmq sockets, in either transport."""
+"""Typed messages over the caller's pyzmq sockets."""
 
 import pickle
+import re
 import time
+from collections.abc import Iterable
 from typing import Any
 
 import zmq
@@ -9,34 +11,73 @@ import zmq.asyncio
 
 from tokenwire._codec._codec import Codec
 from tokenwire._codec._default import callbacks_of
+from tokenwire._codec._wrapping import read_pickle
 from tokenwire._errors import DecodeError
-from tokenwire._settings import Transport, uses_pickle
+from tokenwire._settings import Transport, check_transport, sends_pickle
 from tokenwire._transport._frames import (
     async_receive_frame,
     async_send_frame,
     receive_frame,
+    remaining_parts,
     send_frame,
 )
+
+Envelope = bytes | str | Iterable[bytes | str]
+
+_ARRAY = rb"(?:[\x90-\x9f]|\xdc..|\xdd....)"
+_is_array = re.compile(_ARRAY, re.DOTALL).match
+_is_native = re.compile(_ARRAY + rb"\xd7T", re.DOTALL).match
+_is_pickle = re.compile(rb"\x80[\x02-\x05]").match
+_HAVE_ENVELOPES = (zmq.ROUTER, zmq.DEALER, zmq.SUB, zmq.XSUB)
 
 
 def _encode(
     obj: object, transport: Transport | None, codec: Codec | None, destination: object
 ) -> bytes:
-    if uses_pickle(transport):
+    if sends_pickle(transport):
         return pickle.dumps(obj, pickle.HIGHEST_PROTOCOL)
     return callbacks_of(codec).core.encode(obj, destination)
 
 
-def _decode(frame: bytes, is_pickle: bool, codec: Codec | None) -> Any:
-    if not is_pickle:
-        return callbacks_of(codec).core.decode(frame)
-    try:
-        return pickle.loads(frame)
-    except (pickle.UnpicklingError, EOFError) as error:
-        raise DecodeError(
-            f"not a pickle ({error}): both sides must use the same transport "
-            "(see SGLANG_USE_PICKLE_IPC)"
-        ) from error
+def _parts_of(envelope: Envelope) -> list[bytes]:
+    """Before anything is sent, since half a message cannot be taken back."""
+    parts = [envelope] if isinstance(envelope, bytes | bytearray | memoryview | str) else envelope
+    return [part.encode() if isinstance(part, str) else bytes(memoryview(part)) for part in parts]
+
+
+def _decode(frame: bytes, transport: Transport | None, codec: Codec | None) -> Any:
+    if transport == "pickle" and not _is_array(frame):
+        try:
+            return pickle.loads(frame)
+        except (pickle.UnpicklingError, EOFError) as error:
+            raise DecodeError(f"neither a pickle nor a message: {error}") from error
+    if _is_pickle(frame):
+        return read_pickle(frame, codec)
+    return callbacks_of(codec).core.decode(frame)
+
+
+def _read(
+    socket: Any, first: bytes, transport: Transport | None, codec: Codec | None, envelope: bool
+) -> Any:
+    """The message whose first part has just been received."""
+    if envelope:
+        *parts, frame = first, *remaining_parts(socket)
+        try:
+            return parts, _decode(frame, transport, codec)
+        except DecodeError as error:
+            error.envelope = parts
+            raise
+    frame = first
+    if not _is_message(first) and socket.get(zmq.TYPE) in _HAVE_ENVELOPES:
+        for frame in remaining_parts(socket):
+            if _is_message(frame):
+                break
+    return _decode(frame, transport, codec)
+
+
+def _is_message(part: bytes) -> bool:
+    """Whether it is surely no identity or topic, which can pass for plain msgpack."""
+    return bool(_is_native(part) or (_is_pickle(part) and part.endswith(b".")))
 
 
 def sock_send(
@@ -47,16 +88,20 @@ def sock_send(
     transport: Transport | None = None,
     codec: Codec | None = None,
     pool: bool = False,
+    envelope: Envelope | None = None,
 ) -> None:
     """Send `obj` as one frame. Later changes to `obj` never reach the receiver.
 
     Args:
-        transport: "pickle" or "msgpack". By default pickle, unless `SGLANG_USE_PICKLE_IPC=0`.
-        codec: For msgpack. By default a strict one that knows every `Message` class.
-        pool: For msgpack on an `ipc://` socket: put large tensors and arrays in shared memory.
+        transport: "msgpack" for a native frame, or "pickle", which takes no codec and no pool.
+            By default a native frame, unless `SGLANG_USE_PICKLE_IPC` is set to true.
+        codec: By default a strict one that knows every `Message` class.
+        pool: On an `ipc://` socket, put large tensors and arrays in shared memory.
             This process must then keep running until the message has been received.
+        envelope: What goes before the frame: a topic, or the identities that `sock_recv` gave.
     """
-    send_frame(socket, _encode(obj, transport, codec, socket if pool else None), flags)
+    parts = () if envelope is None else _parts_of(envelope)
+    send_frame(socket, _encode(obj, transport, codec, socket if pool else None), flags, parts)
 
 
 def sock_recv(
@@ -65,10 +110,22 @@ def sock_recv(
     *,
     transport: Transport | None = None,
     codec: Codec | None = None,
+    envelope: bool = False,
 ) -> Any:
-    """Receive one message. A frame that cannot be read is consumed and raises `DecodeError`."""
-    is_pickle = uses_pickle(transport)
-    return _decode(receive_frame(socket, flags), is_pickle, codec)
+    """Receive one message. A frame that cannot be read is consumed and raises `DecodeError`.
+
+    Native frames, msgspec's frames and pickles are all read as data.
+
+    Args:
+        transport: With "pickle", a pickle goes to `pickle.loads`, which runs what the sender chose.
+        codec: By default a strict one that knows every `Message` class.
+        envelope: Return `(envelope, message)`, where the envelope is the list of the identity or
+            topic frames before the message. Otherwise they are left out.
+    """
+    check_transport(transport)
+    if isinstance(socket, zmq.asyncio.Socket):
+        raise TypeError("an asyncio socket needs async_sock_recv")
+    return _read(socket, receive_frame(socket, flags), transport, codec, envelope)
 
 
 async def async_sock_send(
@@ -79,10 +136,13 @@ async def async_sock_send(
     transport: Transport | None = None,
     codec: Codec | None = None,
     pool: bool = False,
+    envelope: Envelope | None = None,
 ) -> None:
     """`sock_send` for an asyncio socket."""
+    _check_is_async(socket, "sock_send")
+    parts = () if envelope is None else _parts_of(envelope)
     frame = _encode(obj, transport, codec, socket if pool else None)
-    await async_send_frame(socket, frame, flags)
+    await async_send_frame(socket, frame, flags, parts)
 
 
 async def async_sock_recv(
@@ -91,7 +151,15 @@ async def async_sock_recv(
     *,
     transport: Transport | None = None,
     codec: Codec | None = None,
+    envelope: bool = False,
 ) -> Any:
     """`sock_recv` for an asyncio socket. Cancelling it loses no message."""
-    is_pickle = uses_pickle(transport)
-    return _decode(await async_receive_frame(socket, flags, time.monotonic()), is_pickle, codec)
+    check_transport(transport)
+    _check_is_async(socket, "sock_recv")
+    first = await async_receive_frame(socket, flags, time.monotonic())
+    return _read(socket, first, transport, codec, envelope)
+
+
+def _check_is_async(socket: object, other: str) -> None:
+    if type(socket) is zmq.Socket:
+        raise TypeError(f"a socket that is not of zmq.asyncio needs {other}")

@@ -38,11 +38,11 @@ def wrap(value):
 
 def test_wrapping_follows_the_transport(monkeypatch):
     value = {"a": 1}
-    assert wrap_as_pickle(value) is value
-    assert unwrap_from_pickle(value) is value
-    monkeypatch.setenv("SGLANG_USE_PICKLE_IPC", "0")
     assert pickle.loads(wrap_as_pickle(value).data) == value
     assert wrap_as_pickle(None) is None
+    monkeypatch.setenv("SGLANG_USE_PICKLE_IPC", "1")
+    assert wrap_as_pickle(value) is value
+    assert unwrap_from_pickle(value) is value
 
 
 def test_a_wrapped_field_stays_wrapped_until_it_is_unwrapped():

@@ -1,6 +1,8 @@
 """The socket helpers, over real ZeroMQ."""
 
 import asyncio
+import gc
+import os
 import pickle
 import threading
 import time
@@ -9,6 +11,7 @@ import msgspec
 import numpy as np
 import pytest
 import zmq
+import zmq.asyncio
 
 from tokenwire import (
     Codec,
@@ -32,7 +35,7 @@ def transport(request):
 
 
 @pytest.mark.parametrize(
-    ("setting", "is_pickle"), [(None, True), ("1", True), ("0", False), (" False\r", False)]
+    ("setting", "is_pickle"), [(None, False), ("1", True), ("0", False), (" False\r", False)]
 )
 def test_the_environment_selects_the_transport(connect, monkeypatch, setting, is_pickle):
     if setting:
@@ -53,11 +56,74 @@ def test_a_setting_that_makes_no_sense_is_named(connect, monkeypatch):
         sock_send(sender, 1)
 
 
-def test_sides_that_disagree_on_the_transport_are_told_so(connect, transport):
+@pytest.mark.parametrize("codec", [None, Codec(Numbered)])
+@pytest.mark.parametrize("transport", [None, "msgpack", "pickle"])
+def test_a_receiver_reads_every_kind_of_frame(connect, transport, codec):
     sender, receiver = connect()
-    sock_send(sender, Numbered(1), transport="msgpack" if transport == "pickle" else "pickle")
-    with pytest.raises(DecodeError, match="both sides must use the same transport"):
-        sock_recv(receiver, transport=transport)
+    for write in (Codec(Numbered).encode, msgspec.msgpack.encode, pickle.dumps):
+        sender.send(write(Numbered(1)))
+        assert sock_recv(receiver, transport=transport, codec=codec) == Numbered(1)
+
+
+class MakesFolder:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return os.mkdir, (str(self.path),)
+
+
+@pytest.mark.parametrize("protocol", [0, 2, 5])
+@pytest.mark.parametrize("setting", ["", "1", "0"])
+@pytest.mark.parametrize("options", [{}, {"codec": Codec(Numbered)}, {"transport": "msgpack"}])
+def test_a_pickle_is_not_run(connect, monkeypatch, tmp_path, options, setting, protocol):
+    monkeypatch.setenv("SGLANG_USE_PICKLE_IPC", setting)
+    sender, receiver = connect()
+    sender.send(pickle.dumps(MakesFolder(tmp_path / "ran"), protocol))
+    with pytest.raises(DecodeError, match=r"posix\.mkdir" if protocol else None):
+        sock_recv(receiver, **options)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(("trust", "transport"), [("0", "pickle"), ("1", None)])
+def test_a_pickle_is_run_on_request(connect, monkeypatch, tmp_path, trust, transport):
+    monkeypatch.setenv("TOKENWIRE_TRUST_PICKLE", trust)
+    sender, receiver = connect()
+    sender.send_pyobj(MakesFolder(tmp_path / "ran"))
+    sock_recv(receiver, transport=transport)
+    assert (tmp_path / "ran").exists()
+
+
+def test_a_pickle_is_checked_as_a_native_frame_is(connect):
+    sender, receiver = connect()
+    for value in (Numbered("five"), [1], Numbered("five")):
+        sender.send_pyobj(value)
+    with pytest.raises(DecodeError, match=r"Numbered\.number: expected int, got str"):
+        sock_recv(receiver)
+    with pytest.raises(DecodeError, match="expected Numbered, got list"):
+        sock_recv(receiver, codec=Codec(Numbered))
+    assert sock_recv(receiver, codec=Codec(Numbered, strict=False)) == Numbered("five")
+
+
+def test_a_send_honours_its_codec_by_default(connect):
+    with pytest.raises(EncodeError, match="expected Numbered, got int"):
+        sock_send(connect()[0], 1, codec=Codec(Numbered))
+
+
+def test_a_socket_of_the_other_style_is_refused_and_keeps_its_message(connect):
+    async def check():
+        sender, receiver = connect()
+        with pytest.raises(TypeError, match="needs sock_send"):
+            await async_sock_send(sender, 0)
+        sock_send(sender, 1)
+        receiver.poll()
+        with pytest.raises(TypeError, match="needs sock_recv"):
+            await async_sock_recv(receiver)
+        with pytest.raises(TypeError, match="needs async_sock_recv"):
+            sock_recv(zmq.asyncio.Socket.from_socket(receiver))
+        assert sock_recv(receiver) == 1
+
+    asyncio.run(check())
 
 
 def test_errors_are_raised_and_the_next_message_arrives(connect):
@@ -177,3 +243,26 @@ def test_concurrent_receivers_get_each_message_once_and_none_stalls(connect, tim
             assert sorted(task.result() for task in done) == list(range(10))
 
     asyncio.run(run())
+
+
+@pytest.mark.parametrize("turns", range(5))
+def test_cancelling_a_receive_as_it_times_out_logs_nothing(connect, turns):
+    async def run():
+        logged = []
+        asyncio.get_running_loop().set_exception_handler(lambda _, what: logged.append(what))
+        _, receiver = connect(asynchronous=True)
+        receiver.rcvtimeo = 20
+        task = asyncio.create_task(async_sock_recv(receiver))
+        await asyncio.sleep(0)
+        time.sleep(0.03)  # it expires, and the loop has not turned
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        task.cancel()
+        with pytest.raises((asyncio.CancelledError, zmq.Again)):
+            await task
+        del task
+        await asyncio.sleep(0.01)
+        gc.collect()
+        return logged
+
+    assert asyncio.run(run()) == []
