@@ -36,7 +36,7 @@ static int module_exec(PyObject *module)
     module_state *state = PyModule_GetState(module);
     bool ok = import_from("tokenwire._errors", "EncodeError", &state->encode_error) &&
               import_from("tokenwire._errors", "DecodeError", &state->decode_error) &&
-              import_from("array", "array", &state->array_type) &&
+              import_from("array", "array", &state->array_type) && add_stats(module) &&
               add_type(module, &binding_spec, &state->binding_type) &&
               add_type(module, &core_spec, &state->core_type) &&
               add_type(module, &time_stats_codec_spec, &state->state_codec_type) &&

@@ -26,6 +26,7 @@ extern PyType_Spec binding_spec, core_spec, time_stats_codec_spec;
 extern PyType_Spec pool_spec, attachment_spec, lease_spec, recorder_spec, router_spec;
 extern PyMethodDef libzmq_functions[], socket_functions[], key_functions[];
 
+bool add_stats(PyObject *module);
 PyObject *read_setting(PyObject *module, PyObject *args);
 PyObject *slot_refs(PyObject *module, PyObject *frame);
 PyObject *copy_pooled(PyObject *module, PyObject *frame);

@@ -1,18 +1,32 @@
-"""Counters of a process's traffic, in a file that stays current even if the process is killed."""
+"""This process's counters and state, in the record that src/base/stats.h describes.
+
+Counting is always on. Once `publish` has been called, other processes can read the record, and a
+thread brings its levels up to date each second.
+"""
 
 import dataclasses
-import mmap
+import logging
 import os
 import struct
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
-ENCODED, ENCODED_BYTES, ENCODE_NS, DECODED, DECODED_BYTES, DECODE_NS = range(6)
-PICKLES, DROPPED, FAILED = range(6, 9)
+from tokenwire import _core
 
-_FILE = struct.Struct("10Q Q 16s 160s")  # the counters, the pid, the mode and the title
+logger = logging.getLogger("tokenwire")
+
+Cause = Literal["encode", "decode", "delivery"]
+Level = Literal["queued_bytes", "pool_used_bytes", "pool_size_bytes"]
+Part = Literal["link", "pool", "routers", "detokenizer"]
+
+NATIVE = "native"
+PERIOD_S = 1.0
+
+meter_encode = _core.meter_encode
+meter_decode = _core.meter_decode
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,80 +40,194 @@ class Counts:
     decoded_bytes: int
     decode_ns: int
     pickles: int
-    dropped: int
-    failed: int
     unrouted: int
+    linked: int
+    pooled_bytes: int
+    dropped_encode: int
+    dropped_decode: int
+    dropped_delivery: int
+    failed_encode: int
+    failed_decode: int
+    failed_delivery: int
+
+    @property
+    def dropped(self) -> int:
+        return self.dropped_encode + self.dropped_decode + self.dropped_delivery
+
+    @property
+    def failed(self) -> int:
+        return self.failed_encode + self.failed_decode + self.failed_delivery
 
 
 @dataclasses.dataclass(frozen=True)
 class ProcessStats(Counts):
+    """In the order of src/base/stats.h. A part is NATIVE, the reason why not, or empty."""
+
+    queued_bytes: int
+    pool_used_bytes: int
+    pool_size_bytes: int
     pid: int
+    magic: str
     mode: str
     title: str
+    link: str
+    pool: str
+    routers: str
+    detokenizer: str
+
+
+_TEXT_SIZES = {"magic": 8, "mode": 16, "title": 160, **dict.fromkeys(get_args(Part), 256)}
+_NAMES = [field.name for field in dataclasses.fields(ProcessStats)]
+_FORMATS = [f"{_TEXT_SIZES[name]}s" if name in _TEXT_SIZES else "Q" for name in _NAMES]
+_RECORD = struct.Struct("".join(_FORMATS))
+
+_record = _core.own_stats()
+_lock = threading.Lock()
+_levels: dict[Level, list[Callable[[], int]]] = {level: [] for level in get_args(Level)}
+_observers: list[Callable[[ProcessStats], None]] = []
+_started_with: tuple[str, str] | None = None
+_file: int | None = None
+_sampler: threading.Thread | None = None
+
+
+# Reading
+
+
+def _parse(record: bytes | memoryview) -> ProcessStats:
+    fields: list[Any] = [
+        field.rstrip(b"\0").decode(errors="replace") if isinstance(field, bytes) else field
+        for field in _RECORD.unpack(record)
+    ]
+    return ProcessStats(*fields)
+
+
+def own() -> ProcessStats:
+    return _parse(_record)
+
+
+def of_process(pid: int) -> ProcessStats | None:
+    record = _core.stats_of_process(pid)
+    return None if record is None else _parse(record)
 
 
 def read_stats(folder: str | os.PathLike[str]) -> list[ProcessStats]:
     """The counters of each process that has used the folder as `TOKENWIRE_STATS`, by pid."""
-
-    def read(path: Path) -> ProcessStats:
-        fields: list[Any] = [
-            field.rstrip(b"\0").decode(errors="replace") if isinstance(field, bytes) else field
-            for field in _FILE.unpack(path.read_bytes())
-        ]
-        return ProcessStats(*fields)
-
-    return sorted(map(read, Path(folder).glob("*.counters")), key=lambda stats: stats.pid)
+    records = (path.read_bytes() for path in Path(folder).glob("*.counters"))
+    return sorted(map(_parse, records), key=lambda stats: stats.pid)
 
 
-class Counters:
-    """With no folder they are kept in memory, and frames are not counted or timed."""
+# Writing
 
-    def __init__(self, folder: str, mode: str) -> None:
-        self._folder = folder
-        self._mode = mode
-        self._values: memoryview | None = None
-        if folder:
-            Path(folder).mkdir(parents=True, exist_ok=True)
-            os.register_at_fork(after_in_child=lambda: setattr(self, "_values", None))
 
-    @property
-    def values(self) -> memoryview:
-        # Opened at the first message, by when SGLang has given the process its title.
-        if self._values is None:
-            self._values = memoryview(self._open()).cast("Q")
-        return self._values
+def count(name: str, amount: int = 1) -> None:
+    """Add to a field of Counts. C code that counts each frame uses python/ext/stats.h."""
+    _core.count(_NAMES.index(name), amount)
 
-    def _open(self) -> mmap.mmap | bytearray:
-        if not self._folder:
-            return bytearray(_FILE.size)
-        title = Path("/proc/self/cmdline").read_bytes().replace(b"\0", b" ").strip()
-        path = Path(self._folder, f"{os.getpid()}.new")
-        with path.open("w+b", buffering=0) as file:
-            file.write(_FILE.pack(*[0] * 10, os.getpid(), self._mode.encode(), title))
-            path.rename(path.with_suffix(".counters"))
-            return mmap.mmap(file.fileno(), _FILE.size)
 
-    def _add_frame(self, first: int, size: int, start_ns: int) -> None:
-        elapsed = time.perf_counter_ns() - start_ns
-        values = self.values
-        values[first] += 1
-        values[first + 1] += size
-        values[first + 2] += elapsed
+def count_change(before: Sequence[int], after: Sequence[int], first: str = "encoded") -> None:
+    """Add what a `tw_counters` of its own has gained, from the field `first` on."""
+    for index in range(_NAMES.index(first), len(after)):
+        if after[index] != before[index]:
+            _core.count(index, after[index] - before[index])
 
-    def meter_encode(self, encode: Callable[..., bytes]) -> Callable[..., bytes]:
-        def metered(*args: Any) -> bytes:
-            start = time.perf_counter_ns()
-            frame = encode(*args)
-            self._add_frame(ENCODED, len(frame), start)
-            return frame
 
-        return metered if self._folder else encode
+def report(part: Part, why_not: str | None) -> None:
+    """Say that a part runs natively in this process, or else why not."""
+    _set(part, why_not or NATIVE)
 
-    def meter_decode(self, decode: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        def metered(frame: Any) -> Any:
-            start = time.perf_counter_ns()
-            message = decode(frame)
-            self._add_frame(DECODED, len(frame), start)
-            return message
 
-        return metered if self._folder else decode
+def watch(level: Level, measure: Callable[[], int]) -> None:
+    """Make what `measure` returns a term of a level. Another thread calls it, for good."""
+    _levels[level].append(measure)
+
+
+def observe(observer: Callable[[ProcessStats], None]) -> None:
+    """Have the record passed to `observer` each second."""
+    _observers.append(observer)
+
+
+def _set(name: str, value: int | str) -> None:
+    index = _NAMES.index(name)
+    data = value.encode(errors="replace") if isinstance(value, str) else value
+    packed = struct.pack(_FORMATS[index], data)  # pack_into would show zeros to a reader first
+    offset = struct.calcsize("".join(_FORMATS[:index]))
+    _record[offset : offset + len(packed)] = packed
+
+
+def _read_title() -> None:
+    title = Path("/proc/self/cmdline").read_bytes().replace(b"\0", b" ").strip()
+    _set("title", title.decode(errors="replace"))
+
+
+def _sample() -> None:
+    while True:
+        try:
+            _read_title()
+            for level, measures in _levels.items():
+                _set(level, sum(measure() for measure in measures))
+            for observer in _observers:
+                observer(own())
+        except OSError as error:  # out of descriptors, perhaps, and only for now
+            logger.debug("the counters were not sampled: %s", error)
+        time.sleep(PERIOD_S)
+
+
+def _open_file(folder: str) -> int:
+    if not folder:
+        file = os.memfd_create("tokenwire.counters")
+        os.write(file, _record)
+        return file
+    path = Path(folder, f"{os.getpid()}.new")
+    path.write_bytes(_record)
+    return os.open(path.rename(path.with_suffix(".counters")), os.O_RDWR)
+
+
+def publish() -> None:
+    """Let other processes read the record, if `start` has been called. The first frame does this,
+    so that a process which merely imports the server's modules has none."""
+    global _file, _sampler
+    with _lock:
+        if _file is not None or _started_with is None:
+            return
+        mode, folder = _started_with
+        _set("pid", os.getpid())
+        _set("magic", "twstats1")
+        _set("mode", mode)
+        try:
+            _read_title()
+            _file = _open_file(folder)
+            _core.map_stats(_file)
+        except OSError as error:
+            logger.warning("other processes cannot see this one's counters: %s", error)
+        if _sampler is None:
+            _sampler = threading.Thread(target=_sample, name="tokenwire-stats", daemon=True)
+            _sampler.start()
+
+
+def start(mode: str, folder: str) -> None:
+    """With a `folder`, the record is a file there, which outlasts the process."""
+    global _started_with
+    if folder:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    _started_with = mode, folder
+    _core.call_at_first_frame(publish)
+
+
+def stop() -> None:
+    """Go back to an empty record that nobody else can read."""
+    global _file, _started_with
+    _core.map_stats(-1)
+    if _file is not None:
+        os.close(_file)
+    _file = _started_with = None
+
+
+def _leave_parent() -> None:
+    global _lock, _sampler, _started_with
+    _lock, _sampler, inherited = threading.Lock(), None, _started_with
+    stop()
+    _started_with = inherited
+    _core.call_at_first_frame(publish)
+
+
+os.register_at_fork(after_in_child=_leave_parent)

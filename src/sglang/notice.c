@@ -93,14 +93,15 @@ static void send_notice(tw_routing *routing, const tw_subject *subject, tw_span 
         send_to_every_worker(routing, notice);
 }
 
-static void notify(tw_routing *routing, const tw_subject *subject, const char *reason)
+static void notify(tw_routing *routing, const tw_subject *subject, tw_cause cause,
+                   const char *reason)
 {
     const tw_meaning *abort = routing->protocol.by_role[TW_ROLE_ABORT];
     tw_error error;
     tw_error_clear(&error);
     tw_writer w = tw_writer_on_heap(TW_DEFAULT_LIMITS.max_frame, &error);
     if (abort && compose(abort, subject, reason, &w)) {
-        routing->router.peers.counters.failed++;
+        routing->router.peers.counters.failed[cause]++;
         send_notice(routing, subject, (tw_span){w.start, tw_writer_size(&w)});
     }
     free(w.start);
@@ -113,13 +114,14 @@ void tw_notify_unrouted(tw_routing *routing, const tw_subject *subject, const ch
     peers->counters.unrouted++;
     tw_log_line(&peers->log, TW_SEVERITY_WARNING, "cannot route %.*s%s%.*s: %s",
                 TW_SHOW(subject->message), rid.size > 0 ? " of " : "", TW_SHOW(rid), reason);
-    notify(routing, subject, reason);
+    notify(routing, subject, TW_CAUSE_DELIVERY, reason);
 }
 
 typedef struct loss {
     tw_routing *routing;
     const char *reason;
     tw_span frame;
+    tw_cause cause;
     bool spares_notices;
 } loss;
 
@@ -144,13 +146,13 @@ static void visit_lost(void *context, const tw_subject *subject)
     if (is_junk)
         return;
     if (!l->spares_notices || !tw_is_notice(l->routing, subject->message, l->frame))
-        notify(l->routing, subject, l->reason);
+        notify(l->routing, subject, l->cause, l->reason);
 }
 
 void tw_notify_loss(void *routing, const tw_peer *peer, tw_span frame, const char *reason)
 {
     /* A notice that the tokenizer side did not take gets none of its own, or they would not end. */
-    loss l = {routing, reason, frame, true};
+    loss l = {routing, reason, frame, peer ? TW_CAUSE_DELIVERY : TW_CAUSE_DECODE, true};
     l.spares_notices = !peer || peer->is_worker || peer == l.routing->way_back;
     (void)tw_subjects_of(frame, visit_lost, &l);
 }

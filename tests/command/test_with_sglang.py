@@ -17,7 +17,7 @@ from sglang.srt.managers import io_struct
 
 import tokenwire.sglang
 from dev.oracle import describe
-from tokenwire._stats import read_stats
+from tokenwire import _stats
 from tokenwire.sglang import _doctor
 
 from .support import decode, every_capture, run, split
@@ -90,13 +90,13 @@ def test_a_process_records_what_it_sends_and_receives(use, mode, connect, tmp_pa
 
 
 def test_a_recording_holds_the_bytes_of_pooled_buffers(use, connect, tmp_path):
-    use("native", TOKENWIRE_RECORD=tmp_path, TOKENWIRE_STATS=tmp_path / "stats")
+    use("native", TOKENWIRE_RECORD=tmp_path)
     sender, receiver = connect()
     tensor = torch.arange(2**16)
     io_struct.sock_send(sender, io_struct.AbortReq(finished_reason={"tensor": tensor}))
     assert torch.equal(io_struct.sock_recv(receiver).finished_reason["tensor"], tensor)
 
-    assert read_stats(tmp_path / "stats")[0].encoded_bytes < 1000
+    assert 0 < _stats.own().encoded_bytes < 1000
     recorded = [base64.b64decode(m["finished_reason"]["tensor"]["data"]) for m in decode(tmp_path)]
     assert recorded == [tensor.numpy().tobytes()] * 2
 

@@ -9,8 +9,7 @@ import pytest
 import torch
 import zmq
 
-from tokenwire import DecodeError, _core
-from tokenwire._stats import DROPPED
+from tokenwire import DecodeError, _core, _stats
 
 from . import stock
 from .traffic import SEEDS, plain, request
@@ -186,13 +185,12 @@ def test_junk_is_logged_counted_and_dropped(sglang, two_ranks, caplog):
     good = sglang.transport.encode(generate(sglang))
     other_layout = good[:10] + bytes([good[10] ^ 1]) + good[11:]
     junk = [b"", b"\x01", b"\xc1", b"\x92\xa1X\x01", good[:-1], good + b"\0", other_layout]
-    counted = sglang.transport.counters.values[DROPPED]
+    counted = _stats.own().dropped_decode
 
     sent = [summary(driver.decoded(driver.frames(sender, frame))) for frame in junk]
-    notices = [{"back": [("AbortReq", rid)]} for rid in ("", "request", "request", "request")]
-    assert sent == [{}, {}, {}, *notices]
+    assert sent == [{}] * 4 + [{"back": [("AbortReq", "request")]}] * 3
     assert driver.frames(sender, good) == {"rank0": [good]}
-    assert sglang.transport.counters.values[DROPPED] - counted == len(junk)
+    assert _stats.own().dropped_decode - counted == len(junk)
     assert caplog.text.count("dropped a frame") == len(junk)
     assert "layout" in caplog.text
 

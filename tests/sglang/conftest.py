@@ -35,12 +35,13 @@ def native(use):
 
 
 @pytest.fixture
-def counters(use, tmp_path):
+def counters(use):
     """Native mode, and a function that reads this process's counters."""
-    from tokenwire._stats import read_stats
+    from tokenwire import _stats
 
-    use("native", TOKENWIRE_STATS=str(tmp_path / "stats"))
-    return lambda: read_stats(tmp_path / "stats")[0]
+    use("pickle")
+    use("native")
+    return _stats.own
 
 
 @pytest.fixture

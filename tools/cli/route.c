@@ -89,9 +89,9 @@ static bool serve(tw_router *router, tw_error *error)
     printf("{\"received\": %" PRIu64 ", \"received_bytes\": %" PRIu64 ", \"sent\": %" PRIu64
            ", \"sent_bytes\": %" PRIu64 ", \"dropped\": %" PRIu64 ", \"unrouted\": %" PRIu64
            ", \"failed\": %" PRIu64 "}\n",
-           c->decoded, c->decoded_bytes, c->encoded, c->encoded_bytes, c->dropped, c->unrouted,
-           c->failed);
-    return c->dropped == 0 && c->unrouted == 0;
+           c->decoded, c->decoded_bytes, c->encoded, c->encoded_bytes, tw_total(c->dropped),
+           c->unrouted, tw_total(c->failed));
+    return tw_total(c->dropped) == 0 && c->unrouted == 0;
 }
 
 static bool route(const arguments *a, route_host *host, tw_error *error)

@@ -186,9 +186,7 @@ static PyObject *router_route_output(router_object *self, PyObject *frame)
 static PyObject *router_counters(router_object *self, PyObject *Py_UNUSED(unused))
 {
     const tw_counters *c = &self->routing->router.peers.counters;
-    return Py_BuildValue("kkkkkkkkkk", c->encoded, c->encoded_bytes, c->encode_ns, c->decoded,
-                         c->decoded_bytes, c->decode_ns, c->pickles, c->dropped, c->failed,
-                         c->unrouted);
+    return tuple_of_numbers((const uint64_t *)c, sizeof *c / sizeof(uint64_t));
 }
 
 static PyObject *router_holds_frames(router_object *self, PyObject *Py_UNUSED(unused))

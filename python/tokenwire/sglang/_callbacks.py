@@ -8,9 +8,8 @@ from typing import Any
 
 import msgspec
 
-from tokenwire import _settings
+from tokenwire import _settings, _stats
 from tokenwire._codec._callbacks import Callbacks
-from tokenwire._stats import PICKLES, Counters
 from tokenwire.sglang import _stock
 from tokenwire.sglang._catalog import SHM_HANDLE, SGLangCatalog
 
@@ -23,7 +22,6 @@ class SGLangCallbacks(Callbacks):
     def __init__(
         self,
         io_struct: ModuleType,
-        counters: Counters,
         *,
         native: bool,
         max_frame: int | None = None,
@@ -31,7 +29,6 @@ class SGLangCallbacks(Callbacks):
     ) -> None:
         self._native = native
         self._wrapper_class = io_struct.PickleWrapper
-        self._counters = counters
         self._stock = _stock.StockWriter(io_struct)
         self.catalog = catalog = SGLangCatalog(io_struct)
         super().__init__(
@@ -66,7 +63,7 @@ class SGLangCallbacks(Callbacks):
         return wrapper.data
 
     def audit_pickle(self, data: bytes, place: str) -> None:
-        self._counters.values[PICKLES] += 1
+        _stats.count("pickles")
         super().audit_pickle(data, place)
 
     def open_pickle(self, data: bytes, path: str) -> object:

@@ -16,7 +16,8 @@ from typing import Any
 
 import zmq
 
-from tokenwire._stats import DROPPED, FAILED, Counters
+from tokenwire import _stats
+from tokenwire._errors import EncodeError
 
 logger = logging.getLogger("tokenwire")
 
@@ -41,12 +42,15 @@ def subjects_of(message: Any) -> list[Subject]:
     ]
 
 
+def _step_of(cause: object) -> _stats.Cause:
+    return "encode" if isinstance(cause, EncodeError) else "decode"
+
+
 class Failures:
     """_processes.py fills in the attributes, as SGLang builds the process's main object."""
 
-    def __init__(self, io_struct: ModuleType, counters: Counters) -> None:
+    def __init__(self, io_struct: ModuleType) -> None:
         self._io_struct: Any = io_struct
-        self._counters = counters
         self._period_ends = 0.0
         self._lines = 0
         self.endpoint = ""
@@ -77,7 +81,7 @@ class Failures:
             )
             for rid, route in subjects
         ]
-        self._counters.values[FAILED] += len(notices)
+        _stats.count(f"failed_{_step_of(cause)}", len(notices))
         self._log("%d request(s) of a %.80r fail: %s", len(notices), lost, text)
         return notices
 
@@ -91,7 +95,7 @@ class Failures:
 
     def drop(self, what: str, cause: object) -> None:
         """For what names no request."""
-        self._counters.values[DROPPED] += 1
+        _stats.count(f"dropped_{_step_of(cause)}")
         self._log("dropped %s: %.1000s", what, cause)
 
     @functools.cached_property

@@ -8,7 +8,7 @@ import threading
 from types import ModuleType
 
 import _tokenwire_hook
-from tokenwire import _settings
+from tokenwire import _settings, _stats
 from tokenwire.sglang import _curve, _hops, _io_struct, _processes, _ranks, _recording, _routers
 from tokenwire.sglang._patches import Patches
 from tokenwire.sglang._transport import Transport
@@ -45,6 +45,7 @@ def install() -> str:
     with _lock:
         if _installed_for != _current_settings():
             _patches.undo()
+            _stats.stop()
             _installed_for = None
             try:
                 _protect()
@@ -78,6 +79,7 @@ def _apply(io_struct: ModuleType, mode: _settings.Mode) -> None:
     if mode == "off":
         return
 
+    _stats.start(mode, _settings.stats_folder())
     transport = Transport(io_struct, mode)
     _io_struct.replace(io_struct, transport, _patches)
     _processes.replace(transport, _patches)

@@ -83,9 +83,8 @@ class NativeRouter:
             _TIMEOUT_S,
             **options,
         )
-        self._counters = transport.counters
         # Frames that are handed to it have been counted by whoever encoded them.
-        self._first_counted = 0 if inputs else _stats.ENCODE_NS
+        self._first_counted = "encoded" if inputs else "encode_ns"
         self._totals = self._router.counters()
 
     @property
@@ -110,6 +109,4 @@ class NativeRouter:
     def _count(self) -> None:
         before, self._totals = self._totals, self._router.counters()
         if self._totals != before:
-            values = self._counters.values
-            for index in range(self._first_counted, len(before)):
-                values[index] += self._totals[index] - before[index]
+            _stats.count_change(before, self._totals, self._first_counted)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from tokenwire import _stats
 from tokenwire.sglang import _ranks, _tokenizer
 from tokenwire.sglang._failures import is_notice
 from tokenwire.sglang._patches import Patches
@@ -100,6 +101,7 @@ def _constructor(transport: Transport, stock: Any, part: Part) -> Callable[..., 
         transport.failures.endpoint = port_args.tokenizer_ipc_name
         stock(self, *args, **kwargs)
         part(transport, self)
+        _stats.publish()
 
     return __init__
 

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from tokenwire import _settings
+from tokenwire import _settings, _stats
 from tokenwire._errors import DecodeError, EncodeError
 from tokenwire.sglang._failures import subjects_of
 from tokenwire.sglang._patches import Patches, clone
@@ -53,10 +53,10 @@ class Ranks:
         self.plain_broadcast: Any = None  # SGLang's, with this as its pickle
 
     def _encode(self, value: object) -> bytes:
-        return self._transport.counters.meter_encode(self._transport.roomy.core.encode)(value)
+        return _stats.meter_encode(self._transport.roomy.core.encode)(value)
 
     def _decode(self, frame: memoryview) -> Any:
-        return self._transport.counters.meter_decode(self._transport.roomy.core.decode)(frame)
+        return _stats.meter_decode(self._transport.roomy.core.decode)(frame)
 
     def _is_step(self, data: object) -> bool:
         return type(data) is list and all(isinstance(item, self._messages) for item in data)

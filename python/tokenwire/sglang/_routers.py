@@ -14,6 +14,7 @@ from typing import Any
 
 import zmq
 
+from tokenwire import _stats
 from tokenwire.sglang import _router_rules as rules
 from tokenwire.sglang._native_router import Flow, NativeRouter, Socket
 from tokenwire.sglang._patches import Patches
@@ -119,8 +120,10 @@ def _try(
             reason = str(error)
         else:
             logger.info("%s routes natively", known.cls)
+            _stats.report("routers", None)
             return router
     logger.warning("%s keeps SGLang's Python loop: %s", known.cls, reason)
+    _stats.report("routers", f"{known.cls}: {reason}")
     return None
 
 

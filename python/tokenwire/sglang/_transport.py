@@ -14,9 +14,8 @@ from typing import Any
 
 import zmq
 
-from tokenwire import _core, _pool, _settings
+from tokenwire import _core, _pool, _settings, _stats
 from tokenwire._errors import DecodeError, EncodeError
-from tokenwire._stats import DROPPED, Counters
 from tokenwire._transport._frames import (
     NOBLOCK,
     async_receive_frame,
@@ -39,11 +38,10 @@ class Transport:
         self.io_struct: Any = io_struct
         self.native = mode == "native"
         self.PickleWrapper = io_struct.PickleWrapper
-        self.counters = Counters(_settings.stats_folder(), mode)
-        self.failures = Failures(io_struct, self.counters)
-        self.callbacks = SGLangCallbacks(io_struct, self.counters, native=self.native)
-        self.encode = self.counters.meter_encode(self.callbacks.core.encode)
-        self.decode = self.counters.meter_decode(self.callbacks.core.decode)
+        self.failures = Failures(io_struct)
+        self.callbacks = SGLangCallbacks(io_struct, native=self.native)
+        self.encode = _stats.meter_encode(self.callbacks.core.encode)
+        self.decode = _stats.meter_decode(self.callbacks.core.decode)
         self.unwrap_object_fields = self.callbacks.unwrap_object_fields
         self._notices: collections.deque[Any] = collections.deque()  # for the reader of outputs
 
@@ -52,7 +50,6 @@ class Transport:
         """For what no limit may stop: a notice, or a request that a scheduler has admitted."""
         return SGLangCallbacks(
             self.io_struct,
-            self.counters,
             native=self.native,
             max_frame=sys.maxsize,
             max_depth=_settings.max_depth() + _SPARE_DEPTH,
@@ -165,7 +162,7 @@ class Transport:
             failures.drop(f"a frame of {len(frame)} bytes", cause)
             return _NOTHING
 
-        self.counters.values[DROPPED] += 1
+        _stats.count("dropped_decode")
         notices = failures.notices(name, subjects, f"a {name} could not be decoded: {cause}")
         if name.startswith("RpcReq") and socket.type == zmq.DEALER:  # the Engine's own socket
             reply = self.io_struct.RpcReqOutput(success=False, message=notices[0].abort_message)

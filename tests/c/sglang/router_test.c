@@ -336,7 +336,7 @@ TEST(a_flush_routes_what_has_arrived_and_counts_what_it_cannot_send)
     const tw_counters *counters = counters_of(h);
     assert_int_equal(counters->decoded, MAX_QUEUED);
     assert_int_equal(counters->encoded, MAX_QUEUED / 2);
-    assert_int_equal(counters->dropped, MAX_QUEUED / 2);
+    assert_int_equal(tw_total(counters->dropped), MAX_QUEUED / 2);
 }
 
 TEST(an_idle_router_sleeps_in_one_wait)
@@ -460,7 +460,7 @@ TEST(requests_may_share_a_large_tensor_but_not_without_bound)
     batch[4].times = 2999;
     route_long(h, TW_FLOW_DP, BATCH, batch);
     assert_int_equal(counters->encoded, 256 + 1 + 1000);
-    assert_int_equal(counters->failed, 3000);
+    assert_int_equal(tw_total(counters->failed), 3000);
     assert_says(h->last_log, "expands it past the limit");
 }
 
@@ -477,7 +477,7 @@ TEST(references_cannot_make_a_router_read_a_value_without_bound)
     route_long(
         h, TW_FLOW_DETOKENIZERS, OUTPUT,
         (phrase[]){{"[1000 shared:2 1 '", 1}, MEBIBYTE, {" ref:1 1", 999}, {" nil nil", 1}, {0}});
-    assert_int_equal(counters->dropped, 2);
+    assert_int_equal(tw_total(counters->dropped), 2);
     assert_says(h->last_log, "past the limit");
 }
 
@@ -491,7 +491,7 @@ TEST(what_goes_into_every_part_of_a_batch_is_bounded_too)
         (phrase[]){
             {"[3000", 1}, {" 'r", 3000}, {" [3000", 1}, {" 'w0", 3000}, {" #", 1}, MEBIBYTE, {0}});
     assert_int_equal(counters->encoded, 3000);
-    assert_in_range(counters->failed, 900, 1000);
+    assert_in_range(tw_total(counters->failed), 900, 1000);
     assert_says(h->last_log, "expands it past the limit");
 }
 
@@ -542,7 +542,7 @@ TEST(a_worker_that_has_gone_is_forgotten_and_its_notices_end)
         run_for(h, 1000);
     assert_int_equal(h->open_sockets, 1);
     assert_int_equal(router_of(h)->peers.held_bytes, 0);
-    assert_int_equal(counters_of(h)->failed, 1);
+    assert_int_equal(tw_total(counters_of(h)->failed), 1);
     assert_got(h, TARGETS + 1, OUTPUT, "[1 'b [1 'w1 nil");
     assert_no_more(h);
 }
@@ -645,7 +645,7 @@ TEST(a_request_that_was_relayed_is_not_dropped_if_its_abort_cannot_be_repeated)
     h->base.limits.max_frame = 100; /* stands for a lack of memory */
     route(h, TW_FLOW_REQUESTS, REQUEST, "'r nil nil nil nil");
     assert_int_equal(counters_of(h)->encoded, 2);
-    assert_int_equal(counters_of(h)->dropped, 0);
+    assert_int_equal(tw_total(counters_of(h)->dropped), 0);
     assert_says(h->last_log, "cannot repeat the abort of r");
 }
 
@@ -705,7 +705,7 @@ TEST(no_damaged_frame_stops_a_router)
         }
         free(copy);
     }
-    assert_true(counters_of(h)->dropped > 0);
+    assert_true(tw_total(counters_of(h)->dropped) > 0);
     route(h, TW_FLOW_OUTPUTS, ABORT, "'r 'w0 nil false nil");
     assert_got(h, TARGETS, ABORT, "'r 'w0 nil false nil");
 }

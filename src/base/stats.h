@@ -1,0 +1,38 @@
+/* The record in which a process shows its counters and its state to others.
+ *
+ * It is one page of a file that the process maps and keeps open: a memfd, which goes when the
+ * process does, or a file in the TOKENWIRE_STATS folder. A reader finds it among the process's
+ * descriptors. tokenwire/_stats.py fills in all but the counters. */
+#ifndef TW_BASE_STATS_H
+#define TW_BASE_STATS_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/counters.h"
+
+#define TW_STATS_MAGIC "twstats1"
+#define TW_STATS_SUFFIX ".counters" /* of the file's name */
+
+typedef enum tw_part {
+    TW_PART_LINK,
+    TW_PART_POOL,
+    TW_PART_ROUTERS,
+    TW_PART_DETOKENIZER,
+    TW_PART_COUNT,
+} tw_part;
+
+typedef struct tw_stats {
+    tw_counters counters;
+    uint64_t queued_bytes, pool_used_bytes, pool_size_bytes; /* as of the last second */
+    uint64_t pid;
+    char magic[8];
+    char mode[16];
+    char title[160];
+    char parts[TW_PART_COUNT][256]; /* "native", or why not; empty if the process has not said */
+} tw_stats;
+
+/* False if the process has no record, or is not ours to look at. The texts are terminated. */
+bool tw_stats_of_process(pid_t pid, tw_stats *stats);
+
+#endif
