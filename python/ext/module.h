@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "bytes.h"
+#include "wire/reader.h"
 
 /* The pointers are strong references and come first, so module.c treats them as an array. */
 typedef struct module_state {
@@ -92,6 +93,28 @@ static inline bool span_of_str(PyObject *text, tw_span *span)
     span->data = (const uint8_t *)PyUnicode_AsUTF8AndSize(text, &size);
     span->size = (size_t)size;
     return span->data != NULL;
+}
+
+/* An int of up to 64 bits or a str without surrogates, as a token. False, with no exception, for
+ * any other value. */
+static inline bool token_of_key(PyObject *value, tw_token *token)
+{
+    int overflow = 0;
+    if (PyUnicode_CheckExact(value)) {
+        token->family = TW_STR;
+        (void)span_of_str(value, &token->bytes);
+    } else if (PyLong_CheckExact(value)) {
+        *token = (tw_token){TW_INT, .i = PyLong_AsLongLongAndOverflow(value, &overflow)};
+        token->negative = !overflow && token->i < 0;
+        if (overflow)
+            token->u = PyLong_AsUnsignedLongLong(value);
+    } else {
+        return false;
+    }
+    bool fits = !PyErr_Occurred();
+    if (!fits)
+        PyErr_Clear();
+    return fits;
 }
 
 /* Raises `type` with the message of a core error, or MemoryError if it is that. Returns NULL. */

@@ -34,7 +34,7 @@ class Binding:
         to_buffer: Callable[[Any], tuple[_Shape, str, str, Buffer] | None] = ...,
         from_buffer: Callable[[_Shape, str, str, Any], object] = ...,
         buffer_kind: int = ...,
-        forbids_unknown: bool = ...,
+        has_number_tag: bool = ...,
     ) -> Binding: ...
     @property
     def cls(self) -> type: ...
@@ -50,9 +50,13 @@ class _Callbacks(Protocol):
 
     def bind_class(self, cls: type, /) -> Binding: ...
     def bind_name(self, name: str, fingerprint: int, /) -> Binding: ...
+    def compile(self, annotation: Any, /) -> int: ...
     def counts_as(self, kind: str, value: object, /) -> bool: ...
     def pickle_of(self, wrapper: Any, path: str, /) -> Buffer: ...
     def open_pickle(self, data: bytes, path: str, /) -> object: ...
+    def from_stock(self, type_index: int, data: bytes, /) -> object:
+        """A value as msgspec reads it, or NotImplemented."""
+
     def open_extension(self, code: int, data: bytes, /) -> object: ...
     def finish_extensions(self, message: Any, /) -> object: ...
     def lend_slot(self, destination: Any, data: Buffer, /) -> _SlotRef | None: ...
@@ -81,11 +85,14 @@ class CodecCore:
         callbacks: _Callbacks,
         wrapper_class: type,
         strict: bool,
+        describes: bool,
         write_stock: bool,
         ext_dialect: bool,
         max_frame: int,
         max_depth: int,
     ) -> CodecCore: ...
+    @property
+    def describes(self) -> bool: ...
     def define(self, nodes: tuple[tuple[Any, ...], ...], /) -> None:
         """Add types, which are `_compile.Node`s. They are numbered from 0 across all calls."""
 
@@ -98,7 +105,9 @@ class CodecCore:
     def encode(self, value: object, destination: object = None, /) -> bytes:
         """With `destination`, offer large buffers to the callback `lend_slot`."""
 
-    def decode(self, data: Buffer, /) -> Any: ...
+    def decode(self, data: Buffer, /, *, type: Any = None) -> Any:
+        """With `type`, the frame must hold a value that fits that annotation."""
+
     def unpickle(self, data: Buffer, builder: _PickleBuilder, count: int, /) -> list[Any]:
         """The values of `count` pickles that share a memo."""
 

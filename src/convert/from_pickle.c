@@ -76,8 +76,8 @@ static void write_struct(drafter *d, const tw_node *name, const tw_node *fields)
 static void write_member(drafter *d, tw_span class_name, tw_span name)
 {
     const tw_type *type = tw_schema_enum(d->schema, class_name);
-    for (size_t i = 0; type && i < tw_detail_of(type)->choice_count; i++) {
-        const tw_choice *choice = &tw_detail_of(type)->choices[i];
+    for (size_t i = 0; type && i < type->choice_count; i++) {
+        const tw_choice *choice = &type->choices[i];
         if (tw_span_is(name, choice->name) && choice->value.family != TW_EXT) {
             tw_write_object(&d->out, class_name);
             tw_write_token(&d->out, &choice->value);

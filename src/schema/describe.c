@@ -21,7 +21,9 @@ static void describe_members(tw_description *out, const tw_type *type, const cha
 
 static void describe(tw_description *out, const tw_type *type)
 {
-    if (type->name.size > 0) {
+    if (type->kind == TW_KIND_CHECKED) {
+        describe(out, type->members[1].type);
+    } else if (type->name.size > 0) {
         append(out, (const char *)type->name.data);
     } else if (type->kind == TW_KIND_NIL) {
         append(out, "None");

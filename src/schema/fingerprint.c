@@ -45,6 +45,7 @@ static void meet(walk *w, const tw_type *record)
 /* Stops at records, which keeps recursive types finite. */
 static uint64_t hash_type(walk *w, const tw_type *type)
 {
+    type = tw_wire_type(type);
     uint64_t hash = add_text(add_number(HASH_START, type->kind), type->name);
     if (type->kind == TW_KIND_RECORD) {
         meet(w, type);

@@ -98,17 +98,6 @@ uint64_t tw_type_fingerprint(const tw_type *type)
     return type->fingerprint;
 }
 
-size_t tw_field_index(const tw_type *record, tw_span name, size_t guess)
-{
-    for (size_t n = 0, i = guess; n < record->count; n++, i++) {
-        if (i >= record->count)
-            i = 0;
-        if (tw_span_equal(record->members[i].name, name))
-            return i;
-    }
-    return record->count;
-}
-
 const tw_field *tw_type_field(const tw_type *type, size_t index)
 {
     return index < type->count ? &tw_detail_of(type)->fields[index].info : NULL;
@@ -120,15 +109,6 @@ const tw_field *tw_type_find(const tw_type *type, const char *name)
 }
 
 /* Unions, enums and literals */
-
-bool tw_has_option(const tw_type *type, tw_kind kind)
-{
-    for (size_t i = 0; i < tw_option_count(type); i++) {
-        if (tw_option(type, i)->kind == kind)
-            return true;
-    }
-    return false;
-}
 
 const tw_type *tw_sole_option(const tw_type *type, tw_kind kind)
 {
@@ -172,9 +152,8 @@ static bool same_scalar(const tw_token *a, const tw_token *b)
 
 bool tw_is_choice(const tw_type *type, const tw_token *token)
 {
-    const tw_detail *detail = tw_detail_of(type);
-    for (size_t i = 0; i < detail->choice_count; i++) {
-        if (same_scalar(&detail->choices[i].value, token))
+    for (size_t i = 0; i < type->choice_count; i++) {
+        if (same_scalar(&type->choices[i].value, token))
             return true;
     }
     return false;

@@ -20,13 +20,7 @@ typedef struct tw_field_detail {
     bool computed;     /* it has a default, which only Python can work out */
 } tw_field_detail;
 
-/* A member of an enum, or a value of a literal. */
-typedef struct tw_choice {
-    const char *name;
-    tw_token value;
-} tw_choice;
-
-/* The `user` of a schema's records, enums and literals. */
+/* The `user` of a schema's records and enums. */
 typedef struct tw_detail {
     tw_span qualified; /* "module.Class" */
     size_t module_size;
@@ -35,8 +29,6 @@ typedef struct tw_detail {
     bool pickles_objects;  /* in a stock frame, what msgpack would change in it is pickled */
     tw_span maker;         /* a function that a pickle may call with each field's raw bytes */
     tw_field_detail *fields;
-    tw_choice *choices;
-    size_t choice_count;
 } tw_detail;
 
 /* How a pickle builds an object from the state that a native frame has for it. */
@@ -102,22 +94,6 @@ const tw_type *tw_schema_require(const tw_schema *schema, tw_span name, tw_error
 
 /* The enum with this qualified name, or NULL. */
 const tw_type *tw_schema_enum(const tw_schema *schema, tw_span qualified);
-
-/* The index of a record's field, looking first at `guess`; or its count if there is none. */
-size_t tw_field_index(const tw_type *record, tw_span name, size_t guess);
-
-/* The members of a union, or else the type itself. */
-static inline size_t tw_option_count(const tw_type *type)
-{
-    return type->kind == TW_KIND_UNION ? type->count : 1;
-}
-
-static inline const tw_type *tw_option(const tw_type *type, size_t index)
-{
-    return type->kind == TW_KIND_UNION ? type->members[index].type : type;
-}
-
-bool tw_has_option(const tw_type *type, tw_kind kind);
 
 /* Whether an option is a class with one of these names, which have a space between them. */
 bool tw_has_class(const tw_type *type, const char *names);

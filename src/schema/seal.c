@@ -34,6 +34,8 @@ static const struct {
     [TW_KIND_NDARRAY] = {0, TW_BIT(TW_ARRAY)},
     [TW_KIND_WRAPPED] = {0, TW_BIT(TW_ARRAY)},
     [TW_KIND_CLASS] = {0, 0},
+    [TW_KIND_CHECKED] = {2, 0},
+    [TW_KIND_CONTENTS] = {ANY_COUNT, 0},
 };
 
 static bool check_members(const tw_type *type, unsigned nesting, tw_error *error)
@@ -57,7 +59,10 @@ static bool check_members(const tw_type *type, unsigned nesting, tw_error *error
              member->kind != TW_KIND_STR))
             return TW_FAIL(error, TW_ERR_MALFORMED, 0, "a %s type cannot have a %s member", kind,
                            tw_kind_name(member->kind));
-        if (member->kind != TW_KIND_RECORD && !check_members(member, nesting + 1, error))
+        if (type->kind == TW_KIND_CHECKED && i > 0 && member == tw_wire_type(type))
+            continue;
+        bool may_recur = member->kind == TW_KIND_RECORD || member->kind == TW_KIND_CONTENTS;
+        if (!may_recur && !check_members(member, nesting + 1, error))
             return false;
     }
     return true;
@@ -115,16 +120,16 @@ static void assign_owners(tw_type *type)
 
 bool tw_types_seal(tw_types *types, tw_error *error)
 {
-    tw_type *first = types->unsealed;
-    types->unsealed = NULL;
-    for (const tw_type *type = first; type; type = type->next) {
+    for (const tw_type *type = types->newest; type != types->newest_sealed; type = type->next) {
         if (!check_members(type, 0, error))
             return false;
     }
-    for (tw_type *type = first; type; type = type->next) {
+    for (tw_type *type = types->newest; type != types->newest_sealed; type = type->next) {
         assign_owners(type);
-        if (type->kind == TW_KIND_RECORD && !tw_fingerprint(types, type, &type->fingerprint))
+        bool lacks_fingerprint = type->kind == TW_KIND_RECORD && !type->fingerprint;
+        if (lacks_fingerprint && !tw_fingerprint(types, type, &type->fingerprint))
             return TW_FAIL(error, TW_ERR_MEMORY, 0, "no memory for a type table");
     }
+    types->newest_sealed = types->newest;
     return true;
 }

@@ -5,7 +5,7 @@ const char *tw_kind_name(tw_kind kind)
     static const char *const names[TW_KIND_COUNT] = {
         "nil",    "bool",      "int",    "float",       "str",     "bytes", "any",     "list",
         "set",    "frozenset", "tuple",  "fixed_tuple", "dict",    "union", "literal", "enum",
-        "record", "array",     "tensor", "ndarray",     "wrapped", "class"};
+        "record", "array",     "tensor", "ndarray",     "wrapped", "class", "checked", "contents"};
     return names[kind];
 }
 
@@ -20,8 +20,8 @@ tw_type *tw_types_add(tw_types *types, tw_kind kind, size_t count)
     type->members = members;
     type->name = type->tag = type->tag_field = tw_span_of("");
     type->index = types->count++;
-    type->next = types->unsealed;
-    types->unsealed = type;
+    type->next = types->newest;
+    types->newest = type;
     return type;
 }
 
@@ -35,6 +35,26 @@ void tw_types_reset(tw_types *types)
 {
     tw_arena_reset(&types->arena);
     *types = (tw_types){0};
+}
+
+bool tw_has_option(const tw_type *type, tw_kind kind)
+{
+    for (size_t i = 0; i < tw_option_count(type); i++) {
+        if (tw_option(type, i)->kind == kind)
+            return true;
+    }
+    return false;
+}
+
+size_t tw_field_index(const tw_type *record, tw_span name, size_t guess)
+{
+    for (size_t n = 0, i = guess; n < record->count; n++, i++) {
+        if (i >= record->count)
+            i = 0;
+        if (tw_span_equal(record->members[i].name, name))
+            return i;
+    }
+    return record->count;
 }
 
 const tw_type *tw_union_find_tag(const tw_type *type, tw_span tag)

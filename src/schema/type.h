@@ -4,7 +4,7 @@
 
 #include "base/arena.h"
 #include "base/error.h"
-#include "wire/msgpack.h"
+#include "wire/reader.h"
 
 /* The numbers go into fingerprints, so they are part of the wire format. */
 typedef enum tw_kind {
@@ -30,18 +30,30 @@ typedef enum tw_kind {
     TW_KIND_NDARRAY,
     TW_KIND_WRAPPED, /* any value, which a stock frame holds as a pickle */
     TW_KIND_CLASS,   /* named; an object that travels as its class and state */
+
+    /* These only narrow what fits. No frame, fingerprint or schema file shows them. */
+    TW_KIND_CHECKED,  /* two members: the type that a value travels as, and one that it must fit */
+    TW_KIND_CONTENTS, /* of an object; named; a named member per field, or its items or its pairs */
 } tw_kind;
 
 enum {
-    TW_KIND_COUNT = TW_KIND_CLASS + 1,
+    TW_KIND_COUNT = TW_KIND_CONTENTS + 1,
 };
 
 typedef struct tw_type tw_type;
 
 typedef struct tw_member {
     const tw_type *type;
-    tw_span name; /* of a record's field */
+    tw_span name;  /* of a field */
+    bool optional; /* the field has a default */
 } tw_member;
+
+/* A member of an enum, or a value of a literal. A value that is no exact scalar is of the family
+ * TW_EXT, and its bytes are whatever text tells it from the others. */
+typedef struct tw_choice {
+    const char *name;
+    tw_token value;
+} tw_choice;
 
 /* The table owns the spans, and each has a terminator after it. */
 struct tw_type {
@@ -61,10 +73,14 @@ struct tw_type {
     bool as_map;       /* a record is a map by field name, not an array */
     tw_span tag;       /* if not empty, a record opens with this string */
     tw_span tag_field; /* the tag's key in a map */
+    bool forbids_unknown; /* fields that a sender's record has, and this one lacks */
+    bool is_flag;         /* an enum whose values combine as bits */
+    tw_choice *choices;
+    size_t choice_count;
     void *user;
 
-    size_t index; /* in the table */
-    tw_type *next;
+    size_t index;  /* in the table */
+    tw_type *next; /* the one added before it */
 };
 
 /* A growing set of types that refer to each other. A zeroed table is empty and ready. Types never
@@ -72,7 +88,7 @@ struct tw_type {
 typedef struct tw_types {
     tw_arena arena;
     size_t count;
-    tw_type *unsealed;
+    tw_type *newest, *newest_sealed;
 } tw_types;
 
 /* Adds a type with room for `count` members. The caller fills them in before the next seal, so
@@ -82,14 +98,15 @@ tw_type *tw_types_add(tw_types *types, tw_kind kind, size_t count);
 /* Copies `text` into the table for use as a name or a tag. False if out of memory. */
 bool tw_types_name(tw_types *types, tw_span text, tw_span *name);
 
-/* Checks the types added since the last seal, and makes them ready for use. If it fails, none of
- * them may be used. */
+/* Checks the types added since the last seal, and makes them ready for use. If it fails, they
+ * must be abandoned. */
 bool tw_types_seal(tw_types *types, tw_error *error);
 
 /* Gives up the types added since the last seal. */
 static inline void tw_types_abandon(tw_types *types)
 {
-    types->unsealed = NULL;
+    types->newest = types->newest_sealed;
+    types->count = types->newest ? types->newest->index + 1 : 0;
 }
 
 /* Frees every type. */
@@ -97,6 +114,28 @@ void tw_types_reset(tw_types *types);
 
 /* "list", "record": the same words as in docs/wire-format.md. */
 const char *tw_kind_name(tw_kind kind);
+
+/* The type that says how the values of `type` are written. */
+static inline const tw_type *tw_wire_type(const tw_type *type)
+{
+    return type->kind == TW_KIND_CHECKED ? type->members[0].type : type;
+}
+
+/* The members of a union, or else the type itself. */
+static inline size_t tw_option_count(const tw_type *type)
+{
+    return type->kind == TW_KIND_UNION ? type->count : 1;
+}
+
+static inline const tw_type *tw_option(const tw_type *type, size_t index)
+{
+    return type->kind == TW_KIND_UNION ? type->members[index].type : type;
+}
+
+bool tw_has_option(const tw_type *type, tw_kind kind);
+
+/* The index of a record's field, looking first at `guess`; or its count if there is none. */
+size_t tw_field_index(const tw_type *record, tw_span name, size_t guess);
 
 static inline bool tw_is_tagged_array(const tw_type *type)
 {

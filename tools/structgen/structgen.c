@@ -220,8 +220,8 @@ static void emit_enum(const generator *g, const tw_type *type)
 {
     const tw_identifier owner = tw_snake_case(g->prefix, tw_type_name(type));
     const tw_identifier head = tw_upper_case(owner.text);
-    for (size_t i = 0; i < tw_detail_of(type)->choice_count; i++) {
-        const tw_choice *choice = &tw_detail_of(type)->choices[i];
+    for (size_t i = 0; i < type->choice_count; i++) {
+        const tw_choice *choice = &type->choices[i];
         const tw_identifier tail = tw_upper_case(choice->name);
         if (choice->value.family != TW_INT && choice->value.family != TW_STR)
             continue;

@@ -53,7 +53,7 @@ static bool parse_arguments(binding *self, PyObject *args, PyObject *kwargs)
                                "fields",
                                "defaults",
                                "post_init",
-                               "forbids_unknown",
+                               "has_number_tag",
                                "to_state",
                                "from_state",
                                "to_buffer",
@@ -63,7 +63,7 @@ static bool parse_arguments(binding *self, PyObject *args, PyObject *kwargs)
     if (!PyArg_ParseTupleAndKeywords(
             args, kwargs, "O!U|$pO!O!OpOOOOi", keywords, &PyType_Type, &self->cls, &self->name,
             &self->root, &PyTuple_Type, &self->fields, &PyTuple_Type, &self->defaults,
-            &self->post_init, &self->forbids_unknown, &self->to_state, &self->from_state,
+            &self->post_init, &self->has_number_tag, &self->to_state, &self->from_state,
             &self->to_buffer, &self->from_buffer, &self->buffer_kind))
         return false;
     if (self->fields

@@ -23,7 +23,7 @@ typedef struct binding {
     /* A record: a Struct or a dataclass. */
     const tw_type *record; /* set when the codec core defines its type */
     PyObject *fields, *defaults, *post_init;
-    int forbids_unknown; /* fields, in a stock frame */
+    int has_number_tag; /* which only msgspec writes */
     field_slot *slots;   /* if the fields are all slots */
 
     /* An object, which an enum is too. */

@@ -5,6 +5,8 @@
 /* A numpy scalar counts as the number that it holds. */
 static int is_foreign_scalar(const walk *w, tw_kind kind, PyObject *value)
 {
+    if (core_handles(w->core, Py_TYPE(value)))
+        return 0;
     PyObject *answer =
         PyObject_CallMethod(w->core->callbacks, "counts_as", "sO", tw_kind_name(kind), value);
     int result = answer ? answer == Py_True : -1;
@@ -20,6 +22,16 @@ static int is_literal(PyObject *choices, PyObject *value)
         if (Py_IS_TYPE(value, Py_TYPE(choice)))
             result = PyObject_RichCompareBool(value, choice, Py_EQ);
     }
+    return result;
+}
+
+static int has_shape(const walk *w, const tw_type *type, PyObject *value);
+
+static int has_some_shape(const walk *w, const tw_type *type, PyObject *value)
+{
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < tw_option_count(type); i++)
+        result = has_shape(w, tw_option(type, i), value);
     return result;
 }
 
@@ -43,6 +55,8 @@ static int has_shape(const walk *w, const tw_type *type, PyObject *value)
     case TW_KIND_DICT:        return PyDict_Check(value) != 0;
     case TW_KIND_LITERAL:     return is_literal(type->user, value);
     case TW_KIND_ARRAY:       return PyObject_TypeCheck(value, w->core->state->array_type);
+    case TW_KIND_CHECKED:     return has_some_shape(w, type->members[1].type, value);
+    case TW_KIND_CONTENTS:
     case TW_KIND_CLASS:       return PyObject_IsInstance(value, type->user);
     case TW_KIND_ENUM:
     case TW_KIND_RECORD:
@@ -53,9 +67,14 @@ static int has_shape(const walk *w, const tw_type *type, PyObject *value)
     /* clang-format on */
 }
 
+static bool holds_pairs(const tw_type *type)
+{
+    return type->kind == TW_KIND_DICT || (type->kind == TW_KIND_CONTENTS && type->count == 2);
+}
+
 static bool check_item(walk *w, step *s, const tw_type *type, PyObject *item)
 {
-    if (type->kind != TW_KIND_DICT) {
+    if (!holds_pairs(type)) {
         size_t member = type->kind == TW_KIND_FIXED_TUPLE ? (size_t)s->index : 0;
         return check_value(w, type->members[member].type, item);
     }
@@ -64,17 +83,15 @@ static bool check_item(walk *w, step *s, const tw_type *type, PyObject *item)
            check_value(w, type->members[1].type, PyTuple_GET_ITEM(item, 1));
 }
 
-static bool check_contents(walk *w, const tw_type *type, PyObject *value)
+static bool check_items(walk *w, const tw_type *type, PyObject *value)
 {
-    if (type->kind < TW_KIND_LIST || type->kind > TW_KIND_DICT)
-        return true;
     /* A copy, which no callback can change. */
-    PyObject *items = type->kind == TW_KIND_DICT ? PyDict_Items(value)
+    PyObject *items = holds_pairs(type) ? PyDict_Items(value)
                       : type->kind == TW_KIND_FIXED_TUPLE
                           ? PyTuple_GetSlice(value, 0, Py_SIZE(value))
                           : PySequence_List(value);
     step s;
-    bool ok = items && walk_enter(w, &s, NULL, 0);
+    bool ok = items ? walk_enter(w, &s, NULL, 0) : !!walk_fail_from_callback(w);
     if (ok) {
         for (s.index = 0; ok && s.index < Py_SIZE(items); s.index++)
             ok = check_item(w, &s, type, PySequence_Fast_GET_ITEM(items, s.index));
@@ -82,6 +99,63 @@ static bool check_contents(walk *w, const tw_type *type, PyObject *value)
     }
     Py_XDECREF(items);
     return ok;
+}
+
+/* An attribute, or a key of a TypedDict. One that an object was never given has nothing to fit. */
+static bool check_member(walk *w, const tw_member *member, PyObject *name, PyObject *object,
+                         bool is_key)
+{
+    PyObject *value =
+        is_key ? Py_XNewRef(PyDict_GetItemWithError(object, name)) : PyObject_GetAttr(object, name);
+    if (!value && PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_AttributeError))
+        return walk_fail_from_callback(w);
+    if (!value) {
+        PyErr_Clear();
+        return !is_key || member->optional || walk_fail(w, "this key is required");
+    }
+    bool fits = check_value(w, member->type, value);
+    Py_DECREF(value);
+    return fits;
+}
+
+bool check_members(walk *w, const tw_type *type, PyObject *object)
+{
+    step s;
+    if (!walk_enter(w, &s, type, 0))
+        return false;
+    bool ok = true, are_keys = type->user == &PyDict_Type;
+    for (s.index = 0; ok && (size_t)s.index < type->count; s.index++) {
+        PyObject *name = text_decode(&w->core->texts, type->members[s.index].name);
+        ok = name && check_member(w, &type->members[s.index], name, object, are_keys);
+        Py_XDECREF(name);
+    }
+    walk_leave(w);
+    return ok;
+}
+
+static bool meets_constraints(const walk *w, const tw_type *type, PyObject *value)
+{
+    PyObject *result =
+        type->user == Py_None ? Py_NewRef(Py_None) : PyObject_CallOneArg(type->user, value);
+    Py_XDECREF(result);
+    return result || walk_fail_from_callback(w);
+}
+
+bool check_narrowing(walk *w, const tw_type *type, PyObject *value)
+{
+    const tw_type *narrow = type->members[1].type;
+    return (narrow == tw_wire_type(type) || check_value(w, narrow, value)) &&
+           meets_constraints(w, type, value);
+}
+
+static bool check_contents(walk *w, const tw_type *type, PyObject *value)
+{
+    if (type->kind == TW_KIND_CHECKED)
+        return check_value(w, type->members[1].type, value) && meets_constraints(w, type, value);
+    if (type->kind == TW_KIND_CONTENTS)
+        return type->count == 0 || (type->members[0].name.data ? check_members(w, type, value)
+                                                               : check_items(w, type, value));
+    return type->kind < TW_KIND_LIST || type->kind > TW_KIND_DICT || check_items(w, type, value);
 }
 
 bool check_value(walk *w, const tw_type *type, PyObject *value)

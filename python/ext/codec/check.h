@@ -9,4 +9,10 @@
  * its fields are checked whenever it is written or read. */
 bool check_value(walk *w, const tw_type *type, PyObject *value);
 
+/* The same for a checked type, and a value that is known to fit the type that it travels as. */
+bool check_narrowing(walk *w, const tw_type *type, PyObject *value);
+
+/* The same for each field that a record or a type of contents names, in an object of its class. */
+bool check_members(walk *w, const tw_type *type, PyObject *object);
+
 #endif

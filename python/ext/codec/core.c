@@ -6,6 +6,10 @@ enum {
     DEEPEST_LIMIT = 1024 + 16,
 };
 
+enum {
+    MOST_NAMES = 1 << 16, /* that are remembered: a sender can make up any number */
+};
+
 /* Checks and keeps an answer of the callbacks, which it steals. A binding that the answer replaces
  * may be in use further up the stack, so all of them live as long as the codec core. */
 static binding *remember(codec_core *self, PyObject *cache, PyObject *key, PyObject *answer)
@@ -31,16 +35,28 @@ binding *core_bind_class(codec_core *self, PyTypeObject *cls)
                     PyObject_CallMethod(self->callbacks, "bind_class", "(O)", key));
 }
 
-binding *core_bind_name(codec_core *self, PyObject *name, uint64_t fingerprint)
+/* `key` is the name, or the name and the fingerprint. */
+static binding *bind_key(codec_core *self, PyObject *key, PyObject *name, uint64_t fingerprint)
 {
-    binding *known = (binding *)PyDict_GetItemWithError(self->by_name, name);
-    if (known && (!fingerprint || (known->record && known->record->fingerprint == fingerprint)))
-        return known;
-    if (PyErr_Occurred())
-        return NULL;
-    return remember(self, self->by_name, name,
+    PyObject *known = PyDict_GetItemWithError(self->by_name, key);
+    if (TW_LIKELY(known) || PyErr_Occurred())
+        return (binding *)known;
+    if (PyDict_GET_SIZE(self->by_name) >= MOST_NAMES)
+        PyDict_Clear(self->by_name);
+    return remember(self, self->by_name, key,
                     PyObject_CallMethod(self->callbacks, "bind_name", "OK", name,
                                         (unsigned long long)fingerprint));
+}
+
+binding *core_bind_name(codec_core *self, PyObject *name, uint64_t fingerprint)
+{
+    binding *b = bind_key(self, name, name, 0);
+    if (!b || !fingerprint || (b->record && b->record->fingerprint == fingerprint))
+        return b;
+    PyObject *key = Py_BuildValue("OK", name, (unsigned long long)fingerprint);
+    b = key ? bind_key(self, key, name, fingerprint) : NULL;
+    Py_XDECREF(key);
+    return b;
 }
 
 void core_clean_up(const codec_core *self, const char *method, PyObject *argument)
@@ -108,7 +124,8 @@ static bool start_tables(codec_core *self)
     self->bindings = PySet_New(NULL);
     self->by_class = PyDict_New();
     self->by_name = PyDict_New();
-    if (!self->defined || !self->bindings || !self->by_class || !self->by_name)
+    self->by_annotation = PyDict_New();
+    if (!self->defined || !self->bindings || !self->by_class || !self->by_name || !self->by_annotation)
         return false;
 
     tw_error error = {0};
@@ -118,13 +135,13 @@ static bool start_tables(codec_core *self)
 
 static PyObject *core_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
-    static char *keywords[] = {"callbacks",   "wrapper_class", "strict",    "write_stock",
-                               "ext_dialect", "max_frame",     "max_depth", NULL};
+    static char *keywords[] = {"callbacks",   "wrapper_class", "strict",    "describes", "write_stock",
+ "ext_dialect", "max_frame",     "max_depth", NULL};
     PyObject *callbacks, *wrapper_class;
-    int strict, write_stock, ext_dialect, max_depth;
+    int strict, describes, write_stock, ext_dialect, max_depth;
     Py_ssize_t max_frame;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO!pppni", keywords, &callbacks, &PyType_Type,
-                                     &wrapper_class, &strict, &write_stock, &ext_dialect,
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO!ppppni", keywords, &callbacks, &PyType_Type,
+                                     &wrapper_class, &strict, &describes, &write_stock, &ext_dialect,
                                      &max_frame, &max_depth))
         return NULL;
     if (max_frame < 1)
@@ -142,6 +159,7 @@ static PyObject *core_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
     self->wrapper_class = (PyTypeObject *)Py_NewRef(wrapper_class);
     self->limits = (tw_limits){(size_t)max_frame, (unsigned)max_depth};
     self->strict = strict;
+    self->describes = describes;
     self->write_stock = write_stock;
     self->dialect = ext_dialect ? TW_DIALECT_EXT : TW_DIALECT_TUPLE;
     if (!start_tables(self) || !tabulate_values(self) ||
@@ -159,7 +177,8 @@ static int core_traverse(codec_core *self, visitproc visit, void *arg)
                            self->defined,
                            self->bindings,
                            self->by_class,
-                           self->by_name};
+                           self->by_name,
+self->by_annotation};
     for (size_t i = 0; i < TW_COUNT(members); i++)
         Py_VISIT(members[i]);
     return 0;
@@ -174,6 +193,7 @@ static void core_dealloc(codec_core *self)
     Py_XDECREF(self->bindings);
     Py_XDECREF(self->by_class);
     Py_XDECREF(self->by_name);
+    Py_XDECREF(self->by_annotation);
     for (size_t i = 0; i < TW_COUNT(self->counts); i++)
         Py_XDECREF(self->counts[i]);
     for (size_t i = 0; i < TW_COUNT(self->one_byte_values); i++)
@@ -189,12 +209,18 @@ static PyMethodDef methods[] = {
     {"set_roots", AS_METHOD(core_set_roots), METH_VARARGS, NULL},
     {"forget", AS_METHOD(core_forget), METH_NOARGS, NULL},
     {"encode", AS_METHOD(core_encode), METH_FASTCALL, NULL},
-    {"decode", AS_METHOD(core_decode), METH_O, NULL},
+    {"decode", AS_METHOD(core_decode), METH_FASTCALL | METH_KEYWORDS, NULL},
     {"unpickle", AS_METHOD(core_unpickle), METH_VARARGS, NULL},
     {0},
 };
 
+static PyMemberDef members[] = {
+    {"describes", T_BOOL, offsetof(codec_core, describes), READONLY, NULL},
+    {0},
+};
+
 static PyType_Slot slots[] = {
+    {Py_tp_members, members},
     {Py_tp_new, core_new},
     {Py_tp_traverse, core_traverse},
     {Py_tp_dealloc, core_dealloc},

@@ -24,11 +24,13 @@ typedef struct codec_core {
     tw_limits limits;
     bool strict;        /* annotations are a gate */
     bool write_stock;   /* writes what SGLang's own encoder would */
+    bool describes;     /* its frames carry their layouts, for peers that have other classes */
     tw_dialect dialect; /* of the SGLang release */
 
     tw_types types;
     PyObject *defined; /* a list of the nodes, which own the types' `user` objects */
     tw_type **type_at; /* the type of each of those nodes */
+    PyObject *by_annotation; /* the index of each type that a caller has asked for */
     const tw_type *any;
     const tw_type *root, *stock_root; /* what a frame may hold besides a message */
 
@@ -61,13 +63,18 @@ static inline bool core_handles(const codec_core *self, const PyTypeObject *cls)
 
 const tw_type *core_type_at(codec_core *self, Py_ssize_t index);
 
+const tw_type *core_type_of(codec_core *self, PyObject *annotation);
+
 binding *core_bind_class(codec_core *self, PyTypeObject *cls);
 
 /* `fingerprint` chooses among records of one name. With 0, anything of that name will do. */
 binding *core_bind_name(codec_core *self, PyObject *name, uint64_t fingerprint);
 
 /* The index of the node that defined `type`, or -1 for the codec core's own `any`. */
-Py_ssize_t core_index_of(const codec_core *self, const tw_type *type);
+static inline Py_ssize_t core_index_of(const tw_type *type)
+{
+    return (Py_ssize_t)type->index - 1;
+}
 
 /* Calls one of the callbacks while an exception is set, which stays the one that is raised. */
 void core_clean_up(const codec_core *self, const char *method, PyObject *argument);
@@ -76,7 +83,8 @@ void core_clean_up(const codec_core *self, const char *method, PyObject *argumen
 
 PyObject *core_define(codec_core *self, PyObject *nodes);
 PyObject *core_encode(codec_core *self, PyObject *const *args, Py_ssize_t count);
-PyObject *core_decode(codec_core *self, PyObject *data);
+PyObject *core_decode(codec_core *self, PyObject *const *args, Py_ssize_t count,
+ PyObject *keywords);
 PyObject *core_unpickle(codec_core *self, PyObject *args);
 
 #endif

@@ -76,12 +76,28 @@ static bool at_wrapping_form(const tw_reader *r, tw_form other)
 
 /* Objects */
 
+/* A record that the caller expects need not be one of the codec's messages. */
+static const binding *find_expected(const decoder *d, PyObject *name)
+{
+    const tw_type *type = tw_wire_type(d->expected);
+    tw_token token;
+    for (size_t i = 0; i < tw_option_count(type) && token_of_key(name, &token); i++) {
+        const tw_type *option = tw_option(type, i);
+        if (option->kind == TW_KIND_RECORD &&
+            tw_span_equal(option->tag.size ? option->tag : option->name, token.bytes))
+            return binding_of(option);
+    }
+    return NULL;
+}
+
 static const binding *read_class(decoder *d, uint64_t fingerprint)
 {
     PyObject *name = decode_name(d, "a class's name");
     if (!name)
         return NULL;
-    const binding *b = core_bind_name(d->walk.core, name, fingerprint);
+    const binding *b = d->expected ? find_expected(d, name) : NULL;
+    if (!b)
+        b = core_bind_name(d->walk.core, name, fingerprint);
     if (!b)
         walk_fail_from_callback(&d->walk);
     else if (fingerprint ? !b->record : !b->from_state)

@@ -8,6 +8,14 @@ void *decoder_fail(const decoder *d)
     return walk_fail(&d->walk, "%s (at byte %zu)", d->in.error->message, d->in.error->offset);
 }
 
+/* Passes on, or steals, what a frame holds. */
+static PyObject *as_expected(decoder *d, PyObject *value)
+{
+    if (value && d->expected && !check_value(&d->walk, d->expected, value))
+        Py_CLEAR(value);
+    return value;
+}
+
 static PyObject *decode_native(decoder *d, size_t count)
 {
     const codec_core *core = d->walk.core;
@@ -22,13 +30,13 @@ static PyObject *decode_native(decoder *d, size_t count)
     tw_token token;
     tw_form_head inner;
     if (!head.fingerprint && tw_peek_head(&d->in, &token, &inner) && inner.form == TW_FORM_PICKLE)
-        return decode_value(d, core->any);
+        return as_expected(d, decode_value(d, core->any));
 
     const binding *b = NULL;
     PyObject *value = head.fingerprint ? decode_message(d, &head, &b) : decode_value(d, core->any);
-    if (value && !(b && b->root) && !check_value(&d->walk, core->root, value))
+    if (value && !d->expected && !(b && b->root) && !check_value(&d->walk, core->root, value))
         Py_CLEAR(value);
-    return value;
+    return as_expected(d, value);
 }
 
 /* The record that a stock frame's tag names. */
@@ -60,16 +68,17 @@ static PyObject *decode_root(decoder *d)
     if (tw_at_form(&d->in, count))
         return decode_native(d, count);
 
+    d->from_msgspec = core->describes;
     tw_form_head head;
     bool tagged = count > 0 && tw_peek_head(&d->in, &token, &head) && token.family == TW_STR;
     if (tagged && count == 2 && tw_span_is(token.bytes, WRAPPER_TAG))
-        return tw_skip(&d->in, 1) ? decode_pickle(d) : decoder_fail(d);
-    if (tagged && !core->stock_root->open) {
+        return tw_skip(&d->in, 1) ? as_expected(d, decode_pickle(d)) : decoder_fail(d);
+    if (tagged && !d->expected && !core->stock_root->open) {
         const tw_type *record = find_tagged(d);
         return record ? decode_fields(d, record, count - 1) : NULL;
     }
     d->in = start;
-    return decode_value(d, core->stock_root);
+    return decode_value(d, d->expected ? d->expected : core->stock_root);
 }
 
 static PyObject *decode_frame(decoder *d)
@@ -104,8 +113,22 @@ void resume_collector(module_state *state)
     state->collector_paused = false;
 }
 
-PyObject *core_decode(codec_core *self, PyObject *data)
+static bool parse_type(codec_core *self, PyObject *const *args, Py_ssize_t count,
+                       PyObject *keywords, const tw_type **type)
 {
+    if (count != 1 || !keywords || PyTuple_GET_SIZE(keywords) != 1 ||
+        PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keywords, 0), "type") != 0)
+        return PyErr_Format(PyExc_TypeError, "decode() takes a frame, and perhaps type=");
+    *type = args[1] == Py_None ? NULL : core_type_of(self, args[1]);
+    return *type || args[1] == Py_None;
+}
+
+PyObject *core_decode(codec_core *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
+{
+    const tw_type *expected = NULL;
+    if (TW_UNLIKELY(keywords || count != 1) && !parse_type(self, args, count, keywords, &expected))
+        return NULL;
+    PyObject *data = args[0];
     Py_buffer view;
     if (PyObject_GetBuffer(data, &view, PyBUF_SIMPLE) < 0)
         return NULL;
@@ -115,6 +138,7 @@ PyObject *core_decode(codec_core *self, PyObject *data)
         .in = tw_reader_of(span_of_view(&view), &error),
         .walk = walk_of(self, self->state->decode_error),
         .gated = true,
+        .expected = expected,
     };
     bool was_collecting = pause_collector(self->state);
     PyObject *value = decode_frame(&d);

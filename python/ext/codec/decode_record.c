@@ -44,7 +44,7 @@ static bool bridge_layouts(decoder *d, step *s, PyObject *record, size_t count)
     const tw_type *type = s->record;
     const binding *b = binding_of(type);
     s->index = -1;
-    if (d->native || (count > type->count && b->forbids_unknown))
+    if (d->native || (count > type->count && type->forbids_unknown))
         return walk_fail(&d->walk, "wrong number of fields");
     if (count > type->count)
         return tw_skip(&d->in, count - type->count) || decoder_fail(d);
@@ -80,17 +80,6 @@ PyObject *decode_fields(decoder *d, const tw_type *type, size_t count)
     return finish_record(d, &s, record, ok);
 }
 
-/* The field called `name`, looking first at `guess`; or the number of fields if there is none. */
-static size_t find_field(const tw_type *type, tw_span name, size_t guess)
-{
-    for (size_t n = 0; n < type->count; n++) {
-        size_t i = (guess + n) % type->count;
-        if (tw_span_equal(type->members[i].name, name))
-            return i;
-    }
-    return type->count;
-}
-
 static bool reject_name(decoder *d, const tw_type *type, const char *what, tw_span name)
 {
     PyObject *text =
@@ -116,8 +105,8 @@ static bool decode_named_field(decoder *d, step *s, PyObject *record, bool *seen
             return decoder_fail(d);
         return tw_span_equal(token.bytes, type->tag) || reject_name(d, type, "tag", token.bytes);
     }
-    size_t i = find_field(type, token.bytes, guess);
-    if (i == type->count && (d->native || binding_of(type)->forbids_unknown))
+    size_t i = tw_field_index(type, token.bytes, guess);
+    if (i == type->count && (d->native || type->forbids_unknown))
         return reject_name(d, type, "field", token.bytes);
     if (i == type->count)
         return tw_skip(&d->in, 1) || decoder_fail(d);

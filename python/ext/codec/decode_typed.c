@@ -240,8 +240,21 @@ static PyObject *gate(decoder *d, const tw_type *type, PyObject *value)
     return value;
 }
 
+static PyObject *decode_checked(decoder *d, const tw_type *type)
+{
+    PyObject *value = decode_value(d, tw_wire_type(type));
+    if (value && d->gated && !check_narrowing(&d->walk, type, value))
+        Py_CLEAR(value);
+    return value;
+}
+
 PyObject *decode_value(decoder *d, const tw_type *type)
 {
+    PyObject *foreign;
+    if (TW_UNLIKELY(d->from_msgspec) && try_msgspec(d, type, &foreign))
+        return foreign;
+    if (TW_UNLIKELY(type->kind == TW_KIND_CHECKED))
+        return decode_checked(d, type);
     tw_token token;
     if (TW_UNLIKELY(!tw_read(&d->in, &token)))
         return decoder_fail(d);

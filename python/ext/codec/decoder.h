@@ -5,6 +5,7 @@
  *   decode_next.h    the inner loops for the commonest values
  *   decode_record.c  Structs and dataclasses
  *   decode_form.c    the forms of the native format
+ *   decode_msgspec.c what only msgspec's own decoder can read
  *   decode_buffer.c  arrays, tensors and ndarrays
  *
  * Functions return a new reference, or NULL with an exception set. */
@@ -20,6 +21,8 @@ typedef struct decoder {
     /* Values must fit their annotations. So it is in every stock frame: with no fingerprint, only
      * their types can show that fields have shifted. */
     bool gated;
+    bool from_msgspec; /* a stock frame, of a program that is not SGLang */
+    const tw_type *expected; /* what the caller says that the frame holds, or NULL */
     unsigned flags;
     bool met_extension;
     PyObject *shared; /* a dict by id, once there is a shared value */
@@ -35,6 +38,9 @@ static inline PyObject *decoder_result(const decoder *d, PyObject *result)
 }
 
 PyObject *decode_value(decoder *d, const tw_type *type);
+
+/* Whether the next value was msgspec's to read. If so, `*value` is NULL only on an error. */
+bool try_msgspec(decoder *d, const tw_type *type, PyObject **value);
 
 /* The next value, which must be a string. `what` names it in the error. */
 PyObject *decode_name(decoder *d, const char *what);

@@ -1,17 +1,17 @@
-/* Turns the nodes that tokenwire/_compile.py makes of annotations into type tables. */
+/* Turns the nodes that tokenwire/_codec/_compile.py makes of annotations into type tables. */
 #include "codec/core.h"
 
 typedef struct node {
     const char *kind;
-    PyObject *members, *field_names, *name, *tag, *tag_field, *user;
-    int as_map;
+    PyObject *members, *name, *user, *fields, *tag, *tag_field, *choices;
+    int as_map, forbids_unknown, is_flag;
 } node;
 
 static bool parse_node(PyObject *tuple, node *n)
 {
-    return PyArg_Parse(tuple, "(sO!UO!pUUO)", &n->kind, &PyTuple_Type, &n->members, &n->name,
-                       &PyTuple_Type, &n->field_names, &n->as_map, &n->tag, &n->tag_field,
-                       &n->user);
+    return PyArg_Parse(tuple, "(sO!UOO!pUUpO!p)", &n->kind, &PyTuple_Type, &n->members, &n->name,
+                       &n->user, &PyTuple_Type, &n->fields, &n->as_map, &n->tag, &n->tag_field,
+                       &n->forbids_unknown, &PyTuple_Type, &n->choices, &n->is_flag);
 }
 
 static bool copy_name(codec_core *self, PyObject *text, tw_span *name)
@@ -25,11 +25,13 @@ static bool copy_name(codec_core *self, PyObject *text, tw_span *name)
 static bool is_consistent(const codec_core *self, tw_kind kind, const node *n)
 {
     const binding *b = Py_IS_TYPE(n->user, self->state->binding_type) ? (binding *)n->user : NULL;
-    Py_ssize_t count = PyTuple_GET_SIZE(n->members);
+    Py_ssize_t count = PyTuple_GET_SIZE(n->members), named = PyTuple_GET_SIZE(n->fields);
     switch (kind) {
     case TW_KIND_RECORD:
         return b && b->fields && !b->record && PyTuple_GET_SIZE(b->fields) == count &&
-               PyTuple_GET_SIZE(n->field_names) == count;
+               named == count;
+    case TW_KIND_CONTENTS:
+        return PyType_Check(n->user) && (named == count || (named == 0 && count <= 2));
     case TW_KIND_ENUM:
         return b && b->to_state;
     case TW_KIND_TENSOR:
@@ -40,6 +42,41 @@ static bool is_consistent(const codec_core *self, tw_kind kind, const node *n)
     default:
         return true;
     }
+}
+
+static bool name_fields(codec_core *self, tw_type *type, PyObject *fields)
+{
+    for (size_t i = 0; i < type->count && i < (size_t)PyTuple_GET_SIZE(fields); i++) {
+        PyObject *name;
+        int optional;
+        if (!PyArg_Parse(PyTuple_GET_ITEM(fields, i), "(Up)", &name, &optional) ||
+            !copy_name(self, name, &type->members[i].name))
+            return false;
+        type->members[i].optional = optional;
+    }
+    return true;
+}
+
+/* The node owns the text of a value. */
+static bool read_choice(PyObject *pair, tw_choice *choice)
+{
+    PyObject *value;
+    if (!PyArg_Parse(pair, "(sO)", &choice->name, &value))
+        return false;
+    if (PyBytes_Check(value))
+        choice->value = (tw_token){TW_EXT, .bytes = span_of_bytes(value)};
+    return PyBytes_Check(value) || token_of_key(value, &choice->value) ||
+           PyErr_Format(PyExc_TypeError, "not a valid member of an enum: %R", pair);
+}
+
+static bool add_choices(codec_core *self, tw_type *type, PyObject *choices)
+{
+    type->choice_count = (size_t)PyTuple_GET_SIZE(choices);
+    type->choices = tw_arena_alloc(&self->types.arena, type->choice_count, sizeof(tw_choice));
+    bool ok = type->choices || PyErr_NoMemory();
+    for (size_t i = 0; ok && i < type->choice_count; i++)
+        ok = read_choice(PyTuple_GET_ITEM(choices, i), &type->choices[i]);
+    return ok;
 }
 
 static tw_type *add_type(codec_core *self, PyObject *tuple)
@@ -57,11 +94,12 @@ static tw_type *add_type(codec_core *self, PyObject *tuple)
     if (!type)
         return (tw_type *)PyErr_NoMemory();
     type->as_map = n.as_map;
+    type->forbids_unknown = n.forbids_unknown;
+    type->is_flag = n.is_flag;
     type->user = n.user;
     bool ok = copy_name(self, n.name, &type->name) && copy_name(self, n.tag, &type->tag) &&
-              copy_name(self, n.tag_field, &type->tag_field);
-    for (size_t i = 0; ok && kind == TW_KIND_RECORD && i < type->count; i++)
-        ok = copy_name(self, PyTuple_GET_ITEM(n.field_names, i), &type->members[i].name);
+              copy_name(self, n.tag_field, &type->tag_field) && name_fields(self, type, n.fields) &&
+              add_choices(self, type, n.choices);
     return ok ? type : NULL;
 }
 
@@ -121,10 +159,17 @@ const tw_type *core_type_at(codec_core *self, Py_ssize_t index)
     return PyList_GetItem(self->defined, index) ? self->type_at[index] : NULL;
 }
 
-Py_ssize_t core_index_of(const codec_core *self, const tw_type *type)
+const tw_type *core_type_of(codec_core *self, PyObject *annotation)
 {
-    Py_ssize_t index = PyList_GET_SIZE(self->defined) - 1;
-    while (index >= 0 && self->type_at[index] != type)
-        index--;
-    return index;
+    PyObject *index = PyDict_GetItemWithError(self->by_annotation, annotation);
+    if (TW_LIKELY(index))
+        return self->type_at[PyLong_AsSsize_t(index)];
+    bool is_hashable = !PyErr_Occurred(); /* the metadata of `Annotated` need not be */
+    PyErr_Clear();
+    index = PyObject_CallMethod(self->callbacks, "compile", "(O)", annotation);
+    const tw_type *type = index ? core_type_at(self, PyLong_AsSsize_t(index)) : NULL;
+    if (type && is_hashable && PyDict_SetItem(self->by_annotation, annotation, index) < 0)
+        type = NULL;
+    Py_XDECREF(index);
+    return type;
 }

@@ -304,7 +304,7 @@ static bool encode_for_stock(encoder *e, const tw_type *type, PyObject *value)
         return encode_dict(e, type, type, value);
 
     PyObject *bytes =
-        PyObject_CallMethod(core->callbacks, "to_stock", "nO", core_index_of(core, type), value);
+        PyObject_CallMethod(core->callbacks, "to_stock", "nO", core_index_of(type), value);
     if (!bytes || PyBytes_Size(bytes) < 0) {
         Py_XDECREF(bytes);
         return walk_fail_from_callback(&e->walk);
@@ -332,6 +332,9 @@ static bool encode_undeclared(encoder *e, const tw_type *type, PyObject *value)
     const codec_core *core = e->walk.core;
     if (e->stock)
         return encode_for_stock(e, type, value);
+    if (type->kind == TW_KIND_CHECKED)
+        return encode_value(e, tw_wire_type(type), value) &&
+               (!core->strict || check_narrowing(&e->walk, type, value));
     if (core->strict && !check_value(&e->walk, type, value))
         return false;
     if (would_be_misread(type, value))

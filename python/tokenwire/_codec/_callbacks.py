@@ -1,5 +1,6 @@
 """The answers to everything that the codec core asks while it encodes and decodes."""
 
+import functools
 import io
 import logging
 import pickle
@@ -11,7 +12,7 @@ import msgspec
 
 from tokenwire import _adapters, _pool, _settings
 from tokenwire._adapters._checks import Limits
-from tokenwire._codec import _unpickle
+from tokenwire._codec import _msgspec, _unpickle
 from tokenwire._codec._registry import Catalog, Registry
 from tokenwire._core import CodecCore
 from tokenwire._errors import DecodeError
@@ -35,17 +36,20 @@ class Callbacks:
         max_depth: int | None = None,
         max_expanded: int | None = None,
         wrapper_class: type = PickleWrapper,
+        describes: bool = True,
         write_stock: bool = False,
         ext_dialect: bool = True,
     ) -> None:
         max_frame = _settings.max_frame() if max_frame is None else max_frame
         max_depth = _settings.max_depth() if max_depth is None else max_depth
         self.core = CodecCore(
-            self, wrapper_class, strict, write_stock, ext_dialect, max_frame, max_depth
+            self, wrapper_class, strict, describes, write_stock, ext_dialect, max_frame, max_depth
         )
         limits = Limits(max_frame, max_expanded or max_frame)
         self.registry = Registry(self.core, catalog, wrapper_class, limits)
         self.bind_class, self.bind_name = self.registry.bind_class, self.registry.bind_name
+        self.compile = self.registry.compile
+        self._stock_readers: dict[int, _msgspec.Reader] = {}
 
     def set_roots(self, native: Iterable[Any], stock: Iterable[Any]) -> None:
         """Say what a native and a stock frame may hold, besides a message."""
@@ -81,7 +85,14 @@ class Callbacks:
             logger.warning("TOKENWIRE_TRUST_PICKLE: pickle.loads runs on %s (%s)", place, refusal)
         return _really_unpickle(data, len(pickles))
 
-    # Extensions in stock frames
+    # Stock frames
+
+    def from_stock(self, index: int, data: bytes) -> object:
+        if index not in self._stock_readers:
+            annotation = self.registry.compiler.annotations[index]
+            read_untyped = functools.partial(self.core.decode, type=Any)
+            self._stock_readers[index] = _msgspec.reader_of(annotation, read_untyped)
+        return self._stock_readers[index](data)
 
     def open_extension(self, code: int, data: bytes) -> object:
         ext = msgspec.msgpack.Ext(code, data)

@@ -1,6 +1,8 @@
 """Annotations to type tables. Each annotation is read once; after that only C walks the tables."""
 
 import array
+import collections
+import contextlib
 import enum
 import types
 import typing
@@ -8,7 +10,7 @@ from collections import abc
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from tokenwire._codec import _records
+from tokenwire._codec import _constraints, _hints, _records
 from tokenwire._core import Binding, CodecCore
 from tokenwire._names import qualified_name
 
@@ -19,11 +21,14 @@ class Node(NamedTuple):
     kind: str
     members: tuple[int, ...] = ()
     name: str = ""
-    field_names: tuple[str, ...] = ()
+    user: Any = None  # a Binding, a literal's values, a class, or the constraints' check
+    fields: tuple[tuple[str, bool], ...] = ()  # each one's name, and whether it is optional
     as_map: bool = False
     tag: str = ""
     tag_field: str = ""
-    user: Any = None  # a Binding, a literal's values, or the class of a "class" node
+    forbids_unknown: bool = False
+    choices: tuple[tuple[str, int | str | bytes], ...] = ()
+    is_flag: bool = False
 
 
 _LEAVES: dict[object, str] = {
@@ -49,6 +54,14 @@ _COLLECTIONS: dict[object, tuple[str, ...]] = {
     abc.Iterable: ("list", "tuple", "set", "frozenset"),
 }
 _MAPPINGS = (dict, abc.Mapping, abc.MutableMapping)
+# The containers that travel as objects, and how many types they take.
+_HOLDERS: dict[object, int] = {
+    collections.deque: 1,
+    collections.Counter: 2,
+    collections.OrderedDict: 2,
+    collections.defaultdict: 2,
+}
+_QUALIFIERS = ("Final", "ReadOnly", "Required", "NotRequired")  # of typing or typing_extensions
 
 
 class Compiler:
@@ -56,6 +69,9 @@ class Compiler:
 
     `bind` gives the binding of an enum, a tensor or an ndarray, and `is_message` says whether a
     record may be a whole frame.
+
+    Constraints, type arguments and the items of named tuples and TypedDicts change what fits, and
+    never how a value travels. They make "checked" types, which a core that checks nothing is spared.
     """
 
     def __init__(
@@ -74,13 +90,26 @@ class Compiler:
         self._is_message = is_message
         self._indexes: dict[object, int] = {}  # by node, or for a record by class
         self._open_aliases: list[object] = []
+        self._in_reach = collections.ChainMap(self.known)  # and the records of this annotation
 
     def compile(self, annotation: Any) -> int:
         """Define whatever types `annotation` needs, and return the index of its own."""
         return self._define(lambda: self._add(annotation))
 
+    def compile_members(self, binding: Binding) -> int | None:
+        """The type that names the members of an enum or a named tuple. This allows no class."""
+        cls: Any = binding.cls
+        if issubclass(cls, enum.Enum):
+            return self._define(lambda: self._enum(cls, binding))
+        if not (_is_named_tuple(cls) and _is_made_of_its_items(cls)):
+            return None
+        hints = dict.fromkeys(cls._fields, Any)
+        return self._define(lambda: self._fields(binding, cls, cls, hints, cls._field_defaults))
+
     def compile_union(self, annotations: Iterable[Any]) -> int:
-        return self._define(lambda: self._union(map(self._add, annotations), Any))
+        choices = tuple(annotations)
+        whole = typing.Union[choices] if choices else typing.NoReturn  # noqa: UP007
+        return self._define(lambda: self._union(map(self._add, choices), whole))
 
     def record(self, cls: type) -> Binding | None:
         """The binding of `cls`, if it has been compiled as a record."""
@@ -89,6 +118,7 @@ class Compiler:
 
     def _define(self, add: Callable[[], int]) -> int:
         first = len(self.nodes)
+        self._in_reach = collections.ChainMap({}, self.known)
         try:
             index = add()
             self._core.define(tuple(self.nodes[first:]))
@@ -111,7 +141,10 @@ class Compiler:
 
     def _add(self, annotation: Any) -> int:
         origin, args = typing.get_origin(annotation), typing.get_args(annotation)
-        if origin in (typing.Annotated, typing.Final):
+        if origin is typing.Annotated:
+            inner = self._add(args[0])
+            return self._checked(annotation, inner, inner, _constraints.check_for(args[1:]))
+        if getattr(origin, "_name", None) in _QUALIFIERS:
             return self._add(args[0])
         if origin in (typing.Union, types.UnionType):
             return self._union(map(self._add, args), annotation)
@@ -122,28 +155,51 @@ class Compiler:
         if isinstance(cls, typing.NewType):
             return self._add(cls.__supertype__)
         if type(cls).__name__ == "TypeAliasType":
-            return self._alias(cls)
+            return self._alias(annotation, cls, args)
+        if isinstance(cls, typing.TypeVar) and (bounds := cls.__constraints__ or cls.__bound__):
+            choices = bounds if type(bounds) is tuple else (bounds,)
+            return self._narrowed(cls, self._add(Any), lambda: self._union(map(self._add, choices), cls))
         # A forward reference is left only where an alias refers to itself.
         if cls is Any or isinstance(cls, typing.TypeVar | typing.ForwardRef | str):
             return self._node(Any, "any")
         if not isinstance(cls, type):
-            raise TypeError(f"{annotation!r} is not a type")
+            raise _NotAType(f"{annotation!r} is not a type")
         if cls in _LEAVES:
             return self._node(annotation, _LEAVES[cls])
         if cls is tuple or cls in _COLLECTIONS or cls in _MAPPINGS:
             return self._container(annotation, cls, args)
-        return self._class(cls)
+        wire = self._class(cls)
+        return self._narrowed(annotation, wire, lambda: self._contents(annotation, wire, cls, args))
 
-    def _alias(self, alias: Any) -> int:
+    def _wire(self, index: int) -> int:
+        node = self.nodes[index]
+        return node.members[0] if node.kind == "checked" else index
+
+    def _checked(self, annotation: Any, wire: int, narrow: int, check: object = None) -> int:
+        """A type that travels as `wire`, and whose values fit `narrow` and pass `check`."""
+        if not self._core.describes or (narrow == wire and not check):
+            return wire
+        return self._node(annotation, "checked", self._wire(wire), narrow, user=check)
+
+    def _narrowed(self, annotation: Any, wire: int, narrow: Callable[[], int]) -> int:
+        return self._checked(annotation, wire, narrow()) if self._core.describes else wire
+
+    def _alias(self, annotation: Any, alias: Any, args: tuple[Any, ...]) -> int:
         if alias in self._open_aliases:
             return self._add(Any)
         self._open_aliases.append(alias)
         try:
-            return self._add(alias.__value__)
+            filled = _hints.substitute(alias.__value__, _hints.arguments_of(alias, args))
+            return self._narrowed(annotation, self._add(alias.__value__), lambda: self._add(filled))
         finally:
             self._open_aliases.pop()
 
     def _union(self, indexes: Iterable[int], annotation: Any) -> int:
+        indexes = list(indexes)
+        wire = self._flat_union(map(self._wire, indexes), annotation)
+        return self._checked(annotation, wire, self._flat_union(indexes, annotation))
+
+    def _flat_union(self, indexes: Iterable[int], annotation: Any) -> int:
         choices: dict[int, None] = {}
         for index in indexes:
             node = self.nodes[index]
@@ -180,24 +236,80 @@ class Compiler:
         if kind := _BUFFERS.get(qualified_name(cls)):
             return self._node(cls, kind, user=self._bind(cls))
         if issubclass(cls, enum.Enum):
-            members = self._scalars((m.value for m in cls.__members__.values()), (int, str))
-            return self._node(cls, "enum", *members, name=cls.__name__, user=self._bind(cls))
+            return self._enum(cls, self._bind(cls))
         if _records.is_record(cls):
             return self._record(cls)
-        if issubclass(cls, dict) and hasattr(cls, "__total__"):  # a TypedDict
+        if _is_typed_dict(cls):
             return self._add(dict[str, Any])
         if getattr(cls, "_is_protocol", False):
             return self._add(Any)
-        if issubclass(cls, tuple) and hasattr(cls, "_fields"):
+        if _is_named_tuple(cls):
             self._bind(cls)  # to annotate with a named tuple is to allow it
         return self._node(cls, "class", name=cls.__name__, user=cls)
+
+    def _enum(self, cls: type[enum.Enum], binding: Binding) -> int:
+        values = {name: member._value_ for name, member in cls.__members__.items()}
+        return self._node(
+            cls,
+            "enum",
+            *self._scalars(values.values(), (int, str)),
+            name=cls.__name__,
+            user=binding,
+            choices=tuple((name, enum_key(value)) for name, value in values.items()),
+            is_flag=issubclass(cls, enum.Flag),
+        )
+
+    def _contents(self, annotation: Any, wire: int, cls: Any, args: tuple[Any, ...]) -> int:
+        """What an object of `cls` must hold, or `wire` if the annotation says no more than that."""
+        key = cls, *map(self._declare, args if cls not in (type, abc.Callable) else ())
+        if key in self._indexes:
+            return self._indexes[key]
+        if cls in _HOLDERS and args:
+            members = (*key[1:], self._add(Any))[: _HOLDERS[cls]]
+            return self._node(annotation, "contents", *members, name=cls.__name__, user=cls)
+        if _records.is_record(cls):
+            fields = _records.layout_of(cls, self._in_reach).fields if args else []
+            declared = {field.attribute: field.annotation for field in fields}
+            filled = _hints.specialize(declared, cls, args)
+            hints = {name: hint for name, hint in filled.items() if hint != declared[name]}
+            return self._fields(key, annotation, cls, hints, ()) if hints else wire
+        if not (_is_named_tuple(cls) or _is_typed_dict(cls)):
+            return wire
+        self._in_reach.setdefault(cls.__name__, cls)
+        hints = _hints.specialize(_hints.resolve(cls, self._in_reach), cls, args)
+        if _is_typed_dict(cls):
+            optional = [name for name, hint in hints.items() if _is_optional_key(cls, name, hint)]
+            return self._fields(key, annotation, cls, hints, optional)
+        hints = {name: hints[name] for name in cls._fields if name in hints}
+        return self._fields(key, annotation, cls, hints, ()) if hints else wire
+
+    def _declare(self, argument: Any) -> int:
+        """A class's argument, which need not be a type. The classes that it names may travel."""
+        with contextlib.suppress(_NotAType):
+            return self._add(argument)
+        return self._add(Any)
+
+    def _fields(
+        self, key: object, annotation: Any, cls: type, hints: dict[str, Any], optional: Any
+    ) -> int:
+        if key in self._indexes:
+            return self._indexes[key]
+        index = self._intern(key, Node("contents"), annotation)  # so that a field can refer to it
+        self.nodes[index] = Node(
+            "contents",
+            tuple(map(self._add, hints.values())),
+            cls.__name__,
+            dict if _is_typed_dict(cls) else cls,
+            tuple((name, name in optional) for name in hints),
+        )
+        return index
 
     def _record(self, cls: type) -> int:
         if cls in self._indexes:
             return self._indexes[cls]
         index = self._intern(cls, Node("record"), cls)  # so that its fields can refer to it
-        self.known.setdefault(cls.__name__, cls)
-        layout = _records.layout_of(cls, self.known)
+        self._in_reach.setdefault(cls.__name__, cls)
+        layout = _records.layout_of(cls, self._in_reach)
         root = self._is_message(cls)
         binding = Binding(
             cls,
@@ -206,16 +318,62 @@ class Compiler:
             fields=tuple(field.attribute for field in layout.fields),
             defaults=tuple(field.default for field in layout.fields),
             post_init=layout.post_init,
-            forbids_unknown=layout.forbids_unknown,
+            has_number_tag=layout.has_number_tag,
         )
+        declared = {field.attribute: field.annotation for field in layout.fields}
         self.nodes[index] = Node(
             "record",
-            tuple(self._add(field.annotation) for field in layout.fields),
+            tuple(map(self._field, declared.values(), _hints.specialize(declared, cls).values())),
             cls.__name__,
-            tuple(field.wire_name for field in layout.fields),
+            binding,
+            tuple((field.wire_name, field.default is not None) for field in layout.fields),
             layout.as_map,
             layout.tag,
             layout.tag_field,
-            binding,
+            layout.forbids_unknown,
         )
         return index
+
+    def _field(self, declared: Any, filled: Any) -> int:
+        """`filled` has the arguments that the record gives to a generic base."""
+        wire = self._add(declared)
+        return wire if filled is declared else self._narrowed(filled, wire, lambda: self._add(filled))
+
+
+class _NotAType(TypeError):
+    pass
+
+
+def enum_key(value: object) -> int | str | bytes:
+    """What a layout has for the value of an enum's member: the value, or else text that tells it."""
+    if type(value) is int and -(2**63) <= value < 2**64:
+        return value
+    if type(value) is str and value.encode(errors="replace").decode() == value:
+        return value
+    if isinstance(value, set | frozenset):  # whose order differs from process to process
+        value = sorted(map(repr, value))
+    return repr(value).encode(errors="backslashreplace")
+
+
+def _is_named_tuple(cls: type) -> bool:
+    return issubclass(cls, tuple) and hasattr(cls, "_fields")
+
+
+def _is_made_of_its_items(cls: Any) -> bool:
+    maker = getattr(cls, "__getnewargs__", None)
+    return getattr(maker, "__module__", None) == "collections" and cls.__reduce__ is object.__reduce__
+
+
+def _is_typed_dict(cls: type) -> bool:
+    return issubclass(cls, dict) and hasattr(cls, "__total__")
+
+
+def _is_optional_key(cls: Any, name: str, hint: Any) -> bool:
+    """The class itself cannot tell, if its annotations were strings."""
+    while (origin := typing.get_origin(hint)) is typing.Annotated or (
+        getattr(origin, "_name", None) in _QUALIFIERS
+    ):
+        if getattr(origin, "_name", None) in ("Required", "NotRequired"):
+            return bool(getattr(origin, "_name", None) == "NotRequired")
+        hint = typing.get_args(hint)[0]
+    return name in cls.__optional_keys__

@@ -78,7 +78,9 @@ def named_types(
 
     `more_of` gives further optional keys of a record.
     """
-    compiler = Callbacks(catalog, strict=True, wrapper_class=wrapper_class).registry.compiler
+    describes = wrapper_class is PickleWrapper
+    callbacks = Callbacks(catalog, strict=True, wrapper_class=wrapper_class, describes=describes)
+    compiler = callbacks.registry.compiler
     compiler.known |= {cls.__name__: cls for cls in classes}
     for cls in classes:
         compiler.compile(cls)
@@ -146,6 +148,8 @@ def _field(field: _records.Field, declared: object) -> Json:
 
 def _type(nodes: list[Node], index: int) -> object:
     node = nodes[index]
+    if node.kind == "checked":
+        return _type(nodes, node.members[0])
     if node.kind in ("record", "enum"):
         return {"ref": qualified_name(node.user.cls)}
     if node.kind == "literal":

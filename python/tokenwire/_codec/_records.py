@@ -1,12 +1,12 @@
 """What Structs and dataclasses declare, in one shape."""
 
 import dataclasses
-import sys
-import typing
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import msgspec
+
+from tokenwire._codec import _hints
 
 
 class Field(NamedTuple):
@@ -23,6 +23,7 @@ class Layout(NamedTuple):
     tag_field: str
     post_init: Callable[[Any], object] | None
     forbids_unknown: bool = False
+    has_number_tag: bool = False
 
 
 def is_record(cls: object) -> bool:
@@ -41,32 +42,24 @@ def tag_of(cls: type) -> str:
 
 def layout_of(cls: Any, known: Mapping[str, type]) -> Layout:
     """`known` resolves forward references to classes that were defined inside a function."""
-    hints = _hints(cls, known)
+    hints = _hints.resolve(cls, known)
     post_init = getattr(cls, "__post_init__", None)
     if issubclass(cls, msgspec.Struct):
         config, tag = cls.__struct_config__, tag_of(cls)
         as_map = not config.array_like
         tag_field = config.tag_field if as_map and tag else None
         fields = _struct_fields(cls, hints)
-        return Layout(fields, as_map, tag, tag_field or "", post_init, config.forbid_unknown_fields)
+        strictness = config.forbid_unknown_fields, isinstance(config.tag, int)
+        return Layout(fields, as_map, tag, tag_field or "", post_init, *strictness)
 
-    if any(isinstance(hint, dataclasses.InitVar) for hint in hints.values()):
+    declared = cls.__dataclass_fields__.values()
+    if any(field._field_type.name == "_FIELD_INITVAR" for field in declared):
         post_init = None  # it takes arguments that the instance did not keep
     fields = [
         Field(field.name, field.name, hints[field.name], _dataclass_default(field))
         for field in dataclasses.fields(cls)
     ]
     return Layout(fields, True, "", "", post_init)
-
-
-def _hints(cls: type, known: Mapping[str, type]) -> dict[str, Any]:
-    visible = vars(sys.modules[cls.__module__]) if cls.__module__ in sys.modules else {}
-    local = {name: value for name, value in known.items() if name not in visible}
-    local |= {name: value for name, value in vars(cls).items() if isinstance(value, type)}
-    try:
-        return typing.get_type_hints(cls, localns=local | {cls.__name__: cls})
-    except NameError as error:
-        raise TypeError(f"cannot resolve the annotations of {cls.__qualname__}: {error}") from None
 
 
 def _constant(value: object) -> Callable[[], object]:

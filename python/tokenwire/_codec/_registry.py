@@ -124,6 +124,10 @@ class Registry:
                 self._objects[cls] = self._object_binding(cls, adapter)
             self._core.forget()
 
+    def compile(self, annotation: Any) -> int:
+        with self._lock:
+            return self.compiler.compile(annotation)
+
     def find_class(self, name: str) -> type | None:
         """The allowed class with this qualified name. Nothing else is ever imported."""
         with self._lock:

@@ -39,6 +39,7 @@ class SGLangCallbacks(Callbacks):
             max_expanded=_settings.max_frame(),
             max_depth=max_depth,
             wrapper_class=io_struct.PickleWrapper,
+            describes=False,  # its processes share one installation
             write_stock=not native,
             ext_dialect=self._stock.ext_dialect,
         )

@@ -55,11 +55,10 @@ static json_t *describe_fixed_tuple(describer *d, const tw_type *type)
 
 static json_t *describe_choices(describer *d, const tw_type *type)
 {
-    const tw_detail *detail = tw_detail_of(type);
     json_t *values = json_array();
-    for (size_t i = 0; i < detail->choice_count; i++) {
-        if (detail->choices[i].value.family != TW_EXT)
-            values = tw_json_add(values, tw_json_of_token(&detail->choices[i].value));
+    for (size_t i = 0; i < type->choice_count; i++) {
+        if (type->choices[i].value.family != TW_EXT)
+            values = tw_json_add(values, tw_json_of_token(&type->choices[i].value));
     }
     return with(type->count == 1 ? describe(d, type->members[0].type) : json_object(), "enum",
                 values);

@@ -94,7 +94,6 @@ static tw_type *read_choices(loader *l, tw_kind kind, json_t *values)
     tw_choice *choices = allocate(l, count, sizeof *choices);
     if (!detail || !choices)
         return NULL;
-    *detail = (tw_detail){.choices = choices, .choice_count = count};
 
     unsigned families = 0;
     void *member = json_object_iter(values);
@@ -115,8 +114,11 @@ static tw_type *read_choices(loader *l, tw_kind kind, json_t *values)
     tw_type *type = add_type(l, kind, (size_t)__builtin_popcount(families));
     for (size_t i = 0; type && families; i++, families &= families - 1)
         type->members[i].type = leaf(l, (tw_kind)__builtin_ctz(families));
-    if (type)
+    if (type) {
         type->user = detail;
+        type->choices = choices;
+        type->choice_count = count;
+    }
     return type;
 }
 

@@ -244,9 +244,16 @@ def test_two_messages_of_one_name_are_refused():
         Codec([holder(int), holder(str)])
 
 
-def test_an_annotation_that_cannot_be_resolved_is_named():
-    with pytest.raises(TypeError, match="annotations of Holder: name 'Missing' is not defined"):
-        Codec(holder("Missing"))
+@pytest.mark.parametrize(
+    "annotation", ["Missing", "list[Missing] | None", "np.Missing", "'Left' | None", "a b"]
+)
+def test_a_field_whose_annotation_cannot_be_resolved_is_any(annotation):
+    cls = dataclasses.make_dataclass("Output", [("unknown", annotation), ("count", "int")])
+    cls.__module__ = __name__
+    codec = Codec(cls)
+    assert codec.decode(codec.encode(cls({1: (2,)}, 3))) == cls({1: (2,)}, 3)
+    with pytest.raises(EncodeError, match="count: expected int"):
+        codec.encode(cls(None, "3"))
 
 
 def test_any_accepts_every_message_of_the_codec():
