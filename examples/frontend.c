@@ -1,5 +1,6 @@
-/* Takes the place of SGLang's tokenizer manager: it streams one request, aborts another, and
- * flushes the cache. SGLANG_USE_PICKLE_IPC picks the transport, as it does for the server.
+/* Takes the place of SGLang's tokenizer manager: it streams one request, stops another at a token,
+ * aborts a third, and flushes the cache. SGLANG_USE_PICKLE_IPC picks the transport, as it does for
+ * the server.
  *
  *   frontend RELEASE SCHEDULER_INPUT_ENDPOINT TOKENIZER_ENDPOINT VOCAB_SIZE TOKEN_ID... */
 #include <inttypes.h>
@@ -10,6 +11,7 @@
 enum {
     FIRST_TOKEN_ARGUMENT = 5,
     LONGEST_PROMPT = 1024,
+    MOST_ROWS = 256,
     PATIENCE_MS = 60000,
 };
 
@@ -18,6 +20,7 @@ typedef struct frontend {
     tw_channel *requests, *outputs;
     int64_t vocab_size, prompt[LONGEST_PROMPT];
     size_t prompt_size;
+    int64_t last_token;
     tw_error error; /* after the first failure every call does nothing, so only main checks it */
 } frontend;
 
@@ -27,12 +30,13 @@ static void send_and_free(frontend *f, tw_message *message)
     tw_message_free(message);
 }
 
-static void submit(frontend *f, const char *rid, int64_t new_tokens)
+static void submit(frontend *f, const char *rid, int64_t new_tokens, const int64_t *stop_id)
 {
     const tw_sampling_params greedy = {
         .temperature = tw_float(0),
         .max_new_tokens = tw_int(new_tokens),
-        .ignore_eos = tw_bool(true),
+        .stop_token_ids = tw_int_list(stop_id, stop_id ? 1 : 0),
+        .ignore_eos = tw_bool(!stop_id),
     };
     const tw_tokenized_generate_req_input request = {
         .rid = tw_str(rid),
@@ -59,27 +63,35 @@ static tw_message *await(frontend *f, const char *type)
     }
 }
 
-/* Waits for the next output of the one request that is running. Returns whether more will come. */
+static void print_row(frontend *f, tw_text rid, tw_tokens ids, tw_value finished)
+{
+    for (size_t i = 0; i < ids.count; i++) {
+        f->last_token = tw_token_at(ids, i);
+        printf("%.*s token %" PRId64 "\n", (int)rid.size, rid.data, f->last_token);
+    }
+    if (tw_is_set(finished)) {
+        tw_text why = tw_as_str(tw_get(finished, "type"));
+        printf("%.*s finished %.*s\n", (int)rid.size, rid.data, (int)why.size, why.data);
+    }
+}
+
+/* Waits for the next batch of outputs. Returns whether any of its requests has more to come. */
 static bool print_next_output(frontend *f)
 {
     tw_message *message = await(f, "BatchStrOutput");
     tw_batch_str_output batch;
-    bool running = tw_batch_str_output_read(tw_root(message), &batch);
-    if (running) {
-        /* Releases differ in where they keep the ids. A field that this one lacks is unset. */
-        tw_tokens ids = batch.output_ids_flat.presence == TW_SET
-                            ? batch.output_ids_flat.value
-                            : tw_as_tokens(tw_at(batch.output_ids, 0));
-        tw_text rid = tw_as_str(tw_at(batch.rids, 0));
-        for (size_t i = 0; i < ids.count; i++)
-            printf("%.*s token %" PRId64 "\n", (int)rid.size, rid.data, tw_token_at(ids, i));
+    tw_text rids[MOST_ROWS];
+    tw_tokens ids[MOST_ROWS];
+    tw_value finished[MOST_ROWS];
+    tw_batch_str_output_read(tw_root(message), &batch);
+    size_t rows = tw_read_texts(batch.rids, rids, MOST_ROWS);
+    bool is_whole = tw_read_row_tokens(tw_root(message), ids, MOST_ROWS) == rows &&
+                    tw_read_values(batch.finished_reasons, finished, MOST_ROWS) == rows;
 
-        tw_value finished = tw_at(batch.finished_reasons, 0);
-        running = !tw_is_set(finished);
-        if (!running) {
-            tw_text why = tw_as_str(tw_get(finished, "type"));
-            printf("%.*s finished %.*s\n", (int)rid.size, rid.data, (int)why.size, why.data);
-        }
+    bool running = false;
+    for (size_t row = 0; is_whole && row < rows; row++) {
+        print_row(f, rids[row], ids[row], finished[row]);
+        running |= !tw_is_set(finished[row]);
     }
     running &= tw_message_check(message, &f->error);
     tw_message_free(message);
@@ -100,11 +112,15 @@ static void flush_cache(frontend *f)
 
 static void run(frontend *f)
 {
-    submit(f, "short", 12);
+    submit(f, "short", 12, NULL);
     while (print_next_output(f))
         continue;
 
-    submit(f, "long", 1000);
+    submit(f, "stopped", 100, &(int64_t){f->last_token});
+    while (print_next_output(f))
+        continue;
+
+    submit(f, "long", 1000, NULL);
     bool running = print_next_output(f);
     const tw_abort_req stop = {.rid = tw_str("long")};
     send_and_free(f, tw_abort_req_build(f->schema, &stop, &f->error));

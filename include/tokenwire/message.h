@@ -152,4 +152,14 @@ TW_API tw_cursor tw_items(tw_value value);
 /* Moves to the next item. At the end it is false, and the cursor's value is absent. */
 TW_API bool tw_next(tw_cursor *cursor);
 
+/* Each reads a list, a tuple or a set into an array that has room for `room` items, and returns how
+ * many it stored. None has none. If there are more than fit, that is an error and none is stored.
+ * A None among texts has NULL as its data. */
+TW_API size_t tw_read_bools(tw_value list, bool *values, size_t room);
+TW_API size_t tw_read_ints(tw_value list, int64_t *values, size_t room);
+TW_API size_t tw_read_floats(tw_value list, double *values, size_t room);
+TW_API size_t tw_read_texts(tw_value list, tw_text *values, size_t room);
+TW_API size_t tw_read_token_lists(tw_value list, tw_tokens *values, size_t room);
+TW_API size_t tw_read_values(tw_value list, tw_value *values, size_t room);
+
 #endif

@@ -70,6 +70,11 @@ static inline tw_opt_tokens tw_ids(const int64_t *ids, size_t count)
     return member;
 }
 
+/* Each makes a list for a tw_value member, such as stop_token_ids or stop, and borrows `values`.
+ * The result is only for building a struct: to a read it is absent. */
+TW_API tw_value tw_int_list(const int64_t *values, size_t count);
+TW_API tw_value tw_str_list(const char *const *values, size_t count);
+
 /* The rest is for generated code. */
 
 typedef enum tw_slot_kind {
@@ -99,7 +104,8 @@ struct tw_layout {
 };
 
 /* Fills in `out`, whose members then point into the message. If the value is of another type, or a
- * field does not suit its member, it is false and leaves an error for tw_message_check. */
+ * field does not suit its member, it is false and leaves an error for tw_message_check. A tw_value
+ * for a field that this release lacks is absent, and reading it is an error that says so. */
 TW_API bool tw_struct_read(const tw_layout *layout, tw_value value, void *out);
 
 /* Puts the members of `in` that are not unset into the struct that is being built. A required

@@ -8,6 +8,7 @@
 #include <tokenwire/json.h>
 #include <tokenwire/message.h>
 #include <tokenwire/mooncake.h>
+#include <tokenwire/outputs.h>
 #include <tokenwire/sampling.h>
 #include <tokenwire/schema.h>
 #include <tokenwire/sglang.h>

@@ -5,6 +5,10 @@
 
 static bool wrong_kind(tw_value value, const tw_view *view, const char *wanted)
 {
+    const char *missing = tw_missing_name(value);
+    if (missing && value.message)
+        return tw_value_fail(value, TW_ERR_SCHEMA, "schema %s has no field %s here",
+                             value.message->schema->name, missing);
     tw_span got = tw_view_title(view);
     return tw_value_fail(value, TW_ERR_TYPE, "expected %s, got %.*s", wanted, TW_SHOW(got));
 }
@@ -169,7 +173,7 @@ tw_value tw_find(tw_value value, const char *name)
         found = tw_view_item(&view, name);
     } else if (view.kind == TW_VALUE_OBJECT) {
         found = find_attribute(view.inner, name);
-    } else if (view.kind > TW_VALUE_NONE) {
+    } else if (view.kind > TW_VALUE_NONE || tw_missing_name(value)) {
         wrong_kind(value, &view, "a struct, an object or a dict");
     }
     return found.at ? found : absent_in(value);
@@ -191,7 +195,7 @@ tw_cursor tw_items(tw_value value)
     tw_view view = tw_look(value);
     if (view.kind >= TW_VALUE_LIST && view.kind <= TW_VALUE_STRUCT)
         return tw_view_items(&view);
-    if (view.kind > TW_VALUE_NONE)
+    if (view.kind > TW_VALUE_NONE || tw_missing_name(value))
         wrong_kind(value, &view, "a container");
     return (tw_cursor){.rest = absent_in(value)};
 }
@@ -211,4 +215,69 @@ tw_value tw_at(tw_value value, size_t index)
     }
     tw_value_fail(value, TW_ERR_ARGUMENT, "there is no item %zu among %zu", index, c.index);
     return absent_in(value);
+}
+
+/* Columns */
+
+static tw_cursor column(tw_value list, size_t room)
+{
+    tw_view view = tw_look(list);
+    if (!tw_is_sequence(view.kind)) {
+        if (view.kind != TW_VALUE_NONE)
+            wrong_kind(list, &view, "a list");
+    } else if (view.token.count > room) {
+        tw_value_fail(list, TW_ERR_ARGUMENT, "there are %zu items, and room for %zu",
+                      (size_t)view.token.count, room);
+    } else {
+        return tw_view_items(&view);
+    }
+    return (tw_cursor){0};
+}
+
+size_t tw_read_bools(tw_value list, bool *values, size_t room)
+{
+    tw_cursor c = column(list, room);
+    while (tw_next(&c))
+        values[c.index] = tw_as_bool(c.value);
+    return c.count;
+}
+
+size_t tw_read_ints(tw_value list, int64_t *values, size_t room)
+{
+    tw_cursor c = column(list, room);
+    while (tw_next(&c))
+        values[c.index] = tw_as_int(c.value);
+    return c.count;
+}
+
+size_t tw_read_floats(tw_value list, double *values, size_t room)
+{
+    tw_cursor c = column(list, room);
+    while (tw_next(&c))
+        values[c.index] = tw_as_float(c.value);
+    return c.count;
+}
+
+size_t tw_read_texts(tw_value list, tw_text *values, size_t room)
+{
+    tw_cursor c = column(list, room);
+    while (tw_next(&c))
+        values[c.index] = tw_is_set(c.value) ? tw_as_str(c.value) : (tw_text){0};
+    return c.count;
+}
+
+size_t tw_read_token_lists(tw_value list, tw_tokens *values, size_t room)
+{
+    tw_cursor c = column(list, room);
+    while (tw_next(&c))
+        values[c.index] = tw_as_tokens(c.value);
+    return c.count;
+}
+
+size_t tw_read_values(tw_value list, tw_value *values, size_t room)
+{
+    tw_cursor c = column(list, room);
+    while (tw_next(&c))
+        values[c.index] = c.value;
+    return c.count;
 }

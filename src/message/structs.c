@@ -60,6 +60,11 @@ static bool read_struct(const tw_layout *layout, tw_value value, void *out)
         return tw_value_fail(value, TW_ERR_TYPE, "expected %s, got %.*s", layout->name,
                              TW_SHOW(title));
 
+    for (const tw_slot *slot = layout->slots; slot < layout->slots + layout->count; slot++) {
+        if (slot->kind == TW_SLOT_VALUE)
+            read_slot(slot, tw_missing_field(value.message, slot->name),
+                      (char *)out + slot->offset);
+    }
     /* What is a struct in one release can be a pickled object in another. */
     for (size_t i = 0; view.kind == TW_VALUE_OBJECT && i < layout->count; i++) {
         const tw_slot *slot = &layout->slots[i];
@@ -87,11 +92,45 @@ bool tw_struct_read(const tw_layout *layout, tw_value value, void *out)
 
 /* Building */
 
+/* A list that is borrowed from the caller has no message, and one of these as its type. */
+static const tw_type borrowed_ints, borrowed_strs;
+
+static tw_value borrow(const tw_type *type, const void *values, size_t size)
+{
+    const uint8_t *at = size > 0 ? values : (const void *)type; /* NULL would mean unset */
+    return (tw_value){.type = type, .at = at, .end = at + size};
+}
+
+tw_value tw_int_list(const int64_t *values, size_t count)
+{
+    return borrow(&borrowed_ints, values, count * sizeof *values);
+}
+
+tw_value tw_str_list(const char *const *values, size_t count)
+{
+    return borrow(&borrowed_strs, (const void *)values, count * sizeof *values);
+}
+
+static void put_value(tw_builder *b, const char *name, tw_value value)
+{
+    const void *first = value.at, *end = value.end;
+    if (value.type == &borrowed_ints) {
+        tw_put_ints(b, name, first, (size_t)(value.end - value.at) / sizeof(int64_t));
+    } else if (value.type == &borrowed_strs) {
+        tw_begin_list(b, name);
+        for (const char *const *text = first; text != end; text++)
+            tw_put_str(b, NULL, *text);
+        tw_end(b);
+    } else {
+        tw_put_value(b, name, value);
+    }
+}
+
 static void put_set(tw_builder *b, const tw_slot *slot, const void *member)
 {
     const char *name = slot->name;
     if (slot->kind == TW_SLOT_VALUE) {
-        tw_put_value(b, name, *(const tw_value *)member);
+        put_value(b, name, *(const tw_value *)member);
     } else if (slot->kind == TW_SLOT_BOOL) {
         tw_put_bool(b, name, ((const tw_opt_bool *)member)->value);
     } else if (slot->kind == TW_SLOT_INT) {

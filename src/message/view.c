@@ -164,7 +164,7 @@ static void look_at_plain(tw_view *view, tw_reader *r, const tw_type *declared)
 tw_view tw_look(tw_value value)
 {
     tw_view view = {.kind = TW_VALUE_ABSENT};
-    if (!value.at)
+    if (!value.at || !value.message)
         return view;
     tw_reader r = reader_at(value);
     tw_form_head head;

@@ -23,6 +23,18 @@ tw_view tw_look(tw_value value);
 /* The same, but an object whose state is a scalar, as an enum member is, is that scalar. */
 tw_view tw_look_through(tw_value value);
 
+/* An absent value that stands for a field which its schema lacks. It borrows the name. */
+static inline tw_value tw_missing_field(tw_message *message, const char *name)
+{
+    return (tw_value){.message = message, .end = (const uint8_t *)name};
+}
+
+/* That name, or NULL for any other value. */
+static inline const char *tw_missing_name(tw_value value)
+{
+    return value.at || value.type ? NULL : (const char *)value.end;
+}
+
 static inline bool tw_is_scalar(tw_value_kind kind)
 {
     return kind >= TW_VALUE_NONE && kind <= TW_VALUE_BYTES;

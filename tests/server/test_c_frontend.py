@@ -42,12 +42,15 @@ def run_frontend(handed, settings):
 def test_a_c_frontend_streams_aborts_and_flushes(launch, llama, transport, frontends):
     with launch(f"c-{transport}", llama, transport, env={"PYTHONPATH": PLUGIN_DIR}) as server:
         answer = server.post("/generate", {"input_ids": PROMPT, "sampling_params": GREEDY})
-        expected = [f"short token {token}" for token in answer["output_ids"]]
+        ids = answer["output_ids"]
+        stopped = ids[: ids.index(ids[-1]) + 1]
+        expected = [*(f"short token {token}" for token in ids), "short finished length"]
+        expected += [*(f"stopped token {token}" for token in stopped), "stopped finished stop"]
         handed = server.post("/hand_over", None)
 
         for settings in frontends:
             lines = run_frontend(handed, settings)
 
-            assert lines[:13] == [*expected, "short finished length"]
-            assert lines[13].startswith("long token")
+            assert lines[: len(expected)] == expected
+            assert lines[len(expected)].startswith("long token")
             assert lines[-2:] == ["long finished abort", "cache flushed yes"]

@@ -106,9 +106,40 @@ TEST(the_values_of_no_message_read_as_nothing)
     assert_false(tw_as_tensor(nothing, &tensor));
 }
 
+TEST(a_column_is_read_into_an_array_that_has_room_for_it)
+{
+    tw_error error = {0};
+    tw_message *message = from_json(NULL, "[[true, false], [1, 2.5], ['a', null], null]", &error);
+    tw_value columns[4];
+    bool flags[2];
+    double reals[2];
+    tw_text texts[2];
+    int64_t ints[2] = {-1, -1};
+    assert_int_equal(tw_read_values(tw_root(message), columns, 4), 4);
+    assert_int_equal(tw_read_bools(columns[0], flags, 2), 2);
+    assert_int_equal(tw_read_floats(columns[1], reals, 2), 2);
+    assert_int_equal(tw_read_texts(columns[2], texts, 2), 2);
+    assert_int_equal(tw_read_ints(columns[3], ints, 2), 0);
+    assert_true(flags[0] && !flags[1] && reals[0] == 1 && reals[1] == 2.5);
+    assert_true(texts[0].size == 1 && texts[0].data[0] == 'a' && !texts[1].data);
+    assert_true(tw_message_check(message, &error));
+
+    assert_int_equal(tw_read_ints(columns[1], ints, 1), 0);
+    assert_int_equal(ints[0], -1);
+    assert_false(tw_message_check(message, &error));
+    assert_error(error, TW_ERR_ARGUMENT, "there are 2 items, and room for 1");
+
+    tw_error_clear(&error);
+    assert_int_equal(tw_read_ints(columns[1], ints, 2), 2);
+    assert_false(tw_message_check(message, &error));
+    assert_error(error, TW_ERR_TYPE, "[1][1]: expected an integer, got a float");
+    tw_message_free(message);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_column_is_read_into_an_array_that_has_room_for_it),
         cmocka_unit_test(token_ids_are_read_in_place_at_any_alignment),
         cmocka_unit_test(fields_that_a_stock_sender_left_out_read_as_their_defaults),
         cmocka_unit_test(the_first_failed_read_is_kept_with_its_path_and_offset),
