@@ -86,15 +86,14 @@ bool tw_balancer_choose(tw_balancer *b, const tw_dispatch *request, size_t *rank
                        request->pinned_rank);
     }
 
-    bool newer = b->release >= TW_RELEASE_1_0;
     if (b->settings.method == TW_FOLLOW_BOOTSTRAP_ROOM) {
-        if (!request->has_room && !newer)
+        if (!request->has_room && b->release < TW_RELEASE_1_0)
             return TW_FAIL(error, TW_ERR_MALFORMED, 0,
                            "the request has no bootstrap_room, which follow_bootstrap_room needs");
         if (!request->has_room)
             return take_turn(b, &b->turn, rank, error);
         *rank = request->room % b->count;
-    } else if (request->health_check && newer) {
+    } else if (request->health_check && b->release >= TW_RELEASE_0_5_22) {
         return take_turn(b, &b->health_turn, rank, error);
     } else if (b->settings.method == TW_ROUND_ROBIN) {
         return take_turn(b, &b->turn, rank, error);

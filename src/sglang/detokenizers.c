@@ -51,7 +51,7 @@ bool tw_route_detokenizers(tw_routed_frame *f)
         return false;
     tw_role role = f->envelope.meaning->role;
     if (role == TW_ROLE_FREEZE_GC ||
-        (role == TW_ROLE_CONFIGURE_LOGGING && f->routing->protocol.release >= TW_RELEASE_1_0))
+        (role == TW_ROLE_CONFIGURE_LOGGING && f->routing->protocol.release >= TW_RELEASE_0_5_23))
         return send_to_all(f);
     send_to_one(f);
     return true;

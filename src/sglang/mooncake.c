@@ -103,7 +103,7 @@ static bool read_item(const walk *k, const place *source, item *it)
         if (!next(&c, &key) || !next(&c, &value))
             return false;
         it->option_count += is_option(&key, &value);
-        if (is_text(&key, "url") && (!is_video || k->release >= TW_RELEASE_1_0))
+        if (is_text(&key, "url") && (!is_video || k->release >= TW_RELEASE_0_5_23))
             it->url = value;
         else if (is_text(&key, "content_hash"))
             it->content_hash = value;
@@ -147,7 +147,7 @@ static bool visit(walk *k, const place *value, bool is_nested)
     item it;
     if (!read_item(k, value, &it))
         return false;
-    if (is_nil(&it.url) && k->release >= TW_RELEASE_1_0)
+    if (is_nil(&it.url) && k->release >= TW_RELEASE_0_5_19)
         return true;
     k->counts[k->modality]++;
     return !k->out || write_item(k, &it);
@@ -211,7 +211,7 @@ tw_message *tw_mooncake_items(tw_message *request, size_t counts[TW_MODALITIES],
         return NULL;
     frame.data = encoded;
     const tw_schema *schema = request->schema;
-    walk k = {.release = tw_schema_find(schema, TW_SIGN_OF_1_0) ? TW_RELEASE_1_0 : TW_RELEASE_0_5};
+    walk k = {.release = tw_release_of(schema->records, schema->record_count)};
     k.counts = counts;
     tw_arena arena = {0};
     tw_index index;

@@ -45,7 +45,7 @@ static const role_entry roles[] = {
     {"ActiveRanksOutput", TW_ROLE_RANK_STATUS, {TW_LABEL_STATUS}},
     {"ScaleElasticEPReqInput", TW_ROLE_SCALE_REQUEST, {TW_LABEL_NEW_SIZE}},
     {"ElasticScaleUpdateReq", TW_ROLE_SCALE_UPDATE, {TW_LABEL_SLOT_OFFSET, TW_LABEL_SLOT_COUNT}},
-    {TW_SIGN_OF_1_0, TW_ROLE_DRAIN_CLEAR, {0}},
+    {"ElasticDrainClearReq", TW_ROLE_DRAIN_CLEAR, {0}},
     {"TokenizerWorkerRegistrationReq", TW_ROLE_REGISTRATION, {TW_LABEL_WORKER}},
     {"PauseGenerationReqInput", TW_ROLE_PAUSE, {TW_LABEL_MODE}},
     {"ContinueGenerationReqInput", TW_ROLE_CONTINUE, {0}},
@@ -130,7 +130,7 @@ bool tw_protocol_init(tw_protocol *protocol, const tw_type *const *messages, siz
         if (!add_message(protocol, messages[i], error))
             return false;
     }
-    protocol->release = protocol->by_role[TW_ROLE_DRAIN_CLEAR] ? TW_RELEASE_1_0 : TW_RELEASE_0_5;
+    protocol->release = tw_release_of(messages, count);
     return check_composable(protocol->by_role[TW_ROLE_ABORT], error) &&
            check_composable(protocol->by_role[TW_ROLE_PAUSE_NOTICE], error);
 }

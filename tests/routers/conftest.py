@@ -1,4 +1,5 @@
 import importlib
+import importlib.metadata
 import tempfile
 from types import SimpleNamespace
 
@@ -7,6 +8,8 @@ import pytest
 import tokenwire.sglang
 
 from .wiring import Wiring
+
+RELEASE = tuple(map(int, importlib.metadata.version("sglang").split(".")[:3]))
 
 
 @pytest.fixture(scope="package")
@@ -31,7 +34,8 @@ def sglang():
         yield SimpleNamespace(
             **modules,
             transport=modules["io"]._tokenwire,
-            newer=hasattr(modules["io"], "ElasticDrainClearReq"),
+            release=RELEASE,
+            newer=RELEASE >= (1, 0),
         )
     tokenwire.sglang.install()
 

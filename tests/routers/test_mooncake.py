@@ -44,7 +44,7 @@ def library():
 
 @pytest.fixture(scope="module")
 def receiver(sglang):
-    name = "encoder.receiver" if sglang.newer else "encode_receiver"
+    name = "encoder.receiver" if sglang.release >= (0, 5, 19) else "encode_receiver"
     return importlib.import_module(f"sglang.srt.disaggregation.{name}")
 
 

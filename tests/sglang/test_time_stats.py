@@ -1,8 +1,10 @@
 """The C path for time statistics must equal the classes' own methods."""
 
 import contextlib
+import copy
 import dataclasses
 import functools
+from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -34,6 +36,9 @@ def filled(cls):
         for field in dataclasses.fields(cls)
         if field.init and type(getattr(blank, field.name)) in kinds
     }
+    for name in vars(blank):
+        if name.startswith("storage_") and name.endswith("_s"):
+            fields[name] = st.none() | st.floats(0, 9)
     return st.builds(cls, disagg_mode=st.sampled_from(type(blank.disagg_mode)), **fields)
 
 
@@ -44,7 +49,7 @@ ANY_STATS = st.one_of([filled(cls) for cls in CLASSES])
 def test_the_codec_covers_times_that_are_floats_and_equals_the_methods(stats, skew):
     codec, slow = FAST[type(stats)].to_state, _objects.adapter_for(type(stats))
     state = slow.to_state(stats)
-    covered = all(type(time) is float for key, time in state.items() if key.endswith("time"))
+    covered = not any(type(value) is int for value in state.values())
     assert codec.dumps(stats) == (msgspec.msgpack.encode(state) if covered else None)
 
     if "diff_realtime_monotonic" in state:
@@ -89,6 +94,19 @@ def test_an_active_trace_goes_through_the_classes_own_method():
     codec = FAST[type(stats)].to_state
     assert codec.dumps(stats) is None
     assert codec(stats)["trace_ctx"] == Trace().__getstate__()
+
+
+def test_a_wait_that_is_still_being_timed_is_not_reported(native):
+    stats = req_time_stats.SchedulerReqTimeStats(enable_metrics=True)
+    if hasattr(stats, "_storage_prefetch_wait_start"):
+        stats._storage_prefetch_wait_start = 5.0
+    elif hasattr(stats, "_storage_prefetch_wait"):
+        stats._storage_prefetch_wait = SimpleNamespace(running=True)
+    else:
+        pytest.skip("this release times no such wait")
+    stats.storage_prefetch_wait_s = 1.5
+    for sent in (stats, [stats, copy.copy(stats)]):
+        assert_same(by_sglang(request(time_stats=sent)).time_stats, by_pickle(sent))
 
 
 def timed_rows():

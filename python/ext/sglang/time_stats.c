@@ -6,9 +6,9 @@
  * does not cover, such as an active trace, goes to those methods. */
 #include "codec/state_codec.h"
 
-/* So that a state's head is one byte. */
 enum {
-    MOST_CELLS = 15,
+    MOST_CELLS = 15, /* so that a state's head is one byte */
+    IS_REAL = -1,
 };
 
 /* What a key of the state holds. The numbers are those of Role in _time_stats.py. */
@@ -16,6 +16,7 @@ typedef enum role {
     CONSTANT, /* always the same */
     MODE,     /* one of a few objects */
     TRACE,    /* the one kind of trace context that is off */
+    DURATION, /* a float or None */
     TIME,     /* a float of the sender's monotonic clock, or 0 */
     CLOCK,    /* that clock's offset from the real time */
 } role;
@@ -33,7 +34,7 @@ typedef struct time_stats_codec {
     state_codec base;
     PyObject *parts; /* the Layout tuple, which keeps the rest alive */
     PyTypeObject *cls, *trace_class;
-    PyObject *gates, *keys, *attributes, *clock_globals, *clock_name, *slow_to_state;
+    PyObject *gates, *timers, *keys, *attributes, *clock_globals, *clock_name, *slow_to_state;
     extent size; /* of a full state */
     size_t count;
     cell cells[MOST_CELLS];
@@ -78,6 +79,17 @@ static int has_state(const time_stats_codec *self, PyObject *object)
     return open;
 }
 
+static int has_no_timer(const time_stats_codec *self, PyObject *object)
+{
+    int none = 1;
+    for (Py_ssize_t i = 0; none > 0 && i < PyTuple_GET_SIZE(self->timers); i++) {
+        PyObject *timer = PyObject_GetAttr(object, PyTuple_GET_ITEM(self->timers, i));
+        none = timer ? timer == Py_None : -1;
+        Py_XDECREF(timer);
+    }
+    return none;
+}
+
 static PyObject *keys_of(const state_codec *base, PyObject *object)
 {
     const time_stats_codec *self = (const time_stats_codec *)base;
@@ -88,7 +100,7 @@ static PyObject *keys_of(const state_codec *base, PyObject *object)
 static bool write_attribute(const time_stats_codec *self, const cell *c, PyObject *value,
                             tw_writer *out)
 {
-    if (c->role == TIME && PyFloat_CheckExact(value)) {
+    if (c->role >= DURATION && PyFloat_CheckExact(value)) {
         tw_write_float(out, PyFloat_AS_DOUBLE(value));
         return true;
     }
@@ -134,7 +146,7 @@ static int write_state(const state_codec *base, walk *w, tw_writer *out, state_s
     size_t start = tw_writer_size(out), count = open ? self->count : 0;
     out->pos = tw_pack_byte(out->pos, head_of(shape, count));
 
-    int result = 1;
+    int result = open ? has_no_timer(self, object) : 1;
     for (size_t i = 0; result > 0 && i < count; i++) {
         if (shape == STATE_MAP)
             tw_write_raw(out, self->cells[i].wire_key);
@@ -150,9 +162,9 @@ static int write_state(const state_codec *base, walk *w, tw_writer *out, state_s
 /* Receiving: the whole state is matched before anything is built. */
 
 typedef struct matched_state {
-    union {
+    struct {
+        Py_ssize_t choice; /* or IS_REAL */
         double real;
-        Py_ssize_t choice;
     } cells[MOST_CELLS];
     bool has_clock;
     double their_clock, our_clock;
@@ -197,8 +209,9 @@ static bool match_cells(const time_stats_codec *self, tw_reader *in, state_shape
         const cell *c = &self->cells[i];
         if (shape == STATE_MAP && !match_bytes(in, c->wire_key))
             return false;
-        if (!(c->role >= TIME ? match_float(in, &state->cells[i].real)
-                              : match_choice(in, c, &state->cells[i].choice)))
+        state->cells[i].choice = IS_REAL;
+        if (!(c->role >= DURATION && match_float(in, &state->cells[i].real)) &&
+            !match_choice(in, c, &state->cells[i].choice))
             return false;
         if (c->role == CLOCK) {
             state->has_clock = true;
@@ -223,7 +236,7 @@ static PyObject *build_cell(const time_stats_codec *self, const matched_state *s
     const cell *c = &self->cells[index];
     if (c->role == TRACE)
         return instance_with(self->trace_class, PyDict_Copy(PyTuple_GET_ITEM(c->values, 0)));
-    if (c->role < TIME)
+    if (state->cells[index].choice != IS_REAL)
         return Py_NewRef(PyTuple_GET_ITEM(c->values, state->cells[index].choice));
     double real = state->cells[index].real;
     bool moves = c->role == TIME && state->has_clock && real != 0;
@@ -235,7 +248,7 @@ static PyObject *build_object(const time_stats_codec *self, const matched_state 
     PyObject *attributes = PyDict_Copy(self->attributes);
     for (size_t i = 0; attributes && i < self->count; i++) {
         const cell *c = &self->cells[i];
-        if (c->role <= MODE && state->cells[i].choice == 0)
+        if (c->role != TRACE && state->cells[i].choice == 0)
             continue; /* it is in the copy */
         PyObject *value = build_cell(self, state, i);
         if (!value || PyDict_SetItem(attributes, c->key, value) < 0)
@@ -291,11 +304,12 @@ static bool parse_layout(time_stats_codec *self)
 {
     PyObject *cells;
     unsigned long long values;
-    if (!PyArg_ParseTuple(self->parts, "O!O!O!O!O!KIO!O!UO", &PyType_Type, &self->cls,
-                          &PyTuple_Type, &self->gates, &PyTuple_Type, &self->keys, &PyTuple_Type,
-                          &cells, &PyDict_Type, &self->attributes, &values, &self->size.height,
-                          &PyType_Type, &self->trace_class, &PyDict_Type, &self->clock_globals,
-                          &self->clock_name, &self->slow_to_state))
+    if (!PyArg_ParseTuple(self->parts, "O!O!O!O!O!O!KIO!O!UO", &PyType_Type, &self->cls,
+                          &PyTuple_Type, &self->gates, &PyTuple_Type, &self->timers, &PyTuple_Type,
+                          &self->keys, &PyTuple_Type, &cells, &PyDict_Type, &self->attributes,
+                          &values, &self->size.height, &PyType_Type, &self->trace_class,
+                          &PyDict_Type, &self->clock_globals, &self->clock_name,
+                          &self->slow_to_state))
         return false;
     self->size.values = values;
     self->count = (size_t)PyTuple_GET_SIZE(cells);

@@ -18,6 +18,7 @@ _SPLIT = (
     "SocketMapping",
     "_handle_output_by_index",
     "_extract_field_by_index",
+    "_extract_field_by_indices",
     "_extract_output_ids_by_indices",
     "_extract_pooled_hidden_states_by_index",
     "row_output_ids",
@@ -29,7 +30,7 @@ class Rules(NamedTuple):
     module: str
     cls: str
     helpers: tuple[str, ...]  # in the module, in one release or another
-    digests: tuple[str, ...]  # of 0.5.18 and 1.0.1
+    digests: tuple[str, ...]
     unrelated: tuple[str, ...] = ()  # how the methods start that have no part in routing
 
 
@@ -37,23 +38,54 @@ DATA_PARALLEL = Rules(
     CONTROLLER,
     "DataParallelController",
     ("DPBudget", "is_health_check_generate_req"),
-    ("71ec2444555687ed", "367ea98f66c2270a"),
+    (
+        "71ec2444555687ed",  # 0.5.18, 0.5.19
+        "83723b68ac7cd232",  # 0.5.20, 0.5.21
+        "fc3f3dfbc240c38a",  # 0.5.22
+        "30ef0ac0ca744974",  # 0.5.23
+        "367ea98f66c2270a",  # 1.0.1
+    ),
     ("launch_", "_broadcast_", "_receive_ports", "_reply_ports", "__init__"),
 )
 TOKENIZERS = Rules(
     WORKERS,
     "MultiTokenizerRouter",
     (*_SPLIT, "PendingAbortTable", "PushedToRanks", "tokenized_requests"),
-    ("e4b28584c8e36dfe", "91c6c2b58be99a9e"),
+    (
+        "e4b28584c8e36dfe",  # 0.5.18
+        "785d4c28f01308c1",  # 0.5.19, 0.5.20
+        "7bf708de011d4bd8",  # 0.5.21
+        "5a777843feb13546",  # 0.5.22
+        "4f4fe0233b890fbb",  # 0.5.23
+        "4ba90bc7c6d3e393",  # 1.0.1
+    ),
 )
 DETOKENIZERS = Rules(
-    WORKERS, "MultiDetokenizerRouter", _GROUPED_SPLIT, ("7b3ac25d6343bd44", "e437d34f2068b95e")
+    WORKERS,
+    "MultiDetokenizerRouter",
+    _GROUPED_SPLIT,
+    (
+        "7b3ac25d6343bd44",  # 0.5.18
+        "b3d81bb27e9751e2",  # 0.5.19
+        "d58d04489d9c9842",  # 0.5.20
+        "745d08917899c2c1",  # 0.5.21
+        "3fcb8ddf0dce5c9a",  # 0.5.22
+        "1beefeb597cf52a6",  # 0.5.23
+        "16bf34cf6ae45986",  # 1.0.1
+    ),
 )
 DETOKENIZER_SPLIT = Rules(
     WORKERS,
     "MultiHttpWorkerDetokenizerMixin",
     (*_GROUPED_SPLIT, "_send_output_to_tokenizer_workers"),
-    ("3bf0ac2dca894a91", "dd933be84e337c55"),
+    (
+        "3bf0ac2dca894a91",  # 0.5.18
+        "e7b69643f1d33349",  # 0.5.19, 0.5.20
+        "e84203401cd6276c",  # 0.5.21
+        "081dfdbd841f271c",  # 0.5.22
+        "1f9be5b810f3914c",  # 0.5.23
+        "991f9b4c3acd4628",  # 1.0.1
+    ),
 )
 
 # A router knows a message by its name, where SGLang would take a subclass for its base.

@@ -24,7 +24,7 @@ _GATES = ("enable_metrics", "has_timing_data")
 
 
 class Role(enum.IntEnum):
-    CONSTANT, MODE, TRACE, TIME, CLOCK = range(5)
+    CONSTANT, MODE, TRACE, DURATION, TIME, CLOCK = range(6)
 
 
 class Cell(NamedTuple):
@@ -42,6 +42,7 @@ class Layout(NamedTuple):
 
     cls: type
     gates: tuple[str, ...]  # if there are any, the state is empty unless one is true
+    timers: tuple[str, ...]  # the state depends on these, unless they are None
     keys: tuple[str, ...]
     cells: tuple[Cell, ...]
     attributes: dict[str, Any]  # with the first of each cell's values
@@ -57,6 +58,8 @@ def _read_cell(probe: Any, key: str, value: Any) -> Cell:
     choices: list[tuple[Any, Any]] = []
     if key == _CLOCK_KEY or key.endswith("time"):
         role = Role.CLOCK if key == _CLOCK_KEY else Role.TIME
+    elif key.endswith("_s"):
+        role, choices = Role.DURATION, [(None, None)]
     elif key == "disagg_mode":
         role, choices = Role.MODE, [(mode, mode.value) for mode in type(probe.disagg_mode)]
     else:
@@ -78,6 +81,7 @@ def _read_layout(cls: type, slow: Adapter) -> Layout:
     return Layout(
         cls,
         gates,
+        tuple(name for name, value in vars(probe).items() if name[0] == "_" and value is None),
         tuple(state),
         cells,
         {cell.key: cell.values[0] if cell.role <= Role.MODE else None for cell in cells},
@@ -98,7 +102,7 @@ def _probes(layout: Layout) -> Iterator[Any]:
         value = getattr(blank, field.name)
         if isinstance(value, bool):
             changes.append({field.name: not value})
-        elif isinstance(value, int | float | None):
+        elif isinstance(value, int | float | None) and field.name not in layout.timers:
             changes.append({field.name: 1000.25 + number})
     for gate in ({}, *({gate: True} for gate in layout.gates)):
         for change in changes:

@@ -41,7 +41,7 @@ TEST(one_struct_serves_every_built_in_release)
         tw_message_free(message);
         tw_schema_free(release);
     }
-    assert_int_equal(count, 3);
+    assert_int_equal(count, 8);
 }
 
 TEST(setting_a_field_that_the_release_lacks_is_an_error)
@@ -76,10 +76,36 @@ TEST(a_mooncake_item_is_built_and_is_not_read_as_another_type)
     tw_schema_free(release);
 }
 
+TEST(lists_of_ids_and_strings_are_built_from_c_arrays)
+{
+    const char *const stops[] = {"END", "\n"};
+    for (size_t count = 0; count <= 2; count += 2) {
+        const tw_sampling_params params = {
+            .stop_token_ids = tw_int_list(count ? prompt : NULL, count),
+            .stop = tw_str_list(count ? stops : NULL, count),
+        };
+        assert_int_equal(tw_kind_of(params.stop), TW_VALUE_ABSENT);
+        const tw_tokenized_generate_req_input request = request_with(&params);
+        tw_error error = {0};
+        tw_schema *release = tw_schema_load("1.0.1", &error);
+        tw_message *message = tw_tokenized_generate_req_input_build(release, &request, &error);
+        const tw_value built = tw_get(tw_root(message), "sampling_params");
+        assert_int_equal(tw_kind_of(tw_get(built, "stop_token_ids")), TW_VALUE_SET);
+        assert_json(tw_get(built, "stop"), count ? "['END','\\n']" : "[]");
+
+        int64_t ids[2];
+        assert_int_equal(tw_read_ints(tw_get(built, "stop_token_ids"), ids, 2), count);
+        assert_memory_equal(ids, prompt, count * sizeof *ids);
+        tw_message_free(message);
+        tw_schema_free(release);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_struct_serves_every_built_in_release),
+        cmocka_unit_test(lists_of_ids_and_strings_are_built_from_c_arrays),
         cmocka_unit_test(setting_a_field_that_the_release_lacks_is_an_error),
         cmocka_unit_test(a_mooncake_item_is_built_and_is_not_read_as_another_type),
     };
