@@ -69,7 +69,7 @@ class _PickleBuilder(Protocol):
     """What the nodes of a pickle that are no plain values come to. See src/pickle/node.h."""
 
     def name(self, name: str, /) -> object: ...
-    def buffer(self, kind: int, dtype: str, storage: bytearray, /, *view: Any) -> object:
+    def buffer(self, kind: int, dtype: str, storage: Any, /, *view: Any) -> object:
         """`view` is the device, the offset, the shape, the strides and `requires_grad`."""
 
     def instance(self, cls: Any, state: Any, /) -> object: ...

@@ -4,6 +4,7 @@
 
 #include "module.h"
 #include "schema/type.h"
+#include "wire/buffer.h"
 
 /* Where a record keeps a field, beside what the inner loops need of the field's type. */
 typedef struct field_slot {
@@ -42,6 +43,14 @@ void binding_set_record(binding *self, const tw_type *record);
 static inline binding *binding_of(const tw_type *type)
 {
     return type->user;
+}
+
+/* A copy for an array to keep. A tensor makes its own, from a list of addresses and sizes. */
+static inline PyObject *bytes_for_adapter(tw_buffer_kind kind, tw_span data)
+{
+    if (kind != TW_BUFFER_TENSOR)
+        return bytearray_of_span(data);
+    return Py_BuildValue("[(Kn)]", (unsigned long long)(uintptr_t)data.data, (Py_ssize_t)data.size);
 }
 
 TW_INLINE PyObject **slot_at(PyObject *record, const field_slot *slot)

@@ -23,11 +23,11 @@ static PyObject *build_array(const codec_core *core, const tw_buffer *buffer)
     return array;
 }
 
-/* Writable memory with the buffer's bytes, which nothing else will reuse. */
+/* A slot that is the receiver's own, or the bytes as the buffer's adapter takes them. */
 static PyObject *own_data(const decoder *d, const tw_buffer *buffer)
 {
     if (!buffer->pooled)
-        return bytearray_of_span(buffer->data);
+        return bytes_for_adapter(buffer->kind, buffer->data);
     if (!(d->flags & TW_FLAG_POOLED))
         return PyErr_Format(d->walk.error_type,
                             "the frame has pooled buffers, and its header says otherwise");

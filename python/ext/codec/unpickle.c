@@ -62,7 +62,7 @@ static PyObject *build_buffer(const builder *b, const tw_strided *s)
     const tw_span device = s->device.size ? s->device : tw_span_of("");
     PyObject *args =
         Py_BuildValue("is#Ns#kNNN", (int)s->kind, s->dtype.data, (Py_ssize_t)s->dtype.size,
-                      bytearray_of_span(s->storage), device.data, (Py_ssize_t)device.size,
+                      bytes_for_adapter(s->kind, s->storage), device.data, (Py_ssize_t)device.size,
                       s->offset, tuple_of_numbers(s->shape, s->ndim),
                       tuple_of_numbers(s->strides, s->ndim), PyBool_FromLong(s->requires_grad));
     PyObject *buffer = args ? PyObject_CallMethod(b->python, "buffer", "O", args) : NULL;

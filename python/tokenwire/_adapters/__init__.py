@@ -1,17 +1,25 @@
-"""How the objects of each library travel. numpy's and PyTorch's are imported only when met."""
+"""How the objects of each library travel. A library is imported only when it is met."""
 
 import importlib
 from typing import Any
 
 from tokenwire._names import qualified_name
 
-_MODULES = {"numpy": "_numpy", "ml_dtypes": "_numpy", "torch": "_torch"}
+_MODULES = {
+    "numpy": "_numpy",
+    "ml_dtypes": "_numpy",
+    "torch": "_torch",
+    "pandas": "_pandas",
+    "pytz": "_time_zones",
+    "dateutil": "_time_zones",
+}
+_PICKLE_MODULES = {"numpy": "_numpy_pickle", "ml_dtypes": "_numpy_pickle", "torch": "_torch_pickle"}
 
 
-def library(name: str, suffix: str = "") -> Any:
+def library(name: str, *, for_pickles: bool = False) -> Any:
     """The module here for the library that `name` belongs to, or None."""
-    module = _MODULES.get(name.partition(".")[0])
-    return module and importlib.import_module(f"{__name__}.{module}{suffix}")
+    module = (_PICKLE_MODULES if for_pickles else _MODULES).get(name.partition(".")[0])
+    return module and importlib.import_module(f"{__name__}.{module}")
 
 
 def library_of(cls: type) -> Any:

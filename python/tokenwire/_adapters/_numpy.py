@@ -169,11 +169,15 @@ def from_bytes(shape: Any, dtype: np.dtype[Any], data: Any, order: Any = "C") ->
 
 
 def split(data: Any) -> list[Any]:
+    data = np.frombuffer(data, np.uint8)
     return [data[start : start + LARGEST_PIECE] for start in range(0, len(data), LARGEST_PIECE)]
 
 
-def join(pieces: Any) -> bytearray:
-    return bytearray().join([_take(piece, np.dtype(np.uint8)) for piece in only(pieces, list)])
+def take_pieces(pieces: Any) -> list[Any]:
+    taken = [_take(piece, np.dtype(np.uint8)) for piece in only(pieces, list)]
+    if not all(piece.flags.c_contiguous for piece in taken):
+        raise DecodeError("a part of an array cannot be a view with gaps")
+    return taken
 
 
 def _take(part: Any, dtype: Any) -> Any:
@@ -200,7 +204,7 @@ def from_state(limits: Limits, shape: Any, dtype: Any, contents: Any) -> Any:
     if not as_dtype(dtype).itemsize:
         return np.ndarray(limits.shape(shape, 0), dtype)
     if not dtype.hasobject:
-        return from_bytes(_checks.shape(shape), dtype, join(contents))
+        return from_bytes(_checks.shape(shape), dtype, bytearray().join(take_pieces(contents)))
     if type(contents) is not dict:
         return object_array(limits, shape, dtype, contents)
     shape = limits.shape(shape, _check_padding(dtype).itemsize)

@@ -1,4 +1,4 @@
-"""The classes of the standard library, msgspec and Pillow that every codec allows."""
+"""The classes of the standard library and of a few others that every codec allows."""
 
 import datetime
 import decimal
@@ -39,6 +39,14 @@ _BY_OWN_METHODS: dict[str, tuple[type, ...]] = {
     "uuid.UUID": (),
     "PIL.PngImagePlugin.iTXt": (str,),
     "PIL.TiffImagePlugin.IFDRational": (),
+    "dateutil.tz.tz.tzlocal": (),
+    "dateutil.tz.tz.tzoffset": (str, NoneType, datetime.timedelta),
+    "dateutil.tz.tz.tzutc": (),
+    "pydantic_core._pydantic_core.TzInfo": (int, float),
+    "tokenizers.Encoding": (),
+    "transformers.feature_extraction_utils.BatchFeature": (),
+    "transformers.image_processing_base.BatchFeature": (),
+    "transformers.tokenization_utils_base.BatchEncoding": (),
 }
 _LONGEST_PARSED = 4096  # a frame can refer to one string many times, and each is parsed anew
 _IMAGE = re.compile(r"PIL\.(Image\.Image|\w+ImagePlugin\.\w+ImageFile)")
@@ -77,6 +85,8 @@ def adapter_for(cls: type) -> Adapter:
     adapter = _objects.adapter_for(cls)
     if _IMAGE.fullmatch(qualified_name(cls)):
         return adapter.checked(_check_image)
+    if cls.__module__.startswith("transformers."):
+        return adapter.checked(lambda state: only(only(state, dict)["data"], dict))
     if cls is decimal.Decimal:
         adapter = adapter._replace(to_state=_decimal_state)
     return adapter if _objects.is_plain(cls) else adapter.checked(partial(_check_parts, cls))

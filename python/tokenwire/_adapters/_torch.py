@@ -4,46 +4,42 @@ Bytes move by the buffer protocol, so nothing is built against PyTorch.
 """
 
 import copyreg
+import ctypes
+import math
+import sys
 from functools import partial
 from typing import Any
 
 import torch
 
-from tokenwire._adapters import _checks, _numpy
+from tokenwire._adapters import _checks, _numpy, _torch_layouts
 from tokenwire._adapters._checks import Limits, only
 from tokenwire._adapters._objects import Adapter
+from tokenwire._adapters._torch_layouts import bare, is_dense
 from tokenwire._core import Binding
 from tokenwire._errors import DecodeError, EncodeError
-from tokenwire._names import qualified_name
+from tokenwire._names import import_class, qualified_name
 
 _TENSOR = 2  # tw_buffer_kind
 # From this size on, an expanded view is expanded again by the receiver. SGLang sends megabytes of
 # placeholder zeros as such views.
 _WORTH_EXPANDING = 64 * 1024
-
-
-def find_dtype(name: str) -> torch.dtype | None:
-    found = vars(torch).get(only(name, str))  # getattr would import submodules on demand
-    return found if isinstance(found, torch.dtype) else None
+_JAGGED = "torch.nested._internal.nested_tensor.NestedTensor"
+_CPU = torch.device("cpu")
+_DTYPES = {name: dtype for name, dtype in vars(torch).items() if isinstance(dtype, torch.dtype)}
+_DTYPE_NAMES = {dtype: str(dtype).removeprefix("torch.") for dtype in _DTYPES.values()}
+_QUANTIZED = {dtype for dtype, name in _DTYPE_NAMES.items() if name.startswith("q")}
 
 
 def dtype_named(name: str) -> torch.dtype:
-    dtype = find_dtype(name)
+    dtype = _DTYPES.get(only(name, str))
     if dtype is None:
         raise DecodeError(f"PyTorch has no dtype {name!r}")
     return dtype
 
 
-def _dtype_name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
-
-
-def _is_dense(tensor: torch.Tensor) -> bool:
-    return tensor.layout == torch.strided and not (tensor.is_quantized or tensor.is_nested)
-
-
 def _to_buffer(limits: Limits, tensor: Any) -> tuple[tuple[int, ...], str, str, Any] | None:
-    if tensor.requires_grad or tensor.is_meta or tensor.__dict__ or not _is_dense(tensor):
+    if tensor.requires_grad or tensor.is_meta or tensor.__dict__ or not is_dense(tensor):
         return None
     size = tensor.nbytes
     if size >= _WORTH_EXPANDING and 0 in tensor.stride() and not tensor.is_contiguous():
@@ -52,42 +48,62 @@ def _to_buffer(limits: Limits, tensor: Any) -> tuple[tuple[int, ...], str, str, 
     if size > _numpy.LARGEST_PIECE:
         return None
     device = "" if tensor.is_cpu else str(tensor.device)
-    return tensor.shape, _dtype_name(tensor.dtype), device, _bytes_of(tensor)
+    return tensor.shape, _DTYPE_NAMES[tensor.dtype], device, _bytes_of(tensor)
 
 
-def _bytes_of(tensor: Any) -> Any:
-    elements = tensor.resolve_conj().resolve_neg().cpu().contiguous()
-    # A contiguous tensor can still have any stride along a dimension of length 1.
-    return elements.as_strided((elements.numel(),), (1,)).view(torch.uint8).numpy()
+class _Memory(ctypes.c_ubyte * (sys.maxsize // 2)):  # type: ignore[misc]
+    """All that follows an address. One class serves every size, and making a class is slow."""
+
+    owner: object
+
+
+def _bytes_of(tensor: Any) -> memoryview:
+    """Not by way of `numpy()`, after which the sender's tensor could never be resized."""
+    if not (tensor.is_cpu and tensor.is_contiguous()) or tensor.is_conj() or tensor.is_neg():
+        tensor = tensor.resolve_conj().resolve_neg().cpu().contiguous()
+    size = tensor.nbytes
+    if not size:
+        return memoryview(b"")
+    end = tensor.storage_offset() * tensor.itemsize + size
+    if not (address := tensor.data_ptr()) or end > tensor.untyped_storage().nbytes():
+        raise EncodeError("the tensor's storage has been freed or shrunk")
+    memory = _Memory.from_address(address)
+    memory.owner = tensor
+    return memoryview(memory)[:size]
 
 
 def from_bytes(shape: Any, dtype: torch.dtype, device: str, data: Any) -> torch.Tensor:
-    """A tensor over `data`, which it keeps, or its copy on `device`."""
-    if _dtype_name(dtype).startswith("q"):
+    """`data` is a slot of a pool, which the tensor keeps, or a list of runs that it copies.
+
+    A run is an address and a size. Only memory that PyTorch has allocated can be resized.
+    """
+    if dtype in _QUANTIZED:
         raise DecodeError("a quantized tensor cannot be made of bytes alone")
-    if len(data):
-        flat = torch.frombuffer(data, dtype=dtype)
+    if type(data) is not list:
+        tensor = torch.frombuffer(data, dtype=dtype).reshape(shape)
     else:
-        flat = torch.empty(0, dtype=dtype, device="cpu")
-    tensor = flat.reshape(shape)
+        total = data[0][1] if len(data) == 1 else sum(size for _, size in data)
+        if math.prod(shape) * dtype.itemsize != total:
+            raise DecodeError(f"{total} bytes do not fit the shape {tuple(shape)} of {dtype}")
+        tensor = torch.empty(shape, dtype=dtype, device=_CPU)
+        to = tensor.data_ptr()
+        if total and not to:
+            raise DecodeError("a tensor cannot be received under a mode that gives it no memory")
+        for address, size in data if total else ():
+            to = size + ctypes.memmove(to, address, size)
     return tensor if device in ("", "cpu") else tensor.to(device)
 
 
 def _to_state(limits: Limits, tensor: Any) -> dict[str, Any]:
     """For a tensor that is more than its elements, or has too many for one run of bytes."""
-    attributes = _attributes(type(tensor), vars(tensor))
+    cls, attributes = type(tensor), vars(tensor)
+    if qualified_name(cls) == _JAGGED:
+        attributes = {name: value for name, value in attributes.items() if name[0] != "_"}
     with torch._C.DisableTorchFunctionSubclass():
-        state = {"requires_grad": tensor.requires_grad, "attributes": attributes}
+        state = {"requires_grad": tensor.requires_grad, "attributes": _attributes(cls, attributes)}
         tensor = tensor.detach()
-    if tensor.layout == torch.sparse_coo and not tensor.is_meta:
-        sparse = tensor.coalesce()
-        indices, data = sparse.indices().contiguous(), sparse.values().contiguous()
-        _sparse(limits, indices, data, sparse.shape)
-        return state | {"shape": sparse.shape, "indices": indices, "data": data}
-    if not _is_dense(tensor):
-        raise EncodeError(
-            "quantized, nested and compressed sparse tensors are not supported; send their parts"
-        )
+    if not is_dense(tensor):
+        return state | _torch_layouts.to_parts(limits, tensor)
     state["shape"] = torch.Size(_checks.shape(tensor.shape))
     if tensor.is_meta:
         return state | {"dtype": tensor.dtype}
@@ -107,41 +123,39 @@ def _attributes(cls: type, attributes: Any) -> Any:
     return attributes
 
 
-def bare(tensor: Any) -> Any:
-    """A tensor from the sender, which has no attributes that could hide its methods."""
-    if vars(only(tensor, torch.Tensor)) or not _is_dense(tensor):
-        raise DecodeError("a tensor's data must be a dense tensor with no attributes")
-    return tensor
-
-
 def _from_state(limits: Limits, cls: Any, state: Any) -> torch.Tensor:
-    shape = _checks.shape(only(state, dict)["shape"])
-    if "pieces" in state:
-        data = _numpy.join(state["pieces"])
-        tensor = from_bytes(shape, only(state["dtype"], torch.dtype), state["device"], data)
-    elif "data" not in state:
-        tensor = torch.empty(shape, dtype=state["dtype"], device="meta")
-    elif "indices" in state:
-        tensor = _sparse(limits, bare(state["indices"]), bare(state["data"]), shape)
+    is_jagged = qualified_name(cls) == _JAGGED
+    if is_jagged != (only(only(state, dict).get("layout", ""), str) == "jagged"):
+        raise DecodeError("a jagged tensor is of its own class, and no other is")
+    if "layout" in state or "indices" in state:
+        tensor = _torch_layouts.from_parts(limits, state)
     else:
-        data = bare(state["data"])
-        held = data.untyped_storage().nbytes() * (not data.is_meta)
-        tensor = data.expand(limits.shape(shape, data.element_size(), held))
+        tensor = _dense(limits, _checks.shape(state["shape"]), state)
     return dress(cls, tensor, state["requires_grad"], state["attributes"])
+
+
+def _dense(limits: Limits, shape: tuple[int, ...], state: dict[str, Any]) -> Any:
+    if "pieces" in state:
+        pieces = _numpy.take_pieces(state["pieces"])
+        runs = [(piece.ctypes.data, piece.nbytes) for piece in pieces]
+        return from_bytes(shape, only(state["dtype"], torch.dtype), state["device"], runs)
+    if "data" not in state:
+        return torch.empty(shape, dtype=state["dtype"], device="meta")
+    data = bare(state["data"])
+    held = data.untyped_storage().nbytes() * (not data.is_meta)
+    return data.expand(limits.shape(shape, data.element_size(), held))
 
 
 def dress(cls: Any, data: torch.Tensor, requires_grad: Any, attributes: Any) -> torch.Tensor:
     """`data` as an object of `cls`, none of whose own methods run."""
-    tensor: torch.Tensor = torch.Tensor._make_subclass(cls, data, only(requires_grad, bool))
+    if qualified_name(cls) == _JAGGED:
+        tensor = data.detach().requires_grad_(only(requires_grad, bool))
+        if not vars(tensor).keys().isdisjoint(only(attributes, dict)):
+            raise DecodeError("refused an attribute that would replace a part of a jagged tensor")
+    else:
+        tensor = torch.Tensor._make_subclass(cls, data, only(requires_grad, bool))
     vars(tensor).update(_attributes(cls, attributes))
     return tensor
-
-
-def _sparse(limits: Limits, indices: Any, data: Any, shape: Any) -> torch.Tensor:
-    if not (indices.is_contiguous() and data.is_contiguous()):  # each element would be visited
-        raise DecodeError("a sparse tensor cannot be made of expanded views")
-    shape = limits.shape(shape, data.element_size())
-    return torch.sparse_coo_tensor(indices, data, shape, device=data.device, check_invariants=True)
 
 
 def size(lengths: Any) -> torch.Size:
@@ -150,7 +164,7 @@ def size(lengths: Any) -> torch.Size:
 
 _TENSORS = (torch.Tensor, torch.nn.Parameter)
 _ADAPTERS: dict[type, Adapter] = {
-    torch.dtype: Adapter(_dtype_name, dtype_named),
+    torch.dtype: Adapter(_DTYPE_NAMES.__getitem__, dtype_named),
     torch.device: Adapter(str, torch.device),
     torch.Size: Adapter(list, size),
 }
@@ -158,6 +172,8 @@ _ADAPTERS: dict[type, Adapter] = {
 
 def find_class(name: str) -> type | None:
     """The class called `name`, if it is one that `bind` knows."""
+    if name == _JAGGED:
+        return import_class(name)
     return next((cls for cls in (*_TENSORS, *_ADAPTERS) if qualified_name(cls) == name), None)
 
 

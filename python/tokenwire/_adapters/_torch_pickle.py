@@ -6,11 +6,13 @@ import torch
 
 from tokenwire._adapters import _checks, _torch
 from tokenwire._adapters._checks import Limits, only
+from tokenwire._adapters._torch_layouts import bare
 from tokenwire._errors import DecodeError
 
 
-def from_storage(limits: Limits, dtype: str, data: bytearray, device: str, *view: Any) -> Any:
-    return _view(limits, _torch.from_bytes(-1, _torch.dtype_named(dtype), device, data), *view)
+def from_storage(limits: Limits, name: str, runs: Any, device: str, *view: Any) -> Any:
+    dtype, ((_, size),) = _torch.dtype_named(name), runs
+    return _view(limits, _torch.from_bytes([size // dtype.itemsize], dtype, device, runs), *view)
 
 
 def _view(limits: Limits, storage: Any, offset: Any, shape: Any, strides: Any, grad: Any) -> Any:
@@ -21,7 +23,7 @@ def _view(limits: Limits, storage: Any, offset: Any, shape: Any, strides: Any, g
 
 def _tensor(limits: Limits, args: tuple[Any, ...], _: Any = None) -> Any:
     """After the hooks may come a dtype, and flags that change what the elements mean."""
-    storage, flags = _torch.bare(args[0]), {}
+    storage, flags = bare(args[0]), {}
     for extra in args[6:]:
         if type(extra) is torch.dtype and not str(extra).startswith("torch.q"):
             storage = storage.view(extra)
@@ -43,7 +45,7 @@ def _of_class(limits: Limits, args: tuple[Any, ...], _: Any) -> torch.Tensor:
 
 def _parameter(_: Limits, args: tuple[Any, ...], __: Any) -> torch.Tensor:
     data, requires_grad, _hooks, *attributes = args
-    return _torch.dress(torch.nn.Parameter, _torch.bare(data), requires_grad, *attributes or [{}])
+    return _torch.dress(torch.nn.Parameter, bare(data), requires_grad, *attributes or [{}])
 
 
 def _meta(_: Limits, args: tuple[Any, ...], __: Any) -> torch.Tensor:

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from tokenwire import _adapters, _settings
-from tokenwire._adapters import _objects, _standard
+from tokenwire._adapters import _exceptions, _objects, _standard
 from tokenwire._adapters._checks import Limits, only
 from tokenwire._adapters._objects import Adapter, existing_member
 from tokenwire._codec import _records
@@ -25,7 +25,7 @@ from tokenwire._names import import_class, imported_class, printable, qualified_
 BUILTIN_TYPES = {
     qualified_name(cls): cls for cls in (bool, int, float, str, bytes, list, tuple, set, dict)
 }
-
+_NAMELESS = {"numpy.dtype", "datetime.tzinfo"}
 
 _locks: "weakref.WeakSet[threading.RLock]" = weakref.WeakSet()  # those of the registries
 _forking = threading.local()
@@ -45,10 +45,19 @@ def _after_fork() -> None:
 os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
 
 
+def _find_usual(name: str) -> type | None:
+    """A class that every codec allows."""
+    library = _adapters.library(name)
+    return _standard.find_class(name) or (library and library.find_class(name))
+
+
 def _find_unlisted(name: str) -> type | None:
     """A class that needs no listing, since nothing is imported or run to rebuild its objects."""
     cls = imported_class(name)
-    return cls if cls and (issubclass(cls, enum.Enum) or _adapters.library_of(cls)) else None
+    if cls is None:
+        return None
+    is_inert = issubclass(cls, enum.Enum) or _exceptions.is_usual(cls) or _adapters.library_of(cls)
+    return cls if is_inert else None
 
 
 def subclasses_of(base: type[object]) -> Iterator[type]:
@@ -147,8 +156,9 @@ class Registry:
                 return self._bind_record(cls) if is_struct else self._bind_object(cls)
             if record := self.compiler.record(cls):
                 return record
-            # The classes of some dtypes are found under no name.
-            if _find_unlisted(name) is cls or "numpy.dtype" in map(qualified_name, cls.__mro__):
+            # The classes of some dtypes and time zones are found under no name.
+            is_nameless = not _NAMELESS.isdisjoint(map(qualified_name, cls.__mro__))
+            if _find_unlisted(name) is cls or (is_nameless and _adapters.library_of(cls)):
                 return self._bind_object(cls)
             if cls.__module__ == "builtins":
                 raise EncodeError(f"a {cls.__name__} object cannot be sent as data")
@@ -168,7 +178,7 @@ class Registry:
                 raise DecodeError(_not_allowed(printable(name)))
             # Compiling a record allows the classes in its annotations, so a frame's word is too
             # little for one that is merely on a list.
-            if fingerprint and _records.is_record(cls) and self._is_chosen(cls):
+            if fingerprint and _records.is_record(cls) and self.is_chosen(cls):
                 return self._bind_record(cls)
             return self.bind_class(cls)
 
@@ -179,14 +189,15 @@ class Registry:
         image, say, opens files.
         """
         name = qualified_name(cls)
-        if name in BUILTIN_TYPES or self._is_chosen(cls):
+        if name in BUILTIN_TYPES or self.is_chosen(cls):
             return True
         if issubclass(cls, enum.Enum | msgspec.Struct):
             return bool(self._find_listed(name))
-        is_usual = (_adapters.library(name) or _standard).find_class(name)
-        return bool(is_usual) and not name.startswith("PIL.")
+        if issubclass(cls, BaseException):
+            return cls.__module__ == "builtins"
+        return bool(_find_usual(name)) and not name.startswith(("PIL.", "dateutil."))
 
-    def _is_chosen(self, cls: type) -> bool:
+    def is_chosen(self, cls: type) -> bool:
         """Whether the program has allowed or declared `cls`."""
         name = qualified_name(cls)
         return name in self._allowed or name in self._to_import or bool(self.compiler.record(cls))
@@ -201,9 +212,7 @@ class Registry:
 
     def _find_listed(self, name: str) -> type | None:
         found: type | None = (
-            self._allowed.get(name)
-            or self._catalog.find_class(name)
-            or (_adapters.library(name) or _standard).find_class(name)
+            self._allowed.get(name) or self._catalog.find_class(name) or _find_usual(name)
         )
         if found is None and not self._has_declared_all:
             self._import_allowed()
@@ -259,6 +268,8 @@ class Registry:
         if issubclass(cls, enum.Enum):
             is_trusted = self._find_listed(name) is cls  # with its _missing_
             return _objects.enum_adapter(cls, cls if is_trusted else partial(existing_member, cls))
+        if issubclass(cls, BaseException):
+            return _exceptions.adapter_for(cls, self.is_chosen(cls))
         if _standard.find_class(name) is cls:
             return _standard.adapter_for(cls)
         return self._catalog.adapter_for(cls)

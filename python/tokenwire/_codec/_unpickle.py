@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from tokenwire import _adapters
-from tokenwire._adapters import _objects, _standard
+from tokenwire._adapters import _exceptions, _objects, _standard
 from tokenwire._adapters._checks import only
 from tokenwire._codec._registry import BUILTIN_TYPES, Registry, how_to_allow, only_its_objects
 from tokenwire._core import CodecCore
@@ -48,7 +48,7 @@ def _target(value: Any) -> Any:
 def _stand_in(name: str) -> Any:
     if name == _ARRAY:  # protocol 2 has no other way
         return lambda _, args, __: array.array(args[0], *(only(a, list, str) for a in args[1:]))
-    library = _adapters.library(name, "_pickle")
+    library = _adapters.library(name, for_pickles=True)
     return library and library.CALLS.get(name)
 
 
@@ -72,10 +72,10 @@ class _Builder:
             f"and if it is a class, {how_to_allow(printable(name))}"
         )
 
-    def buffer(self, kind: int, dtype: str, data: bytearray, *layout: Any) -> object:
+    def buffer(self, kind: int, dtype: str, data: Any, *layout: Any) -> object:
         if _BUFFERS[kind] == _ARRAY:
             return array.array(dtype, data)
-        library = _adapters.library(_BUFFERS[kind], "_pickle")
+        library = _adapters.library(_BUFFERS[kind], for_pickles=True)
         return library.from_storage(self._registry.limits, dtype, data, *layout)
 
     def instance(self, cls: Any, state: object) -> object:
@@ -97,6 +97,8 @@ class _Builder:
         if stand_in := _stand_in(name):
             return stand_in(self._registry.limits, tuple(map(_target, args)), state)
         cls = _rebuildable(callee, args, kwargs)
+        if issubclass(cls, BaseException) and not self._registry.is_chosen(cls):
+            return _exceptions.from_pickle(cls, args, state)
         if issubclass(cls, enum.Enum):
             return self._registry.rebuild(cls, args[0])
         return cls(*args) if issubclass(cls, msgspec.Struct) else _objects.call(cls, *parts)
@@ -105,7 +107,7 @@ class _Builder:
         args, kwargs, state, *_ = parts
         cls = _rebuildable(callee, args, kwargs)
         # The state would change a member for the whole process, or skip a Struct's checks.
-        if issubclass(cls, enum.Enum | msgspec.Struct):
+        if issubclass(cls, enum.Enum | msgspec.Struct) or _exceptions.is_usual(cls):
             raise DecodeError(f"refused a pickle that sets the state of a {qualified_name(cls)}")
         if _objects.is_plain(cls):  # by the class's own adapter, which may check the state
             return self._registry.rebuild(cls, state)

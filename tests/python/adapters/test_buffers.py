@@ -40,6 +40,7 @@ TORCH_DTYPES = sorted(
 )
 
 
+@pytest.mark.filterwarnings("ignore:.*support is experimental")
 @pytest.mark.parametrize("dtype", TORCH_DTYPES, ids=str)
 def test_a_tensor_of_any_dtype_keeps_its_bits(dtype):
     raw = (torch.arange(96) % 2).to(torch.uint8).reshape(2, 48)
@@ -75,10 +76,19 @@ def test_a_tensor_of_any_layout_arrives_equal(layout, route):
     assert_same(route(tensor), tensor)
 
 
-def test_a_sparse_tensor_stays_sparse():
-    got = through(torch.eye(3).to_sparse())
-    assert got.is_sparse
-    assert torch.equal(got.to_dense(), torch.eye(3))
+@pytest.mark.parametrize("route", [through, through_pickle])
+@pytest.mark.parametrize("layout", ["transposed", "0-d", "empty"])
+def test_a_tensor_can_be_resized_on_both_sides(route, layout):
+    sent = tensor_layouts()[layout].contiguous()
+    assert route(sent).resize_(1000).shape == sent.resize_(1000).shape == (1000,)
+
+
+@pytest.mark.parametrize("size", [0, 8])
+def test_a_tensor_whose_storage_has_gone_is_refused(size):
+    tensor = torch.ones(100)[50:]
+    tensor.untyped_storage().resize_(size)
+    with pytest.raises(EncodeError, match="storage has been freed or shrunk"):
+        codec.encode(tensor)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
