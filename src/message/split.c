@@ -277,10 +277,11 @@ static TW_NOINLINE bool copy_value(tw_split *s, tw_span value, const tw_wire_cur
     return tw_copy_to_excerpt(&c, w);
 }
 
-/* `rows` is the table's cursor if the value is a row. One byte shares nothing. */
+/* `rows` is the table's cursor if the value is a row. One byte shares nothing, but a row of no
+ * cells needs its class, which a part with shared values has no table for. */
 TW_INLINE bool write_value(tw_split *s, tw_span value, const tw_wire_cursor *rows, tw_writer *w)
 {
-    if (s->index.shared_count > 0 && value.size > 1)
+    if (s->index.shared_count > 0 && (value.size > 1 || rows))
         return copy_value(s, value, rows, w);
     tw_write_raw(w, value);
     return true;

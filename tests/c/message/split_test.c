@@ -121,6 +121,8 @@ TEST(a_shared_row_of_a_table_can_stand_anywhere)
 {
     assert_part(*state, "[2 'x 'y  table:4 'C [1 'k shared:2 1 [1 7 [1 8  [2 nil ref:1 1", "1",
                 "[1 'y  any:1 [1 object:2 'C {1 'k 8  [1 shared:2 1 object:2 'C {1 'k 7");
+    assert_part(*state, "[2 'x 'y  table:4 'C [0 shared:2 1 [0 [0  nil", "1",
+                "[1 'y  any:1 [1 object:2 'C {0  nil");
 }
 
 TEST(a_column_that_refers_to_another_is_split_too)
