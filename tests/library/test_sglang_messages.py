@@ -14,6 +14,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from sglang.srt.managers import io_struct
 
+from tests.release import STOCK_PICKLES_MEDIA
 from tests.sglang.conftest import use  # noqa: F401
 from tests.sglang.messages import MESSAGE_CLASSES, batch, by_pickle, request, strategy
 from tests.sglang.test_multimodal import inputs, mm_utils
@@ -93,7 +94,8 @@ MODES = pytest.mark.parametrize("mode", ["pickle", "off", "native"])
 
 @MODES
 def test_multimodal_inputs_and_time_stats_read_alike_however_they_came(use, mode):  # noqa: F811
-    grid = (1, 2)  # stock msgpack pickles it, and the second time refers to the first
+    # Stock msgpack pickles a tuple, and the second time refers to the first.
+    grid = (1, 2) if STOCK_PICKLES_MEDIA else [1, 2]
     features = torch.ones(2, 3).half(), np.arange(4)
     message = request(mm_inputs=inputs(*features, grid=grid))
     expected = schema.decode(pickle.dumps(message, 5)).json()

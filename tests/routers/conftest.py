@@ -1,15 +1,13 @@
 import importlib
-import importlib.metadata
 import tempfile
 from types import SimpleNamespace
 
 import pytest
 
 import tokenwire.sglang
+from tests.release import RELEASE
 
 from .wiring import Wiring
-
-RELEASE = tuple(map(int, importlib.metadata.version("sglang").split(".")[:3]))
 
 
 @pytest.fixture(scope="package")
@@ -34,7 +32,6 @@ def sglang():
         yield SimpleNamespace(
             **modules,
             transport=modules["io"]._tokenwire,
-            release=RELEASE,
             newer=RELEASE >= (1, 0),
         )
     tokenwire.sglang.install()

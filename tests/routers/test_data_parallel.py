@@ -9,6 +9,7 @@ import pytest
 import torch
 import zmq
 
+from tests.release import RELEASE
 from tokenwire import DecodeError, _core, _stats
 
 from . import stock
@@ -82,6 +83,12 @@ def stock_decisions(controller, recorder, message):
     return summary(recorder.take()) | ({"back": refused} if refused else {})
 
 
+def checks_ranks_that_are_down(controller):
+    """A deliberate difference: such a health check would wait for ever."""
+    any_down = not all(controller.status[rank] for rank in controller._active_workers)
+    return any_down and (0, 5, 22) <= RELEASE < (1, 0)
+
+
 def summary(sent):
     return {name: [(type(m).__name__, m.rid) for m in some] for name, some in sent.items()}
 
@@ -119,6 +126,8 @@ def test_random_traffic_goes_where_sglang_sends_it(sglang, wiring, monkeypatch, 
                 publish_load(sglang, rng, writer)
             time.sleep(LOADS_INTERVAL_S)  # so that both read it at their next request
         message = random_message(sglang, rng, method, slots)
+        if "HEALTH_CHECK" in repr(message) and checks_ranks_that_are_down(controller):
+            continue
         ours = summary(driver.messages(sender, message))
         assert ours == stock_decisions(controller, recorder, message), (step, message)
     for writer in writers:

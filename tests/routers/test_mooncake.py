@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.command.support import BINARY
+from tests.release import RELEASE
 
 from .traffic import SEEDS, plain
 
@@ -44,7 +45,7 @@ def library():
 
 @pytest.fixture(scope="module")
 def receiver(sglang):
-    name = "encoder.receiver" if sglang.release >= (0, 5, 19) else "encode_receiver"
+    name = "encoder.receiver" if RELEASE >= (0, 5, 19) else "encode_receiver"
     return importlib.import_module(f"sglang.srt.disaggregation.{name}")
 
 

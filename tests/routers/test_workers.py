@@ -11,6 +11,7 @@ import pytest
 import torch
 import zmq
 
+from tests.release import RELEASE
 from tokenwire.sglang import _routers
 
 from . import stock
@@ -28,7 +29,7 @@ def comparable(sglang, sent):
     def kept(row):
         if not isinstance(row, dict):
             return row
-        lost = LOST_BY_0_5 if row["type"] == "BatchEmbeddingOutput" and not sglang.newer else ()
+        lost = LOST_BY_0_5 if row["type"] == "BatchEmbeddingOutput" and RELEASE < (0, 5, 23) else ()
         return {k: v for k, v in row.items() if k not in ("http_worker_ipcs", *lost)}
 
     return {name: [kept(r) for m in some for r in rows_of(m)] for name, some in sent.items()}
@@ -231,7 +232,7 @@ def test_a_column_that_breaks_its_annotation_keeps_its_type(sglang, split):
 
 
 def test_rows_go_one_by_one_if_sglang_is_told_not_to_group_them(sglang, split, monkeypatch):
-    if not sglang.newer:
+    if RELEASE < (0, 5, 23):
         pytest.skip("this release has no such setting")
     monkeypatch.setenv("SGLANG_BATCH_TOKENIZER_OUTPUTS", "0")
     message = batch(sglang, sglang.io.BatchEmbeddingOutput, split.routes[:1] * 3, random.Random(0))

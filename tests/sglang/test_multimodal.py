@@ -14,6 +14,7 @@ import torch
 import zmq
 from sglang.srt.managers import io_struct, mm_utils
 
+from tests.release import RELEASE, STOCK_PICKLES_MEDIA
 from tests.sglang.messages import by_pickle, by_sglang, request
 from tests.values import assert_same
 from tokenwire import DecodeError, EncodeError
@@ -53,7 +54,7 @@ def inputs(*features, **data):
     )
 
 
-@pytest.fixture(params=["native", "off"])
+@pytest.fixture(params=["native", "off"] if STOCK_PICKLES_MEDIA else ["native"])
 def deliver(request, use):
     """Send a request from a native or a stock peer to a native one."""
 
@@ -92,6 +93,7 @@ def test_an_image_arrives_as_an_image(deliver):
     assert deliver(request(mm_inputs=inputs(image))).mm_inputs.mm_items[0].feature == image
 
 
+@pytest.mark.skipif((0, 5, 19) <= RELEASE < (1, 0), reason="this release has no such subclass")
 def test_a_subclass_of_the_processor_output_stays_one(native):
     try:
         from sglang.srt.multimodal.evs.evs_module import VideoEVSDataItem
