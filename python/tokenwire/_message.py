@@ -1,5 +1,6 @@
 """The base class of messages, and the wrapper for fields that are still pickled."""
 
+import typing
 from collections.abc import Callable
 from typing import Any
 
@@ -31,7 +32,7 @@ class Message(msgspec.Struct, tag=True, kw_only=True, array_like=True):
         """Make a message a pydantic v2 type, and so a FastAPI body or response."""
         from tokenwire._codec import _pydantic
 
-        return _pydantic.struct_schema(cls, handler)
+        return _pydantic.schema_of(source if typing.get_origin(source) is cls else cls, handler)
 
 
 class PickleWrapper(msgspec.Struct, tag=True, array_like=True):

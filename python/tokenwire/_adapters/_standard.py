@@ -42,7 +42,11 @@ _BY_OWN_METHODS: dict[str, tuple[type, ...]] = {
     "dateutil.tz.tz.tzlocal": (),
     "dateutil.tz.tz.tzoffset": (str, NoneType, datetime.timedelta),
     "dateutil.tz.tz.tzutc": (),
+    "pydantic.types.SecretBytes": (),
+    "pydantic.types.SecretStr": (),
+    "pydantic_core._pydantic_core.MultiHostUrl": (str,),
     "pydantic_core._pydantic_core.TzInfo": (int, float),
+    "pydantic_core._pydantic_core.Url": (str,),
     "tokenizers.Encoding": (),
     "transformers.feature_extraction_utils.BatchFeature": (),
     "transformers.image_processing_base.BatchFeature": (),
@@ -50,6 +54,7 @@ _BY_OWN_METHODS: dict[str, tuple[type, ...]] = {
 }
 _LONGEST_PARSED = 4096  # a frame can refer to one string many times, and each is parsed anew
 _IMAGE = re.compile(r"PIL\.(Image\.Image|\w+ImagePlugin\.\w+ImageFile)")
+_URL = re.compile(r"pydantic\.networks\.(?!MultiHost)[A-Z]\w*(Url|Dsn)")
 
 _ADAPTERS: dict[type, Adapter] = {
     fractions.Fraction: Adapter(
@@ -70,7 +75,7 @@ _ADAPTED = {qualified_name(cls): cls for cls in _ADAPTERS}
 
 def find_class(name: str) -> type | None:
     """The class called `name`, if it is one that `adapter_for` knows."""
-    if name in _BY_OWN_METHODS or _IMAGE.fullmatch(name):
+    if name in _BY_OWN_METHODS or _IMAGE.fullmatch(name) or _URL.fullmatch(name):
         return import_class(name)
     return _ADAPTED.get(name)
 

@@ -4,7 +4,7 @@ import os
 import types
 import typing
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from tokenwire import _core
 from tokenwire._adapters._objects import Adapter
@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from typing_extensions import Buffer
 
 T = TypeVar("T")
+
+# A codec has these straight from its core: a Python call is a fifth of a small message's trip.
+_DIRECT = ("encode", "decode")
 
 os.register_at_fork(after_in_child=_core.after_fork)
 
@@ -32,6 +35,8 @@ def _choices(annotations: Any) -> list[Any]:
 
 class Codec:
     """Encodes and decodes the given types. One codec can serve several threads.
+
+    It can be pickled, and so passed to a worker, if its classes and registered functions can.
 
     Args:
         types: What a frame may hold: a list of Structs, dataclasses or other annotations, or
@@ -54,6 +59,8 @@ class Codec:
         max_depth: int | None = None,
     ) -> None:
         choices = _choices(types)
+        self._settings = choices, strict, max_frame, max_depth
+        self._registered: list[tuple[Any, ...]] = []
         messages = [c for c in choices if _records.is_record(c) and c is not PickleWrapper]
         self._callbacks = Callbacks(
             Catalog(messages), strict=strict, max_frame=max_frame, max_depth=max_depth
@@ -62,15 +69,36 @@ class Codec:
         self._callbacks.set_roots(choices if strict else [*choices, Any], choices)
         self._core = self._callbacks.core
         for cls in allow:
-            self.register(cls)
+            Codec.register(self, cls)
+        for name in _DIRECT:
+            if getattr(type(self), name) is getattr(Codec, name):
+                setattr(self, name, getattr(self._core, name))
 
-    def encode(self, obj: object) -> bytes:
+    def __getstate__(self) -> dict[str, Any]:
+        rebuilt = ("_callbacks", "_core", *_DIRECT)
+        return {name: value for name, value in vars(self).items() if name not in rebuilt}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        choices, strict, max_frame, max_depth = self._settings
+        Codec.__init__(self, choices, strict=strict, max_frame=max_frame, max_depth=max_depth)
+        for arguments in state["_registered"]:
+            Codec.register(self, *arguments)
+
+    def encode(self, obj: object, /) -> bytes:
         """Return a self-contained native frame, or raise `EncodeError`."""
         return self._core.encode(obj)
 
-    def decode(self, data: "Buffer") -> Any:
-        """Return the value of a native or stock msgpack frame, or raise `DecodeError`."""
-        return self._core.decode(data)
+    @overload
+    def decode(self, data: "Buffer", /, *, type: type[T]) -> T: ...
+    @overload
+    def decode(self, data: "Buffer", /, *, type: Any = None) -> Any: ...
+    def decode(self, data: "Buffer", /, *, type: Any = None) -> Any:
+        """Return the value of a native frame or of one of msgspec's, or raise `DecodeError`.
+
+        With `type`, which may be any annotation, the value must also fit that.
+        """
+        return self._core.decode(data, type=type)
 
     def register(
         self,
@@ -94,4 +122,5 @@ class Codec:
             raise TypeError(f"{cls.__qualname__} already travels by its annotated fields")
         else:
             self._callbacks.registry.allow(cls, Adapter(to_state, from_state))
+        self._registered.append((cls, to_state, from_state))
         return cls

@@ -10,6 +10,7 @@ from collections import abc
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from tokenwire._adapters import _models
 from tokenwire._codec import _constraints, _hints, _records
 from tokenwire._core import Binding, CodecCore
 from tokenwire._names import qualified_name
@@ -101,7 +102,7 @@ class Compiler:
         cls: Any = binding.cls
         if issubclass(cls, enum.Enum):
             return self._define(lambda: self._enum(cls, binding))
-        if not (_is_named_tuple(cls) and _is_made_of_its_items(cls)):
+        if not (is_named_tuple(cls) and _is_made_of_its_items(cls)):
             return None
         hints = dict.fromkeys(cls._fields, Any)
         return self._define(lambda: self._fields(binding, cls, cls, hints, cls._field_defaults))
@@ -164,6 +165,8 @@ class Compiler:
             return self._node(Any, "any")
         if not isinstance(cls, type):
             raise _NotAType(f"{annotation!r} is not a type")
+        if meant := _models.STANDS_FOR.get(qualified_name(cls)):
+            return self._add(meant)
         if cls in _LEAVES:
             return self._node(annotation, _LEAVES[cls])
         if cls is tuple or cls in _COLLECTIONS or cls in _MAPPINGS:
@@ -239,12 +242,12 @@ class Compiler:
             return self._enum(cls, self._bind(cls))
         if _records.is_record(cls):
             return self._record(cls)
-        if _is_typed_dict(cls):
+        if is_typed_dict(cls):
             return self._add(dict[str, Any])
         if getattr(cls, "_is_protocol", False):
             return self._add(Any)
-        if _is_named_tuple(cls):
-            self._bind(cls)  # to annotate with a named tuple is to allow it
+        if is_named_tuple(cls) or _models.is_model(cls) or issubclass(cls, BaseException):
+            self._bind(cls)  # to annotate with one of these is to allow it
         return self._node(cls, "class", name=cls.__name__, user=cls)
 
     def _enum(self, cls: type[enum.Enum], binding: Binding) -> int:
@@ -273,12 +276,16 @@ class Compiler:
             filled = _hints.specialize(declared, cls, args)
             hints = {name: hint for name, hint in filled.items() if hint != declared[name]}
             return self._fields(key, annotation, cls, hints, ()) if hints else wire
-        if not (_is_named_tuple(cls) or _is_typed_dict(cls)):
+        if _models.is_pydantic(cls):
+            return self._fields(key, annotation, cls, _models.pydantic_hints(cls), ())
+        if not (is_named_tuple(cls) or is_typed_dict(cls) or _models.is_model(cls)):
             return wire
         self._in_reach.setdefault(cls.__name__, cls)
         hints = _hints.specialize(_hints.resolve(cls, self._in_reach), cls, args)
-        if _is_typed_dict(cls):
-            optional = [name for name, hint in hints.items() if _is_optional_key(cls, name, hint)]
+        if _models.is_model(cls):
+            return self._fields(key, annotation, cls, _models.attrs_hints(cls, hints), ())
+        if is_typed_dict(cls):
+            optional = [name for name, hint in hints.items() if is_optional_key(cls, name, hint)]
             return self._fields(key, annotation, cls, hints, optional)
         hints = {name: hints[name] for name in cls._fields if name in hints}
         return self._fields(key, annotation, cls, hints, ()) if hints else wire
@@ -299,7 +306,7 @@ class Compiler:
             "contents",
             tuple(map(self._add, hints.values())),
             cls.__name__,
-            dict if _is_typed_dict(cls) else cls,
+            dict if is_typed_dict(cls) else cls,
             tuple((name, name in optional) for name in hints),
         )
         return index
@@ -355,7 +362,7 @@ def enum_key(value: object) -> int | str | bytes:
     return repr(value).encode(errors="backslashreplace")
 
 
-def _is_named_tuple(cls: type) -> bool:
+def is_named_tuple(cls: type) -> bool:
     return issubclass(cls, tuple) and hasattr(cls, "_fields")
 
 
@@ -364,11 +371,11 @@ def _is_made_of_its_items(cls: Any) -> bool:
     return getattr(maker, "__module__", None) == "collections" and cls.__reduce__ is object.__reduce__
 
 
-def _is_typed_dict(cls: type) -> bool:
+def is_typed_dict(cls: type) -> bool:
     return issubclass(cls, dict) and hasattr(cls, "__total__")
 
 
-def _is_optional_key(cls: Any, name: str, hint: Any) -> bool:
+def is_optional_key(cls: Any, name: str, hint: Any) -> bool:
     """The class itself cannot tell, if its annotations were strings."""
     while (origin := typing.get_origin(hint)) is typing.Annotated or (
         getattr(origin, "_name", None) in _QUALIFIERS

@@ -1,64 +1,118 @@
 """Structs as pydantic v2 types. Imported only once pydantic asks for one.
 
 The JSON is that of the C library: an object by field name, with bytes as base64 and token arrays as
-lists of numbers.
+lists of numbers. What pydantic accepts, a strict codec does: pydantic ignores `msgspec.Meta`, so
+every class that may hold one gets its schema here.
 """
 
 import array
 import base64
 import binascii
 import contextvars
+import dataclasses
 import functools
+import inspect
 import operator
+import re
 import types
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any
 
 import msgspec
+import pydantic
 from pydantic import GetCoreSchemaHandler, GetPydanticSchema, WithJsonSchema
+from pydantic.fields import FieldInfo
 from pydantic_core import CoreSchema, core_schema
 
-from tokenwire._codec import _records
+from tokenwire._codec import _constraints, _hints, _records
+from tokenwire._codec._compile import is_named_tuple, is_optional_key, is_typed_dict
 
-# The classes whose schemas are being made, so that a recursive one can refer to itself.
-_open: contextvars.ContextVar[tuple[type, ...]] = contextvars.ContextVar("open", default=())
+# The classes whose schemas are being made, by reference, so that one can refer to itself.
+_open: contextvars.ContextVar[Mapping[str, type]] = contextvars.ContextVar("open")
 
 
-def struct_schema(cls: type, handler: GetCoreSchemaHandler) -> CoreSchema:
+def schema_of(annotation: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+    """For a record, a TypedDict or a named tuple, perhaps with type arguments."""
+    cls, args = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
     ref = f"{cls.__module__}.{cls.__qualname__}:{id(cls)}"
-    outer = _open.get()
-    if cls in outer:
-        return core_schema.definition_reference_schema(ref)
+    if args:
+        names = (f"{getattr(arg, '__name__', 'type')}:{abs(hash(repr(arg)))}" for arg in args)
+        ref += f"[{','.join(names)}]"
+    reference, outer = core_schema.definition_reference_schema(ref), _open.get({})
+    if ref in outer:
+        return reference
 
-    layout = _records.layout_of(cls, {known.__name__: known for known in outer})
-    token = _open.set((*outer, cls))
+    known = {known.__name__: known for known in outer.values()}
+    hints = _hints.specialize(_hints.resolve(cls, known), cls, args)
+    token = _open.set({**outer, ref: cls})
     try:
-        fields = {field.wire_name: _field_schema(field, handler) for field in layout.fields}
+        if is_typed_dict(cls):
+            definition = _typed_dict_schema(cls, hints, handler)
+        elif is_named_tuple(cls):
+            definition = _named_tuple_schema(cls, hints, handler)
+        else:
+            definition = _record_schema(cls, _records.layout_of(cls, known), hints, handler)
     finally:
         _open.reset(token)
-    by_name = core_schema.typed_dict_schema(fields, cls_name=cls.__name__)
+    return core_schema.definitions_schema(reference, [definition | {"ref": ref}])
+
+
+def _record_schema(
+    cls: type, layout: _records.Layout, hints: dict[str, Any], handler: GetCoreSchemaHandler
+) -> Any:
+    fields = [field._replace(annotation=hints[field.attribute]) for field in layout.fields]
+    by_name = core_schema.typed_dict_schema(
+        {field.wire_name: _field_schema(field, handler) for field in fields},
+        cls_name=cls.__name__,
+        extra_behavior="forbid" if layout.forbids_unknown else "ignore",
+    )
 
     def validate(value: Any, validate_fields: Callable[[Any], Mapping[str, Any]]) -> Any:
         if isinstance(value, cls):
             return value
         given = validate_fields(value)
-        return cls(**{field.attribute: given[field.wire_name] for field in layout.fields})
+        return cls(**{field.attribute: given[field.wire_name] for field in fields})
 
     def serialize(value: Any, serialize_fields: Callable[[Any], Any]) -> Any:
         if isinstance(value, cls):  # otherwise a union is trying its members
-            value = {field.wire_name: getattr(value, field.attribute) for field in layout.fields}
+            value = {field.wire_name: getattr(value, field.attribute) for field in fields}
         return serialize_fields(value)
 
-    definition = core_schema.no_info_wrap_validator_function(
+    return core_schema.no_info_wrap_validator_function(
         validate,
         by_name,
-        ref=ref,
         serialization=core_schema.wrap_serializer_function_ser_schema(serialize, schema=by_name),
     )
-    return core_schema.definitions_schema(
-        core_schema.definition_reference_schema(ref), [definition]
+
+
+def _typed_dict_schema(cls: type, hints: dict[str, Any], handler: GetCoreSchemaHandler) -> Any:
+    fields = {
+        name: core_schema.typed_dict_field(
+            handler.generate_schema(_for_pydantic(hint)),
+            required=not is_optional_key(cls, name, hint),
+        )
+        for name, hint in hints.items()
+    }
+    return core_schema.typed_dict_schema(fields, cls_name=cls.__name__)
+
+
+def _named_tuple_schema(cls: Any, hints: dict[str, Any], handler: GetCoreSchemaHandler) -> Any:
+    items = [handler.generate_schema(_for_pydantic(hints.get(name, Any))) for name in cls._fields]
+    parameters = [
+        core_schema.arguments_parameter(
+            name,
+            core_schema.with_default_schema(item, default=cls._field_defaults[name])
+            if name in cls._field_defaults
+            else item,
+        )
+        for name, item in zip(cls._fields, items, strict=True)
+    ]
+    as_tuple = core_schema.wrap_serializer_function_ser_schema(
+        lambda value, serialize: serialize(value), schema=core_schema.tuple_schema(items)
     )
+    arguments = core_schema.arguments_schema(parameters)
+    return core_schema.call_schema(arguments, cls, serialization=as_tuple)
 
 
 def _field_schema(field: _records.Field, handler: GetCoreSchemaHandler) -> Any:
@@ -82,8 +136,14 @@ def _for_pydantic(annotation: Any) -> Any:
         return _Base64
     if cls is array.array:
         return _Tokens
-    if origin is None and isinstance(cls, type) and issubclass(cls, msgspec.Struct):
-        return _stand_in(cls)
+    if origin is Annotated:
+        return Annotated[(_for_pydantic(args[0]), *_translate(args[1:]))]
+    if getattr(origin, "_name", None) in ("Required", "NotRequired", "ReadOnly", "Final"):
+        return _for_pydantic(args[0])
+    if isinstance(cls, typing.NewType):
+        return _for_pydantic(cls.__supertype__)
+    if isinstance(cls, type) and _is_ours_to_describe(cls):
+        return _stand_in(annotation)
     if origin is typing.Literal or not args:
         return annotation
     members = tuple(map(_for_pydantic, args))
@@ -92,14 +152,42 @@ def _for_pydantic(annotation: Any) -> Any:
     return cls[members]
 
 
-def _stand_in(struct: type) -> type:
+def _translate(metadata: tuple[Any, ...]) -> Iterator[Any]:
+    """In pydantic's words, for its errors and its JSON Schema. Our check is for what it lacks."""
+    for item in metadata:
+        if isinstance(item, msgspec.Meta):
+            names = (*_constraints.SHARED, "title", "description", "examples")
+            given = {name: value for name in names if (value := getattr(item, name)) is not None}
+            if "pattern" in given:  # so that Python's own engine matches it
+                given["pattern"] = re.compile(given["pattern"])
+            yield pydantic.Field(**given, json_schema_extra=item.extra_json_schema)
+        else:
+            yield item
+    if check := _constraints.check_for(metadata):
+        yield pydantic.AfterValidator(check)
+
+
+def _is_ours_to_describe(cls: type) -> bool:
+    """Not a class that is written for pydantic, or that is more than its fields."""
+    if issubclass(cls, msgspec.Struct):
+        return True
+    if any("pydantic" in name for name in dir(cls)):
+        return False
+    if not dataclasses.is_dataclass(cls):
+        return is_typed_dict(cls) or is_named_tuple(cls)
+    fields = dataclasses.fields(cls)
+    is_plain = all(f.init and not isinstance(f.default, FieldInfo) for f in fields)
+    return is_plain and len(fields) == len(inspect.signature(cls).parameters)
+
+
+def _stand_in(annotation: Any) -> type:
     """A class with the hook that a plain Struct lacks. pydantic keeps the definitions that a
     class's hook returns, and not those of an annotation's."""
 
     class StandIn:
         @classmethod
         def __get_pydantic_core_schema__(cls, _: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
-            return struct_schema(struct, handler)
+            return schema_of(annotation, handler)
 
     return StandIn
 

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from tokenwire import _adapters, _settings
-from tokenwire._adapters import _exceptions, _objects, _standard
+from tokenwire._adapters import _exceptions, _models, _objects, _standard
 from tokenwire._adapters._checks import Limits, only
 from tokenwire._adapters._objects import Adapter, existing_member
 from tokenwire._codec import _records
@@ -121,6 +121,7 @@ class Registry:
         self._allowed: dict[str, type] = {}
         self._to_import = _settings.allowed_classes()
         self._has_declared_all = False
+        self._with_functions: set[type] = set()
         self._objects: dict[type, Binding] = {}
         self._rebuilders: dict[type, Callable[[Any], object]] = {}
         _locks.add(self._lock)
@@ -130,6 +131,7 @@ class Registry:
             self._allowed[qualified_name(cls)] = cls
             self._has_declared_all = False
             if adapter is not None:
+                self._with_functions.add(cls)
                 self._objects[cls] = self._object_binding(cls, adapter)
             self._core.forget()
 
@@ -223,9 +225,9 @@ class Registry:
     def _declare_all(self) -> None:
         """An annotation allows a class whether or not its record has been sent or received yet."""
         self._has_declared_all = True
-        listed = [cls for cls in self._allowed.values() if cls not in self._objects]
-        structs = [cls for cls in listed if issubclass(cls, msgspec.Struct)]
-        for cls in self._catalog.undeclared() + structs:
+        listed = [cls for cls in self._allowed.values() if cls not in self._with_functions]
+        annotated = [c for c in listed if issubclass(c, msgspec.Struct) or _models.is_model(c)]
+        for cls in self._catalog.undeclared() + annotated:
             with contextlib.suppress(TypeError):  # whoever sends that class is told
                 self.compiler.compile(cls)
 
@@ -270,6 +272,8 @@ class Registry:
             return _objects.enum_adapter(cls, cls if is_trusted else partial(existing_member, cls))
         if issubclass(cls, BaseException):
             return _exceptions.adapter_for(cls, self.is_chosen(cls))
+        if _models.is_model(cls):
+            return _models.adapter_for(cls)
         if _standard.find_class(name) is cls:
             return _standard.adapter_for(cls)
         return self._catalog.adapter_for(cls)
