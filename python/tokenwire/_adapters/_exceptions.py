@@ -102,7 +102,7 @@ def _build(cls: Any, state: dict[str, Any]) -> BaseException:
         base = base.__base__
     message, errors = only(state["group"], list) if _is_group(cls) else ("", ())
     error: BaseException = base.__new__(cls, *((message, only(errors, tuple)) if errors else ()))
-    BaseException.args.__set__(error, only(state["args"], list))  # type: ignore[attr-defined,misc]
+    BaseException.args.__set__(error, only(state["args"], list))  # type: ignore[attr-defined]
     vars(error).update(only(state["attributes"], dict))
     if held := only(state["members"], dict):
         members = _members(cls)

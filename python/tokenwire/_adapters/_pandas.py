@@ -17,8 +17,16 @@ from tokenwire._core import Binding
 from tokenwire._errors import DecodeError, EncodeError
 
 _MASKED = (pd.arrays.BooleanArray, pd.arrays.IntegerArray, pd.arrays.FloatingArray)
-_INDEXES = (pd.Index, pd.RangeIndex, pd.MultiIndex, pd.CategoricalIndex, pd.IntervalIndex)
-_INDEXES += (pd.DatetimeIndex, pd.TimedeltaIndex, pd.PeriodIndex)
+_INDEXES = (
+    pd.Index,
+    pd.RangeIndex,
+    pd.MultiIndex,
+    pd.CategoricalIndex,
+    pd.IntervalIndex,
+    pd.DatetimeIndex,
+    pd.TimedeltaIndex,
+    pd.PeriodIndex,
+)
 
 # Columns: an ndarray, or a list that starts with the kind of one of pandas' own arrays.
 

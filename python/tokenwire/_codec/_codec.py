@@ -65,7 +65,7 @@ class Codec:
         self._callbacks = Callbacks(
             Catalog(messages), strict=strict, max_frame=max_frame, max_depth=max_depth
         )
-        self._callbacks.registry.compiler.known |= {cls.__name__: cls for cls in messages}
+        self._callbacks.registry.compiler.known = {cls.__name__: cls for cls in messages}
         self._callbacks.set_roots(choices if strict else [*choices, Any], choices)
         self._core = self._callbacks.core
         for cls in allow:

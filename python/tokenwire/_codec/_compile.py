@@ -84,7 +84,7 @@ class Compiler:
     ) -> None:
         self.nodes: list[Node] = []
         self.annotations: list[Any] = []  # the first that each node was made of
-        self.known: dict[str, type] = {}
+        self.known: Any = {}  # a mapping of the classes that a forward reference may name
         self._core = core
         self._wrapper_class = wrapper_class
         self._bind = bind

@@ -130,9 +130,11 @@ async def async_receive_frame(socket: Any, flags: int, start: float) -> bytes:
 
 
 async def _at_most(milliseconds: int, future: "asyncio.Future[None]") -> None:
-    timer = future.get_loop().call_later(
-        milliseconds / 1000, lambda: future.done() or future.set_result(None)
-    )
+    def wake() -> None:
+        if not future.done():
+            future.set_result(None)
+
+    timer = future.get_loop().call_later(milliseconds / 1000, wake)
     try:
         await future
     finally:
