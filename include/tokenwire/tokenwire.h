@@ -13,5 +13,6 @@
 #include <tokenwire/schema.h>
 #include <tokenwire/sglang.h>
 #include <tokenwire/structs.h>
+#include <tokenwire/text.h>
 
 #endif

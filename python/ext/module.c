@@ -44,6 +44,7 @@ static int module_exec(PyObject *module)
               PyModule_AddFunctions(module, libzmq_functions) == 0 &&
               PyModule_AddFunctions(module, socket_functions) == 0 &&
               PyModule_AddFunctions(module, key_functions) == 0 &&
+              PyModule_AddFunctions(module, vocabulary_functions) == 0 &&
               add_type(module, &pool_spec, NULL) && add_type(module, &attachment_spec, NULL) &&
               add_type(module, &lease_spec, &state->lease_type) &&
               add_type(module, &router_spec, NULL) && intern("typecode", &state->str_typecode) &&

@@ -26,6 +26,7 @@ void resume_collector(module_state *state);
 extern PyType_Spec binding_spec, core_spec, time_stats_codec_spec;
 extern PyType_Spec pool_spec, attachment_spec, lease_spec, recorder_spec, router_spec;
 extern PyMethodDef libzmq_functions[], socket_functions[], key_functions[];
+extern PyMethodDef vocabulary_functions[];
 
 bool add_stats(PyObject *module);
 PyObject *read_setting(PyObject *module, PyObject *args);

@@ -1,6 +1,7 @@
 """The C half of tokenwire. Private."""
 
-from collections.abc import Callable
+from array import array
+from collections.abc import Callable, Container
 from typing import Any, Literal, Protocol, TypeAlias, final
 
 from typing_extensions import Buffer
@@ -176,6 +177,30 @@ class _RouterHost(Protocol):
     def log(self, level: int, message: str, /) -> None: ...
 
 @final
+class _Vocabulary:
+    """A capsule. See include/tokenwire/text.h."""
+
+def vocabulary(
+    tokens: tuple[str | bytes | None, ...],
+    special: Container[int],
+    spelling: int,
+    opening: int,
+    cleans_up_spaces: bool,
+    /,
+) -> _Vocabulary: ...
+def decode_tokens(vocabulary: _Vocabulary, ids: Buffer, skips_special: bool, /) -> str:
+    """`ids` is an array of typecode `q`."""
+
+class _Detokenizer(Protocol):
+    """See tw_detokenizing in src/sglang/detokenizer.h."""
+
+    vocabulary: _Vocabulary
+    max_states: int
+    kept_stop_tokens: array[int]
+    ignores_empty_stop: bool
+    def control(self, frame: bytes, /) -> None: ...
+    def decode_beams(self, frame: bytes, rows: bytes, /) -> bytes: ...
+
 class Router:
     """See src/sglang/routing.h. A socket is a handle, or 0."""
 
@@ -196,6 +221,7 @@ class Router:
         loads_path: str | None = ...,
         relayed: Buffer = ...,
         row_by_row: bool = ...,
+        detokenizer: _Detokenizer = ...,
     ) -> Router: ...
     def run(self, milliseconds: int, /) -> None: ...
     def route_output(self, frame: bytes, /) -> None: ...

@@ -68,5 +68,10 @@ def native_routers() -> bool:
     return bool(setting("TOKENWIRE_ROUTERS")) and not record_folder()
 
 
+def native_detokenizer() -> bool:
+    """Not while recording, as for the routers."""
+    return bool(setting("TOKENWIRE_DETOKENIZER")) and not record_folder()
+
+
 def stats_folder() -> str:
     return str(setting("TOKENWIRE_STATS"))

@@ -78,8 +78,7 @@ static bool enter(field *f, const tw_envelope *e, tw_label label)
     return e->at[label] && tw_enter(&c, &f->item);
 }
 
-/* Leaves a TW_INT in the token, if the item is a flag, an integer or an object whose state is. */
-static bool as_integer(tw_item *item)
+bool tw_as_integer(tw_item *item)
 {
     if (item->form == TW_FORM_OBJECT) {
         tw_wire_cursor state = item->inside;
@@ -104,7 +103,7 @@ tw_span tw_envelope_text(const tw_envelope *e, tw_label label)
 bool tw_envelope_int(const tw_envelope *e, tw_label label, int64_t *value)
 {
     field f;
-    if (!enter(&f, e, label) || !as_integer(&f.item))
+    if (!enter(&f, e, label) || !tw_as_integer(&f.item))
         return false;
     *value = f.item.token.i;
     return f.item.token.negative || *value >= 0;
@@ -129,7 +128,7 @@ bool tw_envelope_remainder(const tw_envelope *e, tw_label label, uint32_t diviso
         *value = remainder_of(token->bytes, token->bytes.data[token->bytes.size - 1] >> 7, divisor);
         return true;
     }
-    if (!as_integer(&f.item))
+    if (!tw_as_integer(&f.item))
         return false;
     tw_span bytes = {(const uint8_t *)&token->u, sizeof token->u};
     *value = remainder_of(bytes, token->negative, divisor);
@@ -167,7 +166,7 @@ bool tw_envelope_flags(const tw_envelope *e, tw_label label, bool *flags, size_t
         return false;
     for (size_t i = 0; i < count; i++) {
         tw_item flag;
-        if (!tw_take(&f.item.inside, &flag) || !as_integer(&flag))
+        if (!tw_take(&f.item.inside, &flag) || !tw_as_integer(&flag))
             return false;
         flags[i] = flag.token.u != 0;
     }

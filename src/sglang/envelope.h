@@ -22,6 +22,9 @@ bool tw_envelope_read(tw_envelope *e, tw_index *index, tw_error *error);
 /* Inside SGLang a value may break its annotation, so these take what Python would. A field that
  * the message lacks is nil. */
 
+/* Leaves a TW_INT in the token, if the item is a flag, an integer or an object whose state is. */
+bool tw_as_integer(tw_item *item);
+
 bool tw_envelope_is_nil(const tw_envelope *e, tw_label label);
 
 /* Its data is NULL if the field is not text. */

@@ -86,7 +86,9 @@ static void send_notice(tw_routing *routing, const tw_subject *subject, tw_span 
     if (routing->options.relays_notices && subject->rid.size > 0 &&
         send_to(routing, tw_detokenizer_of(routing, subject->rid, subject->route), notice))
         return;
-    tw_peer *worker = tw_peers_reach(&routing->router.peers, subject->route, &ignored);
+    tw_peer *worker = tw_has_one_tokenizer(routing)
+                          ? NULL
+                          : tw_peers_reach(&routing->router.peers, subject->route, &ignored);
     if (worker)
         (void)send_to(routing, worker, notice);
     else if (!send_to(routing, routing->way_back, notice))
@@ -100,10 +102,16 @@ static void notify(tw_routing *routing, const tw_subject *subject, tw_cause caus
     tw_error error;
     tw_error_clear(&error);
     tw_writer w = tw_writer_on_heap(TW_DEFAULT_LIMITS.max_frame, &error);
-    if (abort && compose(abort, subject, reason, &w)) {
+    /* A detokenizer knows the route that a row leaves out, and may never get the last row. */
+    tw_request_state *state = tw_states_find(&routing->detokenizer.states, subject->rid);
+    tw_subject routed = *subject;
+    if (state && !routed.route.data)
+        routed.route = state->route;
+    if (abort && compose(abort, &routed, reason, &w)) {
         routing->router.peers.counters.failed[cause]++;
-        send_notice(routing, subject, (tw_span){w.start, tw_writer_size(&w)});
+        send_notice(routing, &routed, (tw_span){w.start, tw_writer_size(&w)});
     }
+    tw_states_remove(&routing->detokenizer.states, state);
     free(w.start);
 }
 

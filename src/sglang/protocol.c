@@ -59,16 +59,21 @@ const char *tw_label_name(tw_label label)
     return label_names[label];
 }
 
+size_t tw_field_named(const tw_meaning *meaning, const char *name)
+{
+    for (size_t i = 0; meaning->type && i < meaning->type->count; i++) {
+        if (tw_span_is(meaning->type->members[i].name, name))
+            return i;
+    }
+    return TW_SPLIT_NO_FIELD;
+}
+
 static void label_fields(tw_meaning *meaning)
 {
     for (tw_label label = 0; label < TW_LABEL_COUNT; label++) {
-        meaning->field[label] = TW_SPLIT_NO_FIELD;
-        for (size_t i = 0; meaning->type && i < meaning->type->count; i++) {
-            if (tw_span_is(meaning->type->members[i].name, label_names[label])) {
-                meaning->field[label] = i;
-                meaning->labels[i] = label;
-            }
-        }
+        const size_t field = meaning->field[label] = tw_field_named(meaning, label_names[label]);
+        if (field != TW_SPLIT_NO_FIELD)
+            meaning->labels[field] = label;
     }
 }
 
@@ -152,8 +157,7 @@ tw_split_layout tw_layout_of_rows(const tw_meaning *meaning)
     };
 }
 
-/* Text from a `text` form may hold lone surrogates, which a string may not. */
-static void write_text(tw_writer *w, tw_span text)
+void tw_write_text(tw_writer *w, tw_span text)
 {
     for (size_t i = 0; i + 1 < text.size; i++) {
         if (text.data[i] == 0xed && text.data[i + 1] >= 0xa0) {
@@ -176,7 +180,7 @@ bool tw_compose(const tw_meaning *meaning, const tw_span *texts, tw_label set, t
         if (texts[label].data && label == TW_LABEL_FINISH)
             tw_write_raw(w, texts[label]);
         else if (texts[label].data)
-            write_text(w, texts[label]);
+            tw_write_text(w, texts[label]);
         else if (is_set || !(type->members[i].type->plain & TW_BIT(TW_NIL)))
             tw_write_bool(w, is_set);
         else

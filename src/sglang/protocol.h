@@ -81,6 +81,9 @@ void tw_protocol_reset(tw_protocol *protocol);
 
 const char *tw_label_name(tw_label label);
 
+/* Its index, or TW_SPLIT_NO_FIELD. */
+size_t tw_field_named(const tw_meaning *meaning, const char *name);
+
 /* Whether the message is a batch of outputs, with a row for each request. */
 static inline bool tw_has_rows(const tw_meaning *meaning)
 {
@@ -89,6 +92,9 @@ static inline bool tw_has_rows(const tw_meaning *meaning)
 }
 
 tw_split_layout tw_layout_of_rows(const tw_meaning *meaning);
+
+/* Writes text that was read from a frame. It may hold lone surrogates, which a string may not. */
+void tw_write_text(tw_writer *w, tw_span text);
 
 /* Writes an abort or a pause notice into an empty writer. `texts` has an entry for each label:
  * text, or for TW_LABEL_FINISH an encoded value. Other fields are nil or false, except the one

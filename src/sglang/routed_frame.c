@@ -5,23 +5,21 @@
 
 #include "sglang/notice.h"
 
-bool tw_routed_open(tw_routed_frame *f, tw_routing *routing, tw_span frame)
+void tw_routed_run(tw_routing *routing, tw_span frame, tw_flow_fn *flow)
 {
-    f->routing = routing;
-    f->peers = &routing->router.peers;
-    f->frame = frame;
-    f->arena = (tw_arena){0};
-    f->scattered = 0;
-    f->inlined = f->draft = tw_writer_on_heap(f->peers->host->limits.max_frame, &f->error);
-    tw_error_clear(&f->error);
-    return tw_envelope_open(&f->envelope, &routing->protocol, frame, &f->error);
-}
-
-void tw_routed_close(tw_routed_frame *f)
-{
-    tw_arena_reset(&f->arena);
-    free(f->inlined.start);
-    free(f->draft.start);
+    tw_routed_frame f;
+    f.routing = routing;
+    f.peers = &routing->router.peers;
+    f.frame = frame;
+    f.arena = (tw_arena){0};
+    f.scattered = 0;
+    f.inlined = f.draft = tw_writer_on_heap(f.peers->host->limits.max_frame, &f.error);
+    tw_error_clear(&f.error);
+    if (!tw_envelope_open(&f.envelope, &routing->protocol, frame, &f.error) || !flow(&f))
+        tw_peers_drop(f.peers, NULL, f.frame, f.error.message);
+    tw_arena_reset(&f.arena);
+    free(f.inlined.start);
+    free(f.draft.start);
 }
 
 /* The most bytes that the parts of a frame may come to. That is never less than a sender could have
@@ -125,7 +123,7 @@ bool tw_routed_open_rows(tw_routed_frame *f, tw_split *split)
     return tw_split_open(split, &layout, f->frame, f->peers->host->limits, &f->arena, &f->error);
 }
 
-static void refuse_row(tw_routed_frame *f, const tw_split *split, size_t row, const char *reason)
+void tw_routed_refuse_row(tw_routed_frame *f, const tw_split *split, size_t row, const char *reason)
 {
     const tw_subject subject = {tw_span_of(f->envelope.meaning->name),
                                 tw_row_text(f, split, TW_LABEL_RIDS, row),
@@ -174,7 +172,8 @@ static bool make_plan(tw_routed_frame *f, const tw_split *split, tw_row_rule *ru
         if (peer)
             peer->rows[peer->row_count++] = row;
         else /* only now, when every worker that might have its request is known */
-            refuse_row(f, split, row, reasons && reasons[row] ? reasons[row] : "out of memory");
+            tw_routed_refuse_row(f, split, row,
+                                 reasons && reasons[row] ? reasons[row] : "out of memory");
     }
     return true;
 }
@@ -185,7 +184,7 @@ static bool send_part(tw_routed_frame *f, tw_split *split, tw_peer *peer, const 
     tw_writer *draft = tw_routed_redraft(f);
     if (f->scattered > byte_limit(f))
         return too_large(f);
-    if (count == split->rows)
+    if (count == split->rows && f->frame.size <= f->peers->host->limits.max_frame)
         return tw_peer_send(f->peers, peer, f->frame, true, &f->error);
     bool written = tw_split_write(split, rows, count, draft);
     f->scattered += tw_writer_size(draft); /* each part repeats the fields that have no rows */
@@ -207,7 +206,7 @@ static void send_rows(tw_routed_frame *f, tw_split *split, tw_peer *peer, const 
         return;
     }
     for (size_t i = 0; i < count; i++)
-        refuse_row(f, split, rows[i], f->error.message);
+        tw_routed_refuse_row(f, split, rows[i], f->error.message);
     tw_release_slots(&f->peers->senders, f->frame);
 }
 

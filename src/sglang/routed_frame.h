@@ -21,10 +21,10 @@ typedef struct tw_routed_frame {
 /* A step that is false has set the error, and the frame is then dropped. So no step fails once a
  * part of the frame has been sent: the rest fails request by request. */
 
-/* Reads a native frame's header. Close it either way. */
-bool tw_routed_open(tw_routed_frame *f, tw_routing *routing, tw_span frame);
+typedef bool tw_flow_fn(tw_routed_frame *f);
 
-void tw_routed_close(tw_routed_frame *f);
+/* Reads a native frame's header and gives it to `flow`, or else drops it. */
+void tw_routed_run(tw_routing *routing, tw_span frame, tw_flow_fn *flow);
 
 /* Finds the fields of the envelope. */
 bool tw_routed_read(tw_routed_frame *f);
@@ -63,13 +63,14 @@ static inline tw_span tw_row_text(const tw_routed_frame *f, const tw_split *spli
     return tw_split_text(split, f->envelope.meaning->field[label], row);
 }
 
+/* Ends the request of a row that cannot go on. */
+void tw_routed_refuse_row(tw_routed_frame *f, const tw_split *split, size_t row,
+                          const char *reason);
+
 /* Sends each peer its rows, in their order: in one message if they fit, unless `row_by_row`. */
 bool tw_routed_scatter(tw_routed_frame *f, tw_split *split, tw_row_rule *rule, bool row_by_row);
 
 /* The flows, each in a file of its name. */
-bool tw_route_dp(tw_routed_frame *f);
-bool tw_route_requests(tw_routed_frame *f);
-bool tw_route_outputs(tw_routed_frame *f);
-bool tw_route_detokenizers(tw_routed_frame *f);
+tw_flow_fn tw_route_dp, tw_route_requests, tw_route_outputs, tw_route_detokenizers, tw_route_tokens;
 
 #endif

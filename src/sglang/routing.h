@@ -5,6 +5,7 @@
 #include "router/router.h"
 #include "sglang/balancer.h"
 #include "sglang/crc32.h"
+#include "sglang/detokenizer.h"
 #include "sglang/early_aborts.h"
 #include "sglang/protocol.h"
 
@@ -44,6 +45,10 @@ typedef struct tw_routing_options {
     /* TW_FLOW_DETOKENIZERS: they pass failure notices on, so one can keep its place among the rows.
      */
     bool relays_notices;
+
+    /* TW_FLOW_DETOKENIZERS: if set, the router is itself the detokenizer. Its one target is then
+     * the tokenizer; with none, it sends on as TW_FLOW_OUTPUTS does. */
+    tw_detokenizing *detokenizing;
 } tw_routing_options;
 
 typedef struct tw_routing {
@@ -61,7 +66,13 @@ typedef struct tw_routing {
 
     tw_early_aborts early_aborts; /* TW_FLOW_REQUESTS and TW_FLOW_OUTPUTS */
     tw_crc32_tables crc32;        /* TW_FLOW_DETOKENIZERS */
+    tw_detokenizer detokenizer;
 } tw_routing;
+
+static inline bool tw_has_one_tokenizer(const tw_routing *routing)
+{
+    return routing->options.detokenizing && routing->options.target_count > 0;
+}
 
 /* A detokenizer keeps state for each request, so all the outputs of one go to the same. Newer
  * releases go by the id, since only some of them carry the route. NULL if there is no key. */

@@ -10,16 +10,14 @@ _Static_assert(TW_FLOW_COUNT - TW_MAX_AWAITED == 0, "each flow is an input");
 
 static void route(void *state, size_t flow, tw_span frame)
 {
-    static bool (*const flows[TW_FLOW_COUNT])(tw_routed_frame *) = {
+    static tw_flow_fn *const flows[TW_FLOW_COUNT] = {
         [TW_FLOW_DP] = tw_route_dp,
         [TW_FLOW_REQUESTS] = tw_route_requests,
         [TW_FLOW_OUTPUTS] = tw_route_outputs,
         [TW_FLOW_DETOKENIZERS] = tw_route_detokenizers,
     };
-    tw_routed_frame f;
-    if (!tw_routed_open(&f, state, frame) || !flows[flow](&f))
-        tw_peers_drop(f.peers, NULL, f.frame, f.error.message);
-    tw_routed_close(&f);
+    tw_routing *routing = state;
+    tw_routed_run(routing, frame, routing->options.detokenizing ? tw_route_tokens : flows[flow]);
 }
 
 static bool add_targets(tw_routing *routing, const tw_routing_options *options)
@@ -34,9 +32,10 @@ static bool add_targets(tw_routing *routing, const tw_routing_options *options)
                      count);
 
     tw_peers *peers = &routing->router.peers;
-    const char *title = options->inputs[TW_FLOW_DETOKENIZERS] ? "detokenizer %zu"
-                        : options->inputs[TW_FLOW_REQUESTS]   ? "the scheduler"
-                                                              : "data-parallel rank %zu";
+    const char *title = options->detokenizing                   ? "the tokenizer"
+                        : options->inputs[TW_FLOW_DETOKENIZERS] ? "detokenizer %zu"
+                        : options->inputs[TW_FLOW_REQUESTS]     ? "the scheduler"
+                                                                : "data-parallel rank %zu";
     for (size_t i = 0; i < count; i++) {
         char name[48];
         (void)snprintf(name, sizeof name, title, i);
@@ -44,7 +43,9 @@ static bool add_targets(tw_routing *routing, const tw_routing_options *options)
         if (!routing->targets[i])
             return false;
     }
-    if (options->way_back)
+    if (tw_has_one_tokenizer(routing)) /* so that a notice keeps its place among the rows */
+        routing->way_back = routing->targets[0];
+    else if (options->way_back)
         routing->way_back =
             tw_peers_add(peers, (tw_target){options->way_back, false}, "the tokenizer");
     return !options->way_back || routing->way_back;
@@ -52,7 +53,7 @@ static bool add_targets(tw_routing *routing, const tw_routing_options *options)
 
 static bool check_targets(const tw_routing_options *options, tw_error *error)
 {
-    for (tw_flow flow = 0; flow < TW_FLOW_COUNT; flow++) {
+    for (tw_flow flow = 0; flow < TW_FLOW_COUNT && !options->detokenizing; flow++) {
         if (options->inputs[flow] && flow != TW_FLOW_OUTPUTS && options->target_count == 0)
             return TW_FAIL(error, TW_ERR_MALFORMED, 0, "this router needs a target to send to");
     }
@@ -70,6 +71,9 @@ tw_routing *tw_routing_create(const tw_routing_options *options, tw_error *error
         if (check_targets(options, error) &&
             tw_protocol_init(&routing->protocol, options->messages, options->message_count,
                              error) &&
+            (!options->detokenizing ||
+             tw_detokenizer_init(&routing->detokenizer, options->detokenizing, &routing->protocol,
+                                 &routing->arena, error)) &&
             add_targets(routing, options))
             return routing;
     }
@@ -84,6 +88,7 @@ void tw_routing_destroy(tw_routing *routing)
         return;
     tw_router_reset(&routing->router);
     tw_early_aborts_reset(&routing->early_aborts);
+    tw_states_reset(&routing->detokenizer.states);
     tw_protocol_reset(&routing->protocol);
     tw_arena_reset(&routing->arena);
     free(routing);

@@ -4,8 +4,8 @@
 
 #include "sglang/routing.h"
 
-/* Run its `router`, whose inputs are the flows. Every flow except TW_FLOW_OUTPUTS needs a target.
- * NULL if the messages are not ones that these rules can route. */
+/* Run its `router`, whose inputs are the flows. Every flow except TW_FLOW_OUTPUTS needs a target,
+ * unless it is detokenizing. NULL if the messages are not ones that these rules can route. */
 tw_routing *tw_routing_create(const tw_routing_options *options, tw_error *error);
 
 /* NULL is fine. */

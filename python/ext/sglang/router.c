@@ -1,5 +1,6 @@
 /* The Router type: src/sglang/stage.h as Python sees it. */
 #include "codec/core.h"
+#include "sglang/detokenizing.h"
 #include "sglang/router_host.h"
 #include "sglang/stage.h"
 #include "transport/libzmq.h"
@@ -9,6 +10,7 @@ typedef struct router_object {
     PyObject_HEAD
     tw_routing *routing;
     router_host host;
+    detokenizing detokenizing;
     bool busy; /* on some thread, which does not hold the interpreter lock */
 
     /* What the router borrows. */
@@ -78,9 +80,10 @@ static bool create(router_object *self, tw_routing_options *options, const char 
 
 static bool init(router_object *self, PyObject *args, PyObject *kwargs)
 {
-    static char *names[] = {"host",     "core",       "messages", "inputs",     "targets",
-                            "way_back", "timeout",    "method",   "launched",   "control_step",
-                            "elastic",  "loads_path", "relayed",  "row_by_row", NULL};
+    static char *names[] = {"host",     "core",         "messages",    "inputs",
+                            "targets",  "way_back",     "timeout",     "method",
+                            "launched", "control_step", "elastic",     "loads_path",
+                            "relayed",  "row_by_row",   "detokenizer", NULL};
     const module_state *state = PyType_GetModuleState(Py_TYPE(self));
     PyObject *callbacks, *core, *bindings, *targets;
     void *inputs[TW_FLOW_COUNT], *way_back;
@@ -89,11 +92,11 @@ static bool init(router_object *self, PyObject *args, PyObject *kwargs)
     Py_ssize_t launched = 0, control_step = 0;
     int elastic = false, row_by_row = false;
     if (!PyArg_ParseTupleAndKeywords(
-            args, kwargs, "OO!O!(O&O&O&O&)O!O&d|$snnpO&w*p", names, &callbacks, state->core_type,
+            args, kwargs, "OO!O!(O&O&O&O&)O!O&d|$snnpO&w*pO&", names, &callbacks, state->core_type,
             &core, &PyTuple_Type, &bindings, to_handle, &inputs[0], to_handle, &inputs[1],
             to_handle, &inputs[2], to_handle, &inputs[3], &PyTuple_Type, &targets, to_handle,
             &way_back, &timeout, &method, &launched, &control_step, &elastic, to_optional_path,
-            &self->loads_path, &self->relayed, &row_by_row))
+            &self->loads_path, &self->relayed, &row_by_row, to_detokenizing, &self->detokenizing))
         return false;
     self->sockets =
         PyMem_New(tw_zmq_borrowed, TW_FLOW_COUNT + 1 + (size_t)PyTuple_GET_SIZE(targets));
@@ -112,7 +115,8 @@ static bool init(router_object *self, PyObject *args, PyObject *kwargs)
         .relayed = self->relayed.buf,
         .relayed_ranks = (size_t)self->relayed.len / (2 * sizeof *o.relayed),
         .row_by_row = row_by_row,
-        .relays_notices = inputs[TW_FLOW_DETOKENIZERS] != NULL,
+        .relays_notices = inputs[TW_FLOW_DETOKENIZERS] && !self->detokenizing.owner,
+        .detokenizing = self->detokenizing.owner ? &self->detokenizing.base : NULL,
     };
     for (tw_flow flow = 0; flow < TW_FLOW_COUNT; flow++)
         o.inputs[flow] = borrow(self, inputs[flow]);
@@ -135,6 +139,7 @@ static void router_dealloc(router_object *self)
     PyErr_Restore(type, value, traceback);
 
     router_host_close(&self->host);
+    detokenizing_close(&self->detokenizing);
     PyMem_Free(self->sockets);
     PyBuffer_Release(&self->relayed);
     Py_XDECREF(self->loads_path);

@@ -4,8 +4,7 @@
 #include "codec/walk.h"
 #include "transport/zmq/socket.h"
 
-/* Moves the current exception into `error`. */
-static void absorb_exception(tw_error *error)
+void absorb_exception(tw_error *error)
 {
     PyObject *exception = take_exception();
     PyObject *text = PyObject_Str(exception);

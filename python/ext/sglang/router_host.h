@@ -18,4 +18,7 @@ void router_host_open(router_host *host, PyObject *callbacks, tw_limits limits, 
 /* A zeroed host is fine. */
 void router_host_close(router_host *host);
 
+/* Moves the current exception into `error`. */
+void absorb_exception(tw_error *error);
+
 #endif

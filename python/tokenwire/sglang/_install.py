@@ -9,7 +9,16 @@ from types import ModuleType
 
 import _tokenwire_hook
 from tokenwire import _settings, _stats
-from tokenwire.sglang import _curve, _hops, _io_struct, _processes, _ranks, _recording, _routers
+from tokenwire.sglang import (
+    _curve,
+    _detokenizer,
+    _hops,
+    _io_struct,
+    _processes,
+    _ranks,
+    _recording,
+    _routers,
+)
 from tokenwire.sglang._patches import Patches
 from tokenwire.sglang._transport import Transport
 
@@ -88,6 +97,8 @@ def _apply(io_struct: ModuleType, mode: _settings.Mode) -> None:
         _ranks.replace(transport, _patches)
     if _settings.native_routers() and mode == "native":
         _routers.replace(transport, _patches)
+    if _settings.native_detokenizer() and mode == "native":
+        _detokenizer.replace(transport, _patches)
     if not _tokenwire_hook.started:
         logger.warning(
             "tokenwire.pth did not run, so processes that SGLang starts will not use tokenwire; "

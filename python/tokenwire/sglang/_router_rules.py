@@ -32,6 +32,7 @@ class Rules(NamedTuple):
     helpers: tuple[str, ...]  # in the module, in one release or another
     digests: tuple[str, ...]
     unrelated: tuple[str, ...] = ()  # how the methods start that have no part in routing
+    static: tuple[str, ...] = ()  # static and class methods that have a part
 
 
 DATA_PARALLEL = Rules(
@@ -90,7 +91,10 @@ DETOKENIZER_SPLIT = Rules(
 
 # A router knows a message by its name, where SGLang would take a subclass for its base.
 _OPEN_TO_SUBCLASSES = ("BaseReq", "BaseBatchReq")
-_HARMLESS_WRAPPERS = ("contextlib", "tokenwire.sglang._routers", "tokenwire.sglang._processes")
+_HARMLESS_WRAPPERS = (
+    "contextlib",
+    *(f"tokenwire.sglang.{name}" for name in ("_routers", "_processes", "_detokenizer")),
+)
 
 
 def _code_lines(function: Any) -> Iterator[str]:
@@ -113,6 +117,7 @@ def digest(rules: Rules, cls: type | None = None) -> str:
     module = importlib.import_module(rules.module)
     base = getattr(module, rules.cls)
     functions = _methods(cls or base, base, rules.unrelated)
+    functions += [getattr(cls or base, name) for name in rules.static if hasattr(base, name)]
     for helper in filter(None, (getattr(module, name, None) for name in rules.helpers)):
         functions += _methods(helper, helper) if isinstance(helper, type) else [helper]
     text = "\n".join(line for function in functions for line in _code_lines(function))

@@ -10,7 +10,7 @@ import importlib
 import logging
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 import zmq
 
@@ -30,7 +30,7 @@ class UnsupportedError(Exception):
     """A set-up for which SGLang's own loop is the right one."""
 
 
-def _connector() -> Callable[[str], Socket]:
+def connector() -> Callable[[str], Socket]:
     """Connects as SGLang does, with its buffer sizes and source address."""
     network = importlib.import_module("sglang.srt.utils.network")
     context = zmq.Context()
@@ -52,7 +52,7 @@ def for_controller(transport: Transport, controller: Any) -> NativeRouter:
     if None in controller.workers:
         raise UnsupportedError("some ranks have no socket")
 
-    connect = _connector()
+    connect = connector()
     way_back = getattr(controller, "send_to_tokenizer", None)
     return NativeRouter(
         transport,
@@ -75,32 +75,32 @@ def for_tokenizers(transport: Transport, router: Any) -> NativeRouter:
     pushed = getattr(router, "pushed_to_ranks", None)
     return NativeRouter(
         transport,
-        _connector(),
+        connector(),
         {Flow.REQUESTS: router.receive_from_worker, Flow.OUTPUTS: router.recv_from_detokenizer},
         [router.send_to_scheduler],
         relayed=pushed._counts if pushed else bytearray(),
-        row_by_row=_wants_single_rows(),
+        row_by_row=wants_single_rows(),
     )
 
 
 def for_detokenizers(transport: Transport, router: Any) -> NativeRouter:
-    connect = _connector()
+    connect = connector()
     inputs = {Flow.DETOKENIZERS: router.recv_from_scheduler}
     targets = list(map(connect, router.ipc_name_list))
-    return NativeRouter(transport, connect, inputs, targets, _way_back(transport, connect))
+    return NativeRouter(transport, connect, inputs, targets, connect_way_back(transport, connect))
 
 
 def for_split(transport: Transport, _detokenizer: Any) -> NativeRouter:
-    connect = _connector()
-    way_back = _way_back(transport, connect)
-    return NativeRouter(transport, connect, {}, (), way_back, row_by_row=_wants_single_rows())
+    connect = connector()
+    way_back = connect_way_back(transport, connect)
+    return NativeRouter(transport, connect, {}, (), way_back, row_by_row=wants_single_rows())
 
 
-def _way_back(transport: Transport, connect: Callable[[str], Socket]) -> Socket | None:
+def connect_way_back(transport: Transport, connect: Callable[[str], Socket]) -> Socket | None:
     return connect(transport.failures.endpoint) if transport.failures.endpoint else None
 
 
-def _wants_single_rows() -> bool:
+def wants_single_rows() -> bool:
     envs = importlib.import_module("sglang.srt.environ").envs
     setting = getattr(envs, "SGLANG_BATCH_TOKENIZER_OUTPUTS", None)
     return setting is not None and not setting.get()
@@ -130,15 +130,19 @@ def _try(
 # The loops. Each is given the method that it stands in for.
 
 
+def run_under_watchdog(router: NativeRouter, watchdog: Any) -> NoReturn:
+    timeout_s = getattr(getattr(watchdog, "_raw", None), "watchdog_timeout", 1)
+    slice_ms = max(1, min(_SLICE_MS, int(timeout_s * 1000 / 4)))
+    while True:
+        watchdog.feed()
+        router.run(slice_ms)
+
+
 def _controller_loop(transport: Transport, stock: Any, controller: Any) -> Any:
     router = _try(for_controller, rules.DATA_PARALLEL, transport, controller)
     if router is None:
         return stock(controller)
-    timeout_s = getattr(getattr(controller.soft_watchdog, "_raw", None), "watchdog_timeout", 1)
-    slice_ms = max(1, min(_SLICE_MS, int(timeout_s * 1000 / 4)))
-    while True:
-        controller.soft_watchdog.feed()
-        router.run(slice_ms)
+    run_under_watchdog(router, controller.soft_watchdog)
 
 
 def _detokenizers_loop(transport: Transport, stock: Any, owner: Any) -> Any:
