@@ -71,6 +71,19 @@ def stop_token(server):
     return answer
 
 
+@scenario()
+def stop_string(server):
+    text = generate(server)["text"]
+    stop = next(character for character in text[len(text) // 2 :] if character.isascii())
+    texts = []
+    for keeps in (False, True):
+        sampling = {"stop": stop, "no_stop_trim": keeps}
+        *_, last = stream(server, "/generate", greedy(sampling=sampling))
+        texts.append(last["text"])
+    assert texts == [text[: text.index(stop)], text[: text.index(stop) + 1]]
+    return texts
+
+
 @scenario(batched=True)
 def batch(server):
     body = greedy(PROMPTS, top_logprobs_num=2)
@@ -129,6 +142,12 @@ def openai_chat_streamed(server):
     text = "".join(chunk["choices"][0]["delta"].get("content") or "" for chunk in chunks)
     assert text
     return text
+
+
+@scenario()
+def openai_completion_streamed(server):
+    chunks = stream(server, "/v1/completions", _openai(prompt=PROMPTS[2], max_tokens=100))
+    return "".join(chunk["choices"][0]["text"] for chunk in chunks)
 
 
 @scenario()

@@ -43,8 +43,6 @@ for _name in ("TokenizedGenerateReqInput", "BatchTokenIDOutput", "BatchStrOutput
 def can_happen(kind, fault):
     if fault == "damaged-for-a-rank":
         return kind == "two-ranks"
-    if fault.endswith("BatchStrOutput") and kind == "native-routers":
-        return False  # a native router sends it, and the fault is put into Python's sends
     return not (fault.startswith("other-layout") and kind.startswith("compat"))
 
 

@@ -14,7 +14,6 @@ ROUTERS = {
     "DataParallelController": 1,
     "MultiTokenizerRouter": 1,
     "MultiDetokenizerRouter": 1,
-    "MultiHttpWorkerDetokenizerMixin": 2,
 }
 REPLICA_ROLES = ("data_parallel_controller", "scheduler_DP0", "scheduler_DP1")
 WORKER_ROLES = ("detokenizer_router", *["tokenizer_worker", "detokenizer"] * 2)

@@ -55,6 +55,11 @@ class Topology:
         assert audit.idle_processes() == {}
         audit.assert_clean()
 
+    def test_the_detokenizers_are_native_in_native_mode(self, server):
+        expected = self.roles.count("detokenizer") if self.mode == "native" else 0
+
+        assert server.log().count("detokenizes natively") == expected
+
     @pytest.mark.parametrize("name", SCENARIOS)
     def test_answer_is_the_same_as_in_pickle_mode(self, server, audit, reference, name):
         scenario = SCENARIOS[name]

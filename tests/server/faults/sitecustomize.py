@@ -36,19 +36,30 @@ def damage_frames(_):
         name, subjects = _core.subjects_of(frame)
         return subjects and all(rid.startswith(fault.format(name)) for rid, _ in subjects)
 
-    def send_frame(socket, frame, flags, send=_transport.send_frame):
+    def damaged(frame):
         if only(frame, "cut-{}-"):
-            frame = frame[:-1]
-        elif only(frame, "layout-{}-"):
+            return frame[:-1]
+        if only(frame, "layout-{}-"):
             at = frame.index(b"\xd7T") + 9
-            frame = frame[:at] + bytes([frame[at] ^ 1]) + frame[at + 1 :]
-        return send(socket, frame, flags)
+            return frame[:at] + bytes([frame[at] ^ 1]) + frame[at + 1 :]
+        return frame
+
+    def is_text(frame):
+        """C may have sent it, so it is damaged as it is read."""
+        return _core.subjects_of(frame)[0] == "BatchStrOutput"
+
+    def send_frame(socket, frame, flags, send=_transport.send_frame):
+        return send(socket, frame if is_text(frame) else damaged(frame), flags)
+
+    def read(self, socket, frame, read=_transport.Transport._read):
+        return read(self, socket, damaged(frame) if is_text(frame) else frame)
 
     def encode(self, value, encode=_ranks.Ranks._encode):
         frame = encode(self, value)
         return frame[:-1] if only(frame, "rank-") and b"AbortReq" not in frame else frame
 
     _transport.send_frame, _ranks.Ranks._encode = send_frame, encode
+    _transport.Transport._read = read
 
 
 def add_row_values(module):
