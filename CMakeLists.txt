@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.21)
 project(tokenwire VERSION 0.1.0 LANGUAGES C)
 
 option(TOKENWIRE_TESTS "Build the C tests, which need cmocka" OFF)
-option(TOKENWIRE_PYTHON "Build the Python extension" OFF)
+option(TOKENWIRE_PYTHON "Build the Python extensions" OFF)
 option(TOKENWIRE_LIBRARY "Build libtokenwire and the command, which need libzmq and jansson" ON)
 option(TOKENWIRE_BENCH "Build the C benchmark, which needs msgpack-c" OFF)
 option(TOKENWIRE_FUZZ "Build the fuzz targets, which need clang, the library and the extension" OFF)
@@ -28,6 +28,8 @@ file(GLOB core_sources CONFIGURE_DEPENDS src/base/*.c src/wire/*.c src/schema/*.
 list(FILTER core_sources EXCLUDE REGEX "src/sglang/(mooncake|sampling|regex|row_tokens)\\.c$")
 add_library(tokenwire_core OBJECT ${core_sources})
 target_include_directories(tokenwire_core PUBLIC include src)
+
+include(cmake/schemas.cmake)
 
 if(TOKENWIRE_PYTHON)
   add_subdirectory(python)

@@ -5,6 +5,8 @@ VENV ?= .venv
 SGLANG ?= $(or $(patsubst $(VENV)/sglang-%.stamp,%,$(wildcard $(VENV)/sglang-*.stamp)),1.0.1)
 PREFIX ?= /usr/local
 FUZZ_SECONDS ?= 600
+PYTHON ?= python3
+DIST ?= dist
 JOBS ?= $(shell nproc)
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)
@@ -21,21 +23,34 @@ build_only = $(call build,$(1),build/$(1) --target $(2))
 # Makes its targets side by side, and prints the output of each when it ends.
 TOGETHER = --no-print-directory --jobs=$(JOBS) --output-sync=target
 
-.PHONY: all install example schemas venv packages run bench clean
+.PHONY: all built install wheel example schemas venv packages run bench clean
 .PHONY: test test-full test-c test-python test-servers test-fuzz test-sanitized check
 .PHONY: c-tests run-c run-python run-servers run-fuzz lint tidy format fuzz fuzzers
 
-all: packages
+all:
+	@sh dev/prerequisites.sh
+	$(call build,release,build)
+
+# As `all`, for the targets that set everything up.
+built: packages
 	$(call build,release,build)
 
 install: all
 	cmake --install build --prefix '$(PREFIX)'
 
+# For the Python of PYTHON, and for machines whose glibc is about as new as this one's.
+wheel:
+	rm -rf build/wheel
+	$(PYTHON) -m venv build/wheel
+	build/wheel/bin/pip install --quiet --disable-pip-version-check -r dev/requirements/wheel.txt
+	build/wheel/bin/pip wheel --quiet --disable-pip-version-check --no-deps -w build/wheel .
+	PATH="$(abspath build/wheel/bin):$$PATH" auditwheel repair -w '$(DIST)' build/wheel/*.whl
+
 example: all
 	@sh examples/pipeline/run.sh build/examples
 
 schemas: venv
-	$(PY) -m tokenwire export --output schemas/$(SGLANG).json
+	$(VENV)/bin/tokenwire export --output schemas/$(SGLANG).json
 
 packages:
 	@sh dev/packages.sh
@@ -43,12 +58,12 @@ packages:
 venv: $(VENV)/tokenwire.stamp
 
 $(VENV)/sglang-$(SGLANG).stamp: dev/venv.sh \
-		$(filter-out %/bench.txt %/deployments.txt,$(wildcard dev/requirements/* dev/placeholder/*.*))
+		$(filter-out %/bench.txt %/deployments.txt %/wheel.txt,$(wildcard dev/requirements/* dev/placeholder/*.*))
 	@sh dev/venv.sh $(VENV) $(SGLANG)
 	@rm -f $(VENV)/sglang-*.stamp && touch $@
 
 $(VENV)/tokenwire.stamp: $(VENV)/sglang-$(SGLANG).stamp pyproject.toml CMakeLists.txt \
-		$(shell find $(wildcard src include) python -type f -not -name '*.pyc')
+		$(shell find src include tools schemas cmake python -type f -not -name '*.pyc')
 	@echo "[$(VENV)] building tokenwire"
 	@$(PIP) --no-build-isolation --config-settings=build-dir=$(abspath $(VENV))/cmake -e .
 	@touch $@
@@ -59,23 +74,30 @@ $(VENV)/deployments.stamp: dev/requirements/deployments.txt | venv
 	@$(PIP) -r $<
 	@touch $@
 
+# Unpacked and not installed, since Debian's package would start a service.
+build/promtool:
+	mkdir -p build/prometheus && cd build/prometheus && apt-get download -qq prometheus
+	dpkg-deb --fsys-tarfile build/prometheus/*.deb | tar -xO ./usr/bin/promtool > $@.part
+	chmod +x $@.part && mv $@.part $@ && rm -r build/prometheus
+
 run: venv
 	@$(PY) -m dev.demo $(if $(MODEL),--model '$(MODEL)')
 
 # Everything is built before a suite runs, since the suites share what is built.
-test: all venv c-tests fuzzers
+test: built venv c-tests fuzzers
 	$(MAKE) $(TOGETHER) run-servers run-python run-c run-fuzz
 
-test-full: all test-c test-sanitized $(VENV)/deployments.stamp
+test-full: built build/promtool test-c test-sanitized $(VENV)/deployments.stamp
 	ROUND_TRIPS=1000000 build/debug/tests/c/library_allocation_test
 	$(PYTEST) tests
+	COMMAND_UNDER_TEST=$(abspath $(VENV))/bin/tokenwire $(PYTEST) tests/command -m 'not slow'
 	$(MAKE) test SGLANG=0.5.18 VENV=.venv-0.5.18
 
-check: lint all c-tests
+check: lint built c-tests
 	$(MAKE) $(TOGETHER) run-python run-c
 
 test-c: c-tests
-test-python test-servers: all venv
+test-python test-servers: built venv
 test-fuzz: fuzzers
 test-c test-python test-servers test-fuzz:
 	@$(MAKE) --no-print-directory $(@:test-%=run-%)
@@ -99,7 +121,7 @@ run-servers:
 run-fuzz:
 	$(PY) -m fuzz --runs 2000
 
-test-sanitized: all test-c
+test-sanitized: built test-c
 	COMMAND_UNDER_TEST=build/asan/tokenwire $(PYTEST) tests/command -m 'not slow'
 	sh dev/sanitized.sh $(VENV) -m pytest tests/python -m 'not slow'
 
@@ -138,7 +160,7 @@ build/bench/peers.stamp: dev/requirements/bench.txt | venv
 	@$(PIP) --no-compile --target build/bench/peers -r $<
 	@touch $@
 
-bench: all venv build/bench/peers.stamp
+bench: built venv build/bench/peers.stamp
 	$(PY) -m bench
 
 clean:

@@ -5,27 +5,18 @@ pkg_check_modules(tokenwire_zmq REQUIRED IMPORTED_TARGET libzmq)
 pkg_check_modules(tokenwire_jansson REQUIRED IMPORTED_TARGET jansson>=2.14)
 set(dependencies PkgConfig::tokenwire_zmq PkgConfig::tokenwire_jansson pthread)
 
-set(generated ${PROJECT_BINARY_DIR}/generated)
-file(MAKE_DIRECTORY ${generated}/tokenwire)
-
-file(GLOB schemas CONFIGURE_DEPENDS schemas/*.json)
-add_custom_command(
-  OUTPUT ${generated}/builtin.c
-  COMMAND ${CMAKE_COMMAND} -D FOLDER=${PROJECT_SOURCE_DIR}/schemas -D OUTPUT=${generated}/builtin.c
-          -P ${CMAKE_CURRENT_LIST_DIR}/embed_schemas.cmake
-  DEPENDS ${schemas} ${CMAKE_CURRENT_LIST_DIR}/embed_schemas.cmake)
-
 # The layers above the core.
 file(GLOB_RECURSE upper_sources CONFIGURE_DEPENDS src/*.c tools/structgen/*.c)
 list(REMOVE_ITEM upper_sources ${core_sources})
-add_library(tokenwire_upper OBJECT ${upper_sources} ${generated}/builtin.c)
+add_library(tokenwire_upper OBJECT ${upper_sources})
 target_link_libraries(tokenwire_upper PUBLIC tokenwire_core ${dependencies})
 target_include_directories(tokenwire_upper PUBLIC tools)
-set(objects $<TARGET_OBJECTS:tokenwire_core> $<TARGET_OBJECTS:tokenwire_upper>)
+set(objects $<TARGET_OBJECTS:tokenwire_core> $<TARGET_OBJECTS:tokenwire_upper>
+    $<TARGET_OBJECTS:tokenwire_schemas>)
 
 file(GLOB command_sources CONFIGURE_DEPENDS tools/cli/*.c)
 add_executable(tokenwire ${command_sources})
-target_link_libraries(tokenwire PRIVATE tokenwire_core tokenwire_upper)
+target_link_libraries(tokenwire PRIVATE tokenwire_core tokenwire_upper tokenwire_schemas)
 
 list(SORT schemas COMPARE NATURAL)
 add_custom_command(

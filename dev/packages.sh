@@ -17,8 +17,8 @@ if ! command -v apt-get >/dev/null; then
     echo "This is not Debian or Ubuntu, so these are assumed to be there: $packages" >&2
     exit 0
 fi
-echo "Installing:$missing"
 sudo=$([ "$(id -u)" = 0 ] || echo sudo)
+echo "This target needs system packages, and will now run: ${sudo:+sudo }apt-get install$missing"
 $sudo apt-get update -qq
 # shellcheck disable=SC2086
 $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $missing >/dev/null

@@ -12,7 +12,7 @@ def traffic_table(stats_dir: Path) -> str | None:
     """One row for each process that used tokenwire, or None if none did."""
     rows = [
         (
-            _name(stats.title),
+            _name(stats.name),
             f"{stats.encoded:,}",
             f"{stats.encoded_bytes:,}",
             f"{stats.decoded:,}",
@@ -25,9 +25,9 @@ def traffic_table(stats_dir: Path) -> str | None:
     return _align([_HEADER, *rows]) if rows else None
 
 
-def _name(title: str) -> str:
+def _name(process: str) -> str:
     """SGLang renames every process but the first, which holds the HTTP server and the tokenizer."""
-    return title.strip().removeprefix("sglang::") if title.startswith("sglang::") else "tokenizer"
+    return "tokenizer" if process == "launch_server" else process
 
 
 def _align(rows: list[tuple[str, ...]]) -> str:

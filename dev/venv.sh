@@ -18,6 +18,7 @@ step() {
     "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-warn-conflicts "$@"
 }
 
+echo "This target needs SGLang $release, and will now install it with pip into $venv."
 [ -x "$venv/bin/pip" ] || "${PYTHON:-python3}" -m venv "$venv"
 
 step "1/4 build and test tools" -r "$dev/requirements/tools.txt"

@@ -1,6 +1,7 @@
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ext/*.c)
+list(FILTER sources EXCLUDE REGEX "/ext/command/")
 # The transport, but for the table that links it to libzmq: ext/transport/libzmq.c has its own.
 file(GLOB transport CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/transport/zmq/*.c)
 list(FILTER transport EXCLUDE REGEX "/linked\\.c$")
@@ -15,5 +16,22 @@ check_ipo_supported(RESULT can_optimize_at_link)
 set_target_properties(_core tokenwire_core PROPERTIES
   INTERPROCEDURAL_OPTIMIZATION_RELEASE ${can_optimize_at_link})
 
-install(TARGETS _core DESTINATION tokenwire)
+# The command, from the library's own sources. ext/command stands in for jansson, and libzmq is
+# pyzmq's. They are compiled apart from _core, whose linking would otherwise take them all in.
+file(GLOB_RECURSE shared CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.c
+     ${PROJECT_SOURCE_DIR}/tools/*.c)
+list(FILTER shared EXCLUDE REGEX "/(zmq/linked|cli/main)\\.c$")
+add_library(command_objects OBJECT ${shared})
+target_include_directories(command_objects PUBLIC ext/command ../include ../src ../tools)
+set_target_properties(command_objects PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
+file(GLOB edge CONFIGURE_DEPENDS ext/command/*.c)
+Python_add_library(_command MODULE WITH_SOABI ${edge} ext/transport/libzmq.c)
+target_include_directories(_command PRIVATE ext)
+target_link_libraries(_command PRIVATE command_objects tokenwire_schemas pthread)
+
+install(TARGETS _core _command DESTINATION tokenwire)
+if(SKBUILD)
+  install(FILES ../docs/tokenwire.1 DESTINATION ${SKBUILD_DATA_DIR}/share/man/man1)
+endif()
 install(FILES tokenwire.pth _tokenwire_hook.py DESTINATION .)

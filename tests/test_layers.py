@@ -16,6 +16,7 @@ SRC += ["router", "text", "sglang"]
 C_LIBRARY = ["include/tokenwire", *(f"src/{name}" for name in SRC)]
 # In each of these lists, a folder uses only those before it.
 TOOLS = [*C_LIBRARY, "tools/structgen", "tools/cli"]
+COMMAND = [*TOOLS, "python/ext/command"]
 EXTENSION = [*C_LIBRARY, *(f"python/ext/{name}" for name in ("codec", "transport", "sglang"))]
 PACKAGE = [f"python/tokenwire/{name}" for name in ("_adapters", "_codec", "_transport", "sglang")]
 # A file that lies directly in one of these is below or above the folders, as its uses decide.
@@ -28,6 +29,7 @@ PUBLIC_NAMES = {"SGLANG_USE_PICKLE_IPC", "SGLANG_LOG_PICKLE_IPC_OBJECTS", "Modal
 
 _C_TOKEN = re.compile(r"""/\*.*?\*/|//[^\n]*|("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')""", re.S)
 _INCLUDE = re.compile(r'^#\s*include\s*(?:"([^"]+)"|<(tokenwire/[^>]+)>)', re.M)
+_COMPILED = ("tokenwire._core", "tokenwire._command")
 _GENERATED = "tokenwire/sglang.h"
 
 FILES = sorted(
@@ -73,7 +75,7 @@ def imported(file):
             assert not node.level, f"{file} has a relative import"
             for alias in node.names:
                 name = f"{node.module}.{alias.name}"
-                yield source(name) or (name != "tokenwire._core" and source(node.module))
+                yield source(name) or (name not in _COMPILED and source(node.module))
 
 
 @functools.cache
@@ -82,7 +84,7 @@ def uses(file):
 
 
 def layer(file):
-    layers = (name for name in TOOLS + EXTENSION + PACKAGE if file.startswith(f"{name}/"))
+    layers = (name for name in COMMAND + EXTENSION + PACKAGE if file.startswith(f"{name}/"))
     return next(layers, None)
 
 
@@ -96,7 +98,7 @@ def test_every_file_has_a_place():
     assert [f for f in FILES if not layer(f) and str(Path(f).parent) not in BETWEEN_LAYERS] == []
 
 
-@pytest.mark.parametrize("order", [TOOLS, EXTENSION, PACKAGE], ids=["tools", "ext", "package"])
+@pytest.mark.parametrize("order", [COMMAND, EXTENSION, PACKAGE], ids=["tools", "ext", "package"])
 def test_a_folder_uses_only_those_before_it(order):
     edges = {(f, used) for f in FILES if layer(f) in order for used in layered_uses(f)}
     upward = [

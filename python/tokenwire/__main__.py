@@ -1,23 +1,31 @@
-"""`python -m tokenwire`: the commands that need Python's view of the classes."""
+"""The `tokenwire` command. Two subcommands need Python's view of the classes; the rest are C."""
 
 import argparse
 import contextlib
+import gc
 import importlib.util
+import os
+import signal
 import sys
 from pathlib import Path
 
-from tokenwire import __version__
+import zmq
+
+from tokenwire import _command
 from tokenwire._codec import _export
-from tokenwire.sglang import _doctor, _schema
+
+_DEEPEST_JSON = 2048  # as in jansson
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="python -m tokenwire")
-    parser.add_argument("--version", action="version", version=f"tokenwire {__version__}")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    parser = argparse.ArgumentParser(prog="tokenwire")
+    commands = parser.add_subparsers(required=True)
 
-    summary = "write the layout of messages as a schema file, for the C library"
-    export = commands.add_parser("export", help=summary, description=summary)
+    export = commands.add_parser(
+        "export",
+        description="Writes the layout of messages as a schema file, for the C library.",
+        epilog="Examples: tokenwire export -o sglang.json; tokenwire export app.messages",
+    )
     export.add_argument(
         "targets",
         nargs="*",
@@ -27,15 +35,21 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument("-o", "--output", type=Path, metavar="FILE", help="by default, stdout")
     export.set_defaults(run=_run_export)
 
-    summary = "say whether tokenwire would be on in this environment, and how"
-    doctor = commands.add_parser("doctor", help=summary, description=summary)
+    doctor = commands.add_parser(
+        "doctor",
+        description="Says whether tokenwire would be on here, and what would be native.",
+        epilog="Examples: SGLANG_USE_PICKLE_IPC=0 tokenwire doctor",
+    )
     doctor.add_argument("--json", action="store_true", help="print JSON, for scripts")
     doctor.set_defaults(run=_run_doctor)
     return parser
 
 
 def _schema_of(targets: list[str]) -> _export.Json:
+    from tokenwire.sglang import _schema
+
     if targets:
+        sys.path.insert(0, os.getcwd())  # as `python -m` has it
         classes = [cls for target in targets for cls in _export.find_messages(target)]
         return _export.of_classes(targets[0], list(dict.fromkeys(classes)))
     if importlib.util.find_spec("sglang") is None:
@@ -43,26 +57,40 @@ def _schema_of(targets: list[str]) -> _export.Json:
     return _schema.of_sglang()
 
 
-def _run_export(arguments: argparse.Namespace) -> None:
+def _run_export(arguments: argparse.Namespace) -> int:
     with contextlib.redirect_stdout(sys.stderr):  # a module may print as it is imported
         text = _export.dumps(_schema_of(arguments.targets))
     if arguments.output:
         arguments.output.write_text(text)
     else:
         sys.stdout.write(text)
+    return 0
 
 
-def _run_doctor(arguments: argparse.Namespace) -> None:
+def _run_doctor(arguments: argparse.Namespace) -> int:
+    from tokenwire.sglang import _doctor
+
     with contextlib.redirect_stdout(sys.stderr):
         report = _doctor.examine()
     print(report.as_json() if arguments.json else report.as_text())
-    sys.exit(report.exit_status())
+    return report.exit_status()
+
+
+def _run_in_c() -> int:
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's would wait for the C code to return
+    gc.disable()  # JSON has no cycles
+    sys.setrecursionlimit(_DEEPEST_JSON)
+    _command.use_libzmq(sys.modules[zmq.backend.Socket.__module__].__file__ or "")
+    return _command.run(os.fsencode(sys.executable), list(map(os.fsencode, sys.argv)))
 
 
 def main() -> None:
+    if sys.argv[1:2] not in (["doctor"], ["export"]):
+        sys.exit(_run_in_c())
     arguments = _parser().parse_args()
     try:
-        arguments.run(arguments)
+        sys.exit(arguments.run(arguments))
     except (ImportError, AttributeError, OSError, TypeError, ValueError) as error:
         sys.exit(f"tokenwire: {error}")
 

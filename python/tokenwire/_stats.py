@@ -7,7 +7,9 @@ thread brings its levels up to date each second.
 import dataclasses
 import logging
 import os
+import re
 import struct
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -69,14 +71,14 @@ class ProcessStats(Counts):
     pid: int
     magic: str
     mode: str
-    title: str
+    name: str
     link: str
     pool: str
     routers: str
     detokenizer: str
 
 
-_TEXT_SIZES = {"magic": 8, "mode": 16, "title": 160, **dict.fromkeys(get_args(Part), 256)}
+_TEXT_SIZES = {"magic": 8, "mode": 16, "name": 64, **dict.fromkeys(get_args(Part), 256)}
 _NAMES = [field.name for field in dataclasses.fields(ProcessStats)]
 _FORMATS = [f"{_TEXT_SIZES[name]}s" if name in _TEXT_SIZES else "Q" for name in _NAMES]
 _RECORD = struct.Struct("".join(_FORMATS))
@@ -143,7 +145,8 @@ def watch(level: Level, measure: Callable[[], int]) -> None:
 
 def observe(observer: Callable[[ProcessStats], None]) -> None:
     """Have the record passed to `observer` each second."""
-    _observers.append(observer)
+    if observer not in _observers:
+        _observers.append(observer)
 
 
 def _set(name: str, value: int | str) -> None:
@@ -154,15 +157,20 @@ def _set(name: str, value: int | str) -> None:
     _record[offset : offset + len(packed)] = packed
 
 
-def _read_title() -> None:
-    title = Path("/proc/self/cmdline").read_bytes().replace(b"\0", b" ").strip()
-    _set("title", title.decode(errors="replace"))
+def process_name() -> str:
+    """What follows the colons of a title such as sglang::scheduler, or else the script's name.
+
+    Never the command line, which may hold a key.
+    """
+    title = Path("/proc/self/cmdline").read_bytes().decode(errors="replace")
+    titled = re.match(r"\w+::(\w+)", title, re.ASCII)
+    name = titled[1] if titled else Path(sys.argv[0]).stem
+    return re.sub(r"\W", "", name, flags=re.ASCII)[:60] or "python"
 
 
 def _sample() -> None:
     while True:
         try:
-            _read_title()
             for level, measures in _levels.items():
                 _set(level, sum(measure() for measure in measures))
             for observer in _observers:
@@ -194,7 +202,7 @@ def publish() -> None:
         _set("magic", "twstats1")
         _set("mode", mode)
         try:
-            _read_title()
+            _set("name", process_name())
             _file = _open_file(folder)
             _core.map_stats(_file)
         except OSError as error:

@@ -26,7 +26,7 @@ static bool read_record(int folder, const char *descriptor, tw_stats *stats)
         return false;
     const bool is_whole = read(file, stats, sizeof *stats) == sizeof *stats;
     (void)close(file);
-    stats->mode[sizeof stats->mode - 1] = stats->title[sizeof stats->title - 1] = '\0';
+    stats->mode[sizeof stats->mode - 1] = stats->name[sizeof stats->name - 1] = '\0';
     for (tw_part part = 0; part < TW_PART_COUNT; part++)
         stats->parts[part][sizeof *stats->parts - 1] = '\0';
     return is_whole && memcmp(stats->magic, TW_STATS_MAGIC, sizeof stats->magic) == 0;

@@ -28,7 +28,7 @@ typedef struct tw_stats {
     uint64_t pid;
     char magic[8];
     char mode[16];
-    char title[160];
+    char name[64];                  /* such as scheduler_TP0 */
     char parts[TW_PART_COUNT][256]; /* "native", or why not; empty if the process has not said */
 } tw_stats;
 

@@ -16,6 +16,10 @@ SCHEMA = ("--schema", "0.5.18")
 SOURCE, SENT, RECEIVED, FULL = 1, 2, 3, 4
 CONTROLS = "\x1b[2J\x07\x7f\x9b31m\u202e\r\n"
 
+alone = pytest.mark.skipif(
+    Path(BINARY).with_name("python").exists(), reason="the package's command has its own Python"
+)
+
 _VECTORS = sorted((ROOT.parent / "shared/vectors/sglang").glob("*.frames"))
 _ABSENT = pytest.param(None, marks=pytest.mark.skip(reason="../shared/vectors is not there"))
 every_capture = pytest.mark.parametrize(
@@ -25,9 +29,15 @@ every_capture = pytest.mark.parametrize(
 )
 
 
+def _with_defaults(options):
+    """With no Python on PATH, and so no installed SGLang, unless a test gives one."""
+    path = options.pop("path", "/nowhere")
+    return options | {"env": (options.get("env") or os.environ) | {"PATH": path}}
+
+
 def start(*args, **options):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen([BINARY, *map(str, args)], **pipes | options)
+    return subprocess.Popen([BINARY, *map(str, args)], **pipes | _with_defaults(options))
 
 
 def run(*args, stdin=b"", status=0, **options):
@@ -38,7 +48,7 @@ def run(*args, stdin=b"", status=0, **options):
         capture_output=True,
         timeout=120,
         check=False,
-        **options,
+        **_with_defaults(options),
     )
     done.stderr = done.stderr.decode()
     assert done.returncode == status, done.stderr

@@ -66,6 +66,9 @@ def test_wrapped_fields_are_listed_with_classes_counts_and_bytes():
                 "classes": ["builtins.complex"],
             }
         ],
+        "obstacles": [],
+        "allow": [],
+        "native": "yes",
         "frames": 2,
         "verdict": "pickles",
     }

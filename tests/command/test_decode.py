@@ -18,6 +18,7 @@ from .support import (
     SENT,
     STOCK,
     abort,
+    alone,
     decode,
     encode,
     entry,
@@ -128,6 +129,7 @@ def test_a_file_that_cannot_be_read_says_why(data, cause):
     assert cause in run("decode", *SCHEMA, stdin=data, status=1).stderr
 
 
+@alone
 def test_a_missing_schema_is_answered_with_those_that_fit():
     done = run("decode", OLDER, status=2)
     assert not done.stdout
@@ -192,12 +194,13 @@ def test_a_full_disk_is_an_error():
     assert process.returncode == 1
 
 
-def test_a_terminal_is_shown_progress_on_a_long_file(tmp_path):
+@pytest.mark.parametrize("command", ["audit", "stats"])
+def test_a_terminal_is_shown_progress_on_a_long_file(tmp_path, command):
     path = tmp_path / "long.frames"
     path.write_bytes(join(*encode(abort("x" * 2**20))) * 20)
     terminal, device = pty.openpty()
-    with start("audit", *SCHEMA, path, stderr=device) as process:
-        assert b"clean" in process.stdout.read()
+    with start(command, *SCHEMA, path, stderr=device) as process:
+        assert b"20" in process.stdout.read()
     assert b"read 16 MiB of 20" in os.read(terminal, 1000)
     os.close(terminal)
     os.close(device)

@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from .support import ROOT, STOCK, run
+from .support import ROOT, STOCK, alone, run
 
-COMMANDS = ["decode", "encode", "audit", "stats", "tap", "replay", "schema", "keygen"]
+COMMANDS = ["decode", "encode", "audit", "stats", "tap", "replay", "schema", "keygen", "top"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -26,7 +26,9 @@ def test_help_has_examples_and_the_manuals_have_every_option(command):
         (["decode", "--schema=9.9"], "neither a built-in schema"),
         (["decode", "--direction=up"], "sent or received"),
         (["decode", "--schema=0.5.18", "--process=scheduler", STOCK], "is no recording"),
-        (["encode"], "--schema is needed"),
+        pytest.param(["encode"], "--schema is needed", marks=alone),
+        (["top", "--interval=0"], "--interval must be"),
+        (["top", "scheduler"], "a PID must be"),
         (["encode", "--transport=json"], "pickle, msgpack or native"),
         (["stats", "--requests=-1"], "whole number"),
         (["tap", "--schema=1.0.1"], "two endpoints"),

@@ -132,8 +132,9 @@ def test_a_folder_that_cannot_be_used_stops_the_start(use, tmp_path):
     [
         ("native", {}, set()),
         ("native", {"TOKENWIRE_POOL_SIZE": 0}, {"shared_memory"}),
-        ("native", {"TOKENWIRE_RECORD": "recordings"}, {"routers"}),
-        ("compat", {}, {"shared_memory", "routers"}),
+        ("native", {"TOKENWIRE_RECORD": "recordings"}, {"routers", "detokenizer"}),
+        ("native", {"TOKENWIRE_DETOKENIZER": 0}, {"detokenizer"}),
+        ("compat", {}, {"shared_memory", "routers", "detokenizer"}),
     ],
 )
 def test_the_doctor_names_the_fast_paths(use, mode, settings, slow, tmp_path, monkeypatch):
@@ -142,7 +143,21 @@ def test_the_doctor_names_the_fast_paths(use, mode, settings, slow, tmp_path, mo
     report = _doctor.examine()
     assert (report.exit_status(), report.mode, report.sglang) == (0, mode, RELEASE)
     paths = json.loads(report.as_json())["fast_paths"]
-    assert {name for name, path in paths.items() if not path["on"]} == slow
+    assert {name for name, path in paths.items() if not path["on"]} == slow | {"link"}
+
+
+def test_the_doctor_says_what_an_unknown_release_would_lose(use, monkeypatch):
+    from sglang.srt.managers import data_parallel_controller, detokenizer_manager
+
+    use("native")
+    monkeypatch.setattr(data_parallel_controller, "is_health_check_generate_req", lambda _: False)
+    monkeypatch.setattr(detokenizer_manager.DetokenizerManager, "trim_matched_stop", lambda _: "")
+    report = _doctor.examine()
+
+    assert report.on
+    reasons = {name: reason for name, reason in report.fast_paths.items() if reason}
+    assert reasons.keys() - {"link"} == {"routers", "detokenizer"}
+    assert reasons["routers"].startswith("DataParallelController: its code is not that of a")
 
 
 @pytest.mark.parametrize(

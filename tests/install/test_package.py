@@ -99,18 +99,27 @@ def test_it_works_alone_and_uninstalling_leaves_nothing(tmp_path, source, versio
     assert not re.search(r"\.[ch]:\d+:\d+: warning", env.pip_log)
     service = shutil.copy(Path(__file__).with_name("service.py"), tmp_path)
     assert env.run(service) == "Request.params[0].top_k: expected int, got float 5.0\n"
-    report = json.loads(env.run("-m", "tokenwire", "doctor", "--json", status=3))
+    command = env.prefix / "bin/tokenwire"
+    frames = ROOT / "tests/fixtures/0.5.18-msgpack-sample.frames"
+    assert '"$type":"BatchStrOutput"' in run(
+        command, "decode", "--schema=0.5.18", frames, cwd=tmp_path
+    )
+    run(command, "keygen", "keys", cwd=tmp_path)
+    linked = run("ldd", *env.site_packages.glob("tokenwire/*.so"), cwd=tmp_path)
+    assert not re.search("libjansson|libzmq", linked)
+    report = json.loads(run(command, "doctor", "--json", cwd=tmp_path, status=3))
     assert report["reason"] == "this Python has no SGLang"
 
     env.pip("uninstall", "--yes", "tokenwire", "msgspec", "pyzmq")
     assert env.files() == before
 
 
-def test_an_installed_wheel_carries_a_real_servers_traffic(tmp_path, monkeypatch):
+def test_an_installed_manylinux_wheel_carries_a_real_servers_traffic(tmp_path, monkeypatch):
     from dev.models import build_llama  # imports torch, which takes seconds
 
     env = Environment(sys.executable, tmp_path)
-    env.pip("install", wheel(env, "cc"))
+    run("make", "wheel", f"PYTHON={env.python}", f"DIST={tmp_path}", cwd=ROOT)
+    env.pip("install", *tmp_path.glob("tokenwire-*-manylinux*.whl"))
     # A path in a .pth file comes after the environment's own, and its .pth files are not run.
     borrowed = importlib.metadata.distribution("sglang").locate_file("")
     (env.site_packages / "sglang.pth").write_text(f"{borrowed}\n")

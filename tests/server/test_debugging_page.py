@@ -30,7 +30,9 @@ def launch(block, model, folder):
 
 
 def run(block, url, folder):
-    path = os.pathsep.join(map(str, [ROOT / "build", Path(sys.executable).parent]))
+    """With the command that pip has installed. `top` is kept to this test's own servers."""
+    path = Path(sys.executable).parent
+    block = block.replace("tokenwire top", f"tokenwire top {os.getpid()}")
     done = subprocess.run(
         ["bash", "-e", "-c", block],
         cwd=folder,
@@ -93,8 +95,14 @@ def test_a_timeline_follows_the_request_through_every_process(printed):
 def test_default_traffic_has_pickles_and_native_traffic_has_none(printed):
     (pickled,), (native,) = printed["Audit the pickle traffic"], printed["Audit the native traffic"]
     assert "sampling_params.SamplingParams" in pickled
+    assert "\nnative: yes\n" in pickled
     assert pickled.endswith("verdict: pickles\nexit status 3\n")
     assert re.search(r"frames: [1-9]\d*\s+verdict: clean\n$", native)
+
+
+def test_top_shows_each_process(printed):
+    names = re.findall(r"^ *\d+  (\w+) +\d", printed["Watch it"][0], re.M)
+    assert {*names} == {"detokenizer", "launch_server", "scheduler", "tokenizer_worker"}
 
 
 def test_a_replayed_request_gets_the_same_answer(printed):

@@ -4,6 +4,9 @@ import re
 
 import pytest
 
+from tests.command.support import report
+from tokenwire import __version__
+
 from . import images, junk
 from .answers import ROUNDING, assert_same
 from .audit import Audit
@@ -12,6 +15,7 @@ from .odd_requests import ODD_SAMPLING, odd_request
 from .scenarios import SCENARIOS
 
 METRICS = "--enable-metrics"
+_FIRST_WORDS = f"tokenwire {__version__}, mode "
 _ADMIN_KEY = "for-this-test"  # to pause several workers
 
 
@@ -106,6 +110,41 @@ class Topology:
         # The scheduler's monotonic readings arrive as wall-clock times, like the tokenizer's own.
         assert times["forward_entry_time"] == pytest.approx(times["request_received_ts"], abs=3600)
         audit.assert_clean()
+
+    def test_the_log_says_once_what_is_native(self, server):
+        wait_until(lambda: _FIRST_WORDS in server.log())
+        (line,) = re.findall(rf"{_FIRST_WORDS}(.*)", server.log())
+
+        assert line.startswith(f"{self.mode}: ")
+        if self.mode == "native":
+            has_routers = any(
+                role.endswith(("_router", "_controller", "_worker")) for role in self.roles
+            )
+            assert f"; pool native; routers {'native' if has_routers else 'not needed'};" in line
+            assert line.endswith("; detokenizer native")
+
+    def test_metrics_and_top_count_the_requests_that_were_sent(self, server, audit):
+        if METRICS not in self.args:
+            pytest.skip("the server has no /metrics")
+
+        def in_top():
+            rows = report("top", "--interval=0.01", server.process.pid)["processes"]
+            assert {row["pid"] for row in rows} >= audit.roles().keys()
+            return sum(row["received"] for row in rows if row["process"].startswith("scheduler"))
+
+        def in_metrics():
+            page = server.request("GET", "/metrics").text
+            series = r'^tokenwire_messages_total\{direction="received",process="(\w+)"\} (\S+)'
+            counts = dict(re.findall(series, page, re.M))
+            assert counts.keys() >= set(self.roles) - {"main"}
+            return sum(float(n) for name, n in counts.items() if name.startswith("scheduler"))
+
+        before = in_top()
+        for _ in range(3):
+            generate(server)
+        wait_until(lambda: in_metrics() == before + 3)
+
+        assert in_top() == in_metrics() == before + 3
 
     def test_junk_frames_are_dropped_and_the_next_request_works(self, server, audit, reference):
         sent = junk.send_to_every_receiver(server)

@@ -9,6 +9,7 @@
 static const char help[] =
     "usage: tokenwire audit [OPTION...] [FILE...]\n\n"
     "Lists the messages and fields that hold pickles, and what those would build and call.\n"
+    "It says whether native mode would carry them, and prints the TOKENWIRE_ALLOW that it needs.\n"
     "Nothing in a pickle is run.\n"
     INPUT_HELP
     "  --json            print JSON, not a table\n\n"
@@ -22,6 +23,7 @@ typedef struct audit {
     json_t *places; /* a tally */
     json_int_t frames;
     bool has_calls;
+    trial trial;
 } audit;
 
 /* ".batch[3].time_stats" becomes "batch[].time_stats", so that a batch's items share a row. */
@@ -54,7 +56,9 @@ static void count_pickle(audit *a, const frame *f, const tw_path *path, tw_unpic
     tally_add(row, "count", 1);
     tally_add(row, "bytes", (json_int_t)tw_reader_left(&u->input));
     json_t *calls = names_in(row, "calls");
-    survey_pickles(u, names_in(row, "classes"), calls);
+    a->trial.schema = f->schema;
+    a->trial.type = json_object_get(row, "type");
+    survey_pickles(u, names_in(row, "classes"), calls, &a->trial);
     a->has_calls |= json_array_size(calls) > 0;
 }
 
@@ -120,6 +124,35 @@ static bool count_frame(void *user, const frame *f, tw_error *error)
     return true;
 }
 
+static void print_setting(const json_t *classes)
+{
+    for (size_t i = 0; i < json_array_size(classes); i++) {
+        (void)fputs(i ? "," : "TOKENWIRE_ALLOW=", stdout);
+        print_text(stdout, tw_span_of(json_string_value(json_array_get(classes, i))));
+    }
+    (void)fputs(json_array_size(classes) > 0 ? "\n\n" : "", stdout);
+}
+
+static void print_audit(const audit *a, bool is_whole, const char *verdict, bool as_json)
+{
+    json_t *allow = trial_classes(&a->trial);
+    json_t *tables =
+        json_pack("{so so sO}", "pickles", tally_ranking(a->places, "bytes", SIZE_MAX), "obstacles",
+                  tally_ranking(a->trial.obstacles, "count", SIZE_MAX), "allow", allow);
+    json_t *summary = json_pack("{ss sI ss}", "native", trial_verdict(&a->trial, is_whole),
+                                "frames", a->frames, "verdict", verdict);
+    if (as_json) {
+        json_object_update_new(tables, summary);
+        print_report(tables, true);
+    } else {
+        print_report(tables, false);
+        (void)fputs(json_object_size(a->places) > 0 ? "\n" : "", stdout);
+        print_setting(allow);
+        print_report(summary, false);
+    }
+    json_decref(allow);
+}
+
 int run_audit(int argc, char **argv)
 {
     audit a = {0};
@@ -129,11 +162,13 @@ int run_audit(int argc, char **argv)
     const words paths = parse_options(argc, argv, options, help);
 
     a.places = json_object();
+    a.trial = (trial){.allow = json_object(), .obstacles = json_object()};
     if (in.schema)
         trust_schema(schema_argument(in.schema));
     for (size_t i = 0; tw_schema_builtin(i); i++)
         trust_schema(schema_argument(tw_schema_builtin(i)));
     int status = read_input(&in, paths);
+    const bool is_whole = status == EXIT_SUCCESS;
     if (a.has_calls)
         status = EXIT_CALLS;
     else if (status == EXIT_SUCCESS && json_object_size(a.places) > 0)
@@ -143,9 +178,9 @@ int run_audit(int argc, char **argv)
                                            [EXIT_FOUND] = "pickles",
                                            [EXIT_CALLS] = "calls"};
     if (status != EXIT_USAGE)
-        print_report(json_pack("{so sI ss}", "pickles", tally_ranking(a.places, "bytes", SIZE_MAX),
-                               "frames", a.frames, "verdict", verdicts[status]),
-                     as_json);
+        print_audit(&a, is_whole, verdicts[status], as_json);
     json_decref(a.places);
+    json_decref(a.trial.allow);
+    json_decref(a.trial.obstacles);
     return status;
 }

@@ -13,6 +13,7 @@ enum {
 typedef struct survey {
     tw_limits limits;
     json_t *classes, *calls;
+    trial *trial;
 } survey;
 
 typedef struct global_name {
@@ -136,6 +137,12 @@ static bool makes_blank_object(const tw_node *call, tw_span name)
            (tw_names_find(&blanks, name) || tw_find_class(NULL, name).as == TW_PICKLED_BY_STATE);
 }
 
+static void add_unknown(const survey *s, const tw_node *named, const tw_node *call)
+{
+    add_name(s->calls, name_of(named).text);
+    try_name(s->trial, named, call);
+}
+
 static void survey_call(const survey *s, const tw_node *call)
 {
     const global_name name = name_of(callee_of(call));
@@ -144,7 +151,7 @@ static void survey_call(const survey *s, const tw_node *call)
     if (built)
         add_name(s->classes, built);
     else if (!loads_plain_storage(s, call))
-        add_name(s->calls, name.text);
+        add_unknown(s, callee_of(call), call);
 }
 
 /* Each call accounts for one use of its callee, and is chained to it until that use is found. Any
@@ -165,7 +172,7 @@ static void survey_nodes(const survey *s, tw_unpickler *u)
         if (call)
             used->user = call->user;
         else if (!is_harmless_value(used))
-            add_name(s->calls, name_of(used).text);
+            add_unknown(s, used, NULL);
     }
     u->calls.count = u->named.count = 0;
 }
@@ -229,9 +236,9 @@ static void survey_opcodes(const survey *s, tw_span pickle, const uint8_t *stop)
     }
 }
 
-void survey_pickles(tw_unpickler *u, json_t *classes, json_t *calls)
+void survey_pickles(tw_unpickler *u, json_t *classes, json_t *calls, trial *t)
 {
-    const survey s = {u->limits, classes, calls};
+    const survey s = {u->limits, classes, calls, t};
     bool is_read;
     do {
         const tw_span pickle = {u->input.pos, tw_reader_left(&u->input)};
@@ -240,4 +247,5 @@ void survey_pickles(tw_unpickler *u, json_t *classes, json_t *calls)
         if (!is_read && u->input.error->status != TW_ERR_TRUNCATED)
             survey_opcodes(&s, pickle, u->input.pos);
     } while (is_read && tw_reader_left(&u->input) > 0);
+    try_error(t, u->input.error);
 }

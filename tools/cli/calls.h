@@ -5,6 +5,7 @@
 #include <jansson.h>
 #include <tokenwire/schema.h>
 
+#include "cli/trial.h"
 #include "pickle/reader.h"
 
 /* Takes the schema's classes as known to do nothing but build. Never give it a recording's own:
@@ -14,7 +15,9 @@ void trust_schema(const tw_schema *schema);
 /* Reads the rest of the input, and adds names to two arrays that hold each name once:
  *
  *   classes  of the objects that it builds;
- *   calls    whatever else it calls, passes on or imports, even past an error in it. */
-void survey_pickles(tw_unpickler *u, json_t *classes, json_t *calls);
+ *   calls    whatever else it calls, passes on or imports, even past an error in it.
+ *
+ * The trial is told of the second kind. */
+void survey_pickles(tw_unpickler *u, json_t *classes, json_t *calls, trial *t);
 
 #endif

@@ -69,8 +69,6 @@ tw_limits limits_setting(void)
 const tw_schema *schema_argument(const char *release_or_path)
 {
     static tw_names loaded;
-    if (!release_or_path)
-        exit_with_usage("--schema is needed; `tokenwire schema list` names the built-in ones");
     tw_named *known = present(tw_names_add(&loaded, tw_span_of(release_or_path)));
     if (known->pointer)
         return known->pointer;

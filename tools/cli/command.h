@@ -23,6 +23,8 @@ int run_replay(int argc, char **argv);
 int run_schema(int argc, char **argv);
 int run_route(int argc, char **argv);
 int run_keygen(int argc, char **argv);
+int run_top(int argc, char **argv);
+int run_in_python(int argc, char **argv);
 
 /* Arguments, which end with a NULL unless there are none. */
 typedef struct words {

@@ -5,12 +5,13 @@
 #include "base/settings.h"
 #include "cli/command.h"
 #include "cli/frame.h"
+#include "cli/interpreter.h"
 
 static const char help[] =
-    "usage: tokenwire encode --schema SCHEMA [--transport NAME] [FILE...]\n\n"
+    "usage: tokenwire encode [--schema SCHEMA] [--transport NAME] [FILE...]\n\n"
     "Turns the JSON that decode prints into a .frames file on standard output. A field that is\n"
     "left out takes its default. With no FILE, or -, it reads standard input.\n\n"
-    "  --schema SCHEMA   an SGLang release or a schema file\n"
+    "  --schema SCHEMA   an SGLang release or a schema file; by default the installed SGLang\n"
     "  --transport NAME  pickle, msgpack or native; by default what SGLANG_USE_PICKLE_IPC and\n"
     "                    TOKENWIRE select, which is pickle if they are unset\n\n"
     "Examples:\n"
@@ -139,7 +140,7 @@ int run_encode(int argc, char **argv)
     if (isatty(STDOUT_FILENO))
         exit_with_usage("frames are not for a terminal; send them to a file or a pipe");
 
-    e.schema = schema_argument(schema);
+    e.schema = schema_argument(schema_or_installed(schema));
     if (paths.count == 0)
         encode_file(&e, "-");
     for (size_t i = 0; i < paths.count; i++)

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cli/fit.h"
+#include "cli/interpreter.h"
 #include "cli/source.h"
 #include "message/message.h"
 
@@ -17,7 +18,7 @@ enum {
 
 typedef struct reading {
     const input_plan *in;
-    const tw_schema *schema; /* of --schema */
+    const tw_schema *schema; /* for a file that has none of its own */
     shelf shelf;
     source **sources; /* those that have a frame; while they are read, a heap by its time */
     size_t count;
@@ -43,7 +44,7 @@ static void suggest_schema(source *s)
     if (fitting)
         complain("%s needs a schema%s", s->next.file, suggestion_of(fitting));
     else
-        complain("%s needs --schema, and no built-in one fits; `python -m tokenwire export` "
+        complain("%s needs --schema, and no built-in one fits; `tokenwire export` "
                  "writes that of an installed SGLang",
                  s->next.file);
 }
@@ -52,13 +53,15 @@ static void suggest_schema(source *s)
 static void check_options(reading *r, source *s)
 {
     const tw_schema *own = s->next.schema;
-    if (own && r->schema && !r->has_warned &&
+    if (own && r->in->schema && !r->has_warned &&
         strcmp(tw_schema_name(own), tw_schema_name(r->schema)) != 0) {
         complain("warning: %s is read by its own schema, %s", s->next.file, tw_schema_name(own));
         r->has_warned = true;
     }
     if (own || !s->has_next)
         return;
+    if (decodes(r->in) && !r->schema && installed_schema())
+        r->schema = schema_argument(installed_schema());
     if (filters_origin(&r->in->chosen))
         complain("%s is no recording, so it has no process or direction", s->next.file);
     else if (decodes(r->in) && !r->schema)

@@ -12,7 +12,8 @@
 #define INPUT_HELP \
     "A FILE is a recording, a folder of them, or a .frames file. With none, or -, it is\n" \
     "standard input.\n\n" \
-    "  --schema SCHEMA   an SGLang release or a schema file; a recording has its own\n" \
+    "  --schema SCHEMA   an SGLang release or a schema file; by default a recording's own, and\n" \
+    "                    else the installed SGLang's\n" \
     CONTENT_HELP \
     "  --process NAME    only what this process, by name or pid, recorded; can be repeated\n" \
     "  --direction WAY   only what was sent, or received\n"

@@ -31,11 +31,7 @@ json_int_t tally_get(const json_t *row, const char *column)
 
 void tally_add(json_t *row, const char *column, json_int_t amount)
 {
-    json_t *cell = json_object_get(row, column);
-    if (cell)
-        json_integer_set(cell, json_integer_value(cell) + amount);
-    else
-        json_object_set_new(row, column, json_integer(amount));
+    json_object_set_new(row, column, json_integer(tally_get(row, column) + amount));
 }
 
 typedef struct ranked {

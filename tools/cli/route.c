@@ -3,24 +3,25 @@
 
 #include "cli/command.h"
 #include "cli/endpoint.h"
+#include "cli/interpreter.h"
 #include "cli/output.h"
 #include "cli/route_host.h"
 #include "schema/schema.h"
 #include "sglang/stage.h"
 
 static const char help[] =
-    "usage: tokenwire route dp --schema S [--method M] --from ENDPOINT --to ENDPOINT...\n"
+    "usage: tokenwire route dp [--method M] --from ENDPOINT --to ENDPOINT...\n"
     "                          [--loads FILE]\n"
-    "       tokenwire route requests --schema S --from ENDPOINT --to ENDPOINT\n"
-    "       tokenwire route outputs --schema S --from ENDPOINT\n"
-    "       tokenwire route detokenizers --schema S --from ENDPOINT --to ENDPOINT...\n"
+    "       tokenwire route requests --from ENDPOINT --to ENDPOINT\n"
+    "       tokenwire route outputs --from ENDPOINT\n"
+    "       tokenwire route detokenizers --from ENDPOINT --to ENDPOINT...\n"
     "\n"
     "  dp            gives each request to one data-parallel rank; connects --from, binds --to\n"
     "  requests      relays what tokenizer workers send; binds --from and --to\n"
     "  outputs       sends each row to its http_worker_ipc; binds --from\n"
     "  detokenizers  keeps each request on one detokenizer; binds --from, connects --to\n"
     "\n"
-    "  --schema S         an SGLang release, such as 1.0.1, or a schema file\n"
+    "  --schema S         an SGLang release or a schema file; by default the installed SGLang\n"
     "  --to ENDPOINT      once for each rank or detokenizer, in their order\n"
     "  --method M         round_robin (the default), follow_bootstrap_room, total_requests\n"
     "                     or total_tokens\n"
@@ -65,8 +66,8 @@ static void check_arguments(words operands, arguments *a)
         exit_with_usage("name a router: dp, requests, outputs or detokenizers");
     if (operands.count > 1)
         exit_with_usage("\"%s\" belongs to no option", operands.items[1]);
-    if (!a->schema || !a->from)
-        exit_with_usage("%s is missing", a->schema ? "--from" : "--schema");
+    if (!a->from)
+        exit_with_usage("--from is missing");
     if (a->to.count == 0 && a->kind->most_targets > 0)
         exit_with_usage("--to is missing");
     if (a->to.count > a->kind->most_targets)
@@ -150,6 +151,7 @@ int run_route(int argc, char **argv)
     };
     check_arguments(parse_options(argc, argv, options, help), &a);
     const unsigned timeout = timeout_argument(a.timeout);
+    a.schema = schema_or_installed(a.schema);
     catch_signals();
 
     tw_error error = {0};

@@ -52,8 +52,7 @@ static void count_fields(stats *s, tw_message *m, json_t *type)
         json_t *row = json_object_get(s->fields, key);
         if (!row) {
             row = json_pack("{sO ss}", "type", type, "field", c.field->name);
-            json_object_set_nocheck(s->fields, key, row);
-            json_decref(row);
+            json_object_setn_new_nocheck(s->fields, key, strlen(key), row);
         }
         tally_add(row, "bytes", r.pos - c.value.at);
     }

@@ -5,6 +5,7 @@
 #include "cli/endpoint.h"
 #include "cli/filter.h"
 #include "cli/fit.h"
+#include "cli/interpreter.h"
 #include "cli/output.h"
 #include "convert/json/builtin.h"
 #include "record/recorder.h"
@@ -14,13 +15,13 @@
 
 /* clang-format off */
 static const char help[] =
-    "usage: tokenwire tap --schema SCHEMA [OPTION...] FROM TO\n\n"
+    "usage: tokenwire tap [OPTION...] FROM TO\n\n"
     "Pulls frames from one ZeroMQ endpoint and pushes them, unchanged, to another, until it is\n"
     "interrupted. It prints them as decode does. Filters choose what is shown, never what is\n"
     "forwarded. "
     ENDPOINT_HELP
     "\n"
-    "  --schema SCHEMA   an SGLang release or a schema file\n"
+    "  --schema SCHEMA   an SGLang release or a schema file; by default the installed SGLang\n"
     CONTENT_HELP
     "  --meta            add \"$meta\": the frame's number, transport and time\n"
     "  --record FILE     write a new recording instead of printing\n"
@@ -143,6 +144,7 @@ int run_tap(int argc, char **argv)
     const unsigned timeout = timeout_argument(seconds);
     if (endpoints.count != 2)
         exit_with_usage("tap needs two endpoints; see tokenwire tap --help");
+    schema_name = schema_or_installed(schema_name);
     const tw_schema *schema = schema_argument(schema_name);
 
     tw_error error = {0};

@@ -4,8 +4,6 @@ import itertools
 import logging
 import os
 import pickle
-import re
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -14,7 +12,7 @@ from typing import Any
 
 import zmq
 
-from tokenwire import _core
+from tokenwire import _core, _stats
 
 logger = logging.getLogger("tokenwire")
 
@@ -42,7 +40,7 @@ class Recording:
 
     def _create(self) -> _core.Recorder:
         # At the first frame, by when SGLang has given the process its title.
-        name = _process_name()
+        name = _stats.process_name()
         stem = f"{name}-{os.getpid()}"
         # A container that restarts hands out the same pids again.
         paths = (self._folder / f"{stem}{f'.{n}' if n else ''}.twr" for n in itertools.count())
@@ -64,17 +62,6 @@ class Recording:
     def self_contained(self, frame: bytes) -> bytes:
         """Call it while the frame's pooled buffers are on offer: before sending or decoding."""
         return frame if self.is_over else _core.copy_pooled(frame)
-
-
-def _process_name() -> str:
-    """What follows the colons of a title such as sglang::scheduler, or else the script's name.
-
-    Never the command line, which may hold a key.
-    """
-    title = Path("/proc/self/cmdline").read_bytes().decode(errors="replace")
-    titled = re.match(r"\w+::(\w+)", title, re.ASCII)
-    name = titled[1] if titled else Path(sys.argv[0]).stem
-    return re.sub(r"\W", "", name, flags=re.ASCII)[:60] or "python"
 
 
 class RecordedSocket:

@@ -1,4 +1,4 @@
-"""`python -m tokenwire doctor`: starts the plugin as a server's process would, and reports."""
+"""`tokenwire doctor`: starts the plugin as a server's process would, and reports."""
 
 import dataclasses
 import importlib
@@ -6,11 +6,11 @@ import importlib.metadata
 import importlib.util
 import json
 import os
-from types import ModuleType
 
 import _tokenwire_hook
-from tokenwire import __version__, _core, _settings
+from tokenwire import __version__, _settings
 from tokenwire._adapters import _objects
+from tokenwire.sglang import _status
 from tokenwire.sglang._curve import checked_folder
 
 _TIME_STATS = "sglang.srt.observability.req_time_stats"
@@ -91,10 +91,13 @@ def _examine(report: Report) -> None:
     else:
         io_struct = importlib.import_module(_tokenwire_hook.IO_STRUCT)  # which installs the plugin
         report.on = True
+        parts = _status.forecast(io_struct._tokenwire)
         report.fast_paths = {
             "time_stats": _why_slow_time_stats(),
-            "shared_memory": _why_no_pool(report.mode),
-            "routers": _why_python_routers(io_struct, report.mode),
+            "link": parts["link"],
+            "shared_memory": parts["pool"],
+            "routers": parts["routers"],
+            "detokenizer": parts["detokenizer"],
         }
 
 
@@ -109,36 +112,3 @@ def _why_slow_time_stats() -> str | None:
         or fast_adapter(cls, _objects.adapter_for(cls)) is None
     ]
     return f"this release has changed {' and '.join(slow)}" if slow else None
-
-
-def _why_no_pool(mode: str) -> str | None:
-    if mode != "native":
-        return "only native mode has it"
-    if not _settings.pool_size():
-        return "TOKENWIRE_POOL_SIZE is 0"
-    try:
-        _core.Pool(_settings.pool_size())
-    except OSError as error:
-        return str(error)
-    return None
-
-
-def _why_python_routers(io_struct: ModuleType, mode: str) -> str | None:
-    from tokenwire.sglang import _router_rules as rules
-
-    if mode != "native":
-        return "only native mode has them"
-    if not _settings.native_routers():
-        return "TOKENWIRE_RECORD is set" if _settings.record_folder() else "TOKENWIRE_ROUTERS is 0"
-    messages = io_struct._tokenwire.callbacks.catalog.messages()
-    for known in (
-        rules.DATA_PARALLEL,
-        rules.TOKENIZERS,
-        rules.DETOKENIZERS,
-        rules.DETOKENIZER_SPLIT,
-    ):
-        cls = getattr(importlib.import_module(known.module), known.cls, None)
-        reason = rules.why_unknown(known, cls, messages) if cls else "this release lacks it"
-        if reason:
-            return f"{known.cls}: {reason}"
-    return None

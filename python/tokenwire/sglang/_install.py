@@ -14,10 +14,12 @@ from tokenwire.sglang import (
     _detokenizer,
     _hops,
     _io_struct,
+    _metrics,
     _processes,
     _ranks,
     _recording,
     _routers,
+    _status,
 )
 from tokenwire.sglang._patches import Patches
 from tokenwire.sglang._transport import Transport
@@ -59,6 +61,8 @@ def install() -> str:
             try:
                 _protect()
                 _apply(io_struct, mode)
+                if active or mode == "off":
+                    _status.announce_at_launch(_patches)
                 if _settings.record_folder():
                     _recording.replace(io_struct, _patches)
             except BaseException:
@@ -89,6 +93,7 @@ def _apply(io_struct: ModuleType, mode: _settings.Mode) -> None:
         return
 
     _stats.start(mode, _settings.stats_folder())
+    _stats.observe(_metrics.export)
     transport = Transport(io_struct, mode)
     _io_struct.replace(io_struct, transport, _patches)
     _processes.replace(transport, _patches)

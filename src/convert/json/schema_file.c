@@ -95,15 +95,20 @@ static tw_type *read_choices(loader *l, tw_kind kind, json_t *values)
     if (!detail || !choices)
         return NULL;
 
+    const char *key;
+    json_t *value;
+    tw_choice *next = choices;
+    json_object_foreach (values, key, value)
+        next++->name = key;
+
     unsigned families = 0;
-    void *member = json_object_iter(values);
-    for (size_t i = 0; i < count; i++, member = json_object_iter_next(values, member)) {
-        json_t *value = is_enum ? json_object_iter_value(member) : json_array_get(values, i);
+    for (size_t i = 0; i < count; i++) {
+        value = is_enum ? json_object_get(values, choices[i].name) : json_array_get(values, i);
         /* A choice that JSON has no exact scalar for is of a family that no value can match. */
         tw_token *token = &choices[i].value;
         *token = json_is_real(value) ? (tw_token){.family = TW_EXT} : tw_token_of_json(value);
         tw_span name;
-        if (!keep(l, tw_span_of(is_enum ? json_object_iter_key(member) : ""), &name) ||
+        if (!keep(l, tw_span_of(is_enum ? choices[i].name : ""), &name) ||
             (token->family == TW_STR && !keep(l, token->bytes, &token->bytes)))
             return NULL;
         choices[i].name = (const char *)name.data;

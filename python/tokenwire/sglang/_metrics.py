@@ -1,0 +1,96 @@
+"""The process's counters as Prometheus metrics, which docs/monitoring.md lists.
+
+Under --enable-metrics each of SGLang's processes writes its metrics to files, through
+prometheus_client, and /metrics serves their sum. Ours are copied there each second, so a frame
+pays nothing for them, and a loop that never returns to Python is counted like any other.
+"""
+
+import importlib
+import os
+from typing import Any, get_args
+
+from tokenwire import __version__
+from tokenwire._stats import NATIVE, Cause, Part, ProcessStats
+
+
+def _by_cause(field: str) -> dict[str, str]:
+    return {f"{field}_{cause}": cause for cause in get_args(Cause)}
+
+
+# Each has its help, its second label if any, and that label's value for each field of the record.
+_COUNTERS: dict[str, tuple[str, str, dict[str, str]]] = {
+    "messages": ("Frames.", "direction", {"encoded": "sent", "decoded": "received"}),
+    "message_bytes": (
+        "Bytes of frames, without their pooled buffers.",
+        "direction",
+        {"encoded_bytes": "sent", "decoded_bytes": "received"},
+    ),
+    "busy_seconds": (
+        "Time spent encoding what is sent, and decoding or routing what is received.",
+        "direction",
+        {"encode_ns": "sent", "decode_ns": "received"},
+    ),
+    "failed_requests": (
+        "Requests and control calls that were ended with an error.",
+        "cause",
+        _by_cause("failed"),
+    ),
+    "dropped_frames": ("Frames that went no further.", "cause", _by_cause("dropped")),
+    "unrouted": ("Requests, rows and replies that had nowhere to go.", "", {"unrouted": ""}),
+    "pickles": ("Pickles that were received.", "", {"pickles": ""}),
+    "link_messages": ("Frames that were sent by the link.", "", {"linked": ""}),
+    "pool_sent_bytes": ("Bytes of buffers that were sent by the pool.", "", {"pooled_bytes": ""}),
+}
+_LEVELS = {
+    "queued_bytes": "Bytes that wait for the process in the link, or that its router holds.",
+    "pool_used_bytes": "Bytes of the process's pool that are lent.",
+    "pool_size_bytes": "The most that the process's pool may hold.",
+}
+
+
+class _Metrics:
+    def __init__(self, first: ProcessStats) -> None:
+        # Not before now: on import it decides, by the environment, whether to write files.
+        client = importlib.import_module("prometheus_client")
+
+        def gauge(name: str, text: str, labels: list[str], mode: str) -> Any:
+            return client.Gauge(
+                f"tokenwire_{name}", text, labels, registry=None, multiprocess_mode=mode
+            )
+
+        self._counters: dict[str, Any] = {}
+        for name, (text, label, fields) in _COUNTERS.items():
+            labels = ["process", label] if label else ["process"]
+            counter = client.Counter(f"tokenwire_{name}", text, labels, registry=None)
+            for field, value in fields.items():
+                self._counters[field] = counter.labels(*[first.name, value][: len(labels)])
+        self._exported = dict.fromkeys(self._counters, 0)
+        self._levels = {
+            name: gauge(name, text, ["process"], "livesum").labels(first.name)
+            for name, text in _LEVELS.items()
+        }
+        self._native = gauge("native", "1 if the part is native throughout.", ["part"], "livemin")
+        info = gauge("info", "The version and the mode.", ["version", "mode"], "livemax")
+        info.labels(__version__, first.mode).set(1)
+
+    def update(self, stats: ProcessStats) -> None:
+        for field, counter in self._counters.items():
+            gain = getattr(stats, field) - self._exported[field]
+            if gain > 0:  # a router takes back the frames that a peer never read
+                counter.inc(gain / 1e9 if field.endswith("_ns") else gain)
+                self._exported[field] += gain
+        for name, level in self._levels.items():
+            level.set(getattr(stats, name))
+        for part in get_args(Part):
+            if state := getattr(stats, part):
+                self._native.labels(part).set(state == NATIVE)
+
+
+_by_pid: dict[int, _Metrics] = {}  # a forked child starts its own
+
+
+def export(stats: ProcessStats) -> None:
+    if "PROMETHEUS_MULTIPROC_DIR" in os.environ:  # which --enable-metrics sets
+        if stats.pid not in _by_pid:
+            _by_pid[stats.pid] = _Metrics(stats)
+        _by_pid[stats.pid].update(stats)

@@ -1,0 +1,74 @@
+"""The files in monitoring/ ask only for metrics that exist, and promtool accepts them."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+ALERTS, DASHBOARD = ROOT / "monitoring/alerts.yml", ROOT / "monitoring/grafana-dashboard.json"
+PROMTOOL = ROOT / "build/promtool"
+
+SCRAPE = """
+from tokenwire import _stats
+from tokenwire.sglang import _metrics
+
+_stats.report("link", None)
+_metrics.export(_stats.own())
+
+from prometheus_client import CollectorRegistry, generate_latest, multiprocess
+
+registry = CollectorRegistry()
+multiprocess.MultiProcessCollector(registry)
+print(generate_latest(registry).decode(), end="")
+"""
+
+
+@pytest.fixture(scope="module")
+def page(tmp_path_factory):
+    env = os.environ | {"PROMETHEUS_MULTIPROC_DIR": str(tmp_path_factory.mktemp("metrics"))}
+    return subprocess.check_output([sys.executable, "-c", SCRAPE], env=env, text=True)
+
+
+def metrics_in(text):
+    return set(re.findall(r"\btokenwire_[a-z_]+", text))
+
+
+def promtool(*args, **options):
+    if not PROMTOOL.exists():
+        pytest.skip("needs `make build/promtool`")
+    done = subprocess.run([PROMTOOL, *args], capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("path", [ALERTS, DASHBOARD], ids=["alerts", "dashboard"])
+def test_every_metric_that_is_asked_for_exists(page, path):
+    assert set() < metrics_in(path.read_text()) <= metrics_in(page)
+
+
+def test_the_docs_list_every_metric(page):
+    assert metrics_in((ROOT / "docs/monitoring.md").read_text()) == metrics_in(page)
+
+
+@pytest.mark.slow
+def test_the_alerts_fire_when_they_should():
+    promtool("check", "rules", ALERTS)
+    promtool("test", "rules", Path(__file__).with_name("alerts_test.yml"))
+
+
+@pytest.mark.slow
+def test_the_metrics_follow_prometheus_conventions(page):
+    promtool("check", "metrics", input=page)
+
+
+@pytest.mark.slow
+def test_the_dashboards_queries_are_promql(tmp_path):
+    panels = json.loads(DASHBOARD.read_text())["panels"]
+    queries = [target["expr"] for panel in panels for target in panel["targets"]]
+    rules = [{"record": "r", "expr": q.replace("$__rate_interval", "1m")} for q in queries]
+    (tmp_path / "rules.yml").write_text(json.dumps({"groups": [{"name": "g", "rules": rules}]}))
+    promtool("check", "rules", tmp_path / "rules.yml")
