@@ -3,8 +3,8 @@
 from .client import flush_cache, greedy
 
 ODD_SAMPLING = {
-    # At temperature 0 SGLang overwrites top_k, so a tiny top_p keeps this one greedy instead.
-    "float_top_k": {"top_k": 5.0, "temperature": 1.0, "top_p": 1e-6},
+    # At temperature 0 SGLang overwrites top_k. A larger float stops 0.5.23 in pickle mode too.
+    "float_top_k": {"top_k": 1.0, "temperature": 1.0},
     # This one ends on a stop token: reaching a float limit stops SGLang in pickle mode too.
     "float_max_new_tokens": {
         "max_new_tokens": 16.0,
