@@ -24,6 +24,7 @@ build_only = $(call build,$(1),build/$(1) --target $(2))
 TOGETHER = --no-print-directory --jobs=$(JOBS) --output-sync=target
 
 .PHONY: all built install wheel example schemas venv packages run bench clean
+.PHONY: test-releases run-release
 .PHONY: test test-full test-c test-python test-servers test-fuzz test-sanitized check
 .PHONY: c-tests run-c run-python run-servers run-fuzz lint tidy format fuzz fuzzers
 
@@ -91,7 +92,16 @@ test-full: built build/promtool test-c test-sanitized $(VENV)/deployments.stamp
 	ROUND_TRIPS=1000000 build/debug/tests/c/library_allocation_test
 	$(PYTEST) tests
 	COMMAND_UNDER_TEST=$(abspath $(VENV))/bin/tokenwire $(PYTEST) tests/command -m 'not slow'
-	$(MAKE) test SGLANG=0.5.18 VENV=.venv-0.5.18
+	$(MAKE) test-releases
+
+# The releases take turns in one environment, since they share most of its 6 GB.
+RELEASES ?= $(filter-out 1.0.1,$(patsubst sglang-%.txt,%,$(notdir $(wildcard dev/requirements/sglang-*))))
+test-releases: built
+	for release in $(RELEASES); do $(MAKE) run-release SGLANG=$$release VENV=.venv-releases || exit; done
+
+run-release: venv
+	$(PYTEST) -m 'not slow' tests/sglang tests/routers tests/detokenizer tests/server \
+		tests/library/test_sglang_messages.py tests/command/test_with_sglang.py
 
 check: lint built c-tests
 	$(MAKE) $(TOGETHER) run-python run-c
