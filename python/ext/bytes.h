@@ -55,4 +55,25 @@ TW_INLINE uint8_t *copy_bytes(uint8_t *to, tw_span from)
     return to + from.size;
 }
 
+TW_INLINE bool same_ends(const uint8_t *a, tw_span b, size_t width)
+{
+    const size_t last = b.size - width;
+    return !((load_word(a, width) ^ load_word(b.data, width)) |
+             (load_word(a + last, width) ^ load_word(b.data + last, width)));
+}
+
+/* Whether `a` opens with the bytes of `b`. */
+TW_INLINE bool same_bytes(const uint8_t *a, tw_span b)
+{
+    if (b.size > 32)
+        return memcmp(a, b.data, b.size) == 0;
+    if (b.size > 16)
+        return same_ends(a, (tw_span){b.data, 16}, 8) &&
+               same_ends(a + b.size - 16, (tw_span){b.data + b.size - 16, 16}, 8);
+    return b.size >= 8   ? same_ends(a, b, 8)
+           : b.size >= 4 ? same_ends(a, b, 4)
+           : b.size >= 2 ? same_ends(a, b, 2)
+                         : b.size == 0 || *a == *b.data;
+}
+
 #endif

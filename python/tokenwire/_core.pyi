@@ -18,6 +18,9 @@ class Binding:
     `post_init`. It is a `root` if it may be a whole frame. Any other class has `to_state` and
     `from_state`. A tensor or an ndarray also has `to_buffer`, which gives shape, dtype, device and
     bytes, or None for a value that must travel by its state.
+
+    A dataclass is a record that has a state too, for an object that holds more than its fields, and
+    `other_slots`, in which it might.
     """
 
     def __new__(
@@ -36,6 +39,7 @@ class Binding:
         from_buffer: Callable[[_Shape, str, str, Any], object] = ...,
         buffer_kind: int = ...,
         has_number_tag: bool = ...,
+        other_slots: tuple[str, ...] = ...,
     ) -> Binding: ...
     @property
     def cls(self) -> type: ...
@@ -52,6 +56,12 @@ class _Callbacks(Protocol):
     def bind_class(self, cls: type, /) -> Binding: ...
     def bind_name(self, name: str, fingerprint: int, /) -> Binding: ...
     def compile(self, annotation: Any, /) -> int: ...
+    def members_of(self, binding: Binding, /) -> int | None:
+        """The type that names the members of an enum, or the items of a named tuple."""
+
+    def spell(self, value: object, /) -> object:
+        """The bytes that a layout has for an enum's value that is no int and no str."""
+
     def counts_as(self, kind: str, value: object, /) -> bool: ...
     def pickle_of(self, wrapper: Any, path: str, /) -> Buffer: ...
     def open_pickle(self, data: bytes, path: str, /) -> object: ...

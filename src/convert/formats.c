@@ -5,6 +5,7 @@
 #include "convert/to_pickle.h"
 #include "convert/to_stock.h"
 #include "message/converter.h"
+#include "message/layouts.h"
 #include "message/validate.h"
 #include "pickle/opcodes.h"
 
@@ -62,6 +63,8 @@ void *tw_encode(tw_message *message, tw_format format, size_t *size, tw_error *e
         tw_convert_to_frame(schema, TW_CONVERT_EXACT, message->type, message->root, &w);
     else
         tw_error_set(error, TW_ERR_ARGUMENT, 0, "%d is not a tw_format", (int)format);
+    if (format == TW_FORMAT_NATIVE)
+        tw_describe_frame(schema, tw_frame_layout(message->frame), &w);
 
     if (!tw_writer_finish(&w)) {
         free(w.start);

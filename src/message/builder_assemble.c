@@ -3,6 +3,7 @@
 
 #include "message/builder.h"
 #include "message/converter.h"
+#include "message/layouts.h"
 #include "message/validate.h"
 
 /* Validating a draft checks its text and its buffers. */
@@ -19,6 +20,7 @@ tw_message *tw_finish_draft(const tw_schema *schema, const tw_type *record, tw_w
     tw_writer w = tw_writer_on_heap(schema->limits.max_frame, draft->error);
     if (open_draft(&source, draft))
         tw_convert_to_frame(schema, TW_CONVERT_STRICT, record, source.root, &w);
+    tw_describe_frame(schema, (tw_span){0}, &w);
     tw_message_reset(&source);
     return tw_message_adopt(schema, &w);
 }
@@ -75,5 +77,9 @@ tw_message *tw_builder_assemble(tw_builder *b)
     bool ok = (b->all_fit ? tw_writer_finish(&b->draft) : open_draft(&source, &b->draft)) &&
               tw_reserve(&w, tw_writer_size(&b->draft)) && write_fields(b, &source, &w, starts);
     tw_message_reset(&source);
+    const size_t bare_size = tw_writer_size(&w);
+    tw_describe_frame(b->schema, (tw_span){0}, &w);
+    for (size_t i = 0; b->schema->describes && i < TW_INDEXED_FIELDS; i++)
+        starts[i] += tw_writer_size(&w) - bare_size;
     return ok && b->all_fit ? adopt_checked(b, &w, starts) : tw_message_adopt(b->schema, &w);
 }

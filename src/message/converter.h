@@ -87,6 +87,12 @@ const tw_type *tw_record_for(const tw_converter *c, const tw_type *type, const t
 bool tw_next_field(const tw_schema *schema, const tw_type *record, const tw_token *name,
                    size_t *index, tw_path *path, tw_error *error);
 
+/* Whether a reader of `type` takes a bare array or map for this record. */
+bool tw_owns_record(const tw_type *type, const tw_type *record);
+
+/* Opens such an array or map of `count` fields, and writes its tag. */
+void tw_write_record_head(tw_writer *w, const tw_type *record, size_t count);
+
 /* Fails if the field has no default. `m` is the message that is being converted. */
 bool tw_write_default(tw_converter *c, const tw_type *record, size_t index, tw_message *m);
 

@@ -90,15 +90,14 @@ bool tw_write_default(tw_converter *c, const tw_type *record, size_t index, tw_m
     return true;
 }
 
-/* Whether a reader of `type` takes a bare array or map for this record. */
-static bool is_declared(const tw_type *type, const tw_type *record)
+bool tw_owns_record(const tw_type *type, const tw_type *record)
 {
     const tw_type *owner = type->owner[record->as_map ? TW_MAP : TW_ARRAY];
     return owner == record || (owner && owner->kind == TW_KIND_UNION &&
                                tw_union_find_tag(owner, record->tag) == record);
 }
 
-static void write_head(tw_writer *w, const tw_type *record, size_t count)
+void tw_write_record_head(tw_writer *w, const tw_type *record, size_t count)
 {
     bool tagged = record->tag.size > 0;
     /* msgspec picks a map's head before it knows which fields it will leave out. */
@@ -117,7 +116,9 @@ static bool write_record(tw_converter *c, const tw_type *type, const tw_type *re
                          const tw_value *values, tw_message *source)
 {
     bool stock = c->mode == TW_CONVERT_STOCK;
-    bool bare = stock || (type && is_declared(type, record));
+    if (stock && tw_detail_of(record)->has_number_tag)
+        return tw_not_for_stock(c, tw_span_of("a struct whose tag is a number"));
+    bool bare = stock || (type && tw_owns_record(type, record));
     /* What a stock map left out stays out, so that it is encoded again byte for byte. */
     bool sparse = stock && record->as_map;
     size_t count = record->count;
@@ -125,7 +126,7 @@ static bool write_record(tw_converter *c, const tw_type *type, const tw_type *re
         count -= !values[i].at;
 
     if (bare) {
-        write_head(c->out, record, count);
+        tw_write_record_head(c->out, record, count);
     } else {
         tw_write_header(c->out, record->fingerprint, 1 + count);
         tw_write_str(c->out, tw_wire_name(record));

@@ -3,7 +3,9 @@
 #include <stdlib.h>
 
 #include "base/utf8.h"
+#include "message/layouts.h"
 #include "message/path.h"
+#include "message/remap.h"
 #include "message/runs.h"
 #include "schema/fingerprint.h"
 #include "wire/copy.h"
@@ -15,7 +17,7 @@ typedef struct validator {
     tw_reader in;
     tw_message *message;
     const tw_type *any;
-    bool stock, quick, in_table;
+    bool stock, described, quick, in_table;
     unsigned levels_left;
     size_t group;
     uint64_t growth;    /* of the frame, if its tables were spelled out */
@@ -120,6 +122,23 @@ static bool check_left_out(validator *v, const tw_type *record, size_t index)
     return tw_path_name(&v->path, record->members[index].name);
 }
 
+/* For a frame whose layout says how to make it one of ours. */
+static bool stop_to_remap(validator *v)
+{
+    v->stopped = TW_OTHER_LAYOUT;
+    return false;
+}
+
+static bool check_stock_rules(validator *v, const tw_type *record, bool has_unknown)
+{
+    if (tw_detail_of(record)->has_number_tag)
+        return TW_READER_FAIL(&v->in, TW_ERR_UNSUPPORTED,
+                              "the tag of %s is a number, so only its native frames can be read",
+                              record->name.data);
+    return !has_unknown || !record->forbids_unknown ||
+           TW_READER_FAIL(&v->in, TW_ERR_SCHEMA, "%s forbids unknown fields", record->name.data);
+}
+
 static bool check_layout(validator *v, const tw_type *record, size_t count, uint64_t fingerprint)
 {
     return tw_check_layout(record, count, fingerprint, v->message->schema->name,
@@ -131,7 +150,7 @@ static bool check_fields(validator *v, const tw_type *record, size_t count, bool
 {
     if (count != record->count && !v->stock)
         return check_layout(v, record, count, 0);
-    if (!enter(v))
+    if ((v->stock && !check_stock_rules(v, record, count > record->count)) || !enter(v))
         return false;
     tw_message *m = v->message;
     const size_t added = count > record->count ? count - record->count : 0;
@@ -161,7 +180,7 @@ static bool check_named_field(validator *v, const tw_type *record, size_t guess,
     size_t i = is_tag ? record->count : tw_field_index(record, name, guess);
     if (i == record->count && !is_tag && v->stock) { /* a newer sender's */
         v->message->has_skipped = true;
-        return tw_skip(&v->in, 1);
+        return check_stock_rules(v, record, true) && tw_skip(&v->in, 1);
     }
     if (i == record->count && !is_tag)
         return FAIL_AT(v, name.data, TW_ERR_SCHEMA, "%s has no field \"%.*s\" in schema %s",
@@ -178,7 +197,7 @@ static bool check_named_field(validator *v, const tw_type *record, size_t guess,
 static bool check_named_fields(validator *v, const tw_type *record, size_t count)
 {
     uint64_t seen[TW_MAX_FIELDS / 64 + 1] = {0}; /* the bit after the fields' is the tag's */
-    if (!enter(v))
+    if ((v->stock && !check_stock_rules(v, record, false)) || !enter(v))
         return false;
     for (size_t i = 0; i < count; i++) {
         if (!check_named_field(v, record, i, seen))
@@ -199,6 +218,8 @@ static const tw_type *read_header_type(validator *v, const tw_form_head *head)
     if (!tw_expect_name(&v->in, "a message's name", &name))
         return NULL;
     const tw_type *record = tw_schema_require(schema, name, v->in.error);
+    if (record && v->described && record->fingerprint != head->fingerprint && !stop_to_remap(v))
+        return NULL;
     return record && check_layout(v, record, head->count - 1, head->fingerprint) ? record : NULL;
 }
 
@@ -348,8 +369,11 @@ static bool check_form(validator *v, const uint8_t *at, const tw_type *type, siz
     case TW_FORM_NDARRAY:
         return check_buffer(v, tw_buffer_of_form(head.form), head.count);
     case TW_FORM_OBJECT:
-        return tw_expect_name(&v->in, "a class name", &name) && enter(v) &&
-               check_value(v, v->any) && leave(v);
+        if (!tw_expect_name(&v->in, "a class name", &name))
+            return false;
+        if (v->described && tw_schema_record(v->message->schema, name))
+            return stop_to_remap(v);
+        return enter(v) && check_value(v, v->any) && leave(v);
     case TW_FORM_PICKLE:
         return v->in_table ? stop_to_expand(v) : check_pickle(v, at);
     case TW_FORM_TABLE:
@@ -458,6 +482,9 @@ static bool check_native(validator *v, size_t count)
         return false;
     if (head.form != TW_FORM_MESSAGE)
         return FAIL_AT(v, v->in.start, TW_ERR_MALFORMED, "a native frame must open with a header");
+    v->described = head.layout.size > 0;
+    if (v->described && !tw_layout_agrees(m->schema, head.layout, v->in.error))
+        return v->in.error->status == TW_OK && stop_to_remap(v);
     if (head.fingerprint == 0) {
         m->root.at = v->in.pos;
         return check_value(v, v->any);
@@ -537,9 +564,13 @@ bool tw_validate_written(tw_message *message, tw_writer *w)
 bool tw_validate_frame(tw_message *message, tw_error *error)
 {
     tw_verdict verdict = tw_validate(message, TW_VALIDATE_QUICKLY, error);
-    if (verdict != TW_NOT_FLAT)
+    if (verdict != TW_NOT_FLAT && verdict != TW_OTHER_LAYOUT)
         return verdict == TW_VALID;
     tw_writer w = tw_expansion_writer(message->schema, message->frame.size, error);
+    if (tw_frame_layout(message->frame).size > 0) { /* which expands it too */
+        tw_remap_frame(message->schema, message->frame, &w);
+        return tw_validate_written(message, &w);
+    }
     tw_expand_frame(message->frame, message->schema->limits, &w);
     if (error->status != TW_OK)
         tw_path_blame(&(tw_path){0}, tw_message_title(message), true, error);

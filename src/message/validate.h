@@ -11,6 +11,7 @@ typedef enum tw_verdict {
     TW_INVALID,
     TW_VALID,
     TW_NOT_FLAT,      /* it needs tw_expand_frame first */
+    TW_OTHER_LAYOUT,  /* it needs tw_remap_frame first */
     TW_WRAPPED_WHOLE, /* the frame is one wrapper, and the message's `pickle` is its content */
 } tw_verdict;
 
@@ -23,7 +24,7 @@ typedef enum tw_pace {
 /* Validates the message's body, and sets its root, type, field index and embedded values. */
 tw_verdict tw_validate(tw_message *message, tw_pace pace, tw_error *error);
 
-/* Validates a stock or native frame, after expanding it if it must be. False with no error if the
+/* Validates a stock or native frame, after expanding or remapping it if it must be. False with no error if the
  * frame is one wrapper. */
 bool tw_validate_frame(tw_message *message, tw_error *error);
 

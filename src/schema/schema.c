@@ -4,8 +4,15 @@
 
 void tw_schema_free(tw_schema *schema)
 {
-    if (schema)
-        tw_types_reset(&schema->table);
+    if (!schema)
+        return;
+    for (size_t i = 0; schema->mappings && i < TW_MAPPINGS_KEPT; i++)
+        tw_mapping_free(schema->mappings[i]);
+    for (const tw_type *type = schema->table.newest; type; type = type->next) {
+        if (type->user)
+            free(tw_detail_of(type)->entry);
+    }
+    tw_types_reset(&schema->table);
     free(schema);
 }
 
@@ -62,13 +69,26 @@ const tw_type *tw_schema_require(const tw_schema *schema, tw_span name, tw_error
     return record;
 }
 
-const tw_type *tw_schema_enum(const tw_schema *schema, tw_span qualified)
+static const tw_type *find_qualified(const tw_type *const *types, size_t count, tw_span qualified)
 {
-    for (size_t i = 0; i < schema->enum_count; i++) {
-        if (tw_span_equal(tw_detail_of(schema->enums[i])->qualified, qualified))
-            return schema->enums[i];
+    for (size_t i = 0; i < count; i++) {
+        if (tw_span_equal(tw_detail_of(types[i])->qualified, qualified))
+            return types[i];
     }
     return NULL;
+}
+
+const tw_type *tw_schema_enum(const tw_schema *schema, tw_span qualified)
+{
+    return find_qualified(schema->enums, schema->enum_count, qualified);
+}
+
+const tw_type *tw_schema_named(const tw_schema *schema, tw_span name)
+{
+    const tw_type *type = tw_schema_record(schema, name);
+    if (!type)
+        type = tw_schema_enum(schema, name);
+    return type ? type : find_qualified(schema->tuples, schema->tuple_count, name);
 }
 
 const tw_type *tw_schema_type(const tw_schema *schema, size_t index)
@@ -156,7 +176,7 @@ bool tw_is_choice(const tw_type *type, const tw_token *token)
         if (same_scalar(&type->choices[i].value, token))
             return true;
     }
-    return false;
+    return type->is_flag && token->family == TW_INT; /* a combination */
 }
 
 bool tw_has_class(const tw_type *type, const char *names)

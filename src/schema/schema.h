@@ -5,11 +5,12 @@
 
 #include <tokenwire/schema.h>
 
-#include "schema/type.h"
+#include "schema/mapping.h"
 #include "wire/buffer.h"
 
 enum {
     TW_MAX_FIELDS = 1024, /* of one record */
+    TW_MAPPINGS_KEPT = 128,
 };
 
 typedef struct tw_field_detail {
@@ -20,7 +21,7 @@ typedef struct tw_field_detail {
     bool computed;     /* it has a default, which only Python can work out */
 } tw_field_detail;
 
-/* The `user` of a schema's records and enums. */
+/* The `user` of a schema's records, enums and named tuples. */
 typedef struct tw_detail {
     tw_span qualified; /* "module.Class" */
     size_t module_size;
@@ -28,7 +29,9 @@ typedef struct tw_detail {
     bool pickled_by_state; /* as a dataclass is, where a Struct is called with its fields */
     bool pickles_objects;  /* in a stock frame, what msgpack would change in it is pickled */
     tw_span maker;         /* a function that a pickle may call with each field's raw bytes */
+    bool has_number_tag;   /* in a stock frame, which only msgspec can then read or write */
     tw_field_detail *fields;
+    _Atomic(tw_span *) entry; /* in a frame's layout, from its first use on; on the heap */
 } tw_detail;
 
 /* How a pickle builds an object from the state that a native frame has for it. */
@@ -70,9 +73,12 @@ struct tw_schema {
     void (*open_embedded)(struct tw_message *message, struct tw_embedded *embedded,
                           tw_error *error);
     const tw_type *any;
-    const tw_type **records, **enums;
+    const tw_type **records, **enums, **tuples;
     tw_class *classes;
-    size_t record_count, enum_count, class_count;
+    size_t record_count, enum_count, tuple_count, class_count;
+    bool describes; /* its native frames carry their layouts */
+    /* The first senders' layouts that it meets. Threads add to these, and only the end frees them. */
+    _Atomic(tw_mapping *) *mappings;
 };
 
 static inline const tw_detail *tw_detail_of(const tw_type *type)
@@ -94,6 +100,9 @@ const tw_type *tw_schema_require(const tw_schema *schema, tw_span name, tw_error
 
 /* The enum with this qualified name, or NULL. */
 const tw_type *tw_schema_enum(const tw_schema *schema, tw_span qualified);
+
+/* The record, enum or named tuple that a native frame calls `name`, or NULL. */
+const tw_type *tw_schema_named(const tw_schema *schema, tw_span name);
 
 /* Whether an option is a class with one of these names, which have a space between them. */
 bool tw_has_class(const tw_type *type, const char *names);

@@ -31,6 +31,19 @@ bool tw_types_name(tw_types *types, tw_span text, tw_span *name)
     return name->data != NULL;
 }
 
+const tw_type *tw_types_find(const tw_types *types, tw_kind kind, tw_span name)
+{
+    const tw_type *found = NULL;
+    for (const tw_type *type = types->newest_sealed; type; type = type->next) {
+        if (type->kind != kind || !tw_span_equal(type->name, name))
+            continue;
+        if (found)
+            return NULL;
+        found = type;
+    }
+    return found;
+}
+
 void tw_types_reset(tw_types *types)
 {
     tw_arena_reset(&types->arena);

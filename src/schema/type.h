@@ -78,6 +78,7 @@ struct tw_type {
     tw_choice *choices;
     size_t choice_count;
     void *user;
+    struct tw_match *match; /* of a sender's type that has a name: see schema/mapping.h */
 
     size_t index;  /* in the table */
     tw_type *next; /* the one added before it */
@@ -108,6 +109,9 @@ static inline void tw_types_abandon(tw_types *types)
     types->newest = types->newest_sealed;
     types->count = types->newest ? types->newest->index + 1 : 0;
 }
+
+/* The only type of this kind and name, or NULL. */
+const tw_type *tw_types_find(const tw_types *types, tw_kind kind, tw_span name);
 
 /* Frees every type. */
 void tw_types_reset(tw_types *types);

@@ -147,6 +147,7 @@ static bool read_name(salvage *s, tw_reader *r, tw_span *name)
     tw_token token;
     if (!read_value(s, r, &token) || token.family != TW_ARRAY || token.count == 0 ||
         !tw_read(r, &token) || (token.family == TW_EXT && !tw_read(r, &token)) ||
+        (token.family == TW_BIN && !tw_read(r, &token)) || /* a layout */
         token.family != TW_STR || token.bytes.size == 0 || token.bytes.size > MAX_NAME)
         return false;
     *name = token.bytes;

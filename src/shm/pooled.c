@@ -22,7 +22,7 @@ static void copy_frame(tw_senders *senders, tw_span frame, bool takes_slots, tw_
     tw_form_head head;
     if (tw_peek_head(&r, &token, &head) && head.form == TW_FORM_MESSAGE &&
         tw_read_head(&r, &token, &head)) {
-        tw_write_header(w, head.fingerprint, head.count);
+        tw_write_described_header(w, head.fingerprint, head.layout, head.count);
         tw_set_frame_flags(w, head.flags & ~(unsigned)TW_FLAG_POOLED);
         copied = r.pos;
     }

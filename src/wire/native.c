@@ -4,7 +4,6 @@
 
 enum {
     MARKER_SIZE = 3,     /* fixext1, type, form */
-    HEADER_SIZE = 10,    /* fixext8, type, version, flags, six bytes of fingerprint */
     FLAGS_AT = 3,        /* within the header */
     SHARE_HEAD_SIZE = 9, /* array head, marker, and the id as a uint32 */
 };
@@ -36,6 +35,14 @@ static bool read_header(tw_reader *r, tw_form_head *head)
         return TW_READER_FAIL(r, TW_ERR_UNSUPPORTED,
                               "the frame has format version %u, and this tokenwire reads %d",
                               version, TW_NATIVE_VERSION);
+    if (head->flags & TW_FLAG_LAYOUT && head->count > 0) {
+        tw_token layout;
+        if (!tw_expect(r, TW_BIN, "a layout", &layout))
+            return false;
+        head->layout = layout.bytes;
+        head->flags &= ~(unsigned)TW_FLAG_LAYOUT;
+        head->count--;
+    }
     if (head->flags & ~(unsigned)(TW_FLAG_SHARED | TW_FLAG_POOLED))
         return TW_READER_FAIL(r, TW_ERR_UNSUPPORTED, "unknown frame flags 0x%02x", head->flags);
     if (head->count == 0 || (head->fingerprint == 0 && head->count > 1))
@@ -90,6 +97,15 @@ unsigned tw_frame_flags(tw_span frame)
     tw_token token;
     tw_form_head head;
     return tw_peek_head(&r, &token, &head) && head.form == TW_FORM_MESSAGE ? head.flags : 0;
+}
+
+tw_span tw_frame_layout(tw_span frame)
+{
+    const tw_reader r = tw_reader_of(frame, NULL);
+    tw_token token;
+    tw_form_head head;
+    bool has_header = tw_peek_head(&r, &token, &head) && head.form == TW_FORM_MESSAGE;
+    return has_header ? head.layout : (tw_span){0};
 }
 
 static uint8_t *pack_marker(uint8_t *p, tw_form form)
@@ -151,12 +167,49 @@ void tw_write_object(tw_writer *w, tw_span class_name)
     tw_write_str(w, class_name);
 }
 
+static uint8_t *pack_header(uint8_t *p, unsigned flags, uint64_t fingerprint)
+{
+    return tw_pack_head(tw_pack_byte(p, TW_MP_FIXEXT8), TW_NATIVE_EXT, 8,
+                        (uint64_t)TW_NATIVE_VERSION << 56 | (uint64_t)flags << 48 | fingerprint);
+}
+
 void tw_write_header(tw_writer *w, uint64_t fingerprint, size_t count)
 {
-    tw_write_length(w, TW_ARRAY, 1 + count);
-    if (tw_reserve(w, HEADER_SIZE))
-        w->pos = tw_pack_head(tw_pack_byte(w->pos, TW_MP_FIXEXT8), TW_NATIVE_EXT, 8,
-                              (uint64_t)TW_NATIVE_VERSION << 56 | fingerprint);
+    tw_write_described_header(w, fingerprint, (tw_span){0}, count);
+}
+
+void tw_write_described_header(tw_writer *w, uint64_t fingerprint, tw_span layout, size_t count)
+{
+    const bool described = layout.size > 0;
+    tw_write_length(w, TW_ARRAY, 1 + described + count);
+    if (tw_reserve(w, TW_HEADER_SIZE))
+        w->pos = pack_header(w->pos, described ? TW_FLAG_LAYOUT : 0, fingerprint);
+    if (described)
+        tw_write_bin(w, layout);
+}
+
+void tw_add_to_layout(tw_writer *w, tw_span entries)
+{
+    if (entries.size == 0 || w->error->status != TW_OK)
+        return;
+    tw_reader r = tw_reader_of(tw_written(w), w->error);
+    tw_token token;
+    tw_form_head head;
+    if (!tw_read_head(&r, &token, &head) || head.form != TW_FORM_MESSAGE)
+        return;
+    uint8_t heads[TW_HEADER_SIZE + 2 * TW_MAX_HEAD], *p = heads;
+    p = tw_pack_length(p, TW_ARRAY, (uint32_t)head.count + 2);
+    p = pack_header(p, head.flags | TW_FLAG_LAYOUT, head.fingerprint);
+    p = tw_pack_length(p, TW_BIN, (uint32_t)(head.layout.size + entries.size));
+
+    /* The new entries go first, so that the old ones move with the rest. */
+    const size_t kept = tw_reader_offset(&r) - head.layout.size, size = (size_t)(p - heads);
+    if (!tw_reserve(w, size + entries.size - kept))
+        return;
+    memmove(w->start + size + entries.size, w->start + kept, tw_writer_size(w) - kept);
+    memcpy(w->start, heads, size);
+    memcpy(w->start + size, entries.data, entries.size);
+    w->pos += size + entries.size - kept;
 }
 
 void tw_set_frame_flags(tw_writer *w, unsigned flags)
@@ -173,22 +226,34 @@ static int by_offset(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
+static size_t growth_of(const tw_share *share)
+{
+    return SHARE_HEAD_SIZE + (share->form ? MARKER_SIZE : 0);
+}
+
 void tw_insert_shares(tw_writer *w, tw_share *shares, size_t count)
 {
-    if (count == 0 || !tw_reserve(w, count * SHARE_HEAD_SIZE))
+    size_t shift = 0;
+    for (size_t i = 0; i < count; i++)
+        shift += growth_of(&shares[i]);
+    if (count == 0 || !tw_reserve(w, shift))
         return;
     qsort(shares, count, sizeof *shares, by_offset);
 
     size_t unmoved = tw_writer_size(w);
-    w->pos += count * SHARE_HEAD_SIZE;
+    w->pos += shift;
     for (size_t i = count; i > 0; i--) {
-        tw_share share = shares[i - 1];
-        uint8_t *value = w->start + share.offset + i * SHARE_HEAD_SIZE;
-        memmove(value, w->start + share.offset, unmoved - share.offset);
-        unmoved = share.offset;
+        const tw_share *share = &shares[i - 1];
+        uint8_t *value = w->start + share->offset;
+        const uint8_t array_head = *value; /* of a buffer, whose few items take one byte to count */
+        memmove(value + shift, value, unmoved - share->offset);
+        unmoved = share->offset;
+        shift -= growth_of(share);
 
-        uint8_t *p = tw_pack_length(value - SHARE_HEAD_SIZE, TW_ARRAY, 3);
-        tw_pack_head(pack_marker(p, TW_FORM_SHARED), TW_MP_UINT32, 4, share.id);
+        uint8_t *p = tw_pack_length(value + shift, TW_ARRAY, 3);
+        p = tw_pack_head(pack_marker(p, TW_FORM_SHARED), TW_MP_UINT32, 4, share->id);
+        if (share->form)
+            pack_marker(tw_pack_byte(p, array_head + 1U), share->form);
     }
     tw_set_frame_flags(w, TW_FLAG_SHARED);
 }

@@ -9,6 +9,7 @@
 enum {
     TW_NATIVE_EXT = 'T',
     TW_NATIVE_VERSION = 1,
+    TW_HEADER_SIZE = 10, /* fixext8, type, version, flags, six bytes of fingerprint */
 };
 
 /* The numbers are the wire format. */
@@ -39,6 +40,10 @@ enum {
     TW_FLAG_POOLED = 2,
 };
 
+enum {
+    TW_FLAG_LAYOUT = 4, /* a bin follows the header; readers see it as tw_form_head.layout */
+};
+
 #define TW_FINGERPRINT_MASK (((uint64_t)1 << 48) - 1)
 
 typedef struct tw_form_head {
@@ -46,6 +51,7 @@ typedef struct tw_form_head {
     size_t count;         /* the items after the marker or header */
     unsigned flags;       /* TW_FORM_MESSAGE */
     uint64_t fingerprint; /* TW_FORM_MESSAGE; 0 if one untyped value follows, and no name */
+    tw_span layout;       /* TW_FORM_MESSAGE: see schema/layout.h; no data if it has none */
 } tw_form_head;
 
 /* With the head of an array of `count` items just read: is it a form? */
@@ -79,8 +85,9 @@ static inline bool tw_form_holds_bytes(tw_form form)
  * starts. NULL at the end of the input or on an error. */
 const uint8_t *tw_find_form(tw_reader *r, tw_form form);
 
-/* The flags in a frame's header; 0 if it has none. */
+/* The flags in a frame's header, and its layout; 0 and empty if it has none. */
 unsigned tw_frame_flags(tw_span frame);
+tw_span tw_frame_layout(tw_span frame);
 
 /* Opens a form. The caller writes `count` items. */
 void tw_write_form(tw_writer *w, tw_form form, size_t count);
@@ -100,6 +107,12 @@ void tw_write_object(tw_writer *w, tw_span class_name);
 /* Opens a message with no flags set. The caller writes `count` items. */
 void tw_write_header(tw_writer *w, uint64_t fingerprint, size_t count);
 
+/* The same with a layout, unless that is empty. */
+void tw_write_described_header(tw_writer *w, uint64_t fingerprint, tw_span layout, size_t count);
+
+/* Adds to the layout of the frame that is the writer's output. What follows it has to move. */
+void tw_add_to_layout(tw_writer *w, tw_span entries);
+
 /* Adds flags to the header that opens the writer's output. */
 void tw_set_frame_flags(tw_writer *w, unsigned flags);
 
@@ -107,6 +120,7 @@ void tw_set_frame_flags(tw_writer *w, unsigned flags);
 typedef struct tw_share {
     size_t offset;
     uint32_t id;
+    tw_form form; /* that a declared buffer must become, since no type applies to what is shared */
 } tw_share;
 
 /* Puts each of those values in a TW_FORM_SHARED, in one pass, and flags the frame. Nothing in a

@@ -54,6 +54,7 @@ static bool parse_arguments(binding *self, PyObject *args, PyObject *kwargs)
                                "defaults",
                                "post_init",
                                "has_number_tag",
+"other_slots",
                                "to_state",
                                "from_state",
                                "to_buffer",
@@ -61,13 +62,13 @@ static bool parse_arguments(binding *self, PyObject *args, PyObject *kwargs)
                                "buffer_kind",
                                NULL};
     if (!PyArg_ParseTupleAndKeywords(
-            args, kwargs, "O!U|$pO!O!OpOOOOi", keywords, &PyType_Type, &self->cls, &self->name,
+            args, kwargs, "O!U|$pO!O!OpO!OOOOi", keywords, &PyType_Type, &self->cls, &self->name,
             &self->root, &PyTuple_Type, &self->fields, &PyTuple_Type, &self->defaults,
-            &self->post_init, &self->has_number_tag, &self->to_state, &self->from_state,
+            &self->post_init, &self->has_number_tag, &PyTuple_Type, &self->other_slots, &self->to_state, &self->from_state,
             &self->to_buffer, &self->from_buffer, &self->buffer_kind))
         return false;
     if (self->fields
-            ? !self->defaults || Py_SIZE(self->defaults) != Py_SIZE(self->fields)
+            ? !self->to_state != !self->from_state || !self->to_state != !self->other_slots || !self->defaults || Py_SIZE(self->defaults) != Py_SIZE(self->fields)
             : !self->to_state || !self->from_state || !self->to_buffer != !self->from_buffer)
         return PyErr_Format(PyExc_TypeError, "the binding of %U is incomplete", self->name);
 
@@ -89,7 +90,7 @@ static PyObject *binding_new(PyTypeObject *type, PyObject *args, PyObject *kwarg
     return (PyObject *)self;
 }
 
-/* A binding never changes, so like a tuple it leaves the breaking of cycles to others. */
+/* A binding's objects never change, so like a tuple it leaves the breaking of cycles to others. */
 static int binding_traverse(binding *self, visitproc visit, void *arg)
 {
     Py_VISIT(Py_TYPE(self));

@@ -27,13 +27,22 @@ typedef struct binding {
     int has_number_tag; /* which only msgspec writes */
     field_slot *slots;   /* if the fields are all slots */
 
-    /* An object, which an enum is too. */
+    PyObject *other_slots; /* the names of those that are no fields, if it is a dataclass */
+
+    /* An object, which an enum is too, and a dataclass that holds more than its fields. */
     PyObject *to_state, *from_state;
     const struct state_codec *state_codec; /* `to_state`, if it is one */
 
     /* A tensor or an ndarray. */
     PyObject *to_buffer, *from_buffer;
     int buffer_kind;
+
+    /* Worked out by core_describe, when the class first travels. */
+    bool is_described;
+    const tw_type *layout; /* the type that names its fields or members, if it has one */
+    tw_span entry, description; /* of that type in a frame's layout, if the core writes layouts */
+    tw_span opening;            /* of a record's frame, up to its fields */
+    unsigned last_mapping;      /* where among the core's mappings to look first */
 } binding;
 
 /* Ties a record's binding to its type, once that is sealed. */

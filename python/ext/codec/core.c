@@ -25,14 +25,16 @@ static binding *remember(codec_core *self, PyObject *cache, PyObject *key, PyObj
     return ok ? b : NULL;
 }
 
-binding *core_bind_class(codec_core *self, PyTypeObject *cls)
+binding *core_look_up_class(codec_core *self, PyTypeObject *cls)
 {
     PyObject *key = (PyObject *)cls;
-    PyObject *known = PyDict_GetItemWithError(self->by_class, key);
-    if (TW_LIKELY(known) || PyErr_Occurred())
-        return (binding *)known;
-    return remember(self, self->by_class, key,
-                    PyObject_CallMethod(self->callbacks, "bind_class", "(O)", key));
+    binding *b = (binding *)PyDict_GetItemWithError(self->by_class, key);
+    if (!b && !PyErr_Occurred())
+        b = remember(self, self->by_class, key,
+                     PyObject_CallMethod(self->callbacks, "bind_class", "(O)", key));
+    if (b)
+        *core_recent_class(self, cls) = b;
+    return b;
 }
 
 /* `key` is the name, or the name and the fingerprint. */
@@ -70,8 +72,17 @@ void core_clean_up(const codec_core *self, const char *method, PyObject *argumen
     PyErr_Restore(type, value, traceback);
 }
 
+static void forget_mappings(codec_core *self)
+{
+    for (size_t i = 0; i < MAPPINGS_KEPT; i++)
+        Py_CLEAR(self->mappings[i]);
+}
+
 static PyObject *core_forget(codec_core *self, PyObject *Py_UNUSED(unused))
 {
+    memset((void *)self->recent_classes, 0, sizeof self->recent_classes);
+    memset((void *)self->recent_messages, 0, sizeof self->recent_messages);
+    forget_mappings(self);
     PyDict_Clear(self->by_class);
     PyDict_Clear(self->by_name);
     Py_RETURN_NONE;
@@ -199,6 +210,7 @@ static void core_dealloc(codec_core *self)
     for (size_t i = 0; i < TW_COUNT(self->one_byte_values); i++)
         Py_XDECREF(self->one_byte_values[i]);
     text_cache_clear(&self->texts);
+    forget_mappings(self);
     PyMem_Free(self->type_at);
     tw_types_reset(&self->types);
     free_instance(self);
@@ -216,6 +228,7 @@ static PyMethodDef methods[] = {
 
 static PyMemberDef members[] = {
     {"describes", T_BOOL, offsetof(codec_core, describes), READONLY, NULL},
+    {"meters", T_BOOL, offsetof(codec_core, meters), 0, NULL},
     {0},
 };
 

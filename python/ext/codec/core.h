@@ -9,11 +9,17 @@
 #include "codec/binding.h"
 #include "codec/text.h"
 #include "codec/token_array.h"
+#include "schema/mapping.h"
 #include "wire/buffer.h"
 
 /* Offsets, and the counts of a request's tokens, are mostly below this. */
 enum {
     COUNTS_KEPT = 1024,
+};
+
+enum {
+    RECENT_BINDINGS = 512,
+    MAPPINGS_KEPT = 64,
 };
 
 typedef struct codec_core {
@@ -25,6 +31,7 @@ typedef struct codec_core {
     bool strict;        /* annotations are a gate */
     bool write_stock;   /* writes what SGLang's own encoder would */
     bool describes;     /* its frames carry their layouts, for peers that have other classes */
+    bool meters;        /* its frames go into the process's counters */
     tw_dialect dialect; /* of the SGLang release */
 
     tw_types types;
@@ -36,6 +43,10 @@ typedef struct codec_core {
 
     PyObject *bindings;           /* a set of every answer that the callbacks have given */
     PyObject *by_class, *by_name; /* the current ones */
+    /* Some of those, each in one place: by its class's address, and a message by its fingerprint. */
+    binding *recent_classes[RECENT_BINDINGS], *recent_messages[RECENT_BINDINGS];
+    PyObject *mappings[MAPPINGS_KEPT]; /* capsules of other layouts; a new one replaces the oldest */
+    unsigned oldest_mapping;
     token_arrays token_arrays;
 
     /* By byte: the value that it is by itself, and that value's family as a set; or NULL and 0. */
@@ -65,7 +76,18 @@ const tw_type *core_type_at(codec_core *self, Py_ssize_t index);
 
 const tw_type *core_type_of(codec_core *self, PyObject *annotation);
 
-binding *core_bind_class(codec_core *self, PyTypeObject *cls);
+binding *core_look_up_class(codec_core *self, PyTypeObject *cls);
+
+static inline binding **core_recent_class(codec_core *self, const PyTypeObject *cls)
+{
+    return &self->recent_classes[((uintptr_t)cls * UINT64_C(0x9e3779b97f4a7c15) >> 40) % RECENT_BINDINGS];
+}
+
+TW_INLINE binding *core_bind_class(codec_core *self, PyTypeObject *cls)
+{
+    binding *recent = *core_recent_class(self, cls);
+    return TW_LIKELY(recent && recent->cls == cls) ? recent : core_look_up_class(self, cls);
+}
 
 /* `fingerprint` chooses among records of one name. With 0, anything of that name will do. */
 binding *core_bind_name(codec_core *self, PyObject *name, uint64_t fingerprint);
@@ -74,6 +96,25 @@ binding *core_bind_name(codec_core *self, PyObject *name, uint64_t fingerprint);
 static inline Py_ssize_t core_index_of(const tw_type *type)
 {
     return (Py_ssize_t)type->index - 1;
+}
+
+/* layouts.c */
+
+bool core_describe_anew(codec_core *self, binding *b);
+
+/* Completes a binding with what frames say of its class, or raises. */
+TW_INLINE bool core_describe(codec_core *self, binding *b)
+{
+    return TW_LIKELY(b->is_described) || core_describe_anew(self, b);
+}
+
+/* A new reference to the capsule of a tw_mapping from a sender's description to `b->layout`. On
+ * NULL either `error` is set, or an exception. */
+PyObject *core_mapping(codec_core *self, binding *b, tw_span description, tw_error *error);
+
+static inline const tw_mapping *mapping_in(PyObject *capsule)
+{
+    return PyCapsule_GetPointer(capsule, NULL);
 }
 
 /* Calls one of the callbacks while an exception is set, which stays the one that is raised. */

@@ -1,9 +1,9 @@
 #include "codec/decoder.h"
 
 #include "codec/bigint.h"
+#include "codec/check.h"
 #include "codec/decode_next.h"
 #include "codec/state_codec.h"
-#include "schema/fingerprint.h"
 
 /* Reads what a form holds. `context` is whatever the function needs. */
 typedef PyObject *read_fn(decoder *d, const void *context);
@@ -24,7 +24,8 @@ static PyObject *read_id(decoder *d)
         return decoder_fail(d);
     if (!d->shared)
         d->shared = PyDict_New();
-    return d->shared ? PyLong_FromUnsignedLongLong(id) : NULL;
+    /* As text, whose hash a sender cannot foresee. */
+    return d->shared ? PyUnicode_FromFormat("%u", (unsigned)id) : NULL;
 }
 
 static PyObject *decode_shared(decoder *d, read_fn *read, const void *context)
@@ -76,53 +77,19 @@ static bool at_wrapping_form(const tw_reader *r, tw_form other)
 
 /* Objects */
 
-/* A record that the caller expects need not be one of the codec's messages. */
-static const binding *find_expected(const decoder *d, PyObject *name)
-{
-    const tw_type *type = tw_wire_type(d->expected);
-    tw_token token;
-    for (size_t i = 0; i < tw_option_count(type) && token_of_key(name, &token); i++) {
-        const tw_type *option = tw_option(type, i);
-        if (option->kind == TW_KIND_RECORD &&
-            tw_span_equal(option->tag.size ? option->tag : option->name, token.bytes))
-            return binding_of(option);
-    }
-    return NULL;
-}
-
-static const binding *read_class(decoder *d, uint64_t fingerprint)
-{
-    PyObject *name = decode_name(d, "a class's name");
-    if (!name)
-        return NULL;
-    const binding *b = d->expected ? find_expected(d, name) : NULL;
-    if (!b)
-        b = core_bind_name(d->walk.core, name, fingerprint);
-    if (!b)
-        walk_fail_from_callback(&d->walk);
-    else if (fingerprint ? !b->record : !b->from_state)
-        b = walk_fail(&d->walk, "the layouts differ: only one side declares the fields of %U",
-                      name);
-    Py_DECREF(name);
-    return b;
-}
-
-PyObject *decode_message(decoder *d, const tw_form_head *head, const binding **found)
-{
-    const binding *b = *found = read_class(d, head->fingerprint);
-    if (!b)
-        return NULL;
-    if (TW_LIKELY(b->record->fingerprint == head->fingerprint))
-        return decode_fields(d, b->record, head->count - 1);
-    (void)tw_check_layout(b->record, head->count - 1, head->fingerprint, NULL, 0, d->in.error);
-    return walk_fail(&d->walk, "%s", d->in.error->message);
-}
-
 /* Steals `state`, which may be NULL after an error. */
-static PyObject *build_object(decoder *d, const binding *b, PyObject *state)
+static PyObject *build_object(decoder *d, const named_class *class, PyObject *state)
 {
+    const binding *b = class->binding;
+    if (class->type && class->type->match) {
+        if (class->type->kind == TW_KIND_ENUM)
+            return decode_mapped_member(d, class->type, state);
+        state = decode_mapped_state(d, class->type, state);
+    }
     if (state)
         Py_SETREF(state, decoder_result(d, PyObject_CallOneArg(b->from_state, state)));
+    if (state && b->record && d->gated && !check_members(&d->walk, b->record, state))
+        Py_CLEAR(state);
     return state;
 }
 
@@ -134,29 +101,29 @@ TW_INLINE bool try_state_codec(decoder *d, const state_codec *codec, state_shape
 }
 
 /* The object whose state comes next. */
-static PyObject *read_object(decoder *d, const binding *b)
+static PyObject *read_object(decoder *d, const named_class *class)
 {
     step s;
     if (!walk_enter(&d->walk, &s, NULL, 1))
         return NULL;
     PyObject *value;
-    bool built = try_state_codec(d, b->state_codec, STATE_MAP, &value);
+    bool built = try_state_codec(d, class->binding->state_codec, STATE_MAP, &value);
     if (!built)
         value = read_any(d, NULL);
     walk_leave(&d->walk);
-    return built ? value : build_object(d, b, value);
+    return built ? value : build_object(d, class, value);
 }
 
 static PyObject *decode_object(decoder *d)
 {
-    const binding *b = read_class(d, 0);
-    return b ? read_object(d, b) : NULL;
+    named_class class;
+    return decode_class(d, &class) ? read_object(d, &class) : NULL;
 }
 
 /* Tables */
 
 typedef struct table {
-    const binding *binding;
+    named_class class;
     PyObject *keys;                 /* a tuple */
     const state_codec *state_codec; /* if it can read rows with those keys, as `shape` */
     state_shape shape;
@@ -196,16 +163,16 @@ static PyObject *read_row(decoder *d, const void *context)
     if (token.family == TW_NIL)
         Py_RETURN_NONE;
     if (head.form == TW_FORM_ANY)
-        return read_object(d, t->binding);
+        return read_object(d, &t->class);
     if (head.form == TW_FORM_REF)
         return decode_reference(d);
     if (head.form == TW_FORM_SHARED && !t->in_shared)
         return decode_shared(d, read_row,
-                             &(table){t->binding, t->keys, t->state_codec, t->shape, true});
+                             &(table){t->class, t->keys, t->state_codec, t->shape, true});
     if (token.family != TW_ARRAY || head.form != TW_FORM_NONE ||
         token.count != (size_t)PyTuple_GET_SIZE(t->keys))
         return walk_fail(&d->walk, "a row does not match the keys of its table");
-    return build_object(d, t->binding, read_cells(d, t->keys));
+    return build_object(d, &t->class, read_cells(d, t->keys));
 }
 
 static PyObject *read_keys(decoder *d)
@@ -243,11 +210,11 @@ static PyObject *read_rows(decoder *d, const table *t, size_t count)
 
 static PyObject *decode_table(decoder *d, size_t count)
 {
-    table t = {.binding = read_class(d, 0)};
-    t.keys = t.binding ? read_keys(d) : NULL;
+    table t = {0};
+    t.keys = decode_class(d, &t.class) ? read_keys(d) : NULL;
     if (!t.keys)
         return NULL;
-    const state_codec *codec = t.binding->state_codec;
+    const state_codec *codec = t.class.binding->state_codec;
     t.shape = shape_of_rows(t.keys);
     if (codec && (t.shape == STATE_EMPTY_ROW || codec->has_keys(codec, t.keys)))
         t.state_codec = codec;
@@ -279,7 +246,7 @@ static PyObject *read_shared_any(decoder *d, const void *context)
 PyObject *decode_form(decoder *d, size_t count)
 {
     const tw_type *any = d->walk.core->any;
-    const binding *b;
+    binding *b;
     tw_form_head head;
     if (!tw_read_form(&d->in, count, &head))
         return decoder_fail(d);

@@ -2,6 +2,7 @@
 
 #include "codec/check.h"
 #include "pickle/opcodes.h"
+#include "schema/layout.h"
 
 void *decoder_fail(const decoder *d)
 {
@@ -16,27 +17,59 @@ static PyObject *as_expected(decoder *d, PyObject *value)
     return value;
 }
 
+static void begin_native(decoder *d, unsigned flags, tw_span layout)
+{
+    d->native = true;
+    d->gated = d->walk.core->strict;
+    d->flags = flags;
+    d->layout = layout;
+}
+
+/* The place of a message that opens like `frame`, which must be longer than a header. */
+static binding **recent_message(codec_core *core, const uint8_t *frame)
+{
+    const uint8_t *end = frame + (*frame == TW_MP_ARRAY16 ? 3 : 1) + TW_HEADER_SIZE;
+    return &core->recent_messages[load_word(end - 2, 2) % RECENT_BINDINGS];
+}
+
+/* The message whose own opening the frame has: its header, its layout and its name. */
+TW_INLINE binding *find_by_opening(const decoder *d)
+{
+    const size_t size = tw_reader_left(&d->in);
+    const tw_type *expected = d->expected;
+    binding *b = expected ? (expected->kind == TW_KIND_RECORD ? binding_of(expected) : NULL)
+                 : size > 2 + TW_HEADER_SIZE ? *recent_message(d->walk.core, d->in.pos)
+                                          : NULL;
+    return b && b->opening.size > 0 && b->opening.size <= size && same_bytes(d->in.pos, b->opening)
+               ? b
+               : NULL;
+}
+
 static PyObject *decode_native(decoder *d, size_t count)
 {
-    const codec_core *core = d->walk.core;
+    codec_core *core = d->walk.core;
     tw_form_head head;
     if (!tw_read_form(&d->in, count, &head))
         return decoder_fail(d);
     if (head.form != TW_FORM_MESSAGE)
         return walk_fail(&d->walk, "a native frame must open with a header");
-    d->native = true;
-    d->gated = core->strict;
-    d->flags = head.flags;
+    begin_native(d, head.flags, head.layout);
+    if (head.layout.size && !tw_check_layout_entries(head.layout, d->in.error))
+        return walk_fail(&d->walk, "%s", d->in.error->message);
     tw_token token;
     tw_form_head inner;
     if (!head.fingerprint && tw_peek_head(&d->in, &token, &inner) && inner.form == TW_FORM_PICKLE)
         return as_expected(d, decode_value(d, core->any));
 
-    const binding *b = NULL;
+    binding *b = NULL;
     PyObject *value = head.fingerprint ? decode_message(d, &head, &b) : decode_value(d, core->any);
-    if (value && !d->expected && !(b && b->root) && !check_value(&d->walk, core->root, value))
+    if (!value || d->expected)
+        return as_expected(d, value);
+    if (b && b->root ? !core_describe(core, b) : !check_value(&d->walk, core->root, value))
         Py_CLEAR(value);
-    return as_expected(d, value);
+    else if (b && b->root && b->record->fingerprint == head.fingerprint)
+        *recent_message(core, b->opening.data) = b;
+    return value;
 }
 
 /* The record that a stock frame's tag names. */
@@ -53,7 +86,7 @@ static const tw_type *find_tagged(decoder *d)
     return record;
 }
 
-static PyObject *decode_root(decoder *d)
+static TW_NOINLINE PyObject *decode_root(decoder *d)
 {
     const codec_core *core = d->walk.core;
     tw_reader start = d->in;
@@ -87,8 +120,13 @@ static PyObject *decode_frame(decoder *d)
     if (tw_reader_left(&d->in) > core->limits.max_frame)
         return walk_fail(&d->walk, "a frame of %zu bytes is over the limit of %zu",
                          tw_reader_left(&d->in), core->limits.max_frame);
-    PyObject *value = decode_root(d);
-    if (value && !tw_expect_end(&d->in))
+    const binding *b = find_by_opening(d);
+    if (b) {
+        begin_native(d, 0, b->entry);
+        d->in.pos += b->opening.size;
+    }
+    PyObject *value = b ? decode_fields(d, b->record, b->record->count) : decode_root(d);
+    if (value && tw_reader_left(&d->in) > 0 && !tw_expect_end(&d->in))
         Py_SETREF(value, decoder_fail(d));
     if (value && d->met_extension)
         Py_SETREF(value, decoder_result(d, PyObject_CallMethod(core->callbacks, "finish_extensions",
@@ -145,7 +183,8 @@ PyObject *core_decode(codec_core *self, PyObject *const *args, Py_ssize_t count,
     if (was_collecting)
         resume_collector(self->state);
     Py_XDECREF(d.shared);
-    if (!value && d.flags & TW_FLAG_POOLED) /* nobody else will claim its slots */
+    Py_XDECREF(d.classes);
+    if (d.flags & TW_FLAG_POOLED && (!value || d.has_skipped)) /* nobody else will claim them */
         core_clean_up(self, "discard_frame", data);
     PyBuffer_Release(&view);
     return value;

@@ -121,6 +121,16 @@ TW_INLINE PyObject *decode_next(decoder *d, const tw_type *type)
     return value;
 }
 
+/* Passes over the next value if it is this short string, as a field's name mostly is. */
+TW_INLINE bool skip_name(tw_reader *r, tw_span name)
+{
+    if (name.size >= TW_MP_NIL - TW_MP_FIXSTR || tw_reader_left(r) <= name.size ||
+        *r->pos != TW_MP_FIXSTR + name.size || !same_bytes(r->pos + 1, name))
+        return false;
+    r->pos += 1 + name.size;
+    return true;
+}
+
 /* If eight or more of the next `count` items are one and the same byte, makes those in multiples of
  * eight and returns how many. A batch has whole columns of nil, of a flag or of 0. */
 TW_INLINE size_t unpack_repeats(const decoder *d, const uint8_t *p, unsigned plain,

@@ -2,7 +2,7 @@
 
 #include "codec/decode_next.h"
 
-static bool init_default(decoder *d, const binding *b, PyObject *record, size_t index)
+bool decode_default(decoder *d, const binding *b, PyObject *record, size_t index)
 {
     PyObject *factory = PyTuple_GET_ITEM(b->defaults, index);
     if (factory == Py_None)
@@ -10,13 +10,19 @@ static bool init_default(decoder *d, const binding *b, PyObject *record, size_t 
     return init_field(b, record, index, decoder_result(d, PyObject_CallNoArgs(factory)));
 }
 
-/* Runs __post_init__ on a record whose fields are all set, or if not `ok` drops it. */
-static PyObject *finish_record(decoder *d, step *s, PyObject *record, bool ok)
+/* A Struct's __post_init__ runs, as it does under pickle. A dataclass arrives as it was, with all
+ * that its own has done. But msgspec sends only the fields, as does a codec that writes no layout. */
+static bool needs_post_init(const decoder *d, const binding *b)
 {
-    PyObject *post_init = binding_of(s->record)->post_init;
+    return !b->to_state || !d->native || (d->walk.core->describes && !d->layout.size);
+}
+
+PyObject *finish_record(decoder *d, step *s, PyObject *record, bool ok)
+{
+    const binding *b = binding_of(s->record);
     s->index = -1;
-    if (ok && post_init) {
-        PyObject *result = decoder_result(d, PyObject_CallOneArg(post_init, record));
+    if (ok && b->post_init && needs_post_init(d, b)) {
+        PyObject *result = decoder_result(d, PyObject_CallOneArg(b->post_init, record));
         ok = result != NULL;
         Py_XDECREF(result);
     }
@@ -51,13 +57,15 @@ static bool bridge_layouts(decoder *d, step *s, PyObject *record, size_t count)
     bool ok = true;
     for (size_t i = count; ok && i < type->count; i++) {
         s->index = (Py_ssize_t)i;
-        ok = init_default(d, b, record, i);
+        ok = decode_default(d, b, record, i);
     }
     return ok;
 }
 
 PyObject *decode_fields(decoder *d, const tw_type *type, size_t count)
 {
+    if (TW_UNLIKELY(type->match))
+        return decode_mapped_fields(d, type, count, false);
     const binding *b = binding_of(type);
     step s;
     if (!walk_enter(&d->walk, &s, type, count))
@@ -117,21 +125,52 @@ static bool decode_named_field(decoder *d, step *s, PyObject *record, bool *seen
     return init_field(binding_of(type), record, i, decode_next(d, type->members[i].type));
 }
 
+/* The last `count` pairs of a map, whose first `done` fields have been set. */
+static bool decode_in_any_order(decoder *d, step *s, PyObject *record, size_t done, size_t count)
+{
+    const tw_type *type = s->record;
+    bool *seen = PyMem_Calloc(type->count, sizeof *seen);
+    if (!seen)
+        return PyErr_NoMemory();
+    memset(seen, true, done);
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++)
+        ok = decode_named_field(d, s, record, seen);
+    for (size_t i = 0; ok && i < type->count; i++) {
+        s->index = (Py_ssize_t)i;
+        ok = seen[i] || decode_default(d, binding_of(type), record, i);
+    }
+    PyMem_Free(seen);
+    return ok;
+}
+
+static bool skip_tag(tw_reader *r, const tw_type *type)
+{
+    tw_reader ahead = *r;
+    bool found = skip_name(&ahead, type->tag_field) && skip_name(&ahead, type->tag);
+    if (found)
+        r->pos = ahead.pos;
+    return found;
+}
+
 PyObject *decode_named_fields(decoder *d, const tw_type *type, size_t count)
 {
+    if (TW_UNLIKELY(type->match))
+        return decode_mapped_fields(d, type, count, true);
     const binding *b = binding_of(type);
     step s;
     if (!walk_enter(&d->walk, &s, type, count))
         return NULL;
-    bool *seen = PyMem_Calloc(type->count, sizeof *seen);
-    PyObject *record = seen ? b->cls->tp_alloc(b->cls, 0) : PyErr_NoMemory();
-    bool ok = seen && record;
-    for (size_t i = 0; ok && i < count; i++)
-        ok = decode_named_field(d, &s, record, seen);
-    for (size_t i = 0; ok && i < type->count; i++) {
+    PyObject *record = b->cls->tp_alloc(b->cls, 0);
+    bool ok = record != NULL;
+    if (count > 0 && type->tag.size && skip_tag(&d->in, type))
+        count--;
+    size_t i = 0;
+    for (; ok && i < count && i < type->count && skip_name(&d->in, type->members[i].name); i++) {
         s.index = (Py_ssize_t)i;
-        ok = seen[i] || init_default(d, b, record, i);
+        ok = init_field(b, record, i, decode_next(d, type->members[i].type));
     }
-    PyMem_Free(seen);
+    if (ok && (i < count || i < type->count))
+        ok = decode_in_any_order(d, &s, record, i, count - i);
     return finish_record(d, &s, record, ok);
 }

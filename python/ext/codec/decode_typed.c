@@ -273,6 +273,8 @@ PyObject *decode_value(decoder *d, const tw_type *type)
     PyObject *value = decode_untyped(d, &token);
     if (!owner)
         return gate(d, type, value);
+    if (owner->match)
+        return decode_mapped_member(d, owner, value);
     if (owner->kind == TW_KIND_ENUM && value)
         Py_SETREF(value,
                   decoder_result(d, PyObject_CallOneArg(binding_of(owner)->from_state, value)));

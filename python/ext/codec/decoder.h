@@ -4,6 +4,8 @@
  *   decode_typed.c   plain msgpack, read as the annotation says
  *   decode_next.h    the inner loops for the commonest values
  *   decode_record.c  Structs and dataclasses
+ *   decode_class.c   which of our classes a name stands for, and whether its layout is ours
+ *   decode_mapped.c  records, enums and named tuples whose layout is not
  *   decode_form.c    the forms of the native format
  *   decode_msgspec.c what only msgspec's own decoder can read
  *   decode_buffer.c  arrays, tensors and ndarrays
@@ -26,7 +28,17 @@ typedef struct decoder {
     unsigned flags;
     bool met_extension;
     PyObject *shared; /* a dict by id, once there is a shared value */
+    tw_span layout;   /* the frame's, which has been checked */
+    PyObject *classes; /* a dict of those that the frame has named, once it has named one inside */
+    bool has_skipped;  /* a field that we lack */
 } decoder;
+
+/* A class that a frame names. */
+typedef struct named_class {
+    binding *binding;
+    /* If the frame describes it: the binding's layout, or the sender's type if that differs. */
+    const tw_type *type;
+} named_class;
 
 /* Raises the reader's error. */
 TW_COLD void *decoder_fail(const decoder *d);
@@ -53,8 +65,21 @@ PyObject *decode_named_fields(decoder *d, const tw_type *record, size_t count);
 /* An array of `count` items for which tw_at_form holds. */
 PyObject *decode_form(decoder *d, size_t count);
 
+/* Reads the name of a class whose objects have a state. */
+bool decode_class(decoder *d, named_class *class);
+
 /* What follows a header. */
-PyObject *decode_message(decoder *d, const tw_form_head *head, const binding **found);
+PyObject *decode_message(decoder *d, const tw_form_head *head, binding **found);
+
+/* The parts of making a record: a field that the frame lacks, and the end of `s`, its step. The
+ * second drops the record if not `ok`. */
+bool decode_default(decoder *d, const binding *b, PyObject *record, size_t index);
+PyObject *finish_record(decoder *d, step *s, PyObject *record, bool ok);
+
+/* For the sender's type, which has a match. The last two steal a value, which may be NULL. */
+PyObject *decode_mapped_fields(decoder *d, const tw_type *theirs, size_t count, bool with_names);
+PyObject *decode_mapped_member(decoder *d, const tw_type *theirs, PyObject *value);
+PyObject *decode_mapped_state(decoder *d, const tw_type *theirs, PyObject *state);
 
 /* The next value, which must be the bytes of a pickle, as the callbacks want it delivered. */
 PyObject *decode_pickle(decoder *d);

@@ -1,11 +1,8 @@
 #include "codec/encoder.h"
 
 #include "codec/bigint.h"
+#include "codec/check.h"
 #include "codec/state_codec.h"
-
-/* Whoever passes a value holds one reference to it, and its container another. With no more than
- * those it cannot come up again, and stays out of the memo. */
-#define MAY_RECUR(value) (Py_REFCNT(value) > 2)
 
 /* Writes a value. `context` is whatever the function needs. */
 typedef bool write_fn(encoder *e, PyObject *value, const void *context);
@@ -21,6 +18,21 @@ static bool encode_reference(encoder *e, memo_entry *entry)
         entry->id = ++e->memo.last_id;
     tw_write_form(&e->out, TW_FORM_REF, 1);
     tw_write_uint(&e->out, entry->id);
+    return true;
+}
+
+int encode_if_repeated(encoder *e, PyObject *value)
+{
+    memo_entry *entry = memo_find(&e->memo, value);
+    return !entry ? 0 : encode_reference(e, entry) ? 1 : -1;
+}
+
+bool encoder_remember(encoder *e, PyObject *value, size_t offset, tw_form form)
+{
+    if (!memo_add(&e->memo, value, offset))
+        return false;
+    e->memo.entries[e->memo.count - 1].finished = true;
+    e->memo.entries[e->memo.count - 1].form = form;
     return true;
 }
 
@@ -74,7 +86,28 @@ bool encode_wrapper(encoder *e, PyObject *wrapper)
     return write_bytes_form(e, TW_FORM_PICKLE, data);
 }
 
-bool encode_message(encoder *e, const binding *b, PyObject *value)
+/* Puts the class of an undeclared value in the frame's layout, if it has names to be matched by. */
+static bool describe(encoder *e, binding *b)
+{
+    codec_core *core = e->walk.core;
+    if (!core->describes || b == e->latest || b == e->root)
+        return true;
+    if (!core_describe(core, b))
+        return walk_fail_from_callback(&e->walk);
+    if (!b->layout)
+        return true;
+    e->latest = b;
+    if (!e->described && !(e->described = PyList_New(0)))
+        return false;
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(e->described); i++) {
+        if (PyList_GET_ITEM(e->described, i) == (PyObject *)b)
+            return true;
+    }
+    return PyList_Append(e->described, (PyObject *)b) == 0;
+}
+
+/* A record with a header and a name of its own. */
+static bool write_message(encoder *e, const binding *b, PyObject *value)
 {
     tw_write_header(&e->out, b->record->fingerprint, 1 + b->record->count);
     tw_write_str(&e->out, b->wire_name);
@@ -114,7 +147,7 @@ static bool write_state(encoder *e, const binding *b, PyObject *object, PyObject
 /* A table: a list of objects of one class, which names the class and the keys of the state once. */
 
 typedef struct table {
-    const binding *binding;
+    binding *binding;
     PyObject *keys; /* a tuple */
     state_shape shape;
     /* The keys come from the first row, by the class's state codec or else from its state. That is
@@ -240,7 +273,7 @@ static int try_table(encoder *e, PyObject *list)
         t.shape = shape_of_rows(t.keys);
         tw_write_form(&e->out, TW_FORM_TABLE, 2 + (size_t)count);
         tw_write_str(&e->out, t.binding->wire_name);
-        result = write_keys(e, t.keys) && write_rows(e, &t, list, count) ? 1 : -1;
+        result = describe(e, t.binding) && write_keys(e, t.keys) && write_rows(e, &t, list, count) ? 1 : -1;
     }
     Py_DECREF(t.first);
     Py_XDECREF(t.first_state);
@@ -270,17 +303,21 @@ static bool write_collection(encoder *e, tw_form form, PyObject *collection)
 
 static bool write_instance(encoder *e, PyObject *value)
 {
-    const binding *b = core_bind_class(e->walk.core, Py_TYPE(value));
-    if (!b)
+    binding *b = core_bind_class(e->walk.core, Py_TYPE(value));
+    int by_fields = !b ? -1 : b->record ? is_just_its_fields(b, value) : 0;
+    if (by_fields < 0)
         return walk_fail_from_callback(&e->walk);
-    if (b->record)
-        return encode_message(e, b, value);
+    if (!describe(e, b))
+        return false;
+    if (by_fields)
+        return write_message(e, b, value);
     int as_buffer = b->to_buffer ? encode_buffer(e, TW_DIALECT_FORM, b, value) : 0;
     if (as_buffer != 0)
         return as_buffer > 0;
     tw_write_form(&e->out, TW_FORM_OBJECT, 2);
     tw_write_str(&e->out, b->wire_name);
-    return write_state(e, b, value, NULL);
+    return write_state(e, b, value, NULL) &&
+           (!b->record || !e->walk.core->strict || check_members(&e->walk, b->record, value));
 }
 
 static bool write_any(encoder *e, PyObject *value, const void *Py_UNUSED(context))

@@ -1,6 +1,7 @@
 #include "codec/encoder.h"
 
 #include "codec/check.h"
+#include "schema/layout.h"
 
 /* Most frames fit on the stack, and are then copied once into bytes of their exact size. */
 enum {
@@ -22,10 +23,22 @@ static uint8_t *resize_frame(tw_writer *out, size_t capacity)
     return start;
 }
 
+static void complete_layout(encoder *e)
+{
+    tw_writer entries = tw_writer_on_heap(SIZE_MAX / 2, e->out.error);
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(e->described); i++)
+        tw_write_raw(&entries, ((binding *)PyList_GET_ITEM(e->described, i))->entry);
+    tw_add_to_layout(&e->out, tw_written(&entries));
+    free(entries.start);
+    (void)tw_check_layout_entries(tw_frame_layout(tw_written(&e->out)), e->out.error);
+}
+
 static PyObject *finish_frame(encoder *e)
 {
-    if (!memo_mark_shared(&e->memo, &e->out))
+    if (e->memo.last_id && !memo_mark_shared(&e->memo, &e->out))
         return NULL;
+    if (e->described)
+        complete_layout(e);
     if (e->lent)
         tw_set_frame_flags(&e->out, TW_FLAG_POOLED);
     if (!tw_writer_finish(&e->out))
@@ -40,7 +53,7 @@ static PyObject *finish_frame(encoder *e)
 static bool encode_root(encoder *e, PyObject *value)
 {
     codec_core *core = e->walk.core;
-    const binding *b = NULL;
+    binding *b = NULL;
     if (!core_handles(core, Py_TYPE(value))) {
         b = core_bind_class(core, Py_TYPE(value));
         if (!b)
@@ -54,8 +67,15 @@ static bool encode_root(encoder *e, PyObject *value)
 
     if (!(is_message && b->root) && !is_wrapper && !check_value(&e->walk, core->root, value))
         return false;
-    if (is_message)
-        return encode_message(e, b, value);
+    int by_fields = is_message ? is_just_its_fields(b, value) : 0;
+    if (by_fields < 0 || (by_fields && !core_describe(core, b)))
+        return false;
+    if (by_fields) {
+        e->root = b;
+        if (tw_reserve(&e->out, b->opening.size))
+            e->out.pos = copy_bytes(e->out.pos, b->opening);
+        return encode_fields(e, b->record, value, false);
+    }
     tw_write_header(&e->out, 0, 1);
     return encode_value(e, core->any, value);
 }
@@ -83,5 +103,6 @@ PyObject *core_encode(codec_core *self, PyObject *const *args, Py_ssize_t count)
     memo_free(&e.memo);
     Py_XDECREF(e.frame);
     Py_XDECREF(e.lent);
+    Py_XDECREF(e.described);
     return frame;
 }

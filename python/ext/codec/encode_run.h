@@ -136,7 +136,7 @@ TW_INLINE bool take_room(run *r, size_t size)
 
 TW_INLINE void pack_texts(run *r)
 {
-    for (tw_span text; r->item < r->end && is_ascii(*r->item, &text) && take_room(r, text.size);
+    for (tw_span text; r->item < r->end && is_ascii(*r->item, &text) && (text.size < SHORTEST_SHARED || Py_REFCNT(*r->item) == 1) && take_room(r, text.size);
          r->item++)
         r->p = copy_bytes(tw_pack_length(r->p, TW_STR, (uint32_t)text.size), text);
 }
@@ -178,7 +178,7 @@ TW_INLINE void pack_short_lists(encoder *e, run *r, unsigned plain)
 TW_INLINE void pack_token_arrays(run *r, const token_arrays *arrays)
 {
     for (tw_span ids;
-         r->item < r->end && token_array_data(arrays, *r->item, &ids) && take_room(r, ids.size);
+         r->item < r->end && token_array_data(arrays, *r->item, &ids) && Py_REFCNT(*r->item) == 1 && take_room(r, ids.size);
          r->item++) {
         r->p = tw_pack_head(r->p, TW_MP_FIXARRAY + 2, 2, (TW_MP_FIXSTR + 1) << 8 | 'q');
         r->p = copy_bytes(tw_pack_length(r->p, TW_BIN, (uint32_t)ids.size), ids);

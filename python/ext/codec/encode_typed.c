@@ -67,6 +67,12 @@ bool encode_pairs(encoder *e, const tw_type *key_type, const tw_type *value_type
     return ok && (left == 0 || changed_size(dict));
 }
 
+TW_INLINE void write_short_text(encoder *e, tw_span name)
+{
+    if (tw_reserve(&e->out, TW_MAX_HEAD + name.size))
+        e->out.pos = copy_bytes(tw_pack_length(e->out.pos, TW_STR, (uint32_t)name.size), name);
+}
+
 bool encode_fields(encoder *e, const tw_type *record, PyObject *value, bool with_names)
 {
     const binding *b = binding_of(record);
@@ -79,7 +85,7 @@ bool encode_fields(encoder *e, const tw_type *record, PyObject *value, bool with
     bool ok = true;
     for (size_t i = 0; ok && i < record->count; i++) {
         if (with_names)
-            tw_write_str(&e->out, record->members[i].name);
+            write_short_text(e, record->members[i].name);
         else if (b->slots)
             i = write_field_run(e, b, value, i, record->count);
         if (i == record->count)
@@ -95,14 +101,54 @@ bool encode_fields(encoder *e, const tw_type *record, PyObject *value, bool with
     return ok;
 }
 
+/* Returns 1 if every key is a field, with their number in `*count`; 0; or -1 on an error. */
+static int has_only_fields(const binding *b, PyObject *attributes, Py_ssize_t *count)
+{
+    const Py_ssize_t fields = PyTuple_GET_SIZE(b->fields);
+    Py_ssize_t position = 0;
+    for (PyObject *key; PyDict_Next(attributes, &position, &key, NULL);) {
+        int found = *count < fields && key == PyTuple_GET_ITEM(b->fields, *count);
+        if (!found && PyUnicode_CheckExact(key)) {
+            /* A call of Box[int] leaves this behind, for the sake of type checkers. */
+            if (PyUnicode_CompareWithASCIIString(key, "__orig_class__") == 0)
+                continue;
+            found = PySequence_Contains(b->fields, key);
+        }
+        if (found <= 0)
+            return found;
+        ++*count;
+    }
+    return 1;
+}
+
+int is_just_its_fields(const binding *b, PyObject *record)
+{
+    if (!b->other_slots)
+        return 1;
+    const Py_ssize_t fields = PyTuple_GET_SIZE(b->fields);
+    Py_ssize_t set = 0;
+    int result = 1;
+    if (b->cls->tp_dictoffset) {
+        PyObject *attributes = PyObject_GenericGetDict(record, NULL);
+        result = attributes ? has_only_fields(b, attributes, &set) : -1;
+        Py_XDECREF(attributes);
+    }
+    for (Py_ssize_t i = 0; result > 0 && set < fields && i < fields; i++)
+        result = b->slots ? *slot_at(record, &b->slots[i]) != NULL
+                          : PyObject_HasAttr(record, PyTuple_GET_ITEM(b->fields, i));
+    for (Py_ssize_t i = 0; result > 0 && i < PyTuple_GET_SIZE(b->other_slots); i++)
+        result = !PyObject_HasAttr(record, PyTuple_GET_ITEM(b->other_slots, i));
+    return result;
+}
+
 static bool encode_record(encoder *e, const tw_type *record, PyObject *value)
 {
     bool tagged = record->tag.size > 0;
     tw_write_length(&e->out, record->as_map ? TW_MAP : TW_ARRAY, record->count + tagged);
     if (tagged && record->as_map)
-        tw_write_str(&e->out, record->tag_field);
+        write_short_text(e, record->tag_field);
     if (tagged)
-        tw_write_str(&e->out, record->tag);
+        write_short_text(e, record->tag);
     return encode_fields(e, record, value, record->as_map);
 }
 
@@ -165,12 +211,39 @@ static int try_tagged(encoder *e, const tw_type *choices, PyObject *value)
     return 0;
 }
 
+static int try_record(encoder *e, const tw_type *record, PyObject *value)
+{
+    /* A stock map may leave fields out, by rules that are msgspec's to apply. */
+    if (!is_instance(record, value) || (e->stock && record->as_map))
+        return 0;
+    int result = is_just_its_fields(binding_of(record), value);
+    return result > 0 ? outcome(encode_record(e, record, value)) : result;
+}
+
+static int try_buffer(encoder *e, const tw_type *type, PyObject *value)
+{
+    const codec_core *core = e->walk.core;
+    const bool is_array = type->kind == TW_KIND_ARRAY;
+    if (!Py_IS_TYPE(value, is_array ? core->state->array_type : binding_of(type)->cls))
+        return 0;
+    const bool may_recur = MAY_RECUR(value) && !e->stock;
+    int result = may_recur ? encode_if_repeated(e, value) : 0;
+    if (result != 0)
+        return result;
+
+    const size_t offset = tw_writer_size(&e->out);
+    const tw_dialect dialect = e->stock ? core->dialect : TW_DIALECT_TUPLE;
+    result = is_array ? outcome(encode_array(e, dialect, value))
+                      : encode_buffer(e, dialect, binding_of(type), value);
+    const tw_form form = (tw_form)(TW_FORM_ARRAY + (type->kind - TW_KIND_ARRAY));
+    return result > 0 && may_recur ? outcome(encoder_remember(e, value, offset, form)) : result;
+}
+
 /* `owner` is the type that owns arrays, or maps, where the value goes. */
 static int try_container(encoder *e, const tw_type *owner, PyObject *value)
 {
     const codec_core *core = e->walk.core;
     const tw_member *members = owner->members;
-    tw_dialect dialect = e->stock ? core->dialect : TW_DIALECT_TUPLE;
     switch (owner->kind) {
     case TW_KIND_TUPLE:
         return PyTuple_CheckExact(value) ? outcome(encode_sequence(e, members[0].type, value)) : 0;
@@ -187,18 +260,13 @@ static int try_container(encoder *e, const tw_type *owner, PyObject *value)
                    ? outcome(encode_dict(e, members[0].type, members[1].type, value))
                    : 0;
     case TW_KIND_RECORD:
-        /* A stock map may leave fields out, by rules that are msgspec's to apply. */
-        return is_instance(owner, value) && !(e->stock && owner->as_map)
-                   ? outcome(encode_record(e, owner, value))
-                   : 0;
+        return try_record(e, owner, value);
     case TW_KIND_UNION:
         return try_tagged(e, owner, value);
     case TW_KIND_ARRAY:
-        return Py_IS_TYPE(value, core->state->array_type) ? outcome(encode_array(e, dialect, value))
-                                                          : 0;
     case TW_KIND_TENSOR:
     case TW_KIND_NDARRAY:
-        return is_instance(owner, value) ? encode_buffer(e, dialect, binding_of(owner), value) : 0;
+        return try_buffer(e, owner, value);
     case TW_KIND_WRAPPED:
         return e->stock && Py_IS_TYPE(value, core->wrapper_class)
                    ? outcome(encode_wrapper(e, value))
@@ -208,38 +276,32 @@ static int try_container(encoder *e, const tw_type *owner, PyObject *value)
     }
 }
 
+/* Writes a str or bytes, or a reference to one that is long and has been written. */
+static int write_text(encoder *e, tw_family family, PyObject *value, tw_span bytes)
+{
+    const bool may_recur = bytes.size >= SHORTEST_SHARED && MAY_RECUR(value) && !e->stock;
+    int result = may_recur ? encode_if_repeated(e, value) : 0;
+    if (result != 0)
+        return result;
+    const size_t offset = tw_writer_size(&e->out);
+    tw_write_length(&e->out, family, bytes.size);
+    tw_write_raw(&e->out, bytes);
+    return outcome(!may_recur || encoder_remember(e, value, offset, TW_FORM_NONE));
+}
+
 /* Writes an int of up to 64 bits, a str without surrogates, or bytes, if its family is allowed. */
 static int try_plain(encoder *e, unsigned families, PyObject *value)
 {
-    if (PyBytes_CheckExact(value) && families & TW_BIT(TW_BIN)) {
-        tw_write_bin(&e->out, span_of_bytes(value));
-        return 1;
-    }
-    if (PyUnicode_CheckExact(value) && families & TW_BIT(TW_STR)) {
-        tw_span text;
-        if (span_of_str(value, &text)) {
-            tw_write_str(&e->out, text);
-            return 1;
-        }
-    } else if (PyLong_CheckExact(value) && families & TW_BIT(TW_INT)) {
-        int overflow;
-        long long number = PyLong_AsLongLongAndOverflow(value, &overflow);
-        if (!overflow) {
-            tw_write_int(&e->out, number);
-            return 1;
-        }
-        unsigned long long large = PyLong_AsUnsignedLongLong(value);
-        if (!PyErr_Occurred()) {
-            tw_write_uint(&e->out, large);
-            return 1;
-        }
-    } else {
+    if (PyBytes_CheckExact(value) && families & TW_BIT(TW_BIN))
+        return write_text(e, TW_BIN, value, span_of_bytes(value));
+    tw_token token;
+    if (!(families & (PyLong_CheckExact(value) ? TW_BIT(TW_INT) : TW_BIT(TW_STR))) ||
+        !token_of_key(value, &token))
         return 0;
-    }
-    if (PyErr_ExceptionMatches(PyExc_MemoryError))
-        return -1;
-    PyErr_Clear();
-    return 0;
+    if (token.family == TW_STR)
+        return write_text(e, TW_STR, value, token.bytes);
+    tw_write_token(&e->out, &token);
+    return 1;
 }
 
 static int try_enum(encoder *e, const tw_type *type, tw_family family, PyObject *value)
@@ -250,9 +312,12 @@ static int try_enum(encoder *e, const tw_type *type, tw_family family, PyObject 
     PyObject *inner = PyObject_CallOneArg(binding_of(owner)->to_state, value);
     if (!inner)
         return outcome(walk_fail_from_callback(&e->walk));
-    int result = try_plain(e, TW_BIT(family), inner);
+    tw_token token;
+    bool is_bare = token_of_key(inner, &token) && token.family == family;
+    if (is_bare)
+        tw_write_token(&e->out, &token);
     Py_DECREF(inner);
-    return result;
+    return is_bare;
 }
 
 static int try_declared(encoder *e, const tw_type *type, PyObject *value)
@@ -353,8 +418,8 @@ bool encode_value(encoder *e, const tw_type *type, PyObject *value)
     if (write_scalar(e, type, value))
         return true;
     tw_span text;
-    if (is_ascii(value, &text) && ALLOWS(type, TW_STR)) {
-        tw_write_str(&e->out, text);
+    if (is_ascii(value, &text) && ALLOWS(type, TW_STR) && text.size < SHORTEST_SHARED) {
+        write_short_text(e, text);
         return true;
     }
     int result = try_declared(e, type, value);

@@ -21,7 +21,19 @@ typedef struct encoder {
     PyObject *frame;       /* the bytes being filled, once the stack is too small */
     PyObject *destination; /* if set, large buffers are offered to the pool for it */
     PyObject *lent;        /* a list of the slots that the frame names, once there is one */
+    const binding *root;   /* of the message, which the frame's layout describes from the start */
+    const binding *latest; /* the last class that was found in `described` */
+    PyObject *described;   /* a list of the bindings that the layout needs too, once there is one */
 } encoder;
+
+/* Shorter text is written again, since looking for it would cost more than it saves. */
+enum {
+    SHORTEST_SHARED = 256,
+};
+
+/* Whoever passes a value holds one reference to it, and its container another. With no more than
+ * those it cannot come up again, and stays out of the memo. */
+#define MAY_RECUR(value) (Py_REFCNT(value) > 2)
 
 /* Writes `value`, to which the caller must hold a reference of its own. */
 bool encode_value(encoder *e, const tw_type *type, PyObject *value);
@@ -42,8 +54,13 @@ bool encode_items(encoder *e, const tw_type *item_type, PyObject *list_or_tuple)
 bool encode_pairs(encoder *e, const tw_type *key_type, const tw_type *value_type, PyObject *dict);
 bool encode_fields(encoder *e, const tw_type *record, PyObject *value, bool with_names);
 
-/* A record with a header and a name of its own. */
-bool encode_message(encoder *e, const binding *b, PyObject *value);
+/* Returns 1, -1 on an error, or 0 if a dataclass's object has other attributes than its fields. */
+int is_just_its_fields(const binding *b, PyObject *record);
+
+/* For text or a buffer, which the caller writes by its declared type. The first returns 1 if it has
+ * written a reference, -1 on an error, or 0. The second is for a value that began at `offset`. */
+int encode_if_repeated(encoder *e, PyObject *value);
+bool encoder_remember(encoder *e, PyObject *value, size_t offset, tw_form form);
 
 bool encode_any(encoder *e, PyObject *value);
 

@@ -71,7 +71,7 @@ bool memo_mark_shared(const memo *m, tw_writer *frame)
         return PyErr_NoMemory();
     for (const memo_entry *entry = m->entries; entry < m->entries + m->count; entry++) {
         if (entry->id)
-            shares[entry->id - 1] = (tw_share){entry->offset, entry->id};
+            shares[entry->id - 1] = (tw_share){entry->offset, entry->id, entry->form};
     }
     tw_insert_shares(frame, shares, m->last_id);
     PyMem_Free(shares);

@@ -10,6 +10,7 @@ typedef struct memo_entry {
     extent extent;
     bool finished; /* an object met again before this is set contains itself */
     uint32_t id;   /* from 1, given at the first reference */
+    tw_form form;  /* of a buffer that was written as its declared type */
 } memo_entry;
 
 /* Most messages have only a few entries, which need neither the heap nor a hash table. */

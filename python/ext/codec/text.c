@@ -50,16 +50,6 @@ static PyObject *decode_piece(text_cache *cache, tw_span utf8)
     return text;
 }
 
-/* For a word or more. */
-TW_INLINE bool same_bytes(const uint8_t *a, tw_span b)
-{
-    size_t last = b.size - WORD;
-    uint64_t differences = load_word(a + last, WORD) ^ load_word(b.data + last, WORD);
-    for (size_t i = 0; i < last && !differences; i += WORD)
-        differences = load_word(a + i, WORD) ^ load_word(b.data + i, WORD);
-    return !differences;
-}
-
 static TW_NOINLINE PyObject *replace_name(PyObject **place, tw_span utf8)
 {
     if (!tw_is_ascii(utf8))

@@ -13,6 +13,7 @@ import msgspec
 from tokenwire import _adapters, _pool, _settings
 from tokenwire._adapters._checks import Limits
 from tokenwire._codec import _msgspec, _unpickle
+from tokenwire._codec._compile import enum_key
 from tokenwire._codec._registry import Catalog, Registry
 from tokenwire._core import CodecCore
 from tokenwire._errors import DecodeError
@@ -48,13 +49,15 @@ class Callbacks:
         limits = Limits(max_frame, max_expanded or max_frame)
         self.registry = Registry(self.core, catalog, wrapper_class, limits)
         self.bind_class, self.bind_name = self.registry.bind_class, self.registry.bind_name
-        self.compile = self.registry.compile
+        self.compile, self.members_of = self.registry.compile, self.registry.members_of
         self._stock_readers: dict[int, _msgspec.Reader] = {}
 
     def set_roots(self, native: Iterable[Any], stock: Iterable[Any]) -> None:
         """Say what a native and a stock frame may hold, besides a message."""
         compiler = self.registry.compiler
         self.core.set_roots(compiler.compile_union(native), compiler.compile_union(stock))
+
+    spell = staticmethod(enum_key)
 
     def counts_as(self, kind: str, value: object) -> bool:
         return "numpy" in sys.modules and bool(_adapters.library("numpy").counts_as(kind, value))

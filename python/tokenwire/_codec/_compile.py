@@ -88,7 +88,7 @@ class Compiler:
         self._core = core
         self._wrapper_class = wrapper_class
         self._bind = bind
-        self._is_message = is_message
+        self.is_message = is_message
         self._indexes: dict[object, int] = {}  # by node, or for a record by class
         self._open_aliases: list[object] = []
         self._in_reach = collections.ChainMap(self.known)  # and the records of this annotation
@@ -102,7 +102,7 @@ class Compiler:
         cls: Any = binding.cls
         if issubclass(cls, enum.Enum):
             return self._define(lambda: self._enum(cls, binding))
-        if not (is_named_tuple(cls) and _is_made_of_its_items(cls)):
+        if not is_matched_by_name(cls):
             return None
         hints = dict.fromkeys(cls._fields, Any)
         return self._define(lambda: self._fields(binding, cls, cls, hints, cls._field_defaults))
@@ -317,7 +317,7 @@ class Compiler:
         index = self._intern(cls, Node("record"), cls)  # so that its fields can refer to it
         self._in_reach.setdefault(cls.__name__, cls)
         layout = _records.layout_of(cls, self._in_reach)
-        root = self._is_message(cls)
+        root = self.is_message(cls)
         binding = Binding(
             cls,
             layout.tag or cls.__name__ if root else qualified_name(cls),
@@ -326,6 +326,7 @@ class Compiler:
             defaults=tuple(field.default for field in layout.fields),
             post_init=layout.post_init,
             has_number_tag=layout.has_number_tag,
+            **_records.whole_object(cls),
         )
         declared = {field.attribute: field.annotation for field in layout.fields}
         self.nodes[index] = Node(
@@ -366,9 +367,11 @@ def is_named_tuple(cls: type) -> bool:
     return issubclass(cls, tuple) and hasattr(cls, "_fields")
 
 
-def _is_made_of_its_items(cls: Any) -> bool:
+def is_matched_by_name(cls: Any) -> bool:
+    """Whether `cls` is a named tuple whose state is its items."""
     maker = getattr(cls, "__getnewargs__", None)
-    return getattr(maker, "__module__", None) == "collections" and cls.__reduce__ is object.__reduce__
+    is_usual = getattr(maker, "__module__", None) == "collections"
+    return is_named_tuple(cls) and is_usual and cls.__reduce__ is object.__reduce__
 
 
 def is_typed_dict(cls: type) -> bool:

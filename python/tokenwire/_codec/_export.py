@@ -15,7 +15,7 @@ from tokenwire import _settings
 from tokenwire._adapters import _objects, _standard
 from tokenwire._codec import _records
 from tokenwire._codec._callbacks import Callbacks
-from tokenwire._codec._compile import Compiler, Node
+from tokenwire._codec._compile import Compiler, Node, is_matched_by_name
 from tokenwire._codec._registry import Catalog
 from tokenwire._message import Message, PickleWrapper
 from tokenwire._names import import_class, qualified_name
@@ -27,10 +27,11 @@ Json = dict[str, Any]
 
 def of_classes(name: str, classes: list[type]) -> Json:
     """The schema of a program's own messages."""
-    types, declared = named_types(Catalog(classes), PickleWrapper, classes)
+    compiler = _compiled(Catalog(classes), PickleWrapper, classes, describes=True)
+    types, declared = _named_types(compiler, _how_it_changes)
     allowed = _classes(map(import_class, _settings.allowed_classes()))
-    head = {"format": FORMAT_VERSION, "name": name, "buffers": "ext"}
-    return head | {"classes": declared | allowed, "types": types}
+    head = {"format": FORMAT_VERSION, "name": name, "buffers": "ext", "layouts": True}
+    return head | {"classes": declared | allowed, "tuples": _tuples(compiler), "types": types}
 
 
 def find_messages(target: str) -> list[type]:
@@ -69,32 +70,62 @@ def dumps(schema: Json) -> str:
 
 
 def named_types(
-    catalog: Catalog,
-    wrapper_class: type,
-    classes: list[type],
-    more_of: Callable[[type], Json] = lambda _: {},
+    catalog: Catalog, wrapper_class: type, classes: list[type], more_of: Callable[[type], Json]
 ) -> tuple[Json, Json]:
     """The records and enums that `classes` reach, and the other classes that they declare.
 
     `more_of` gives further optional keys of a record.
     """
-    describes = wrapper_class is PickleWrapper
-    callbacks = Callbacks(catalog, strict=True, wrapper_class=wrapper_class, describes=describes)
+    compiler = _compiled(catalog, wrapper_class, classes, describes=False)
+    return _named_types(
+        compiler, lambda node: more_of(node.user.cls) if node.kind == "record" else {}
+    )
+
+
+def _compiled(catalog: Catalog, wrapper: type, classes: list[type], *, describes: bool) -> Compiler:
+    callbacks = Callbacks(catalog, strict=True, wrapper_class=wrapper, describes=describes)
     compiler = callbacks.registry.compiler
     compiler.known |= {cls.__name__: cls for cls in classes}
     for cls in classes:
         compiler.compile(cls)
+    return compiler
 
+
+def _named_types(compiler: Compiler, more_of: Callable[[Node], Json]) -> tuple[Json, Json]:
     types = {}
     for node in compiler.nodes:
         if node.kind == "record":
-            more = more_of(node.user.cls)
-            types[qualified_name(node.user.cls)] = _record(compiler, node, catalog, more)
+            types[qualified_name(node.user.cls)] = _record(compiler, node, more_of(node))
         elif node.kind == "enum":
             members = {member.name: _value(member.value) for member in node.user.cls}
-            types[qualified_name(node.user.cls)] = _head(node) | {"members": members}
+            more = {key: value for key, value in more_of(node).items() if value}
+            types[qualified_name(node.user.cls)] = _head(node) | {"members": members} | more
     declared = _classes(node.user for node in compiler.nodes if node.kind == "class")
     return dict(sorted(types.items())), declared
+
+
+def _how_it_changes(node: Node) -> Json:
+    """What a reader needs to match a record or an enum with another version of it."""
+    cls = node.user.cls
+    if node.kind == "record":
+        number_tag = _records.layout_of(cls, {}).has_number_tag
+        return {"forbids_unknown": node.forbids_unknown, "number_tag": number_tag}
+    return {
+        "members": {name: _value(member.value) for name, member in cls.__members__.items()},
+        "flag": node.is_flag,
+        "spellings": {name: key.decode() for name, key in node.choices if type(key) is bytes},
+    }
+
+
+def _tuples(compiler: Compiler) -> Json:
+    found = {}
+    for cls in (node.user for node in compiler.nodes if node.kind == "class"):
+        if is_matched_by_name(cls):
+            defaults = {name: _records.constant(v) for name, v in cls._field_defaults.items()}
+            fields = (_records.Field(name, name, Any, defaults.get(name)) for name in cls._fields)
+            entry = {"module": _module_of(cls), "fields": [_field(f, "any") for f in fields]}
+            found[qualified_name(cls)] = entry
+    return dict(sorted(found.items()))
 
 
 def _classes(classes: Iterable[type]) -> Json:
@@ -104,20 +135,23 @@ def _classes(classes: Iterable[type]) -> Json:
         name = qualified_name(cls)
         if not (name.startswith(("builtins.", "numpy.", "torch.")) or _standard.find_class(name)):
             how = "state" if _objects.is_plain(cls) else "parts"
-            module = name.removesuffix(f".{cls.__qualname__}")
-            found[f"{module}:{cls.__qualname__}"] = "value" if issubclass(cls, enum.Enum) else how
+            how = "value" if issubclass(cls, enum.Enum) else how
+            found[f"{_module_of(cls)}:{cls.__qualname__}"] = how
     return dict(sorted(found.items()))
 
 
+def _module_of(cls: type) -> str:
+    return qualified_name(cls).removesuffix(f".{cls.__qualname__}")
+
+
 def _head(node: Node) -> Json:
-    cls = node.user.cls
-    return {"kind": node.kind, "module": qualified_name(cls).removesuffix(f".{cls.__qualname__}")}
+    return {"kind": node.kind, "module": _module_of(node.user.cls)}
 
 
-def _record(compiler: Compiler, node: Node, catalog: Catalog, more: Json) -> Json:
+def _record(compiler: Compiler, node: Node, more: Json) -> Json:
     cls = node.user.cls
     optional = {
-        "message": catalog.is_message(cls),
+        "message": compiler.is_message(cls),
         "tag": node.tag,
         "as_map": node.as_map,
         "tag_field": node.tag_field,

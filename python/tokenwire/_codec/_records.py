@@ -1,12 +1,16 @@
 """What Structs and dataclasses declare, in one shape."""
 
 import dataclasses
+import types
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import msgspec
 
+from tokenwire._adapters import _objects
+from tokenwire._adapters._checks import only
 from tokenwire._codec import _hints
+from tokenwire._errors import DecodeError
 
 
 class Field(NamedTuple):
@@ -62,7 +66,7 @@ def layout_of(cls: Any, known: Mapping[str, type]) -> Layout:
     return Layout(fields, True, "", "", post_init)
 
 
-def _constant(value: object) -> Callable[[], object]:
+def constant(value: object) -> Callable[[], object]:
     return lambda: value
 
 
@@ -83,10 +87,51 @@ def _struct_default(default: Any) -> Callable[[], object] | None:
     if default is msgspec.NODEFAULT:
         return None
     is_factory = (type(default).__module__, type(default).__name__) == ("msgspec._core", "Factory")
-    return default.factory if is_factory else _constant(default)
+    return default.factory if is_factory else constant(default)
 
 
 def _dataclass_default(field: dataclasses.Field[Any]) -> Callable[[], object] | None:
     if field.default_factory is not dataclasses.MISSING:
         return field.default_factory
-    return None if field.default is dataclasses.MISSING else _constant(field.default)
+    return None if field.default is dataclasses.MISSING else constant(field.default)
+
+
+def whole_object(cls: type) -> dict[str, Any]:
+    """What a binding needs for the object of a dataclass that holds more, or less, than its fields.
+
+    That travels as its attributes by name, or as the state that its class chooses.
+    """
+    if issubclass(cls, msgspec.Struct):
+        return {}
+    slots = {
+        name
+        for base in cls.__mro__
+        for name, member in vars(base).items()
+        if type(member) is types.MemberDescriptorType
+    }
+
+    def to_state(obj: object) -> object:
+        state = dict(getattr(obj, "__dict__", ()))
+        state.pop("__orig_class__", None)  # which a call of Box[int] leaves for type checkers
+        for name in slots:
+            if hasattr(obj, name):
+                state[name] = getattr(obj, name)
+        return state
+
+    def from_state(state: Any) -> object:
+        obj: object = object.__new__(cls)
+        for name in only(state, dict):
+            if name in slots:
+                object.__setattr__(obj, name, state[name])
+            elif cls.__dictoffset__:
+                vars(obj)[name] = state[name]
+            else:
+                raise DecodeError(f"our {cls.__name__} has no slot for the attribute {name!r:.60}")
+        return obj
+
+    methods = (getattr(cls, name, None) for name in ("__getstate__", "__setstate__"))
+    chooses = any(getattr(m, "__module__", "dataclasses") != "dataclasses" for m in methods)
+    is_plain = _objects.is_plain(cls) and not chooses
+    adapter = _objects.Adapter(to_state, from_state) if is_plain else _objects.adapter_for(cls)
+    others = slots - {field.name for field in dataclasses.fields(cls)}
+    return {"other_slots": tuple(others), **adapter._asdict()}

@@ -123,6 +123,7 @@ class Registry:
         self._has_declared_all = False
         self._with_functions: set[type] = set()
         self._objects: dict[type, Binding] = {}
+        self._with_functions: set[type] = set()
         self._rebuilders: dict[type, Callable[[Any], object]] = {}
         _locks.add(self._lock)
 
@@ -133,11 +134,17 @@ class Registry:
             if adapter is not None:
                 self._with_functions.add(cls)
                 self._objects[cls] = self._object_binding(cls, adapter)
+                self._with_functions.add(cls)
             self._core.forget()
 
     def compile(self, annotation: Any) -> int:
         with self._lock:
             return self.compiler.compile(annotation)
+
+    def members_of(self, binding: Binding) -> int | None:
+        with self._lock:
+            has_own_state = binding.cls in self._with_functions
+            return None if has_own_state else self.compiler.compile_members(binding)
 
     def find_class(self, name: str) -> type | None:
         """The allowed class with this qualified name. Nothing else is ever imported."""

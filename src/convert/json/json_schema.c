@@ -57,8 +57,10 @@ static json_t *describe_choices(describer *d, const tw_type *type)
 {
     json_t *values = json_array();
     for (size_t i = 0; i < type->choice_count; i++) {
-        if (type->choices[i].value.family != TW_EXT)
-            values = tw_json_add(values, tw_json_of_token(&type->choices[i].value));
+        const tw_token *value = &type->choices[i].value;
+        const tw_type earlier = {.choices = type->choices, .choice_count = i}; /* for aliases */
+        if (value->family != TW_EXT && !tw_is_choice(&earlier, value))
+            values = tw_json_add(values, tw_json_of_token(value));
     }
     return with(type->count == 1 ? describe(d, type->members[0].type) : json_object(), "enum",
                 values);

@@ -25,7 +25,7 @@ typedef struct loader {
     tw_schema *schema;
     tw_error *error;
     tw_path path;
-    json_t *definitions;
+    json_t *definitions, *tuples;
     tw_names named; /* the records and enums, by qualified name */
     size_t room;    /* left for defaults */
     const tw_type *leaves[TW_KIND_COUNT];
@@ -81,8 +81,8 @@ static const tw_type *leaf(loader *l, tw_kind kind)
     return l->leaves[kind];
 }
 
-/* An enum or a literal. `values` is an object by name, or an array. */
-static tw_type *read_choices(loader *l, tw_kind kind, json_t *values)
+/* An enum or a literal. `values` is an object by name, or an array. `spellings` may be NULL. */
+static tw_type *read_choices(loader *l, tw_kind kind, json_t *values, json_t *spellings)
 {
     bool is_enum = kind == TW_KIND_ENUM;
     if (is_enum ? !json_is_object(values) : !json_is_array(values)) {
@@ -107,9 +107,11 @@ static tw_type *read_choices(loader *l, tw_kind kind, json_t *values)
         /* A choice that JSON has no exact scalar for is of a family that no value can match. */
         tw_token *token = &choices[i].value;
         *token = json_is_real(value) ? (tw_token){.family = TW_EXT} : tw_token_of_json(value);
+        if (is_enum && token->family == TW_EXT)
+            token->bytes = tw_json_text(json_object_get(spellings, choices[i].name));
         tw_span name;
         if (!keep(l, tw_span_of(is_enum ? choices[i].name : ""), &name) ||
-            (token->family == TW_STR && !keep(l, token->bytes, &token->bytes)))
+            (token->family >= TW_STR && !keep(l, token->bytes, &token->bytes)))
             return NULL;
         choices[i].name = (const char *)name.data;
         families |= TW_BIT(json_object_get(value, "$bytes") ? TW_BIN : token->family);
@@ -149,9 +151,11 @@ static const tw_type *read_container(loader *l, tw_kind kind, json_t *members)
 static const tw_type *read_ref(loader *l, json_t *name)
 {
     const tw_named *entry = tw_names_find(&l->named, tw_json_text(name));
-    if (!entry)
-        (void)BAD(l, "\"%.*s\" is not among the types", TW_SHOW(tw_json_text(name)));
-    return entry ? entry->pointer : NULL;
+    const tw_type *type = entry ? entry->pointer : NULL;
+    if (type && type->kind != TW_KIND_CONTENTS)
+        return type;
+    (void)BAD(l, "\"%.*s\" is not among the types", TW_SHOW(tw_json_text(name)));
+    return NULL;
 }
 
 static bool is_leaf(tw_kind kind)
@@ -177,20 +181,28 @@ static const tw_type *read_type(loader *l, json_t *json)
         return NULL;
     }
     tw_type *type =
-        values ? read_choices(l, TW_KIND_LITERAL, values) : add_type(l, TW_KIND_CLASS, 0);
+        values ? read_choices(l, TW_KIND_LITERAL, values, NULL) : add_type(l, TW_KIND_CLASS, 0);
     return type && keep_string(l, json, values ? "name" : "class", NULL, &type->name) ? type : NULL;
 }
 
 /* The first pass */
 
-static tw_type *declare_record(loader *l, json_t *definition)
+static tw_type *declare_enum(loader *l, json_t *definition)
+{
+    tw_type *type = read_choices(l, TW_KIND_ENUM, json_object_get(definition, "members"),
+                                 json_object_get(definition, "spellings"));
+    return type && read_flag(l, definition, "flag", &type->is_flag) ? type : NULL;
+}
+
+/* Or a named tuple. */
+static tw_type *declare_record(loader *l, tw_kind kind, json_t *definition)
 {
     json_t *fields = json_object_get(definition, "fields");
     if (!json_is_array(fields) || json_array_size(fields) > TW_MAX_FIELDS) {
         (void)BAD(l, "\"fields\" must be an array of at most %d", TW_MAX_FIELDS);
         return NULL;
     }
-    tw_type *record = add_type(l, TW_KIND_RECORD, json_array_size(fields));
+    tw_type *record = add_type(l, kind, json_array_size(fields));
     tw_detail *detail = allocate(l, 1, sizeof *detail);
     if (!record || !detail)
         return NULL;
@@ -199,6 +211,8 @@ static tw_type *declare_record(loader *l, json_t *definition)
     bool ok = detail->fields && keep_string(l, definition, "tag", "", &record->tag) &&
               keep_string(l, definition, "tag_field", "", &record->tag_field) &&
               read_flag(l, definition, "as_map", &record->as_map) &&
+              read_flag(l, definition, "forbids_unknown", &record->forbids_unknown) &&
+              read_flag(l, definition, "number_tag", &detail->has_number_tag) &&
               read_flag(l, definition, "message", &detail->is_message) &&
               read_flag(l, definition, "pickled_by_state", &detail->pickled_by_state) &&
               read_flag(l, definition, "pickles_objects", &detail->pickles_objects);
@@ -210,10 +224,14 @@ static bool declare(loader *l, tw_named *entry, json_t *definition)
     tw_schema *schema = l->schema;
     tw_span kind = tw_json_text(json_object_get(definition, "kind")), module;
     bool is_enum = tw_span_is(kind, "enum");
-    if (!is_enum && !tw_span_is(kind, "record"))
+    bool is_tuple = definition == json_object_get(l->tuples, (const char *)entry->name.data);
+    if (entry->pointer)
+        return BAD(l, "it is declared twice");
+    if (!is_enum && !is_tuple && !tw_span_is(kind, "record"))
         return BAD(l, "\"kind\" must be \"record\" or \"enum\"");
-    tw_type *type = is_enum ? read_choices(l, TW_KIND_ENUM, json_object_get(definition, "members"))
-                            : declare_record(l, definition);
+    tw_type *type = is_tuple ? declare_record(l, TW_KIND_CONTENTS, definition)
+                    : is_enum ? declare_enum(l, definition)
+                            : declare_record(l, TW_KIND_RECORD, definition);
     if (!type || !keep_string(l, definition, "module", NULL, &module))
         return false;
     if (!tw_span_starts(entry->name, (const char *)module.data) ||
@@ -226,7 +244,9 @@ static bool declare(loader *l, tw_named *entry, json_t *definition)
         return false;
     type->name = tw_short_name(detail->qualified);
     entry->pointer = type;
-    if (is_enum)
+    if (is_tuple)
+        schema->tuples[schema->tuple_count++] = type;
+    else if (is_enum)
         schema->enums[schema->enum_count++] = type;
     else
         schema->records[schema->record_count++] = type;
@@ -244,6 +264,7 @@ static bool define_field(loader *l, tw_type *record, size_t index, json_t *json)
     field->info.name = (const char *)member->name.data;
     field->info.required = !json_object_get(json, "default");
     member->type = read_type(l, json_object_get(json, "type"));
+    member->optional = !field->info.required || json_is_true(json_object_get(json, "computed"));
     return (member->type && read_flag(l, json, "computed", &field->computed) &&
             keep_string(l, json, "attribute", field->info.name, &field->attribute) &&
             (tw_field_index(record, member->name, 0) == index || BAD(l, "it is declared twice"))) ||
@@ -266,7 +287,7 @@ static bool define_maker(loader *l, const tw_type *record, json_t *json)
 static bool define(loader *l, tw_named *entry, json_t *definition)
 {
     tw_type *type = entry->pointer;
-    for (size_t i = 0; type->kind == TW_KIND_RECORD && i < type->count; i++) {
+    for (size_t i = 0; type->kind != TW_KIND_ENUM && i < type->count; i++) {
         if (!define_field(l, type, i, json_array_get(json_object_get(definition, "fields"), i)))
             return false;
     }
@@ -320,7 +341,7 @@ static bool check_fingerprint(loader *l, const tw_type *record, json_t *given)
 static bool complete(loader *l, tw_named *entry, json_t *definition)
 {
     const tw_type *record = entry->pointer;
-    if (record->kind != TW_KIND_RECORD)
+    if (record->kind == TW_KIND_ENUM)
         return true;
     for (size_t i = 0; i < record->count; i++) {
         const tw_member *member = &record->members[i];
@@ -339,16 +360,21 @@ static bool complete(loader *l, tw_named *entry, json_t *definition)
 
 /* The file */
 
-static bool run_pass(loader *l, pass_fn *pass)
+static bool run_on(loader *l, json_t *definitions, pass_fn *pass)
 {
     const char *name;
     json_t *definition;
-    json_object_foreach (l->definitions, name, definition) {
+    json_object_foreach (definitions, name, definition) {
         tw_named *entry = tw_names_add(&l->named, tw_span_of(name));
         if (!(entry ? pass(l, entry, definition) : TW_NO_MEMORY(l->error)))
             return tw_path_blame(&l->path, tw_span_of(name), false, l->error);
     }
     return true;
+}
+
+static bool run_pass(loader *l, pass_fn *pass)
+{
+    return run_on(l, l->definitions, pass) && run_on(l, l->tuples, pass);
 }
 
 static bool read_head(loader *l, json_t *root)
@@ -370,7 +396,10 @@ static bool read_head(loader *l, json_t *root)
     l->schema->name = (const char *)name.data;
     l->schema->dialect = tw_span_is(buffers, "ext") ? TW_DIALECT_EXT : TW_DIALECT_TUPLE;
     l->definitions = json_object_get(root, "types");
-    return json_is_object(l->definitions) || BAD(l, "\"types\" must be an object");
+    l->tuples = json_object_get(root, "tuples");
+    return read_flag(l, root, "layouts", &l->schema->describes) &&
+           (json_is_object(l->definitions) || BAD(l, "\"types\" must be an object")) &&
+           (!l->tuples || json_is_object(l->tuples) || BAD(l, "\"tuples\" must be an object"));
 }
 
 /* The object is optional. Its keys are "module:Class". */
@@ -427,7 +456,7 @@ static bool read_schema(loader *l, json_t *root)
         !read_classes(l, json_object_get(root, "classes")))
         return false;
     tw_schema *schema = l->schema;
-    size_t count = json_object_size(l->definitions);
+    size_t count = json_object_size(l->definitions) + json_object_size(l->tuples);
     if (count > MOST_TYPES)
         return TW_FAIL(l->error, TW_ERR_LIMIT, 0, "%zu types are over the limit of %d", count,
                        MOST_TYPES);
@@ -436,7 +465,9 @@ static bool read_schema(loader *l, json_t *root)
     schema->any = leaf(l, TW_KIND_ANY);
     schema->records = allocate(l, count, sizeof(tw_type *));
     schema->enums = allocate(l, count, sizeof(tw_type *));
-    return schema->any && schema->records && schema->enums && run_pass(l, declare) &&
+    schema->tuples = allocate(l, count, sizeof(tw_type *));
+    schema->mappings = allocate(l, TW_MAPPINGS_KEPT, sizeof *schema->mappings);
+    return schema->any && schema->records && schema->enums && schema->tuples && schema->mappings && run_pass(l, declare) &&
            run_pass(l, define) && tw_types_seal(&schema->table, l->error) && run_pass(l, complete);
 }
 

@@ -1,0 +1,229 @@
+/* Values of a sender whose classes are not quite ours, read by a mapping: see schema/mapping.h. */
+#include "codec/decoder.h"
+
+#include "codec/check.h"
+#include "codec/decode_next.h"
+
+static bool check_match(decoder *d, const tw_match *match)
+{
+    return (match->ours && !match->missing && !match->forbidden) ||
+           tw_check_match(match, d->in.error) || walk_fail(&d->walk, "%s", d->in.error->message);
+}
+
+/* Fields that we lack */
+
+/* Reads a form for the sake of the shared values in it, which a later field may refer to. If we
+ * cannot, say for want of its class, only such a reference will fail. Returns 1, 0 or -1. */
+static int try_form(decoder *d, size_t count)
+{
+    const tw_reader start = d->in;
+    PyObject *value = decode_form(d, count);
+    Py_XDECREF(value);
+    if (value || !PyErr_ExceptionMatches(d->walk.error_type))
+        return value ? 1 : -1;
+    PyErr_Clear();
+    tw_error_clear(start.error);
+    d->in = start;
+    return 0;
+}
+
+static TW_NOINLINE bool skip_field(decoder *d)
+{
+    d->has_skipped = true;
+    if (!(d->flags & TW_FLAG_SHARED))
+        return tw_skip_inline(&d->in, 1) || decoder_fail(d);
+    for (size_t left = 1; left > 0; left--) {
+        const tw_reader start = d->in;
+        tw_token token;
+        tw_form_head head;
+        if (!tw_read(&d->in, &token))
+            return decoder_fail(d);
+        if (token.family != TW_ARRAY && token.family != TW_MAP)
+            continue;
+        const bool may_share = tw_peek_head(&start, &token, &head) &&
+                               (head.form == TW_FORM_SHARED || head.form == TW_FORM_TABLE);
+        const int result = may_share ? try_form(d, token.count) : 0;
+        if (result < 0)
+            return false;
+        if (result > 0)
+            continue;
+        if (!may_share)
+            left += token.family == TW_MAP ? 2 * token.count : token.count;
+        else if (!tw_skip(&d->in, token.count))
+            return decoder_fail(d);
+    }
+    return true;
+}
+
+/* Records */
+
+/* A native map has every field, in order. */
+static bool expect_name(decoder *d, tw_span name)
+{
+    tw_token token;
+    return skip_name(&d->in, name) ||
+           (tw_expect(&d->in, TW_STR, "a field's name", &token)
+                ? tw_span_equal(token.bytes, name) ||
+                      walk_fail(&d->walk, "a record is not as the frame's layout describes it")
+                : !!decoder_fail(d));
+}
+
+static bool read_fields(decoder *d, step *s, const tw_match *match, PyObject *record,
+                        bool with_names)
+{
+    const tw_type *theirs = match->theirs, *ours = match->ours;
+    const binding *b = binding_of(ours);
+    for (size_t i = 0; i < theirs->count; i++) {
+        const tw_counterpart *field = &match->counterparts[i];
+        s->index = (Py_ssize_t)field->index;
+        if (with_names && !expect_name(d, theirs->members[i].name))
+            return false;
+        if (field->index == TW_UNMATCHED) {
+            if (!skip_field(d))
+                return false;
+            continue;
+        }
+        const tw_type *type = ours->members[field->index].type;
+        PyObject *value = decode_next(d, field->read_as);
+        if (field->read_as != type && value && d->gated && !check_value(&d->walk, type, value))
+            Py_CLEAR(value);
+        if (!init_field(b, record, field->index, value))
+            return false;
+    }
+    return true;
+}
+
+PyObject *decode_mapped_fields(decoder *d, const tw_type *theirs, size_t count, bool with_names)
+{
+    const tw_match *match = theirs->match;
+    const tw_type *ours = match->ours;
+    if (match->same)
+        return (with_names ? decode_named_fields : decode_fields)(d, ours, count);
+    if (!check_match(d, match))
+        return NULL;
+    const bool tagged = with_names && theirs->tag.size > 0;
+    if (count != theirs->count + tagged)
+        return walk_fail(&d->walk, "a record is not as the frame's layout describes it");
+    step s;
+    if ((tagged && !(expect_name(d, theirs->tag_field) && expect_name(d, theirs->tag))) ||
+        !walk_enter(&d->walk, &s, ours, count))
+        return NULL;
+
+    const binding *b = binding_of(ours);
+    PyObject *record = b->cls->tp_alloc(b->cls, 0);
+    bool ok = record && read_fields(d, &s, match, record, with_names);
+    for (size_t i = 0; ok && i < ours->count; i++) {
+        s.index = (Py_ssize_t)i;
+        ok = match->sources[i] != TW_UNMATCHED || decode_default(d, b, record, i);
+    }
+    return finish_record(d, &s, record, ok);
+}
+
+/* Enums */
+
+static PyObject *member_of(decoder *d, const binding *b, const tw_choice *choice)
+{
+    const tw_token *token = &choice->value;
+    const bool by_name = token->family == TW_EXT;
+    PyObject *key = token->family != TW_INT
+                        ? text_decode(&d->walk.core->texts,
+                                      by_name ? tw_span_of(choice->name) : token->bytes)
+                    : token->negative ? PyLong_FromLongLong(token->i)
+                                      : PyLong_FromUnsignedLongLong(token->u);
+    if (key)
+        Py_SETREF(key, by_name ? PyObject_GetItem((PyObject *)b->cls, key)
+                               : PyObject_CallOneArg(b->from_state, key));
+    return decoder_result(d, key);
+}
+
+PyObject *decode_mapped_member(decoder *d, const tw_type *theirs, PyObject *value)
+{
+    const tw_match *match = theirs->match;
+    tw_token token;
+    if (value && match->same) {
+        Py_SETREF(value, PyObject_CallOneArg(binding_of(match->ours)->from_state, value));
+        return decoder_result(d, value);
+    }
+    if (value && !token_of_key(value, &token)) {
+        PyObject *callbacks = d->walk.core->callbacks;
+        Py_SETREF(value, decoder_result(d, PyObject_CallMethod(callbacks, "spell", "(O)", value)));
+        if (value && PyBytes_Size(value) < 0)
+            Py_CLEAR(value);
+        if (value)
+            token = (tw_token){TW_EXT, .bytes = span_of_bytes(value)};
+    }
+    tw_choice choice;
+    if (value)
+        Py_SETREF(value, tw_map_member(match, &token, &choice, d->in.error)
+                             ? member_of(d, binding_of(match->ours), &choice)
+                             : walk_fail(&d->walk, "%s", d->in.error->message));
+    return value;
+}
+
+/* States */
+
+/* The arguments of a named tuple, in our order. */
+static PyObject *our_items(decoder *d, const tw_match *match, PyObject *theirs)
+{
+    const tw_type *ours = match->ours;
+    if (!theirs || !PyList_CheckExact(theirs) || (size_t)Py_SIZE(theirs) != match->theirs->count)
+        return walk_fail(&d->walk, "a tuple is not as the frame's layout describes it");
+    PyObject *defaults = PyObject_GetAttrString(ours->user, "_field_defaults");
+    PyObject *items = defaults ? PyList_New((Py_ssize_t)ours->count) : NULL;
+    for (size_t i = 0; items && i < ours->count; i++) {
+        const char *name = (const char *)ours->members[i].name.data;
+        PyObject *item = match->sources[i] == TW_UNMATCHED
+                             ? PyMapping_GetItemString(defaults, name)
+                             : Py_XNewRef(PyList_GetItem(theirs, (Py_ssize_t)match->sources[i]));
+        if (item)
+            PyList_SET_ITEM(items, (Py_ssize_t)i, item);
+        else
+            Py_CLEAR(items);
+    }
+    Py_XDECREF(defaults);
+    return decoder_result(d, items);
+}
+
+static bool map_arguments(decoder *d, const tw_match *match, PyObject *state)
+{
+    PyObject *items = our_items(d, match, PyDict_GetItemString(state, "new"));
+    bool ok = items && PyDict_SetItemString(state, "new", items) == 0;
+    Py_XDECREF(items);
+    return ok;
+}
+
+static bool map_attributes(decoder *d, const tw_match *match, PyObject *state)
+{
+    const binding *b = binding_of(match->ours);
+    for (size_t i = 0; i < match->theirs->count; i++) {
+        const char *name = (const char *)match->theirs->members[i].name.data;
+        if (match->counterparts[i].index == TW_UNMATCHED && PyDict_GetItemString(state, name) &&
+            PyDict_DelItemString(state, name) < 0)
+            return false;
+    }
+    for (size_t i = 0; i < match->ours->count; i++) {
+        if (match->sources[i] != TW_UNMATCHED)
+            continue;
+        PyObject *value = decoder_result(d, PyObject_CallNoArgs(PyTuple_GET_ITEM(b->defaults, i)));
+        bool ok = value && PyDict_SetItem(state, PyTuple_GET_ITEM(b->fields, i), value) == 0;
+        Py_XDECREF(value);
+        if (!ok)
+            return false;
+    }
+    return true;
+}
+
+PyObject *decode_mapped_state(decoder *d, const tw_type *theirs, PyObject *state)
+{
+    const tw_match *match = theirs->match;
+    if (state && !check_match(d, match))
+        Py_CLEAR(state);
+    if (state) /* a copy, since it may be shared */
+        Py_SETREF(state, PyDict_CheckExact(state)
+                             ? PyDict_Copy(state)
+                             : walk_fail(&d->walk, "the layouts differ, and the state of a %s has no names",
+                                         match->ours->name.data));
+    if (state && !(theirs->kind == TW_KIND_RECORD ? map_attributes : map_arguments)(d, match, state))
+        Py_CLEAR(state);
+    return state;
+}
