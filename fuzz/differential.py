@@ -11,6 +11,7 @@ from fuzz import decoder
 
 CODEC = decoder.CODECS[1]  # like C, it lets a value in a native frame break its annotation
 _OBJECT_FORM = b"\xd4T\x0b"
+_HAS_LAYOUT = re.compile(rb".{1,5}\xd7T\x01[\x04-\x07]", re.DOTALL)
 
 # Python leaves a wrapped pickle or an extension shut, and C opens it to write a native frame.
 _UNOPENED = re.compile(r"PickleWrapper|msgpack\.Ext")
@@ -27,6 +28,11 @@ _ONLY_C_REFUSES = re.compile(r"the limit of|has no type")
 _ONLY_C_REFUSES_IN_A_PICKLE = re.compile(
     r"no such field|is required|stray byte|name must be a string"
 )
+
+
+# C holds a field whose type has changed to its new type, which this codec holds no field to. And it
+# has none of the defaults that Python computes.
+_ONLY_C_REFUSES_IF_MAPPED = re.compile(r"expected .*, got|only Python can")
 
 
 def _read(frame: bytes) -> object:
@@ -66,6 +72,7 @@ def compare(frame: bytes, native: bytes | None, refusal: str) -> None:
     value = _read(frame)
     if native is None:
         excuses = [_ONLY_C_REFUSES, *[_ONLY_C_REFUSES_IN_A_PICKLE] * _is_pickle(frame)]
+        excuses += [_ONLY_C_REFUSES_IF_MAPPED] * bool(_HAS_LAYOUT.match(frame))
         assert (
             isinstance(value, tokenwire.DecodeError)
             or _UNOPENED.search(_shown(value))

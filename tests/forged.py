@@ -28,11 +28,19 @@ def class_named(name):
 
 def real(value):
     """`value` as the encoder writes it."""
-    return msgspec.Raw(_codec.encode(value)[len(HEADER) :])
+    return msgspec.Raw(without_layout(_codec.encode(value))[len(HEADER) :])
 
 
 def frame(value):
     return HEADER + msgspec.msgpack.encode(value)
+
+
+def without_layout(native):
+    """A frame as SGLang's codec would write it, or as 0.1.0 did."""
+    header, *rest = msgspec.msgpack.decode(native, type=list[msgspec.Raw])
+    header = bytearray(header)
+    has_layout, header[3] = bool(header[3] & 4), header[3] & ~4
+    return msgspec.msgpack.encode([msgspec.Raw(bytes(header)), *rest[has_layout:]])
 
 
 def pickled(value):

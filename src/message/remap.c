@@ -120,22 +120,45 @@ static bool write_fields(remapper *r, const tw_type *type, tw_wire_cursor *value
     return true;
 }
 
-/* Finds each field in an array of them, or in a map by name, whose other keys it passes over. */
+/* How a record's fields stand in a frame. */
+typedef enum shape {
+    IN_ORDER,
+    BY_NAME,
+    ATTRIBUTES, /* the state of a dataclass, in which we pass over what is no field */
+} shape;
+
+/* Reads a key. `*index` is a guess, and becomes that of its field, or else the number of fields. */
+static bool read_key(remapper *r, const tw_type *type, tw_wire_cursor *in, shape as, size_t *index)
+{
+    tw_item key, tag;
+    if (!tw_take(in, &key))
+        return false;
+    const tw_span name = key.token.family == TW_STR ? key.token.bytes : (tw_span){0};
+    *index = name.data ? tw_field_index(type, name, *index) : type->count;
+    if (*index < type->count || as == ATTRIBUTES)
+        return true;
+    tw_wire_cursor ahead = *in;
+    return (type->tag.size > 0 && tw_span_equal(name, type->tag_field) && tw_take(&ahead, &tag) &&
+            tag.token.family == TW_STR && tw_span_equal(tag.token.bytes, type->tag)) ||
+           FAIL(r, "a record is not as the frame's layout describes it");
+}
+
+/* A new array with a cursor at each of the sender's fields, zeroed for one that it has not sent. */
 static TW_NOINLINE tw_wire_cursor *gather(remapper *r, const tw_type *type, tw_wire_cursor *in,
-                                          bool by_name)
+                                          shape as)
 {
     if (type->match && !tw_check_match(type->match, r->out->error))
         return NULL;
     tw_wire_cursor *values = calloc(type->count + 1, sizeof *values);
     bool ok = (values || TW_NO_MEMORY(r->out->error)) &&
-              (by_name || in->left == type->count ||
+              (as != IN_ORDER || in->left == type->count ||
                FAIL(r, "a %s has %zu fields, and should have %zu", our_type(type)->name.data,
                     in->left, type->count));
     tw_item item;
     for (size_t i = 0; ok && in->left > 0; i++) {
         size_t index = i;
-        if (by_name && (ok = tw_take(in, &item)))
-            index = item.token.family == TW_STR ? tw_field_index(type, item.token.bytes, i) : type->count;
+        ok = (as == IN_ORDER || read_key(r, type, in, as, &index)) &&
+             (index == type->count || values[index].left == 0 || FAIL(r, "a field comes twice"));
         if (ok)
             values[index] = *in;
         ok = ok && tw_take(in, &item);
@@ -146,9 +169,9 @@ static TW_NOINLINE tw_wire_cursor *gather(remapper *r, const tw_type *type, tw_w
     return NULL;
 }
 
-static bool remap_record(remapper *r, const tw_type *type, tw_wire_cursor *in, bool by_name, place at)
+static bool remap_record(remapper *r, const tw_type *type, tw_wire_cursor *in, shape as, place at)
 {
-    tw_wire_cursor *values = gather(r, type, in, by_name);
+    tw_wire_cursor *values = gather(r, type, in, as);
     if (!values)
         return false;
     const tw_type *ours = our_type(type);
@@ -177,7 +200,7 @@ static TW_NOINLINE bool remap_message(remapper *r, tw_item *item, place at)
         r->title = our_type(type)->name;
     return (class->is_described || tw_check_layout(type, item->inside.left, item->fingerprint,
                                                    r->schema->name, 0, r->out->error)) &&
-           remap_record(r, type, &item->inside, false, at);
+           remap_record(r, type, &item->inside, IN_ORDER, at);
 }
 
 /* `owner` is a record, or a union of tagged ones. */
@@ -193,7 +216,7 @@ static TW_NOINLINE bool remap_declared(remapper *r, tw_item *item, const tw_type
         if (!owner || !tw_span_equal(owner->tag, tag.token.bytes))
             return tw_fail_mismatch(r->out->error, 0, at.theirs, tag.token.bytes);
     }
-    return remap_record(r, owner, &item->inside, by_name, at);
+    return remap_record(r, owner, &item->inside, by_name ? BY_NAME : IN_ORDER, at);
 }
 
 /* Its state is {"new": [items]}, and may hold more. */
@@ -207,7 +230,7 @@ static bool remap_tuple(remapper *r, const tw_type *type, tw_wire_cursor *state)
         return FAIL(r, "a named tuple lacks its items");
     tw_write_str(r->out, key.token.bytes);
     tw_write_length(r->out, TW_ARRAY, our_type(type)->count);
-    tw_wire_cursor *values = gather(r, type, &items.inside, false);
+    tw_wire_cursor *values = gather(r, type, &items.inside, IN_ORDER);
     bool ok = values && write_fields(r, type, values, false) && tw_leave(state, &items);
     free(values);
     while (ok && state->left > 0)
@@ -250,7 +273,7 @@ static TW_NOINLINE bool remap_object(remapper *r, tw_item *item, place at)
         return remap_member(r, type, &state, at);
     const bool has_names = type && state.token.family == TW_MAP;
     if (has_names && type->kind == TW_KIND_RECORD) /* a dataclass, whose other attributes we drop */
-        return remap_record(r, type, &state.inside, true, at);
+        return remap_record(r, type, &state.inside, ATTRIBUTES, at);
     if (type && type->match && !has_names)
         return FAIL(r, "the layouts differ, and the state of a %s has no names", name.data);
 
@@ -332,7 +355,7 @@ static bool remap_scalar(remapper *r, const tw_item *item, place at)
         tw_write_form(r->out, TW_FORM_ANY, 1);
     tw_write_raw(r->out, item->head);
     const bool fits = item->form == TW_FORM_BYTEARRAY || item->form == TW_FORM_PICKLE ||
-                      (owner ? !would_be_member : tw_admits_unowned(at.ours, &token));
+                      tw_admits_plain(at.ours, &token);
     return check_fit(r, at, fits, tw_span_of(tw_family_name(token.family)));
 }
 

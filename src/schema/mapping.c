@@ -52,11 +52,13 @@ static size_t choice_index(const tw_type *type, const char *name, size_t guess)
     return TW_UNMATCHED;
 }
 
-/* A schema file need not spell a value that is no scalar. */
-static bool is_same_value(const tw_token *theirs, const tw_token *ours)
+bool tw_is_same_choice(const tw_choice *a, const tw_choice *b)
 {
-    return ours->family == TW_EXT && ours->bytes.size == 0 ? theirs->family == TW_EXT
-                                                           : compare_values(theirs, ours) == 0;
+    /* A schema file need not spell a value that is no scalar. */
+    if (a->value.family == TW_EXT && b->value.family == TW_EXT &&
+        (a->value.bytes.size == 0 || b->value.bytes.size == 0))
+        return true;
+    return compare_values(&a->value, &b->value) == 0;
 }
 
 static void match_members(tw_match *m)
@@ -70,7 +72,7 @@ static void match_members(tw_match *m)
         if (index != TW_UNMATCHED)
             m->sources[index] = i;
         m->same &=
-            index != TW_UNMATCHED && is_same_value(&choice->value, &ours->choices[index].value);
+            index != TW_UNMATCHED && tw_is_same_choice(choice, &ours->choices[index]);
     }
     qsort(m->counterparts, theirs->choice_count, sizeof *m->counterparts, by_value_and_rank);
     for (size_t i = 1; i < theirs->choice_count; i++) {

@@ -30,6 +30,9 @@ typedef struct tw_match {
  * memory. */
 bool tw_match_names(tw_match *match, const tw_type *theirs, const tw_type *ours, tw_arena *arena);
 
+/* Whether two members of enums have one value. */
+bool tw_is_same_choice(const tw_choice *a, const tw_choice *b);
+
 /* The option of `ours` that stands for the sender's record or enum, or NULL. */
 const tw_type *tw_find_namesake(const tw_type *theirs, const tw_type *ours);
 

@@ -204,3 +204,13 @@ bool tw_admits_unowned(const tw_type *type, const tw_token *token)
                         "object Hashable Number Complex Real Rational Integral Sized Container "
                         "Iterable Reversible Collection");
 }
+
+bool tw_admits_plain(const tw_type *type, const tw_token *token)
+{
+    for (size_t i = 0; i < tw_option_count(type); i++) {
+        const tw_type *option = tw_option(type, i);
+        if (option->kind != TW_KIND_ENUM && tw_admits_unowned(option, token))
+            return true;
+    }
+    return false;
+}

@@ -120,6 +120,9 @@ bool tw_is_choice(const tw_type *type, const tw_token *token);
  * the check goes: several options could have written it. */
 bool tw_admits_unowned(const tw_type *type, const tw_token *token);
 
+/* Whether a scalar that stands for itself, and for no member of an enum, fits a type. */
+bool tw_admits_plain(const tw_type *type, const tw_token *token);
+
 /* The three kinds of buffer come in the same order in each enumeration. */
 
 static inline tw_kind tw_kind_of_buffer(tw_buffer_kind kind)

@@ -5,8 +5,8 @@
 #include <jansson.h>
 #include <tokenwire/schema.h>
 
-/* A new report: the "changes", and whether the two are "compatible", which they are if every
- * message that both have is laid out alike. */
+/* A new report: the "changes", each with whether it can be read in either direction, and whether
+ * the two are "compatible", which they are if no change cannot. */
 json_t *diff_schemas(const tw_schema *before, const tw_schema *after);
 
 #endif

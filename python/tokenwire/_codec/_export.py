@@ -25,9 +25,9 @@ FORMAT_VERSION = 1
 Json = dict[str, Any]
 
 
-def of_classes(name: str, classes: list[type]) -> Json:
-    """The schema of a program's own messages."""
-    compiler = _compiled(Catalog(classes), PickleWrapper, classes, describes=True)
+def of_classes(name: str, classes: list[type], *, also: Iterable[type] = ()) -> Json:
+    """The schema of a program's own messages, and `also` of classes that are no messages."""
+    compiler = _compiled(Catalog(classes), PickleWrapper, [*classes, *also], describes=True)
     types, declared = _named_types(compiler, _how_it_changes)
     allowed = _classes(map(import_class, _settings.allowed_classes()))
     head = {"format": FORMAT_VERSION, "name": name, "buffers": "ext", "layouts": True}

@@ -123,7 +123,6 @@ class Registry:
         self._has_declared_all = False
         self._with_functions: set[type] = set()
         self._objects: dict[type, Binding] = {}
-        self._with_functions: set[type] = set()
         self._rebuilders: dict[type, Callable[[Any], object]] = {}
         _locks.add(self._lock)
 
@@ -134,7 +133,6 @@ class Registry:
             if adapter is not None:
                 self._with_functions.add(cls)
                 self._objects[cls] = self._object_binding(cls, adapter)
-                self._with_functions.add(cls)
             self._core.forget()
 
     def compile(self, annotation: Any) -> int:

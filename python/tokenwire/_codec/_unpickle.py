@@ -110,6 +110,8 @@ class _Builder:
         if issubclass(cls, enum.Enum | msgspec.Struct) or _exceptions.is_usual(cls):
             raise DecodeError(f"refused a pickle that sets the state of a {qualified_name(cls)}")
         if _objects.is_plain(cls):  # by the class's own adapter, which may check the state
+            if args or kwargs or any(parts[3:]):
+                raise DecodeError(f"a {qualified_name(cls)} is made of its state alone")
             return self._registry.rebuild(cls, state)
         return _objects.new(cls, *parts)
 

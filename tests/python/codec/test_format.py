@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import torch
 
+from tests.forged import without_layout
 from tests.values import assert_same
 from tokenwire import Codec, DecodeError, Message, PickleWrapper
 
@@ -115,7 +116,7 @@ def fnv(*parts):
     return value
 
 
-def test_a_message_has_the_documented_fingerprint():
+def test_a_message_has_the_documented_fingerprint_and_layout():
     class Ping(Message):
         id: int | None
         stats: dict[str, Stats]
@@ -126,9 +127,14 @@ def test_a_message_has_the_documented_fingerprint():
     whole = fnv("Ping", 0, "Ping", "", *fields, stats)
     fingerprint = ((whole ^ whole >> 48) % 2**48).to_bytes(6, "big")
 
-    assert (
-        Codec(Ping).encode(Ping(7, {})) == b"\x94\xd7T\x01\x00" + fingerprint + b"\xa4Ping\x07\x80"
-    )
+    pack = msgspec.msgpack.encode
+    description = pack([16, "Ping", False, "Ping", "", "id", [13, 2, 0], "stats", [12, 4, -2]])
+    description += pack([16, "Stats", True, "", "", "start", 3])
+    layout, body = pack(pack("Ping") + pack(description)), b"\xa4Ping\x07\x80"
+
+    codec = Codec(Ping)
+    assert codec.encode(Ping(7, {})) == b"\x95\xd7T\x01\x04" + fingerprint + layout + body
+    assert codec.decode(b"\x94\xd7T\x01\x00" + fingerprint + body) == Ping(7, {})
 
 
 def release(*fields, inner=(("x", int),)):
@@ -151,13 +157,13 @@ OLD = release(("a", int), ("b", str))
     ],
     ids=["inserted", "swapped", "retyped", "nested"],
 )
-def test_another_layout_is_an_error_that_names_the_type_and_both(new, count):
+def test_another_fingerprint_with_no_layout_is_an_error_that_names_the_type_and_both(new, count):
     pattern = (
         r"the layouts differ: the sender's Req has 3 fields and fingerprint [0-9a-f]{12}, "
         rf"and ours has {count} fields and fingerprint [0-9a-f]{{12}}"
     )
     with pytest.raises(DecodeError, match=pattern):
-        Codec(new).decode(Codec(OLD).encode(OLD(1, "b")))
+        Codec(new).decode(without_layout(Codec(OLD).encode(OLD(1, "b"))))
 
 
 def test_defaults_and_the_order_of_a_union_are_no_part_of_a_layout():

@@ -57,7 +57,7 @@ def as_msgpack(message):
 @given(COLUMNS)
 def test_runs_are_written_as_msgspec_reads_them_and_read_back(message):
     frame = CODEC.encode(message)
-    assert repr(msgspec.msgpack.decode(frame)[1:]) == repr(as_msgpack(message))
+    assert repr(msgspec.msgpack.decode(frame)[2:]) == repr(as_msgpack(message))
     assert repr(CODEC.decode(frame)) == repr(message)
 
 

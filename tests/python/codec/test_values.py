@@ -62,7 +62,8 @@ def test_any_value_arrives_as_pickle_delivers_it(value):
 
 @given(anything)
 def test_a_native_frame_is_valid_msgpack(value):
-    header, _ = msgspec.msgpack.decode(codec.encode(value), type=tuple[Any, msgspec.Raw])
+    header = msgspec.msgpack.decode(codec.encode(value), type=list[msgspec.Raw])[0]
+    header = msgspec.msgpack.decode(header)
     assert (header.code, bytes(header.data)[0]) == (84, 1)
 
 

@@ -1,0 +1,45 @@
+"""Generated classes and generated edits: the value that was meant, or an error."""
+
+import pickle
+import random
+
+import pytest
+
+from tests import evolution
+from tests.evolution import UnreadableError, build, codec_of, shown
+from tokenwire import DecodeError
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_with_no_edit_a_value_arrives_as_pickle_delivers_it(seed):
+    numbers = random.Random(seed)
+    for _ in range(25):
+        version = evolution.some_version(numbers)
+        classes = evolution.define(version)
+        codec = codec_of(classes)
+        for _ in range(4):
+            sent = build(evolution.some_value(numbers, version), version, classes)
+            assert shown(codec.decode(codec.encode(sent))) == shown(pickle.loads(pickle.dumps(sent)))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_after_an_edit_the_receiver_gets_what_was_meant_or_an_error_if_it_has_no_such_value(seed):
+    numbers, verdicts = random.Random(seed), []
+    for _ in range(60):
+        old = evolution.some_version(numbers)
+        versions = [old, evolution.edited(numbers, old)]
+        sides = [(v, classes := evolution.define(v), codec_of(classes)) for v in versions]
+        for (theirs, their_classes, sender), (ours, our_classes, receiver) in (sides, sides[::-1]):
+            for _ in range(4):
+                value = evolution.some_value(numbers, theirs)
+                frame = sender.encode(build(value, theirs, their_classes))
+                try:
+                    meant = build(value, ours, our_classes)
+                except UnreadableError:
+                    with pytest.raises(DecodeError):
+                        receiver.decode(frame)
+                    verdicts.append(False)
+                else:
+                    assert shown(receiver.decode(frame)) == shown(meant)
+                    verdicts.append(True)
+    assert min(verdicts.count(True), verdicts.count(False)) > 40
