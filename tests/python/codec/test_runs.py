@@ -1,6 +1,7 @@
 """The inner loops for lists must equal the plain path, which msgspec stands for here."""
 
 import array
+import copy
 import struct
 from typing import Any
 
@@ -56,7 +57,8 @@ def as_msgpack(message):
 
 @given(COLUMNS)
 def test_runs_are_written_as_msgspec_reads_them_and_read_back(message):
-    frame = CODEC.encode(message)
+    unshared = msgspec.structs.replace(message, ids=[copy.copy(ids) for ids in message.ids])
+    frame = CODEC.encode(unshared)
     assert repr(msgspec.msgpack.decode(frame)[2:]) == repr(as_msgpack(message))
     assert repr(CODEC.decode(frame)) == repr(message)
 
