@@ -1,15 +1,17 @@
 """A Message as a pydantic type, and as a FastAPI body and response."""
 
 import array
+from collections.abc import Iterable
 from typing import Annotated
 
+import msgspec
 import pytest
 from fastapi import Body, FastAPI
 from fastapi.testclient import TestClient
 from openapi_spec_validator import validate
 from pydantic import BaseModel, TypeAdapter
 
-from tokenwire import Modality, MooncakeMMUrlItem
+from tokenwire import Message, Modality, MooncakeMMUrlItem
 
 from .own_messages import Box, Color, Job, Note, Part
 
@@ -94,3 +96,26 @@ def test_the_openapi_document_has_defaults_and_required_fields():
         assert job["required"] == ["job_name", "ids"]
         assert job["properties"]["retries"]["default"] == 3
         assert "default" not in job["properties"]["id"]
+
+
+class Ask(Message):
+    text: str
+
+
+class Told(Message):
+    text: str
+    seed: int | msgspec.UnsetType = msgspec.UNSET
+    ids: Iterable[int] = ()
+
+
+def test_a_union_takes_the_member_that_is_named_or_that_has_all_the_fields():
+    read = TypeAdapter(Ask | Told).validate_python
+    assert read({"text": "a"}) == Ask("a")
+    assert read({"text": "a", "$type": "Told"}) == Told("a")
+    assert read({"text": "a", "seed": 1}) == Told("a", 1)
+
+
+def test_an_unset_field_is_left_out_and_an_iterable_is_read_at_once():
+    adapter = TypeAdapter(Told)
+    told = adapter.validate_python({"text": "a", "ids": [1]})
+    assert (told, adapter.dump_json(told)) == (Told("a", ids=[1]), b'{"text":"a","ids":[1]}')

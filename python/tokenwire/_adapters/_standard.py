@@ -42,6 +42,7 @@ _BY_OWN_METHODS: dict[str, tuple[type, ...]] = {
     "dateutil.tz.tz.tzlocal": (),
     "dateutil.tz.tz.tzoffset": (str, NoneType, datetime.timedelta),
     "dateutil.tz.tz.tzutc": (),
+    "pydantic.types.ByteSize": (int,),
     "pydantic.types.SecretBytes": (),
     "pydantic.types.SecretStr": (),
     "pydantic_core._pydantic_core.MultiHostUrl": (str,),

@@ -16,6 +16,7 @@ import operator
 import re
 import types
 import typing
+from collections import abc
 from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any
 
@@ -27,6 +28,7 @@ from pydantic_core import CoreSchema, core_schema
 
 from tokenwire._codec import _constraints, _hints, _records
 from tokenwire._codec._compile import is_named_tuple, is_optional_key, is_typed_dict
+from tokenwire._names import qualified_name
 
 # The classes whose schemas are being made, by reference, so that one can refer to itself.
 _open: contextvars.ContextVar[Mapping[str, type]] = contextvars.ContextVar("open")
@@ -71,12 +73,17 @@ def _record_schema(
     def validate(value: Any, validate_fields: Callable[[Any], Mapping[str, Any]]) -> Any:
         if isinstance(value, cls):
             return value
+        if isinstance(value, dict) and "$type" in value:  # which picks a member of a union
+            if value["$type"] not in (layout.tag or cls.__name__, qualified_name(cls)):
+                raise ValueError(f"$type is not {layout.tag or cls.__name__}")
+            value = {name: item for name, item in value.items() if name != "$type"}
         given = validate_fields(value)
         return cls(**{field.attribute: given[field.wire_name] for field in fields})
 
     def serialize(value: Any, serialize_fields: Callable[[Any], Any]) -> Any:
         if isinstance(value, cls):  # otherwise a union is trying its members
-            value = {field.wire_name: getattr(value, field.attribute) for field in fields}
+            items = ((field.wire_name, getattr(value, field.attribute)) for field in fields)
+            value = {name: item for name, item in items if item is not msgspec.UNSET}
         return serialize_fields(value)
 
     return core_schema.no_info_wrap_validator_function(
@@ -121,7 +128,8 @@ def _field_schema(field: _records.Field, handler: GetCoreSchemaHandler) -> Any:
         return core_schema.typed_dict_field(schema)
     first, second = field.default(), field.default()
     # A constant shows in the JSON Schema. pydantic copies a mutable one for each use.
-    if first is second or (isinstance(first, list | dict | set) and not first and not second):
+    is_empty = isinstance(first, list | dict | set) and not first and not second
+    if is_empty or (first is second and first is not msgspec.UNSET):
         schema = core_schema.with_default_schema(schema, default=first)
     else:
         schema = core_schema.with_default_schema(schema, default_factory=field.default)
@@ -146,7 +154,9 @@ def _for_pydantic(annotation: Any) -> Any:
         return _stand_in(annotation)
     if origin is typing.Literal or not args:
         return annotation
-    members = tuple(map(_for_pydantic, args))
+    members = tuple(_for_pydantic(arg) for arg in args if arg is not msgspec.UnsetType)
+    if origin in (abc.Iterable, abc.Collection):  # pydantic would check the items as they are read
+        cls = list
     if origin in (typing.Union, types.UnionType):
         return functools.reduce(operator.or_, members)
     return cls[members]

@@ -10,6 +10,7 @@ import threading
 import traceback
 from typing import Any
 
+import numpy as np
 import pytest
 
 from tests.forged import Calls, frame, instance, pickled
@@ -63,6 +64,7 @@ FAILURES = {
     "json": lambda: json.loads("{"),
     "process": lambda: fail(subprocess.CalledProcessError(2, ["ls"], b"out")),
     "cancelled": lambda: fail(asyncio.CancelledError()),
+    "slots": lambda: np.ones(1).sum(axis=3),
     "ours": lambda: codec.decode(b"\xc1"),
     "listed": lambda: fail(RolloutFailed(3, reason="no memory")),
 }
