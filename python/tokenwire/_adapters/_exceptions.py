@@ -89,7 +89,10 @@ def _is_group(cls: type) -> bool:
 
 def _contents(members: dict[str, Any], error: Any) -> dict[str, Any]:
     held = {name: getattr(error, name) for name in members if hasattr(error, name)}
-    for name, member in members.items():  # a built-in's reads as None, yet prints otherwise, if unset
+    for (
+        name,
+        member,
+    ) in members.items():  # a built-in's reads as None, yet prints otherwise, if unset
         if member.__objclass__.__module__ == "builtins" and held.get(name) is None:
             held.pop(name, None)
     _check_unicode_error(error)

@@ -1,18 +1,14 @@
-"""pydantic's models and attrs' classes. Neither library is imported here.
+"""pydantic's models, attrs' classes, and dataclasses that are listed but not declared.
 
 Each travels as the state that pickle takes, which has its fields by name. A field that the sender
 lacks takes its default, and one that we lack is skipped. No validator or converter runs on a value
-that was sent, since it has been through them once.
+that was sent, since it has been through them once. Neither library is imported here.
 """
 
-import datetime
-import enum
-import typing
+import dataclasses
 from functools import partial
 from types import NoneType
-from typing import Annotated, Any
-
-import msgspec
+from typing import Any
 
 from tokenwire._adapters import _objects
 from tokenwire._adapters._checks import only
@@ -20,17 +16,6 @@ from tokenwire._adapters._objects import Adapter
 from tokenwire._errors import DecodeError
 from tokenwire._names import qualified_name
 
-# Classes of pydantic's that are annotations only, and the type of their values.
-STANDS_FOR: dict[str, Any] = {
-    "pydantic.networks.EmailStr": str,
-    "pydantic.types.AwareDatetime": Annotated[datetime.datetime, msgspec.Meta(tz=True)],
-    "pydantic.types.NaiveDatetime": Annotated[datetime.datetime, msgspec.Meta(tz=False)],
-    "pydantic.types.PastDatetime": datetime.datetime,
-    "pydantic.types.FutureDatetime": datetime.datetime,
-    "pydantic.types.PastDate": datetime.date,
-    "pydantic.types.FutureDate": datetime.date,
-    "pydantic.types.ByteSize": int,
-}
 _CACHED_HASH = "_attrs_cached_hash"
 
 
@@ -43,15 +28,21 @@ def is_model(cls: type) -> bool:
 
 
 def adapter_for(cls: Any) -> Adapter:
-    """A class that has its own way to be pickled keeps it."""
+    """For any class. One that has its own way to be pickled keeps it."""
     generic = _objects.adapter_for(cls)
     methods = [getattr(cls, name, None) for name in ("__getstate__", "__setstate__")]
     packages = {getattr(method, "__module__", "attr").partition(".")[0] for method in methods}
-    if not (_objects.is_plain(cls) and packages <= {"attr", "pydantic"}):
+    if not (_objects.is_plain(cls) and packages <= {"attr", "pydantic", "dataclasses"}):
         return generic
     if is_pydantic(cls):
         return Adapter(partial(_pydantic_state, cls.model_fields), partial(_from_pydantic, cls))
-    return Adapter(partial(_attrs_state, generic), partial(_from_attrs, cls, generic))
+    if is_model(cls):
+        return Adapter(partial(_attrs_state, generic), partial(_from_attrs, cls, generic))
+    if dataclasses.is_dataclass(cls):
+        return generic._replace(
+            from_state=partial(_from_dataclass, dataclasses.fields(cls), generic)
+        )
+    return generic
 
 
 def _missing(cls: type, name: str) -> DecodeError:
@@ -59,26 +50,6 @@ def _missing(cls: type, name: str) -> DecodeError:
 
 
 # pydantic
-
-
-def pydantic_hints(cls: Any) -> dict[str, Any]:
-    """What each field holds once pydantic has accepted it."""
-    if not cls.__pydantic_complete__:
-        cls.model_rebuild(raise_errors=False)
-    hints = {}
-    for name, field in cls.model_fields.items():
-        choices = [field.rebuild_annotation()]
-        if field.default is None:  # which is not validated
-            choices.append(NoneType)
-        if cls.model_config.get("use_enum_values") and _names_an_enum(field.annotation):
-            choices.append(Any)
-        hints[name] = typing.Union[tuple(choices)]  # noqa: UP007
-    return hints
-
-
-def _names_an_enum(hint: Any) -> bool:
-    is_one = isinstance(hint, enum.EnumMeta | enum.Enum)
-    return is_one or any(map(_names_an_enum, typing.get_args(hint)))
 
 
 def _pydantic_state(fields: dict[str, Any], model: Any) -> Any:
@@ -136,10 +107,6 @@ def _private_defaults(cls: Any, sent: dict[str, Any]) -> dict[str, Any]:
 # attrs
 
 
-def attrs_hints(cls: Any, annotations: dict[str, Any]) -> dict[str, Any]:
-    return {a.name: annotations.get(a.name, a.type or Any) for a in cls.__attrs_attrs__}
-
-
 def _attrs_state(generic: Adapter, obj: object) -> Any:
     state = generic.to_state(obj)
     is_cached = type(state) is dict and _CACHED_HASH in state  # and hashes differ between processes
@@ -166,3 +133,18 @@ def _attrs_default(attribute: Any, default: Any, obj: object) -> Any:
     if hasattr(converter, "takes_field"):  # an attrs.Converter
         return converter.__call__(default, obj, attribute)
     return converter(default) if converter else default
+
+
+# Dataclasses
+
+
+def _from_dataclass(fields: Any, generic: Adapter, state: Any) -> Any:
+    obj = generic.from_state(state)
+    for field in (field for field in fields if not hasattr(obj, field.name)):
+        if field.default_factory is not dataclasses.MISSING:
+            object.__setattr__(obj, field.name, field.default_factory())
+        elif field.default is not dataclasses.MISSING:
+            object.__setattr__(obj, field.name, field.default)
+        elif field.init:
+            raise _missing(type(obj), field.name)
+    return obj

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from tokenwire._adapters import _models
-from tokenwire._codec import _constraints, _hints, _records
+from tokenwire._codec import _constraints, _hints, _model_hints, _records
 from tokenwire._core import Binding, CodecCore
 from tokenwire._names import qualified_name
 
@@ -165,7 +165,7 @@ class Compiler:
             return self._node(Any, "any")
         if not isinstance(cls, type):
             raise _NotAType(f"{annotation!r} is not a type")
-        if meant := _models.STANDS_FOR.get(qualified_name(cls)):
+        if meant := _model_hints.STANDS_FOR.get(qualified_name(cls)):
             return self._add(meant)
         if cls in _LEAVES:
             return self._node(annotation, _LEAVES[cls])
@@ -277,13 +277,13 @@ class Compiler:
             hints = {name: hint for name, hint in filled.items() if hint != declared[name]}
             return self._fields(key, annotation, cls, hints, ()) if hints else wire
         if _models.is_pydantic(cls):
-            return self._fields(key, annotation, cls, _models.pydantic_hints(cls), ())
+            return self._fields(key, annotation, cls, _model_hints.of_pydantic(cls), ())
         if not (is_named_tuple(cls) or is_typed_dict(cls) or _models.is_model(cls)):
             return wire
         self._in_reach.setdefault(cls.__name__, cls)
         hints = _hints.specialize(_hints.resolve(cls, self._in_reach), cls, args)
         if _models.is_model(cls):
-            return self._fields(key, annotation, cls, _models.attrs_hints(cls, hints), ())
+            return self._fields(key, annotation, cls, _model_hints.of_attrs(cls, hints), ())
         if is_typed_dict(cls):
             optional = [name for name, hint in hints.items() if is_optional_key(cls, name, hint)]
             return self._fields(key, annotation, cls, hints, optional)

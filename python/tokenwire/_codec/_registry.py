@@ -74,12 +74,10 @@ def only_its_objects(name: str) -> str:
     return f"{name} cannot travel as a value; only what it makes can"
 
 
-def _not_allowed(name: str) -> str:
-    return f"{name} is not an allowed class; {how_to_allow(name)}"
-
-
 class Catalog:
     """Where a codec finds its messages, and any classes that it allows beyond the usual."""
+
+    other_remedy = ", or give it to Codec(allow=...)"
 
     def __init__(self, messages: Iterable[type] = ()) -> None:
         self._messages: dict[str, type] = {}
@@ -106,7 +104,10 @@ class Catalog:
         return []
 
     def adapter_for(self, cls: type) -> Adapter:
-        return _objects.adapter_for(cls)
+        return _models.adapter_for(cls)
+
+    def not_allowed(self, name: str) -> str:
+        return f"{name} is not an allowed class; {how_to_allow(name)}{self.other_remedy}"
 
 
 class Registry:
@@ -169,7 +170,7 @@ class Registry:
                 return self._bind_object(cls)
             if cls.__module__ == "builtins":
                 raise EncodeError(f"a {cls.__name__} object cannot be sent as data")
-            raise EncodeError(_not_allowed(name))
+            raise EncodeError(self._catalog.not_allowed(name))
 
     def bind_name(self, name: str, fingerprint: int) -> Binding:
         with self._lock:
@@ -182,7 +183,7 @@ class Registry:
             if cls is None and "." not in name:
                 raise DecodeError(f"{name!r:.200} is not a known message type")
             if cls is None:
-                raise DecodeError(_not_allowed(printable(name)))
+                raise DecodeError(self._catalog.not_allowed(printable(name)))
             # Compiling a record allows the classes in its annotations, so a frame's word is too
             # little for one that is merely on a list.
             if fingerprint and _records.is_record(cls) and self.is_chosen(cls):
@@ -277,8 +278,6 @@ class Registry:
             return _objects.enum_adapter(cls, cls if is_trusted else partial(existing_member, cls))
         if issubclass(cls, BaseException):
             return _exceptions.adapter_for(cls, self.is_chosen(cls))
-        if _models.is_model(cls):
-            return _models.adapter_for(cls)
         if _standard.find_class(name) is cls:
             return _standard.adapter_for(cls)
         return self._catalog.adapter_for(cls)
@@ -290,7 +289,7 @@ class Registry:
     def _name_of_class(self, cls: type) -> str:
         name = qualified_name(cls)
         if (BUILTIN_TYPES.get(name) or self.find_class(name)) is not cls:
-            raise EncodeError(_not_allowed(name))
+            raise EncodeError(self._catalog.not_allowed(name))
         if not self.can_be_a_value(cls):
             raise EncodeError(only_its_objects(name))
         return name
@@ -298,7 +297,7 @@ class Registry:
     def _class_of_name(self, name: str) -> type:
         cls = BUILTIN_TYPES.get(only(name, str)) or self.find_class(name)
         if cls is None:
-            raise DecodeError(_not_allowed(printable(name)))
+            raise DecodeError(self._catalog.not_allowed(printable(name)))
         if not self.can_be_a_value(cls):
             raise DecodeError(only_its_objects(name))
         return cls

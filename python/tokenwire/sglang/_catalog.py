@@ -107,6 +107,8 @@ def _find_multimodal(name: str) -> type | None:
 
 
 class SGLangCatalog(Catalog):
+    other_remedy = ""
+
     def __init__(self, io_struct: ModuleType) -> None:
         self._io_struct: Any = io_struct
         self._bases = (io_struct.BaseReq, io_struct.BaseBatchReq)

@@ -1,6 +1,7 @@
 """pydantic's models and attrs' classes."""
 
 import dataclasses
+import decimal
 import enum
 import functools
 import pickle
@@ -48,6 +49,8 @@ class Prompt(BaseModel, extra="allow", use_enum_values=True):
     page: Page[Span]
     ids: pydantic.RootModel[list[int]]
     seed: int = None
+    budget: pydantic.ByteSize = Field(0, gt=0)
+    price: decimal.Decimal = 0.5
     follows: "Prompt | None" = None
     _hits: int = 0
 
@@ -68,7 +71,7 @@ def prompt():
         note=("an", "extra"),
     )
     sent._hits = 3
-    return sent.model_copy(update={"follows": sent})
+    return sent.model_copy(update={"follows": sent, "budget": pydantic.ByteSize(7)})
 
 
 @attrs.frozen(cache_hash=True)
@@ -162,3 +165,16 @@ def test_an_unknown_field_follows_the_models_rule_for_extras():
     assert across(model("allow")(a=1), model("allow", a=(int, 0))).model_dump() == {"a": 1}
     with pytest.raises(DecodeError, match="Edited forbids the extra field 'a'"):
         across(sent, model("forbid"))
+
+
+def test_a_dataclass_that_is_only_listed_gets_its_new_fields_defaults():
+    def across(*fields):
+        old, new = (dataclasses.make_dataclass("Listed", f) for f in (["a"], fields))
+        return Codec(Any, allow=[new]).decode(Codec(Any, allow=[old]).encode(old(1)))
+
+    assert vars(across("a", ("b", list, dataclasses.field(default_factory=list)))) == {
+        "a": 1,
+        "b": [],
+    }
+    with pytest.raises(DecodeError, match=r"Listed\.b is required"):
+        across("a", "b")
