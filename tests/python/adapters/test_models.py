@@ -98,7 +98,7 @@ def test_to_annotate_with_a_model_allows_it_and_no_validator_runs_again():
     first = got.prompts[0]
     assert (first.sampling.temperature, got.weights.scale, first._hits) == (0.5, 0.5, 3)
     assert first.model_fields_set == sent.prompts[0].model_fields_set
-    assert first.model_dump_json() == sent.prompts[0].model_dump_json()
+    assert repr(first) == repr(sent.prompts[0])
 
 
 @pytest.mark.parametrize("sent", [Weights(1.0), Loose("a")], ids=type)
