@@ -3,7 +3,7 @@
 import dataclasses
 import types
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
@@ -11,6 +11,7 @@ from tokenwire._adapters import _objects
 from tokenwire._adapters._checks import only
 from tokenwire._codec import _hints
 from tokenwire._errors import DecodeError
+from tokenwire._names import qualified_name
 
 
 class Field(NamedTuple):
@@ -59,10 +60,7 @@ def layout_of(cls: Any, known: Mapping[str, type]) -> Layout:
     declared = cls.__dataclass_fields__.values()
     if any(field._field_type.name == "_FIELD_INITVAR" for field in declared):
         post_init = None  # it takes arguments that the instance did not keep
-    fields = [
-        Field(field.name, field.name, hints[field.name], _dataclass_default(field))
-        for field in dataclasses.fields(cls)
-    ]
+    fields = [_dataclass_field(field, hints[field.name]) for field in dataclasses.fields(cls)]
     return Layout(fields, True, "", "", post_init)
 
 
@@ -88,6 +86,14 @@ def _struct_default(default: Any) -> Callable[[], object] | None:
         return None
     is_factory = (type(default).__module__, type(default).__name__) == ("msgspec._core", "Factory")
     return default.factory if is_factory else constant(default)
+
+
+def _dataclass_field(field: dataclasses.Field[Any], hint: Any) -> Field:
+    info: Any = field.default
+    if qualified_name(type(info)) != "pydantic.fields.FieldInfo":
+        return Field(field.name, field.name, hint, _dataclass_default(field))
+    default = None if info.is_required() else lambda: info.get_default(call_default_factory=True)
+    return Field(field.name, field.name, Annotated[hint, info], default)
 
 
 def _dataclass_default(field: dataclasses.Field[Any]) -> Callable[[], object] | None:

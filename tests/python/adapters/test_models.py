@@ -178,3 +178,13 @@ def test_a_dataclass_that_is_only_listed_gets_its_new_fields_defaults():
     }
     with pytest.raises(DecodeError, match=r"Listed\.b is required"):
         across("a", "b")
+
+
+def test_a_pydantic_dataclass_has_the_default_and_the_constraint_of_its_field():
+    @pydantic.dataclasses.dataclass
+    class Edited:
+        count: int = Field(3, ge=0)
+
+    assert across(dataclasses.make_dataclass("Edited", [])(), Edited) == Edited(3)
+    with pytest.raises(DecodeError, match=r"Edited\.count: expected int >= 0"):
+        across(dataclasses.make_dataclass("Edited", [("count", int)])(-1), Edited)
