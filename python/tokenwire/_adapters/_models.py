@@ -16,6 +16,7 @@ from tokenwire._adapters._objects import Adapter
 from tokenwire._errors import DecodeError
 from tokenwire._names import qualified_name
 
+_GIVEN, _EXTRA, _PRIVATE = "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__"
 _CACHED_HASH = "_attrs_cached_hash"
 
 
@@ -35,7 +36,7 @@ def adapter_for(cls: Any) -> Adapter:
     if not (_objects.is_plain(cls) and packages <= {"attr", "pydantic", "dataclasses"}):
         return generic
     if is_pydantic(cls):
-        return Adapter(partial(_pydantic_state, cls.model_fields), partial(_from_pydantic, cls))
+        return _pydantic_adapter(cls)
     if is_model(cls):
         return Adapter(partial(_attrs_state, generic), partial(_from_attrs, cls, generic))
     if dataclasses.is_dataclass(cls):
@@ -52,33 +53,34 @@ def _missing(cls: type, name: str) -> DecodeError:
 # pydantic
 
 
-def _pydantic_state(fields: dict[str, Any], model: Any) -> Any:
-    state = model.__getstate__()
-    values = state["__dict__"]
-    if values.keys() != fields.keys():  # a cached property, or model_construct
-        for name in fields.keys() - values.keys():
-            raise _missing(type(model), name)
-        state["__dict__"] = {name: values[name] for name in fields}
-    return state
+def _pydantic_adapter(cls: Any) -> Adapter:
+    names, policy = dict.fromkeys(cls.model_fields).keys(), cls.model_config.get("extra")
+    extra_type, has_private = dict if policy == "allow" else NoneType, cls.__private_attributes__
+    get_state, set_state = cls.__getstate__, cls.__setstate__
 
+    def to_state(model: Any) -> Any:
+        state = get_state(model)
+        if (values := state["__dict__"]).keys() != names:  # a cached property, or model_construct
+            if lacking := names - values.keys():
+                raise _missing(cls, min(lacking))
+            state["__dict__"] = {name: values[name] for name in names}
+        return state
 
-def _from_pydantic(cls: Any, state: Any) -> Any:
-    values = only(only(state, dict)["__dict__"], dict)
-    given = only(state["__pydantic_fields_set__"], set)
-    extra = only(state.get("__pydantic_extra__"), dict, NoneType)
-    private = only(state.get("__pydantic_private__"), dict, NoneType)
-    policy = cls.model_config.get("extra")
-    if values.keys() != cls.__pydantic_fields__.keys() or (policy == "allow") != (
-        extra is not None
-    ):
-        values, extra = _match_fields(cls, values | (extra or {}), policy)
-        given = given & {*values, *(extra or ())}
-    if cls.__private_attributes__:
-        private = _private_defaults(cls, private or {}) | (private or {})
-    model = cls.__new__(cls)
-    parts = {"__pydantic_extra__": extra, "__pydantic_private__": private}
-    cls.__setstate__(model, {"__dict__": values, "__pydantic_fields_set__": given, **parts})
-    return model
+    def from_state(state: Any) -> Any:
+        values = only(only(state, dict)["__dict__"], dict)
+        given, extra = only(state[_GIVEN], set), state.get(_EXTRA)
+        if values.keys() != names or type(extra) is not extra_type:
+            values, extra = _match_fields(cls, values | (only(extra, dict, NoneType) or {}), policy)
+            given = given & {*values, *(extra or ())}
+        private = None
+        if has_private:
+            private = only(state.get(_PRIVATE), dict, NoneType) or {}
+            private = _private_defaults(cls, private) | private
+        model = object.__new__(cls)
+        set_state(model, {"__dict__": values, _GIVEN: given, _EXTRA: extra, _PRIVATE: private})
+        return model
+
+    return Adapter(to_state, from_state)
 
 
 def _match_fields(cls: Any, sent: dict[str, Any], policy: Any) -> tuple[dict[str, Any], Any]:

@@ -4,6 +4,7 @@ They are taken apart into ndarrays and built again by pandas' public constructor
 they are given. So the two sides may have different releases of pandas.
 """
 
+import contextlib
 import datetime
 from collections.abc import Callable
 from functools import partial
@@ -46,11 +47,11 @@ def _column_state(holder: Any) -> Any:
         return ["interval", array.left, array.right, array.closed]
     if isinstance(array, _MASKED):
         return ["masked", array.to_numpy(dtype.numpy_dtype, na_value=0), array.isna()]
-    try:
-        if _dtype_named(str(dtype)) == dtype:
-            return ["named", list(array), str(dtype)]
-    except (TypeError, ValueError, NotImplementedError):
-        pass
+    name = str(dtype)
+    name = "utf8[pyarrow]" if name == "string[pyarrow]" else name  # which also names a StringDtype
+    with contextlib.suppress(TypeError, ValueError, NotImplementedError):
+        if _dtype_named(name) == dtype:
+            return ["named", list(array), name]
     raise EncodeError(f"the pandas dtype {dtype} is not supported; use astype(object)")
 
 
@@ -149,21 +150,20 @@ def _series_state(_: Limits, series: Any) -> dict[str, Any]:
     return {"data": _column_state(series), "name": series.name, **_labels(series)}
 
 
-def _unlabelled(column: Any) -> Any:
-    data = _column(column)
+def _unlabelled(data: Any) -> Any:
     return pd.Series(data, dtype=data.dtype, copy=False)  # or it would infer one from objects
 
 
 def _series_of(_: Limits, state: Any) -> Any:
-    series = _unlabelled(only(state, dict)["data"])
+    series = _unlabelled(_column(only(state, dict)["data"]))
     series.name = state["name"]
     return _labelled(series, state)
 
 
 def _frame_state(limits: Limits, frame: Any) -> dict[str, Any]:
     limits.shape(frame.shape, 1)
-    dtypes = set(frame.dtypes)
-    is_matrix = len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype)
+    first, *others = frame.dtypes.values if len(frame.columns) else [None]
+    is_matrix = isinstance(first, np.dtype) and all(dtype is first for dtype in others)
     data = frame.to_numpy().T if is_matrix else [_column_state(c) for _, c in frame.items()]
     return {"data": data, "columns": frame.columns, **_labels(frame)}
 
@@ -174,9 +174,10 @@ def _frame_of(limits: Limits, state: Any) -> Any:
     if type(data) is np.ndarray:
         frame = pd.DataFrame(data.T, dtype=data.dtype, copy=False)
     else:
-        columns = dict(enumerate(map(_unlabelled, data)))
-        if any(len(column) != rows for column in columns.values()):
+        arrays = list(map(_column, data))
+        if any(array.shape != (rows,) for array in arrays):
             raise DecodeError("a frame's columns do not fit its index")
+        columns = {i: _unlabelled(a) if a.dtype == object else a for i, a in enumerate(arrays)}
         frame = pd.DataFrame(columns, index=pd.RangeIndex(rows))
     frame.columns = _index(state["columns"])
     return _labelled(frame, state)

@@ -96,6 +96,11 @@ def _jagged_parts(tensor: Any) -> dict[str, Any]:
 
 
 def _jagged(data: Any, parts: dict[str, Any]) -> torch.Tensor:
+    # The public nested_tensor_from_jagged comes down to this, and logs a warning about tracing.
+    from torch.nested._internal.nested_tensor import (
+        nested_view_from_values_offsets_lengths as build,
+    )
+
     offsets, lengths, dim = _part(parts["offsets"]), parts["lengths"], only(parts["dim"], int)
     spans = offsets.diff() if lengths is None else _part(lengths)
     if offsets.dtype not in _INDEXES or spans.dtype not in _INDEXES or not 0 < dim <= data.ndim:
@@ -107,9 +112,7 @@ def _jagged(data: Any, parts: dict[str, Any]) -> torch.Tensor:
         raise DecodeError("a jagged tensor has a row that lies outside its values")
     shortest, longest = (only(length, int, NoneType) for length in only(parts["extremes"], list))
     # Building one marks its values for the compiler, and so they are not the frame's own object.
-    return torch.nested.nested_tensor_from_jagged(
-        data.detach(), offsets, lengths, dim, shortest, longest
-    )
+    return build(data.detach(), offsets, lengths, dim, shortest, longest)  # type: ignore[no-any-return,no-untyped-call]
 
 
 def _quantized_parts(tensor: Any) -> dict[str, Any]:
