@@ -9,7 +9,17 @@ import warnings
 
 from bench.harness import OUTPUT, describe_machine
 
-SECTIONS = ("codec", "others", "recorded", "hop", "tensors", "c_library", "routers", "serving")
+SECTIONS = (
+    "codec",
+    "others",
+    "recorded",
+    "hop",
+    "tensors",
+    "c_library",
+    "routers",
+    "detokenizer",
+    "serving",
+)
 
 
 def _run(section: str) -> None:

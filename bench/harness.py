@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import psutil
 import zmq
 
 import tokenwire.sglang
@@ -40,17 +41,29 @@ def select(transport: str) -> None:
 
 
 @contextlib.contextmanager
+def forked(run: Callable[..., object], *args: Any) -> Iterator[int]:
+    """Call `run` in a fork, whose pid this yields. Afterwards it is killed, with its children."""
+    process = multiprocessing.get_context("fork").Process(target=run, args=args)
+    process.start()
+    assert process.pid is not None
+    try:
+        yield process.pid
+    finally:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            children = psutil.Process(process.pid).children(recursive=True)
+            process.kill()
+            for child in children:
+                child.kill()
+        process.join()
+
+
+@contextlib.contextmanager
 def peer(serve: Callable[[str, str], None]) -> Iterator[tuple[str, str]]:
     """Run `serve` in a fork, with the endpoints that lead to it and back from it."""
     with tempfile.TemporaryDirectory() as folder:
         endpoints = f"ipc://{folder}/there", f"ipc://{folder}/back"
-        process = multiprocessing.get_context("fork").Process(target=serve, args=endpoints)
-        process.start()
-        try:
+        with forked(serve, *endpoints):
             yield endpoints
-        finally:
-            process.kill()
-            process.join()
 
 
 def open_sockets(context: Any, push_to: str, pull_from: str) -> tuple[Any, Any]:

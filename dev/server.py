@@ -22,10 +22,10 @@ Transport = Literal["pickle", "native", "compat", "off"]
 
 LAUNCH = (sys.executable, "-m", "sglang.launch_server")
 
-_HOST = "127.0.0.1"
+HOST = "127.0.0.1"
 _CPU_ENV = {
     "SGLANG_USE_CPU_ENGINE": "1",
-    "SGLANG_HOST_IP": _HOST,
+    "SGLANG_HOST_IP": HOST,
     "GLOO_SOCKET_IFNAME": "lo",
     "OMP_NUM_THREADS": "1",
     # On a few cores, a web worker's imports outlast uvicorn's health check.
@@ -36,7 +36,7 @@ _CPU_ENV = {
     "TORCH_COMPILE_DISABLE": "1",
     "PYTHONUNBUFFERED": "1",
 }
-_CPU_ARGS = (
+CPU_ARGS = (
     "--device=cpu",
     "--attention-backend=torch_native",
     "--grammar-backend=none",
@@ -139,7 +139,7 @@ def serve(
     log_path = folder / "server.log"
     port = port or free_port()
     command = [*program, f"--model-path={model}"]
-    command += [f"--host={_HOST}", f"--port={port}", *_CPU_ARGS, *args]
+    command += [f"--host={HOST}", f"--port={port}", *CPU_ARGS, *args]
 
     # Not under `folder`: the path of an ipc socket is limited to about 100 bytes.
     with (
@@ -164,7 +164,7 @@ def serve(
             stderr=subprocess.STDOUT,
             start_new_session=True,
         )
-        url = f"http://{_HOST}:{port}"
+        url = f"http://{HOST}:{port}"
         server = Server(url, process, http, log_path, stats_dir, Path(temp_dir))
         try:
             if wait:
@@ -200,7 +200,7 @@ def _rank_env(args: Sequence[str], temp_dir: str) -> dict[str, str]:
 
 def free_port() -> int:
     with socket.socket() as probe:
-        probe.bind((_HOST, 0))
+        probe.bind((HOST, 0))
         return int(probe.getsockname()[1])
 
 

@@ -119,3 +119,8 @@ def batch(rows: Sequence[Row], **more: Any) -> Any:
     }
     known = {f.name: values.get(f.name) for f in _FIELDS if f.required or f.name in values}
     return io_struct.BatchTokenIDOutput(**known | more)
+
+
+def new_tokens(step: Any) -> Sequence[int]:
+    """Those of all rows."""
+    return step.output_ids_flat if HAS_HEADERS else [t for ids in step.output_ids for t in ids]
