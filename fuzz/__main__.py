@@ -14,7 +14,17 @@ from tokenwire._codec import _export
 
 ROOT = Path(__file__).parents[1]
 BUILD = ROOT / "build/fuzz"
-TARGETS = ["msgpack", "pickle", "schema", "recording", "json", "split", "python", "differential"]
+TARGETS = [
+    "msgpack",
+    "pickle",
+    "schema",
+    "recording",
+    "json",
+    "split",
+    "text",
+    "python",
+    "differential",
+]
 
 
 def _parse_arguments() -> argparse.Namespace:

@@ -18,6 +18,27 @@ ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests/fixtures"
 OWN, OLD = b"\0", b"\1"  # as schema_numbered has them
 
+_ANSWER = "▁red\nĠÃ\n ' \n<s>\n山\n\n".encode() + bytes.fromhex(
+    "0100 0301 02a9 0104 02e5 00b1 02b1 0303 0302 0273 0220 022e 02ef 02bf 02bd 0280 0300"
+)
+_HEADER = {
+    "prompt_tail_ids": [0, 1],
+    "skip_special_tokens": False,
+    "spaces_between_special_tokens": True,
+    "no_stop_trim": False,
+    "http_worker_ipc": "w0",
+}
+_STEP = {
+    "rids": ["a", "b", "a"],
+    "http_worker_ipcs": [None, "w1", None],
+    "finished_reasons": [None, {"type": "stop", "matched": "a"}, {"matched": 2}],
+    "output_ids_flat": [2, 0, 1, 2, 9],
+    "output_ids_offsets": [0, 1, 2, 5],
+    "detokenize_headers": [_HEADER, _HEADER, None],
+    "completion_tokens": [1, 200, 300],
+    "routed_experts": [None, {"$tensor": "uint8", "shape": [2], "data": "AAE="}, None],
+}
+
 
 def _routed_messages() -> bytes:
     """As JSON, the newest release's messages that a router looks into, with the least in each."""
@@ -38,6 +59,8 @@ def _routed_messages() -> bytes:
             kinds = {f["name"]: f["type"] for f in record["fields"] if "default" not in f}
             fields = {f: least.get(k if isinstance(k, str) else min(k)) for f, k in kinds.items()}
             lines.append(_compact({"$type": name} | fields))
+            if record["tag"] == "BatchTokenIDOutput":
+                lines.append(_compact({"$type": name} | fields | _STEP))
     return b"\n".join(lines)
 
 
@@ -144,7 +167,10 @@ def make(command: Path, schema_path: Path) -> dict[str, list[bytes]]:
         "json": tagged(OWN, own_json) + tagged(OLD, old_json.splitlines()),
         "split": tagged(b"\0", routed)
         + tagged(b"\2", routed)
-        + tagged(b"\1", [*new_native, *_batches(new_native)]),
+        + tagged(b"\1", [*new_native, *_batches(new_native)])
+        + [bytes([rules]) + frame for rules in (4, 12) for frame in routed]
+        + [bytes([rules]) + frame for rules in (5, 13) for frame in new_native],
+        "text": [bytes([options]) + _ANSWER for options in range(0, 256, 7)],
         "python": [bytes([codec]) + f for codec in (0, 1) for f in native + stock + pickles],
         "differential": own_frames(),
     }

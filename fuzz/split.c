@@ -1,5 +1,5 @@
 /* A byte that picks the schema and the rules, then a native frame for each flow of a router. The
- * router splits batches for workers that exist only here. */
+ * router splits batches for workers that exist only here, and may be a detokenizer. */
 #include "schema/schema.h"
 #include "sglang/stage.h"
 #include "support.h"
@@ -58,6 +58,8 @@ static const char *const names[] = {
     "BatchTokenizedGenerateReqInput",
     "AbortReq",
     "BatchTokenIDOutput",
+    "BatchStrOutput",
+    "DetokenizeReleaseReq",
     "BatchEmbeddingOutput",
     "ActiveRanksOutput",
     "TokenizerWorkerRegistrationReq",
@@ -65,6 +67,30 @@ static const char *const names[] = {
     "PauseContinueBroadcastReq",
     "ElasticDrainClearReq",
 };
+
+static bool ignore_control(tw_detokenizing *self, tw_span frame, tw_error *error)
+{
+    (void)self, (void)frame, (void)error;
+    return true;
+}
+
+static bool leave_beams(tw_detokenizing *self, tw_span rows, tw_span *frame, tw_error *error)
+{
+    (void)rows;
+    return ignore_control(self, *frame, error);
+}
+
+static tw_detokenizing *detokenizing(void)
+{
+    static tw_detokenizing it = {
+        .max_states = 2, .control = ignore_control, .decode_beams = leave_beams};
+    const tw_vocabulary_entry entries[] = {
+        {tw_span_of("a"), false}, {tw_span_of("\xc3"), false}, {tw_span_of("\xa9 "), true}};
+    if (!it.vocabulary)
+        it.vocabulary =
+            tw_vocabulary_create((tw_decoding){0}, entries, TW_COUNT(entries), &(tw_error){0});
+    return &it;
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -95,8 +121,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         .messages = messages,
         .message_count = count,
         .targets = targets,
-        .target_count = TW_COUNT(targets),
+        .target_count = data[0] & 4 ? (data[0] & 8) != 0 : TW_COUNT(targets),
         .row_by_row = data[0] & 2,
+        .detokenizing = data[0] & 4 ? detokenizing() : NULL,
     };
     tw_error error = {0};
     tw_routing *routing = tw_routing_create(&options, &error);

@@ -20,7 +20,7 @@ bool tw_detokenizer_init(tw_detokenizer *d, const tw_detokenizing *options,
            tw_states_init(&d->states, options->max_states, error);
 }
 
-static bool is_among(int64_t id, tw_ids ids)
+static bool is_among(int64_t id, tw_id_run ids)
 {
     for (size_t i = 0; i < ids.count; i++) {
         if (ids.at[i] == id)
@@ -32,7 +32,7 @@ static bool is_among(int64_t id, tw_ids ids)
 tw_text tw_detokenize_row(const tw_detokenizing *options, tw_request_state *state,
                           const tw_token_row *row, tw_error *error)
 {
-    tw_ids ids = row->ids;
+    tw_id_run ids = row->ids;
     if (!row->is_finished)
         return tw_text_stream_step(&state->stream, ids.at, ids.count, error);
     if (row->ends_in_stop_token && !state->keeps_stop && ids.count > 0 &&

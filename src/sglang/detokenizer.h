@@ -18,8 +18,8 @@ typedef struct tw_detokenizing tw_detokenizing;
 struct tw_detokenizing {
     const tw_vocabulary *vocabulary;
     size_t max_states;
-    tw_ids kept_stop_tokens; /* they close a tool call, so its parser must see them */
-    bool ignores_empty_stop; /* which otherwise ends the text before it starts */
+    tw_id_run kept_stop_tokens; /* they close a tool call, so its parser must see them */
+    bool ignores_empty_stop;    /* which otherwise ends the text before it starts */
 
     /* What is left to SGLang's own code: a message that is about the process, not a request; */
     bool (*control)(tw_detokenizing *self, tw_span frame, tw_error *error);

@@ -159,10 +159,10 @@ static bool take_truth(tw_wire_cursor *c)
     }
 }
 
-static int64_t *allocate_ids(tw_token_batch *b, size_t count, tw_ids *ids)
+static int64_t *allocate_ids(tw_token_batch *b, size_t count, tw_id_run *ids)
 {
     int64_t *at = tw_arena_alloc(b->arena, count, sizeof *at);
-    *ids = (tw_ids){at, count};
+    *ids = (tw_id_run){at, count};
     if (!at)
         (void)TW_NO_MEMORY(b->error);
     return at;
@@ -173,7 +173,7 @@ static int64_t known_id(const tw_token_batch *b, uint64_t id)
     return id < b->layout->vocabulary_size ? (int64_t)id : 0;
 }
 
-static bool read_id_list(tw_token_batch *b, tw_wire_cursor *items, tw_ids *ids)
+static bool read_id_list(tw_token_batch *b, tw_wire_cursor *items, tw_id_run *ids)
 {
     int64_t *at = allocate_ids(b, items->left, ids);
     for (size_t i = 0; at && i < ids->count; i++) {
@@ -183,7 +183,7 @@ static bool read_id_list(tw_token_batch *b, tw_wire_cursor *items, tw_ids *ids)
     return b->error->status == TW_OK;
 }
 
-TW_INLINE bool read_id_array(tw_token_batch *b, tw_span data, size_t width, tw_ids *ids)
+TW_INLINE bool read_id_array(tw_token_batch *b, tw_span data, size_t width, tw_id_run *ids)
 {
     int64_t *at = allocate_ids(b, data.size / width, ids);
     for (size_t i = 0; at && i < ids->count; i++) {
@@ -195,7 +195,7 @@ TW_INLINE bool read_id_array(tw_token_batch *b, tw_span data, size_t width, tw_i
 }
 
 /* From a place that is declared to be an array, within `column`. */
-static bool take_ids(tw_token_batch *b, tw_token_column column, tw_wire_cursor *c, tw_ids *ids)
+static bool take_ids(tw_token_batch *b, tw_token_column column, tw_wire_cursor *c, tw_id_run *ids)
 {
     tw_item item;
     tw_buffer array;
@@ -346,7 +346,7 @@ TW_INLINE bool read_flat_row(tw_token_batch *b, tw_token_row *row)
     row->has_header = !takes_nil(&b->cells[TW_COLUMN_HEADERS]);
     if ((row->has_header && !read_header(b, &row->header)) || !take_offset(b))
         return false;
-    row->ids = (tw_ids){b->flat.at + start, b->offset - start};
+    row->ids = (tw_id_run){b->flat.at + start, b->offset - start};
     return true;
 }
 
@@ -361,7 +361,7 @@ static bool read_older_row(tw_token_batch *b, tw_token_row *row)
     row->has_total = false;
     row->has_header = true;
     row->header.context =
-        (tw_ids){row->ids.at, context_size < row->ids.count ? context_size : row->ids.count};
+        (tw_id_run){row->ids.at, context_size < row->ids.count ? context_size : row->ids.count};
     row->header.skips_special = take_truth(&b->cells[TW_COLUMN_SKIPS_SPECIAL]);
     row->header.keeps_stop = take_truth(&b->cells[TW_COLUMN_KEEPS_STOP]);
     return true;

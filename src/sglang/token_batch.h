@@ -39,10 +39,10 @@ bool tw_token_layout_init(tw_token_layout *layout, const tw_meaning *meaning,
                           size_t vocabulary_size, tw_error *error);
 
 /* Those outside the vocabulary have been made 0, as SGLang makes them. */
-typedef struct tw_ids {
+typedef struct tw_id_run {
     const int64_t *at;
     size_t count;
-} tw_ids;
+} tw_id_run;
 
 typedef struct tw_token_batch {
     const tw_token_layout *layout;
@@ -52,13 +52,13 @@ typedef struct tw_token_batch {
     size_t rows;
     const uint8_t **fields; /* where each starts, and where the last one ends */
     tw_wire_cursor cells[TW_COLUMN_COUNT];
-    tw_ids flat;
+    tw_id_run flat;
     size_t offset; /* of the next row in `flat` */
 } tw_token_batch;
 
 /* How a request is to be decoded. */
 typedef struct tw_token_header {
-    tw_ids context;
+    tw_id_run context;
     bool skips_special, keeps_stop;
     tw_span route;
 } tw_token_header;
@@ -66,7 +66,7 @@ typedef struct tw_token_header {
 /* A span's data is NULL if the row has no such text. */
 typedef struct tw_token_row {
     tw_span rid, route;
-    tw_ids ids;
+    tw_id_run ids;
     bool is_beam;
 
     bool has_total;

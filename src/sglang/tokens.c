@@ -53,8 +53,8 @@ static TW_NOINLINE tw_request_state *start_request(step *s, tw_token_row *row)
                               header->context.at, header->context.count, header->skips_special,
                               &s->f->error);
     if (!s->detokenizer->tokens.header)
-        row->ids =
-            (tw_ids){row->ids.at + header->context.count, row->ids.count - header->context.count};
+        row->ids = (tw_id_run){row->ids.at + header->context.count,
+                               row->ids.count - header->context.count};
     return state;
 }
 

@@ -1,5 +1,6 @@
 """All that the stage does besides text: the other fields and messages, routes, and failures."""
 
+import itertools
 import logging
 from array import array
 
@@ -9,6 +10,7 @@ import pytest
 import torch
 
 import tokenwire.sglang
+from tests.resources import assert_flat
 from tokenwire.sglang._failures import is_notice
 
 A, B, C = b"abc"  # in the vocabulary "tiktoken"
@@ -218,6 +220,22 @@ def test_a_gap_in_a_requests_tokens_is_logged_once(stage, steps, with_headers, c
     assert caplog.messages == [
         "a has 302 output tokens by its scheduler's count, and 2 have arrived"
     ]
+
+
+def test_memory_is_flat_over_a_million_requests(sglang, module, monkeypatch, stage_for, steps):
+    """Half of them finish, and the others are evicted."""
+    monkeypatch.setattr(module, "DETOKENIZER_MAX_STATES", 1000)
+    stage = stage_for("tiktoken")
+    rows = [
+        steps.Row(steps.Request(f"########-{row}", [A]), [B, 0xC3], LENGTH if row % 2 else None)
+        for row in range(500)
+    ]
+    frame, numbers = sglang.transport.encode(steps.batch(rows)), itertools.count()
+
+    def serve(_):
+        assert stage.driver.frames(stage.sender, frame.replace(b"#" * 8, b"%08d" % next(numbers)))
+
+    assert_flat(serve, 2000, ())
 
 
 # Failures

@@ -52,7 +52,7 @@ int to_detokenizing(PyObject *owner, void *zeroed)
         return false;
     const Py_buffer *kept = &self->kept_stop_tokens;
     self->base.max_states = (size_t)max_states;
-    self->base.kept_stop_tokens = (tw_ids){kept->buf, (size_t)kept->len / sizeof(int64_t)};
+    self->base.kept_stop_tokens = (tw_id_run){kept->buf, (size_t)kept->len / sizeof(int64_t)};
     self->base.ignores_empty_stop = ignores_empty_stop;
     self->base.control = control;
     self->base.decode_beams = decode_beams;

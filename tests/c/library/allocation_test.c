@@ -97,6 +97,15 @@ TEST(building_normalizing_and_routing)
     tw_schema_free(release);
 }
 
+TEST(detokenizing)
+{
+    tw_schema *release = tw_schema_load("0.5.18", &(tw_error){0});
+    tw_message *batch = tokens_of(release);
+    starve(detokenize_job, release, tw_message_frame(batch));
+    tw_message_free(batch);
+    tw_schema_free(release);
+}
+
 static void channel_job(job *j)
 {
     void *context = zmq_ctx_new();
@@ -178,6 +187,7 @@ int main(void)
         cmocka_unit_test(reading_and_converting_real_frames),
         cmocka_unit_test(following_references_and_tables),
         cmocka_unit_test(building_normalizing_and_routing),
+        cmocka_unit_test(detokenizing),
         cmocka_unit_test(channels_pools_and_files),
         cmocka_unit_test(round_trips_and_their_errors_leave_the_heap_as_it_was),
         cmocka_unit_test(reading_json),

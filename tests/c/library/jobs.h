@@ -101,8 +101,7 @@ static inline void fail_on_warning(tw_host *host, tw_severity severity, const ch
                      strstr(line, "memory") ? TW_ERR_MEMORY : TW_ERR_SYSTEM, 0, "%s", line);
 }
 
-/* The input is a frame of batch_of. */
-static inline void route_job(job *j)
+static inline void route(job *j, tw_detokenizing *detokenizing)
 {
     static const tw_transport transport = {.send = digest_sent};
     job_host host = {.socket = {&transport}, .job = j};
@@ -115,11 +114,61 @@ static inline void route_job(job *j)
         .host = &host.base,
         .messages = j->schema->records,
         .message_count = j->schema->record_count,
+        .detokenizing = detokenizing,
     };
     tw_routing *routing = tw_routing_create(&options, &j->error);
     if (routing)
         tw_router_route(&routing->router, TW_FLOW_OUTPUTS, j->input);
     tw_routing_destroy(routing);
+}
+
+/* The input is a frame of batch_of. */
+static inline void route_job(job *j)
+{
+    route(j, NULL);
+}
+
+/* The input is a frame of tokens_of. */
+static inline void detokenize_job(job *j)
+{
+    const tw_vocabulary_entry entries[] = {{SPAN("▁a"), false}, {SPAN("<0xC3>"), false}};
+    const tw_decoding decoding = {TW_SPELLING_BYTE_FALLBACK, TW_OPENING_LOSES_SPACE, false};
+    tw_vocabulary *vocabulary = tw_vocabulary_create(decoding, entries, 2, &j->error);
+    if (vocabulary)
+        route(j, &(tw_detokenizing){.vocabulary = vocabulary, .max_states = 100});
+    tw_vocabulary_free(vocabulary);
+}
+
+/* The first tokens of two requests, of which one is finished. The schema is that of 0.5.18. */
+static inline tw_message *tokens_of(const tw_schema *release)
+{
+    const tw_type *type = tw_schema_find(release, "BatchTokenIDOutput");
+    tw_builder *b = tw_builder_new(release, tw_type_name(type));
+    for (size_t i = 0; i < type->count; i++) {
+        const tw_field *field = tw_type_field(type, i);
+        const tw_span name = tw_span_of(field->name);
+        tw_begin_list(b, field->name);
+        for (size_t row = 0; row < 2; row++) {
+            if (tw_span_among(name, "rids http_worker_ipcs"))
+                tw_put_str(b, NULL, row ? "ipc://odd" : "ipc://even");
+            if (tw_span_is(name, "decode_ids"))
+                tw_put_tokens(b, NULL, (tw_tokens){(int64_t[]){0, 0, 1, 0, 1}, 5});
+            if (tw_span_is(name, "read_offsets"))
+                tw_put_uint(b, NULL, row);
+        }
+        if (tw_span_is(name, "finished_reasons")) {
+            tw_put_none(b, NULL);
+            tw_begin_dict(b, NULL);
+            tw_end(b);
+        }
+        tw_end(b);
+        if (!field->required && !tw_span_among(name, "rids http_worker_ipcs"))
+            tw_put_none(b, field->name);
+    }
+    tw_error error = {0};
+    tw_message *batch = tw_builder_finish(b, &error);
+    assert_string_equal(error.message, "");
+    return batch;
 }
 
 /* A batch whose rows go to two workers by turns. */
