@@ -9,9 +9,12 @@ tw_stats *process_stats;
 
 static PyObject *first_frame_callback;
 
-/* With -1 for a file, the record is private and empty. */
+/* The record moves into the file, with no other thread let in between. With -1 for a file, it
+ * becomes private and empty. */
 static bool map_record(int file)
 {
+    if (file >= 0 && pwrite(file, process_stats, sizeof *process_stats, 0) != sizeof *process_stats)
+        return PyErr_SetFromErrno(PyExc_OSError);
     const int flags = file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
     void *page = mmap(process_stats, sizeof *process_stats, PROT_READ | PROT_WRITE,
                       flags | (process_stats ? MAP_FIXED : 0), file, 0);

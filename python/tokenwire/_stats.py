@@ -169,22 +169,23 @@ def process_name() -> str:
 
 
 def _sample() -> None:
+    has_warned = False
     while True:
         try:
             for level, measures in _levels.items():
                 _set(level, sum(measure() for measure in measures))
             for observer in _observers:
                 observer(own())
-        except OSError as error:  # out of descriptors, perhaps, and only for now
-            logger.debug("the counters were not sampled: %s", error)
+        except Exception as error:  # out of descriptors, perhaps, and only for now
+            if not has_warned:
+                logger.warning("the counters were not sampled: %r", error)
+            has_warned = True
         time.sleep(PERIOD_S)
 
 
 def _open_file(folder: str) -> int:
     if not folder:
-        file = os.memfd_create("tokenwire.counters")
-        os.write(file, _record)
-        return file
+        return os.memfd_create("tokenwire.counters")
     path = Path(folder, f"{os.getpid()}.new")
     path.write_bytes(_record)
     return os.open(path.rename(path.with_suffix(".counters")), os.O_RDWR)

@@ -41,8 +41,12 @@ bool tw_stats_of_process(pid_t pid, tw_stats *stats)
         return false;
     const int folder = dirfd(descriptors);
     bool found = false;
-    for (const struct dirent *entry; folder >= 0 && !found && (entry = readdir(descriptors));)
+    while (folder >= 0 && !found) {
+        const struct dirent *entry = readdir(descriptors);
+        if (!entry)
+            break;
         found = may_be_record(folder, entry->d_name) && read_record(folder, entry->d_name, stats);
+    }
     (void)closedir(descriptors);
     return found;
 }

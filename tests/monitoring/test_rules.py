@@ -18,6 +18,8 @@ from tokenwire import _stats
 from tokenwire.sglang import _metrics
 
 _stats.report("link", None)
+_stats._set("queued_bytes", 5)
+_stats.count("failed_encode", 2)
 _metrics.export(_stats.own())
 
 from prometheus_client import CollectorRegistry, generate_latest, multiprocess
@@ -28,10 +30,14 @@ print(generate_latest(registry).decode(), end="")
 """
 
 
+def scrape(folder):
+    env = os.environ | {"PROMETHEUS_MULTIPROC_DIR": str(folder)}
+    return subprocess.check_output([sys.executable, "-c", SCRAPE], env=env, text=True)
+
+
 @pytest.fixture(scope="module")
 def page(tmp_path_factory):
-    env = os.environ | {"PROMETHEUS_MULTIPROC_DIR": str(tmp_path_factory.mktemp("metrics"))}
-    return subprocess.check_output([sys.executable, "-c", SCRAPE], env=env, text=True)
+    return scrape(tmp_path_factory.mktemp("metrics"))
 
 
 def metrics_in(text):
@@ -48,6 +54,13 @@ def promtool(*args, **options):
 @pytest.mark.parametrize("path", [ALERTS, DASHBOARD], ids=["alerts", "dashboard"])
 def test_every_metric_that_is_asked_for_exists(page, path):
     assert set() < metrics_in(path.read_text()) <= metrics_in(page)
+
+
+def test_a_process_that_has_gone_leaves_its_counts_but_not_its_levels(tmp_path):
+    scrape(tmp_path)
+    page = scrape(tmp_path)
+    assert 'tokenwire_failed_requests_total{cause="encode",process=""} 4.0' in page
+    assert 'tokenwire_queued_bytes{process=""} 5.0' in page
 
 
 def test_the_docs_list_every_metric(page):

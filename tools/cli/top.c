@@ -61,7 +61,9 @@ static sample take_sample(words roots)
 {
     sample s = {.time = tw_now()};
     DIR *folder = opendir("/proc");
-    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+    if (!folder)
+        return s;
+    for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder)) {
         const pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
         tw_stats stats;
         if (pid <= 0 || (roots.count > 0 && !descends_from(pid, roots)) ||
@@ -71,8 +73,7 @@ static sample take_sample(words roots)
         s.processes = present(reallocarray(s.processes, s.count + 1, sizeof stats));
         s.processes[s.count++] = stats;
     }
-    if (folder)
-        (void)closedir(folder);
+    (void)closedir(folder);
     return s;
 }
 
@@ -158,7 +159,7 @@ int run_top(int argc, char **argv)
     const words roots = parse_options(argc, argv, options, help);
     char *end;
     const double seconds = strtod(interval, &end);
-    if (*end || !(seconds >= 0.01 && seconds <= LONGEST_INTERVAL))
+    if (*end || !(seconds >= 0.01 && seconds <= (double)LONGEST_INTERVAL))
         exit_with_usage("--interval must be from 0.01 to %d seconds, not \"%s\"", LONGEST_INTERVAL,
                         interval);
     const bool is_live = isatty(STDOUT_FILENO);

@@ -1,14 +1,16 @@
 #include "cli/trial.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 
+#include "base/utf8.h"
 #include "cli/output.h"
 #include "cli/report.h"
 #include "pickle/classes.h"
 
 enum {
     MOST_FINDINGS = 1024, /* of each kind, which a pickle must not make grow without bound */
-    LONGEST_NAME = 512,
+    LONGEST_NAME = 256,   /* of a module, or of a class in it */
 };
 
 /* Patterns of the names by which pickle rebuilds what python/tokenwire/_adapters carries, beyond
@@ -71,15 +73,15 @@ static bool is_in_schema(const tw_schema *schema, tw_span name, bool is_built)
            (is_built && tw_find_class(schema, name).as != TW_PICKLED_NEVER);
 }
 
-static bool is_dotted_name(const char *name, size_t size)
+static bool is_dotted_name(tw_span name)
 {
-    for (size_t i = 0; i < size; i++) {
-        const char c = name[i];
-        const bool is_letter = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c & 0x80);
-        if (!is_letter && !(c >= '0' && c <= '9') && c != '_' && c != '.')
+    if (name.size == 0 || name.size > LONGEST_NAME)
+        return false;
+    for (const uint8_t *c = name.data; c < name.data + name.size; c++) {
+        if (*c < 0x80 && !isalnum(*c) && *c != '_' && *c != '.')
             return false;
     }
-    return true;
+    return tw_is_utf8(name);
 }
 
 /* A pickle calls a class as it calls a function, so unless it uses __new__ only the name tells. */
@@ -101,28 +103,25 @@ void try_name(trial *t, const tw_node *named, const tw_node *call)
     tw_span module = named->items[0]->bytes;
     if (tw_span_is(module, "__mp_main__")) /* as a spawned process knows its parent's script */
         module = tw_span_of("__main__");
-    char name[LONGEST_NAME];
-    const size_t size = module.size + 1 + last.size;
-    if (size >= sizeof name) {
-        add_obstacle(t, "(a very long name)", "it is not a name to allow");
+    if (!is_dotted_name(module) || !is_dotted_name(last)) {
+        add_obstacle(t, "(an odd name)", "it is not a name to allow");
         return;
     }
+    char name[2 * LONGEST_NAME + 2];
     (void)snprintf(name, sizeof name, "%.*s.%.*s", (int)module.size, (const char *)module.data,
                    (int)last.size, (const char *)last.data);
 
-    if (strlen(name) != size || !is_dotted_name(name, size))
-        add_obstacle(t, name, "it is not a name to allow");
-    else if (owner_of(call) || is_carried(name) ||
-             is_in_schema(t->schema, tw_span_of(name), call != NULL))
+    if (owner_of(call) || is_carried(name) || json_object_get(t->allow, name) ||
+        is_in_schema(t->schema, tw_span_of(name), call != NULL))
         return;
-    else if (!is_class(name, call))
+    if (!is_class(name, call))
         add_obstacle(t, name,
                      call ? "an object is rebuilt by this function, which is never called"
                           : "a function does not travel");
-    else if (json_object_size(t->allow) == MOST_FINDINGS && !json_object_get(t->allow, name))
+    else if (json_object_size(t->allow) == MOST_FINDINGS)
         add_obstacle(t, "(more classes)", "they are too many to list");
-    else if (json_object_set_new(t->allow, name, json_null()) != 0)
-        add_obstacle(t, name, "it is not a name to allow");
+    else
+        json_object_set_new(t->allow, name, json_null());
 }
 
 void try_error(trial *t, const tw_error *error)

@@ -5,12 +5,16 @@ prometheus_client, and /metrics serves their sum. Ours are copied there each sec
 pays nothing for them, and a loop that never returns to Python is counted like any other.
 """
 
+import contextlib
 import importlib
 import os
+from pathlib import Path
 from typing import Any, get_args
 
 from tokenwire import __version__
 from tokenwire._stats import NATIVE, Cause, Part, ProcessStats
+
+_FOLDER = "PROMETHEUS_MULTIPROC_DIR"  # which --enable-metrics sets
 
 
 def _by_cause(field: str) -> dict[str, str]:
@@ -48,10 +52,22 @@ _LEVELS = {
 }
 
 
+def _forget_the_dead() -> None:
+    """A worker that was killed, or an earlier server, would else keep its levels in the sums."""
+    multiprocess = importlib.import_module("prometheus_client.multiprocess")
+    for path in Path(os.environ[_FOLDER]).glob("gauge_livesum_*.db"):
+        pid = path.stem.rpartition("_")[2]
+        if pid.isdigit() and not Path("/proc", pid).exists():
+            with contextlib.suppress(FileNotFoundError):  # another process has done it
+                multiprocess.mark_process_dead(pid)
+
+
 class _Metrics:
     def __init__(self, first: ProcessStats) -> None:
         # Not before now: on import it decides, by the environment, whether to write files.
         client = importlib.import_module("prometheus_client")
+
+        _forget_the_dead()
 
         def gauge(name: str, text: str, labels: list[str], mode: str) -> Any:
             return client.Gauge(
@@ -90,7 +106,7 @@ _by_pid: dict[int, _Metrics] = {}  # a forked child starts its own
 
 
 def export(stats: ProcessStats) -> None:
-    if "PROMETHEUS_MULTIPROC_DIR" in os.environ:  # which --enable-metrics sets
+    if _FOLDER in os.environ:
         if stats.pid not in _by_pid:
             _by_pid[stats.pid] = _Metrics(stats)
         _by_pid[stats.pid].update(stats)

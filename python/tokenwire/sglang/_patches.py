@@ -41,6 +41,8 @@ class Patches:
 
     def set(self, owner: object, name: str, value: object) -> None:
         old = getattr(owner, name, _ABSENT)
+        if isinstance(owner, type):
+            old = vars(owner).get(name, old)  # a class method as it is, and not bound
         setattr(owner, name, value)
         self._undo.append(
             lambda: delattr(owner, name) if old is _ABSENT else setattr(owner, name, old)

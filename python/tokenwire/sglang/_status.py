@@ -112,7 +112,8 @@ def _states(launched: Sequence[Any]) -> dict[Part, str]:
     if any(type(item).__name__ == "MultiTokenizerRouter" for item in launched):
         owed.append(("routers", records[0]))
     children = [pid for item in launched for pid in getattr(item, "all_child_pids", ())]
-    is_starting = any(pid in by_pid and by_pid[pid] is None for pid in children)
+    if _settings.mode() == "native" and any(by_pid.get(pid, True) is None for pid in children):
+        return dict.fromkeys(get_args(Part), _UNDECIDED)
 
     states: dict[Part, str] = {}
     for part, reason in ruled_out().items():
@@ -120,8 +121,6 @@ def _states(launched: Sequence[Any]) -> dict[Part, str]:
         said += [getattr(record, part) or _UNDECIDED for its, record in owed if its == part]
         if part not in _DECIDED_BY.values():
             said.append(NATIVE)  # unless a process has fallen back
-        elif is_starting:
-            said.append(_UNDECIDED)
         if said:
             states[part] = reason or next((state for state in said if state != NATIVE), NATIVE)
     return states
