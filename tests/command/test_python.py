@@ -51,6 +51,12 @@ def test_doctor_and_export_are_subcommands(tmp_path):
     assert RELEASE in run("doctor", status=3, **WITH_PYTHON).stdout.decode()
 
 
+def test_they_need_neither_numpy_nor_torch_until_sglang_is_imported():
+    imports = "import sys, tokenwire.sglang._doctor, tokenwire.sglang._schema; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", imports], text=True).split()
+    assert {"numpy", "torch"}.isdisjoint(imported)
+
+
 @alone
 def test_with_no_python_they_say_so():
     assert "doctor needs python3" in run("doctor", status=1).stderr

@@ -111,7 +111,9 @@ def test_it_works_alone_and_uninstalling_leaves_nothing(tmp_path, source, versio
     assert report["reason"] == "this Python has no SGLang"
 
     env.pip("uninstall", "--yes", "tokenwire", "msgspec", "pyzmq")
-    assert env.files() == before
+    assert (
+        env.files() - {env.prefix / "share", env.prefix / "share/man"} == before
+    )  # pip leaves them
 
 
 def test_an_installed_manylinux_wheel_carries_a_real_servers_traffic(tmp_path, monkeypatch):

@@ -10,7 +10,6 @@ import msgspec
 
 from tokenwire import _settings, _stats
 from tokenwire._codec._callbacks import Callbacks
-from tokenwire.sglang import _stock
 from tokenwire.sglang._catalog import SHM_HANDLE, SGLangCatalog
 
 _SHM_POINTER_EXT = 4
@@ -27,6 +26,9 @@ class SGLangCallbacks(Callbacks):
         max_frame: int | None = None,
         max_depth: int | None = None,
     ) -> None:
+        from tokenwire.sglang import _stock  # which needs PyTorch, as the command must not
+
+        self._read_shm_state = _stock.read_shm_state
         self._native = native
         self._wrapper_class = io_struct.PickleWrapper
         self._stock = _stock.StockWriter(io_struct)
@@ -76,7 +78,7 @@ class SGLangCallbacks(Callbacks):
         if code != _SHM_POINTER_EXT:
             return super().open_extension(code, data)
         cls = self.registry.bind_name(SHM_HANDLE, 0).cls
-        return self.registry.rebuild(cls, _stock.read_shm_state(data))
+        return self.registry.rebuild(cls, self._read_shm_state(data))
 
     def finish_extensions(self, message: Any) -> object:
         for request in getattr(message, "batch", [message]):
