@@ -1,0 +1,79 @@
+"""The line at start-up, for the servers that tests/server does not start."""
+
+import dataclasses
+import logging
+import os
+from concurrent.futures import Future
+from types import SimpleNamespace
+
+import pytest
+
+from tokenwire import __version__, _stats
+from tokenwire.sglang import _status
+
+
+def process(name, **parts):
+    return dataclasses.replace(_stats.own(), name=name, **parts)
+
+
+@pytest.fixture
+def announce(monkeypatch, caplog):
+    """What is logged for a launch whose children have these records, at each look in turn."""
+    caplog.set_level(logging.INFO, "tokenwire")
+    monkeypatch.setattr(_status, "_POLL_S", 0)
+
+    def announce(*looks, launch=None, is_first_node=True):
+        looks = [{os.getpid(): process("launch_server")} | dict(enumerate(x, 1)) for x in looks]
+        monkeypatch.setattr(_status, "_records", lambda: looks.pop(0) if looks[1:] else looks[0])
+        if launch is None:
+            launch = Future()
+            launch.set_result([SimpleNamespace(all_child_pids=[1, 2, 3])])
+        _status._announce(launch, is_first_node)
+        return [line.removeprefix(f"tokenwire {__version__}, ") for line in caplog.messages]
+
+    return announce
+
+
+def test_it_waits_for_each_process_and_gives_the_reason_of_any(native, announce):
+    scheduler, ready = process("scheduler"), process("detokenizer", detokenizer="native")
+    (line,) = announce(
+        [scheduler, ready, None],
+        [scheduler, ready, process("detokenizer")],
+        [scheduler, ready, process("detokenizer", detokenizer="its tokenizer is odd")],
+    )
+    assert line.startswith("mode native: link ")
+    assert line.endswith("; routers not needed; detokenizer not native (its tokenizer is odd)")
+    assert _stats.own().detokenizer == "its tokenizer is odd"
+
+
+def test_a_process_that_never_decides_is_not_called_native(native, announce, monkeypatch):
+    monkeypatch.setattr(_status, "_PATIENCE_S", 0)
+    (line,) = announce([process("data_parallel_controller")])
+    assert "; routers still starting;" in line
+
+
+def test_a_setting_is_named(use, announce):
+    use("native", TOKENWIRE_POOL_SIZE="0", TOKENWIRE_ROUTERS="0")
+    (line,) = announce([process("detokenizer_router")])
+    assert "pool not native (TOKENWIRE_POOL_SIZE is 0)" in line
+    assert "routers not native (TOKENWIRE_ROUTERS is 0)" in line
+
+
+@pytest.mark.parametrize("mode", ["compat", "off"])
+def test_other_modes_say_what_they_lack(use, announce, mode):
+    use(mode)
+    (line,) = announce([None])
+    assert line.startswith(f"mode {mode}: ")
+    assert "TOKENWIRE" in line
+
+
+def test_a_later_node_logs_though_its_launch_never_returns(native, announce):
+    children = [process("scheduler_TP1"), process("data_parallel_controller")]
+    (line,) = announce(children, launch=Future(), is_first_node=False)
+    assert line.endswith("; routers not needed; detokenizer not needed")
+
+
+def test_a_launch_that_fails_logs_nothing(native, announce):
+    launch = Future()
+    launch.set_exception(RuntimeError())
+    assert announce([], launch=launch) == []
