@@ -11,7 +11,7 @@ import tokenwire
 from .tokenwire_c import ROOT
 
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror"]
-GUIDE = (ROOT / "docs/c-guide.md").read_text()
+GUIDE = "".join((ROOT / "docs" / page).read_text() for page in ("c-guide.md", "detokenizer.md"))
 # Each program, and the output that the guide shows after it.
 PROGRAMS = re.findall(r"```c\n(.*?)```\n\n```text\n(.*?)```", GUIDE, re.DOTALL)
 
