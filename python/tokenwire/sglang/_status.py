@@ -159,7 +159,8 @@ def _announce(launch: "Future[Sequence[Any]]", is_first_node: bool) -> None:
 
 def announce_at_launch(patches: Patches) -> None:
     def patch(module: ModuleType) -> None:
-        method = inspect.getattr_static(module.Engine, "_launch_subprocesses", None)
+        engine = getattr(module, "Engine", None)
+        method = inspect.getattr_static(engine, "_launch_subprocesses", None)
         if not isinstance(method, classmethod):
             return
         stock = method.__func__
@@ -167,7 +168,7 @@ def announce_at_launch(patches: Patches) -> None:
         @functools.wraps(stock)
         def launch(cls: type, server_args: Any, *args: Any, **kwargs: Any) -> Any:
             outcome: Future[Sequence[Any]] = Future()
-            arguments = outcome, not server_args.node_rank
+            arguments = outcome, not getattr(server_args, "node_rank", 0)
             threading.Thread(target=_announce, args=arguments, daemon=True).start()
             try:
                 outcome.set_result(stock(cls, server_args, *args, **kwargs))
@@ -176,6 +177,6 @@ def announce_at_launch(patches: Patches) -> None:
                 raise
             return outcome.result()
 
-        patches.set(module.Engine, "_launch_subprocesses", classmethod(launch))
+        patches.set(engine, "_launch_subprocesses", classmethod(launch))
 
     patches.when_imported("sglang.srt.entrypoints.engine", patch)
