@@ -56,20 +56,34 @@ def tokens(rng: random.Random) -> Iterator[int]:
 
 
 def batches(rows: int, count: int) -> list[Any]:
-    """`count` steps of one token for each of `rows` requests, which come and go.
+    """`count` steps of one token for each of `rows` requests.
 
-    An answer has 32 to 480 tokens, and then the token that stops it.
+    An answer has 32 to 480 tokens, and then the token that stops it. The rows after it then move
+    up, and a new request joins at the end, as in SGLang's running batch.
     """
     rng = random.Random(0)
     stop = {"type": "stop", "matched": tokenizer().token_to_id("<|endoftext|>")}
 
-    def rows_of_one_place() -> Iterator[steps.Row]:
-        while True:
-            prompt = [*itertools.islice(tokens(rng), _PROMPT_TOKENS)]
-            request = steps.Request(rng.randbytes(16).hex(), prompt)
-            for token in itertools.islice(tokens(rng), rng.randrange(32, 480)):
-                yield steps.Row(request, [token])
-            yield steps.Row(request, [stop["matched"]], stop)
+    def answer() -> Iterator[steps.Row]:
+        prompt = [*itertools.islice(tokens(rng), _PROMPT_TOKENS)]
+        request = steps.Request(rng.randbytes(16).hex(), prompt)
+        for token in itertools.islice(tokens(rng), rng.randrange(32, 480)):
+            yield steps.Row(request, [token])
+        yield steps.Row(request, [stop["matched"]], stop)
 
-    places = [rows_of_one_place() for _ in range(rows)]
-    return [steps.batch([next(place) for place in places]) for _ in range(count)]
+    running: list[Iterator[steps.Row]] = []
+    made = []
+    for _ in range(count):
+        running += (answer() for _ in range(rows - len(running)))
+        step = [*map(next, running)]
+        running = [each for each, row in zip(running, step, strict=True) if not row.finish]
+        made.append(steps.batch(step))
+    return made
+
+
+def long_answer(count: int, width: int) -> list[Any]:
+    """`count` steps of one request, with `width` tokens in each."""
+    request, ids = steps.Request("long"), itertools.cycle(_texts()[0][:_LONGEST])
+    return [
+        steps.batch([steps.Row(request, [*itertools.islice(ids, width)])]) for _ in range(count)
+    ]

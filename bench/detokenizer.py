@@ -13,6 +13,7 @@ import multiprocessing
 import statistics
 import tempfile
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from types import SimpleNamespace
@@ -37,16 +38,16 @@ from bench.harness import (
 )
 from dev import steps
 
-ROWS = (256, 32, 1)
 ROUNDS = 9
-STEPS = {256: 100, 32: 300, 1: 600}  # in a round; the first round warms up
-_PATIENCE_MS = 60_000
+STEPS = {256: 100, 32: 300, 1: 600}  # in a round, by their rows
+LONG_TOKENS, LONG_WIDTH = 100_000, 50
+_PATIENCE_S = 60
 
 
 class Round(NamedTuple):
     step_us: float
     cpu_us: float  # for each row
-    texts: list[list[str]]
+    digest: int  # of the texts
 
 
 def _detokenize(transport: str, ports: Any) -> None:
@@ -73,7 +74,8 @@ def _drive(transport: str, ports: Any, pid: int, rounds: list[list[Any]], pipe: 
             times.append(time.perf_counter() - start)
             texts.append(output.output_strs)
         cpu = cpu_seconds(pid) - cpu
-        pipe.send(Round(1e6 * statistics.median(times), 1e6 * cpu / sum(map(len, texts)), texts))
+        digest = zlib.crc32(repr(texts).encode())
+        pipe.send(Round(1e6 * statistics.median(times), 1e6 * cpu / sum(map(len, texts)), digest))
 
 
 @contextlib.contextmanager
@@ -83,7 +85,7 @@ def _pair(transport: str, rounds: list[list[Any]]) -> Iterator[Callable[[int], R
 
     def play(index: int) -> Round:
         ours.send(index)
-        if not ours.poll(_PATIENCE_MS / 1000):
+        if not ours.poll(_PATIENCE_S):
             raise SystemExit(f"the detokenizer does not answer on {transport}")
         result: Round = ours.recv()
         return result
@@ -113,32 +115,42 @@ def _decode_stream_us(batches: list[Any], streams: dict[str, Any]) -> float:
     return 1e6 * (time.process_time() - start) / len(rows)
 
 
-def main() -> None:
-    rounds = []
-    for rows in ROWS:
-        batches, size = answers.batches(rows, (1 + ROUNDS) * STEPS[rows]), STEPS[rows]
-        rounds += [batches[start : start + size] for start in range(0, len(batches), size)]
-    gc.freeze()  # or each fork would copy the heap at its first full collection
+def _in_rounds(batches: list[Any]) -> list[list[Any]]:
+    size = len(batches) // (1 + ROUNDS)
+    return [batches[start : start + size] for start in range(0, len(batches), size)]
 
-    results, peer, streams = [], [], dict[str, Any]()
+
+def _measure(works: list[list[list[Any]]]) -> Iterator[list[list[Round]]]:
+    """For each work, the rounds of each transport after the first, which warms up."""
+    rounds = [batches for work in works for batches in work]
+    gc.freeze()  # or each fork would copy the heap at its first full collection
     with contextlib.ExitStack() as stack:
         players = [stack.enter_context(_pair(transport, rounds)) for transport in TRANSPORTS]
-        for index, batches in enumerate(rounds):
-            played = [play(index) for play in players]
-            if any(result.texts != played[0].texts for result in played):
+        for first in range(0, len(rounds), 1 + ROUNDS):
+            played = [[play(first + i) for play in players] for i in range(1 + ROUNDS)]
+            if any(len({result.digest for result in results}) > 1 for results in played):
                 raise SystemExit("the transports' texts differ")
-            results.append([result._replace(texts=[]) for result in played])
-            peer.append(_decode_stream_us(batches, streams))
+            yield [[*each] for each in zip(*played[1:], strict=True)]
+
+
+def main() -> None:
+    works = [_in_rounds(answers.batches(rows, (1 + ROUNDS) * n)) for rows, n in STEPS.items()]
+    long = _in_rounds(answers.long_answer(LONG_TOKENS // LONG_WIDTH, LONG_WIDTH))
+    measured = _measure([*works, long])
 
     times, cpus = [], []
-    for number, rows in enumerate(ROWS):
-        counted = slice(number * (1 + ROUNDS) + 1, (number + 1) * (1 + ROUNDS))
-        by_transport = list(zip(*results[counted], strict=True))
+    for rows, work, results in zip(STEPS, works, measured, strict=False):
+        streams: dict[str, Any] = {}
+        _, *peer = (_decode_stream_us(batches, streams) for batches in work)
         title = f"{rows} row{'s' * (rows > 1)}"
-        times.append([title, *compare([[r.step_us for r in some] for some in by_transport])])
-        cpu = [[r.cpu_us for r in some] for some in by_transport]
-        versus = summary(ratios(peer[counted], cpu[-1]), "x")
-        cpus.append([title, *compare(cpu), summary(peer[counted]), versus])
+        times.append([title, *compare([[r.step_us for r in each] for each in results])])
+        cpu = [[r.cpu_us for r in each] for each in results]
+        cpus.append([title, *compare(cpu), summary(peer), summary(ratios(peer, cpu[-1]), "x")])
+
+    (results,) = measured
+    for title, part in (("10,000 to 40,000", slice(3)), ("70,000 to 100,000", slice(-3, None))):
+        took = [[r.step_us for r in each[part]] for each in results]
+        times.append([f"1 row of {LONG_WIDTH} tokens, at {title} of an answer", *compare(took)])
     print_table("Step to text, µs", ["step", *COMPARED], times)
     header = ["step", *COMPARED, "DecodeStream", "vs DecodeStream"]
     print_table("The detokenizer's CPU µs for each row", header, cpus)

@@ -4,6 +4,10 @@
 
 #include "text/stream.h"
 
+enum {
+    TW_USUAL_RID_SIZE = 32, /* compared with no call */
+};
+
 typedef struct tw_request_state {
     struct tw_request_state *older, *newer;
     bool keeps_stop;
@@ -37,5 +41,19 @@ void tw_states_remove(tw_request_states *states, tw_request_state *state);
 
 /* NULL if there is none. */
 tw_request_state *tw_states_find(const tw_request_states *states, tw_span rid);
+
+/* The same, with a guess, which may be NULL. A running batch has its requests in the order in which
+ * they came, so a row's state is mostly the `newer` of the row before. */
+TW_INLINE tw_request_state *tw_states_guess(const tw_request_states *states,
+                                            tw_request_state *guess, tw_span rid)
+{
+    if (!guess || guess->rid_size != rid.size)
+        return tw_states_find(states, rid);
+    __builtin_prefetch(guess->newer);
+    const bool is_right = rid.size == TW_USUAL_RID_SIZE
+                              ? memcmp(guess->rid, rid.data, TW_USUAL_RID_SIZE) == 0
+                              : memcmp(guess->rid, rid.data, rid.size) == 0;
+    return is_right ? guess : tw_states_find(states, rid);
+}
 
 #endif

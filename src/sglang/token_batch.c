@@ -215,22 +215,46 @@ static bool take_ids(tw_token_batch *b, tw_token_column column, tw_wire_cursor *
 
 /* The batch */
 
-/* Most columns are flags, nils, or counts that take a byte each. */
-static bool skip_field(tw_reader *r)
+/* The size of a cell of a kind that fills a batch, or 0. Its first two bytes can be read. */
+TW_INLINE size_t size_of_common(const uint8_t *cell)
+{
+    static const uint8_t sizes[UINT8_MAX + 1] = {[TW_MP_NIL] = 1,
+                                                 [TW_MP_FALSE] = 1,
+                                                 [TW_MP_TRUE] = 1,
+                                                 [TW_MP_UINT8] = 2,
+                                                 [TW_MP_UINT16] = 3};
+    return *cell == TW_MP_STR8 ? 2U + cell[1] : sizes[*cell] + (size_t)(*cell < TW_MP_FIXMAP);
+}
+
+static bool skip_cells(tw_reader *r, size_t count)
 {
     static const uint64_t each_byte = UINT64_MAX / UINT8_MAX;
+    const uint8_t *pos = r->pos;
+    for (uint64_t word; count >= sizeof word && (size_t)(r->end - pos) >= sizeof word;) {
+        memcpy(&word, pos, sizeof word);
+        const bool has_eight = word == TW_MP_NIL * each_byte || !(word & 0x80 * each_byte);
+        const size_t size = has_eight ? sizeof word : size_of_common(pos);
+        if (size == 0 || size > (size_t)(r->end - pos)) {
+            r->pos = pos;
+            if (!tw_skip(r, 1))
+                return false;
+            pos = r->pos;
+        } else {
+            pos += size;
+        }
+        count -= has_eight ? sizeof word : 1;
+    }
+    r->pos = pos;
+    return tw_skip(r, count);
+}
+
+static bool skip_field(tw_reader *r)
+{
     tw_token head;
     if (!tw_read(r, &head))
         return false;
-    if (head.family != TW_ARRAY)
-        return head.family != TW_MAP || tw_skip(r, 2 * head.count);
-    size_t left = head.count;
-    for (uint64_t word; left >= sizeof word; left -= sizeof word, r->pos += sizeof word) {
-        memcpy(&word, r->pos, sizeof word); /* tw_read has seen that each item can have a byte */
-        if (word != TW_MP_NIL * each_byte && (word & 0x80 * each_byte))
-            break;
-    }
-    return tw_skip(r, left);
+    return head.family == TW_ARRAY ? skip_cells(r, head.count)
+                                   : head.family != TW_MAP || tw_skip(r, 2 * head.count);
 }
 
 static bool find_fields(tw_token_batch *b, tw_span fields)

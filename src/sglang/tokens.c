@@ -37,7 +37,8 @@ typedef struct step {
     tw_detokenizer *detokenizer;
     tw_token_batch batch;
     tw_writer texts, routes;
-    uint8_t *beams; /* a byte for each row, if any has beams */
+    tw_request_state *next_state; /* a guess */
+    uint8_t *beams;               /* a byte for each row, if any has beams */
 } step;
 
 static TW_NOINLINE tw_request_state *start_request(step *s, tw_token_row *row)
@@ -62,7 +63,8 @@ static TW_NOINLINE tw_request_state *start_request(step *s, tw_token_row *row)
 TW_INLINE tw_request_state *state_for(step *s, tw_token_row *row)
 {
     const bool is_first = row->has_header && s->detokenizer->tokens.header;
-    tw_request_state *state = is_first ? NULL : tw_states_find(&s->detokenizer->states, row->rid);
+    tw_request_state *state =
+        is_first ? NULL : tw_states_guess(&s->detokenizer->states, s->next_state, row->rid);
     if (state || row->has_header)
         return state ? state : start_request(s, row);
     tw_log_line(&s->f->peers->log, TW_SEVERITY_WARNING,
@@ -130,6 +132,7 @@ TW_INLINE bool take_row(step *s, size_t index)
         tw_write_length(&s->texts, TW_STR, 0);
         return true;
     }
+    s->next_state = state->newer;
     count_tokens(s, state, &row);
     write_text(s, state, &row);
     if (row.is_beam)
@@ -171,6 +174,7 @@ static bool detokenize(tw_routed_frame *f)
     step s; /* not zeroed, since that would take as long as a small batch does */
     s.f = f;
     s.detokenizer = &f->routing->detokenizer;
+    s.next_state = s.detokenizer->states.oldest;
     s.beams = NULL;
     tw_writer w = s.texts = s.routes = tw_writer_on_heap(NO_LIMIT, &f->error);
 
