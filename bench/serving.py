@@ -4,9 +4,9 @@ The HTTP server, tokenizer manager and detokenizer are SGLang's own, with GPT-2'
 stand-in for the scheduler emits steps of 256 rows. A server for each transport stays up, and they
 answer the same 256 requests by turns.
 
-For whole answers, a row has 50 tokens, as SGLang's scheduler sends them. For streams it has one, and
-a step goes as soon as the last has begun to reach the clients, so every token is an event of its
-own. One client reads as the tokens come; the others read at the end, and take no CPU meanwhile.
+For whole answers, a row has 50 tokens, as SGLang's scheduler sends them. For streams it has one,
+and a step goes as soon as the last has begun to reach the clients, so every token is an event of
+its own. One client reads as the tokens come; the others read at the end, and take no CPU meanwhile.
 
 The profile samples the innermost Python frame of the native server's main process on a CPU timer,
 in a round of its own. Time in C counts for the Python that called it, or that it calls next.

@@ -22,7 +22,7 @@ _UNSTREAMED_INTERVAL = 50  # tokens in a row of a request that does not stream, 
 
 def _next_requests(inputs: Any, outputs: Any) -> list[Any]:
     """A whole batch of them, with the pacer first."""
-    requests = []
+    requests: list[Any] = []
     while len(requests) < ROWS:
         message = io_struct.sock_recv(inputs)
         if isinstance(message, io_struct.FreezeGCReq):

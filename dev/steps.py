@@ -1,4 +1,4 @@
-"""A scheduler's steps with no model behind them, as the installed release's scheduler sends them."""
+"""Steps with no model behind them, as the installed release's scheduler sends them."""
 
 from array import array
 from collections.abc import Sequence

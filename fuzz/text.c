@@ -26,8 +26,10 @@ static tw_vocabulary *read_vocabulary(tw_decoding decoding, tw_span *input)
                                   : snprintf(bytes[count], sizeof *bytes, "%c", (int)count);
         entries[count] = (tw_vocabulary_entry){{(uint8_t *)bytes[count], (size_t)size}, false};
     }
-    for (const uint8_t *end;
-         count < MAX_TOKENS && (end = memchr(input->data, '\n', input->size));) {
+    while (count < MAX_TOKENS) {
+        const uint8_t *end = memchr(input->data, '\n', input->size);
+        if (!end)
+            break;
         const tw_span line = {input->data, (size_t)(end - input->data)};
         *input = (tw_span){end + 1, input->size - line.size - 1};
         if (line.size == 0)

@@ -42,8 +42,9 @@ static void put_in_bucket(tw_request_states *states, tw_request_state *state)
     *bucket = state;
 }
 
-static bool set_buckets(tw_request_states *states, size_t count)
+static bool grow(tw_request_states *states)
 {
+    const size_t count = states->bucket_count > 0 ? 2 * states->bucket_count : FIRST_BUCKETS;
     tw_request_state **buckets = (tw_request_state **)calloc(count, sizeof *buckets);
     if (!buckets)
         return false;
@@ -58,9 +59,8 @@ static bool set_buckets(tw_request_states *states, size_t count)
 bool tw_states_init(tw_request_states *states, size_t capacity, tw_error *error)
 {
     *states = (tw_request_states){.capacity = capacity};
-    if (getentropy(states->secret, sizeof states->secret) != 0)
-        return TW_FAIL(error, TW_ERR_SYSTEM, 0, "no random numbers: %s", strerror(errno));
-    return set_buckets(states, FIRST_BUCKETS) || TW_NO_MEMORY(error);
+    return getentropy(states->secret, sizeof states->secret) == 0 ||
+           TW_FAIL(error, TW_ERR_SYSTEM, 0, "no random numbers: %s", strerror(errno));
 }
 
 void tw_states_reset(tw_request_states *states)
@@ -84,8 +84,7 @@ tw_request_state *tw_states_add(tw_request_states *states, tw_span rid, tw_span 
     tw_states_remove(states, tw_states_find(states, rid));
     if (states->count >= states->capacity)
         tw_states_remove(states, states->oldest);
-    if (BUCKETS_PER_STATE * states->count >= states->bucket_count &&
-        !set_buckets(states, 2 * states->bucket_count))
+    if (BUCKETS_PER_STATE * states->count >= states->bucket_count && !grow(states))
         return NULL;
     tw_request_state *state = malloc(sizeof *state + rid.size + route.size);
     if (!state)

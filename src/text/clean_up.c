@@ -1,8 +1,8 @@
 #include "text/clean_up.h"
 
 /* None has a space but at its ends, so after a mismatch only the new byte can start a match. */
-static const char *const patterns[TW_CLEAN_UP_RULES] = {" .",   " ?",  " !",  " ,",   " ' ",
-                                                        " n't", " 'm", " 's", " 've", " 're"};
+static const char patterns[TW_CLEAN_UP_RULES][5] = {" .",   " ?",  " !",  " ,",   " ' ",
+                                                    " n't", " 'm", " 's", " 've", " 're"};
 
 static void feed(tw_clean_up *state, size_t rule, uint8_t byte, tw_writer *w);
 

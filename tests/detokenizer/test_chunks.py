@@ -205,14 +205,13 @@ def chunks(stage_for, steps):
 
     def chunks(name, sequence, finish=LENGTH, prompt=(), **options):
         stage = stage_for(name)
-        tokenizer = stage.manager.tokenizer
+        vocabulary = getattr(stage.manager.tokenizer, "vocab", None)
 
         def ids_of(step):
             if isinstance(step, bytes) and name == "tiktoken":
                 return list(step)
             tokens = [f"<0x{byte:02X}>" for byte in step] if isinstance(step, bytes) else step
-            ids = [t if isinstance(t, int) else tokenizer.get_vocab()[t] for t in tokens]
-            return ids
+            return [t if isinstance(t, int) else vocabulary[t] for t in tokens]
 
         request = steps.Request("r", ids_of(prompt), **options)
         native, python = [], []

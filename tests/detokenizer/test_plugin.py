@@ -98,7 +98,11 @@ def test_a_tokenizer_that_differs_from_its_table_keeps_sglangs_loop(serve):
 def test_a_hook_on_a_rule_keeps_sglangs_loop(module, serve, tokenizer, monkeypatch, method):
     original = vars(module.DetokenizerManager)[method]
     function = getattr(original, "__func__", original)
-    hooked = functools.wraps(function)(lambda *args: function(*args))
+
+    @functools.wraps(function)
+    def hooked(*args):
+        return function(*args)
+
     is_static = isinstance(original, staticmethod)
     monkeypatch.setattr(
         module.DetokenizerManager, method, staticmethod(hooked) if is_static else hooked

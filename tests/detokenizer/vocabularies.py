@@ -12,7 +12,7 @@ from tokenizers import pre_tokenizers as pre
 TEXTS = [
     "The quick brown fox jumps over the lazy dog, doesn't it? I'm sure ; they 've said ' so ' .",
     "山川异域，风月同天。寄诸佛子，共结来缘。 x 山ké 𠀀𠀁",  # noqa: RUF001
-    "こんにちは、世界。ありがとうございます 안녕하세요 สวัสดีครับ Привет, мир! naïve café",  # noqa: RUF001
+    "こんにちは、世界。ありがとうございます 안녕하세요 สวัสดีครับ Привет, мир! naïve café",
     "Emoji 😀😃 👩‍👩‍👧‍👦🇫🇷 end\n🙂\n\n✨ a true \ufffd mark \ufffd\ufffd",
     "def f(x):\n    if x :\n\t\treturn  {'a': [1,  2]}   # END\n\n        pass    .",
 ]

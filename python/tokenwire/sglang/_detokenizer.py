@@ -1,8 +1,8 @@
 """A native loop in place of the Python one in SGLang's detokenizer.
 
-SGLang still builds the detokenizer, with its sockets, tokenizer, watchdog and metrics. Its loop then
-hands the thread to a NativeRouter that turns tokens into text, and that calls SGLang's own methods
-only for control messages and beams.
+SGLang still builds the detokenizer, with its sockets, tokenizer, watchdog and metrics. Its loop
+then hands the thread to a NativeRouter that turns tokens into text, and that calls SGLang's own
+methods only for control messages and beams.
 """
 
 import functools
@@ -181,11 +181,11 @@ def _try(transport: Transport, manager: Any) -> NativeRouter | None:
 
 def _in_place_of(transport: Transport, stock: Any) -> Any:
     @functools.wraps(stock)
-    def loop(manager: Any) -> Any:
-        router = _try(transport, manager)
-        if router is None:
-            return stock(manager)
-        _routers.run_under_watchdog(router, manager.soft_watchdog)
+    def loop(manager: Any) -> None:
+        if router := _try(transport, manager):
+            _routers.run_under_watchdog(router, manager.soft_watchdog)
+        else:
+            stock(manager)
 
     return loop
 
