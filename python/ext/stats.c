@@ -3,6 +3,7 @@
 
 #include <sys/mman.h>
 
+#include "base/clock.h"
 #include "stats.h"
 
 tw_stats *process_stats;
@@ -76,32 +77,90 @@ static bool note_frame(void)
     return result != NULL;
 }
 
+/* Reading the clock twice costs more than a small frame does. So after a quick frame some pass
+ * untimed, and the next one stands for them all. The GIL guards these, and the codec's counters. */
+enum {
+    QUICK_NS = 4000,
+    STRIDE = 31, /* a prime, so that no cycle of messages hides from it */
+};
+
+typedef struct stopwatch {
+    unsigned untimed_left, weight;
+} stopwatch;
+
+/* 0 if this frame is not timed. */
+static uint64_t start_timing(stopwatch *watch)
+{
+    if (watch->untimed_left == 0)
+        return tw_now();
+    watch->untimed_left--;
+    return 0;
+}
+
+static uint64_t stop_timing(stopwatch *watch, uint64_t start)
+{
+    if (!start)
+        return 0;
+    const uint64_t took = tw_now() - start, weight = watch->weight;
+    *watch = took < QUICK_NS ? (stopwatch){STRIDE - 1, STRIDE} : (stopwatch){0, 1};
+    return took * weight;
+}
+
+/* Calls a built-in method, as a codec core's are, without the way through the interpreter. */
+TW_INLINE PyObject *call(PyObject *function, PyObject *const *args, Py_ssize_t arity)
+{
+    typedef PyObject *fast_fn(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);
+    if (!PyCFunction_CheckExact(function) ||
+        PyCFunction_GET_FLAGS(function) != (METH_FASTCALL | METH_KEYWORDS))
+        return PyObject_Vectorcall(function, args, (size_t)arity, NULL);
+    fast_fn *fast = (fast_fn *)(void (*)(void))PyCFunction_GET_FUNCTION(function);
+    return fast(PyCFunction_GET_SELF(function), args, arity, NULL);
+}
+
 /* A metered function is a built-in one whose `self` is the function that does the work. */
 
 static PyObject *call_encode(PyObject *encode, PyObject *const *args, Py_ssize_t arity)
 {
+    static stopwatch watch = {0, 1};
     if (!note_frame())
         return NULL;
-    const uint64_t start = tw_now();
-    PyObject *frame = PyObject_Vectorcall(encode, args, (size_t)arity, NULL);
-    if (frame && PyBytes_Check(frame))
-        count_encoded((size_t)PyBytes_GET_SIZE(frame), start);
+    const uint64_t start = start_timing(&watch);
+    PyObject *frame = call(encode, args, arity);
+    if (frame && PyBytes_Check(frame)) {
+        tw_counters *counters = &process_stats->counters;
+        counters->encode_ns += stop_timing(&watch, start);
+        counters->encoded++;
+        counters->encoded_bytes += (size_t)PyBytes_GET_SIZE(frame);
+    }
     return frame;
+}
+
+static Py_ssize_t size_of_frame(PyObject *frame)
+{
+    if (PyBytes_CheckExact(frame))
+        return PyBytes_GET_SIZE(frame);
+    Py_buffer view;
+    if (PyObject_GetBuffer(frame, &view, PyBUF_FULL_RO) < 0)
+        return -1;
+    const Py_ssize_t size = view.len;
+    PyBuffer_Release(&view);
+    return size;
 }
 
 static PyObject *call_decode(PyObject *decode, PyObject *frame)
 {
-    if (!note_frame())
+    static stopwatch watch = {0, 1};
+    const Py_ssize_t size = size_of_frame(frame);
+    if (size < 0 || !note_frame())
         return NULL;
-    const uint64_t start = tw_now();
-    PyObject *message = PyObject_CallOneArg(decode, frame);
-    Py_buffer view;
-    if (!message || PyObject_GetBuffer(frame, &view, PyBUF_FULL_RO) < 0) {
-        Py_XDECREF(message);
-        return NULL;
+    const uint64_t start = start_timing(&watch);
+    PyObject *message = call(decode, &frame, 1);
+    if (message) {
+        tw_counters *counters = &process_stats->counters;
+        counters->decode_ns += stop_timing(&watch, start);
+        counters->decoded++;
+        counters->decoded_bytes += (size_t)size;
     }
-    count_decoded((size_t)view.len, start);
-    PyBuffer_Release(&view);
     return message;
 }
 

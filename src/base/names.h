@@ -16,6 +16,7 @@ typedef struct tw_named {
 typedef struct tw_names {
     tw_named *slots;
     size_t count, capacity;
+    uint64_t key; /* of its hashes, so that a peer cannot choose names that collide */
     tw_arena texts;
 } tw_names;
 

@@ -220,7 +220,7 @@ static PyMethodDef methods[] = {
     {"define", AS_METHOD(core_define), METH_O, NULL},
     {"set_roots", AS_METHOD(core_set_roots), METH_VARARGS, NULL},
     {"forget", AS_METHOD(core_forget), METH_NOARGS, NULL},
-    {"encode", AS_METHOD(core_encode), METH_FASTCALL, NULL},
+    {"encode", AS_METHOD(core_encode), METH_FASTCALL | METH_KEYWORDS, NULL},
     {"decode", AS_METHOD(core_decode), METH_FASTCALL | METH_KEYWORDS, NULL},
     {"unpickle", AS_METHOD(core_unpickle), METH_VARARGS, NULL},
     {0},
@@ -228,7 +228,6 @@ static PyMethodDef methods[] = {
 
 static PyMemberDef members[] = {
     {"describes", T_BOOL, offsetof(codec_core, describes), READONLY, NULL},
-    {"meters", T_BOOL, offsetof(codec_core, meters), 0, NULL},
     {0},
 };
 

@@ -31,7 +31,6 @@ typedef struct codec_core {
     bool strict;        /* annotations are a gate */
     bool write_stock;   /* writes what SGLang's own encoder would */
     bool describes;     /* its frames carry their layouts, for peers that have other classes */
-    bool meters;        /* its frames go into the process's counters */
     tw_dialect dialect; /* of the SGLang release */
 
     tw_types types;
@@ -123,7 +122,7 @@ void core_clean_up(const codec_core *self, const char *method, PyObject *argumen
 /* The methods that have files of their own. */
 
 PyObject *core_define(codec_core *self, PyObject *nodes);
-PyObject *core_encode(codec_core *self, PyObject *const *args, Py_ssize_t count);
+PyObject *core_encode(codec_core *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
 PyObject *core_decode(codec_core *self, PyObject *const *args, Py_ssize_t count,
  PyObject *keywords);
 PyObject *core_unpickle(codec_core *self, PyObject *args);

@@ -3,6 +3,7 @@
 #include "codec/decoder.h"
 
 #include "codec/check.h"
+#include "codec/collisions.h"
 
 static bool has_number_tag(const tw_type *type)
 {
@@ -19,6 +20,24 @@ static bool is_for_msgspec(const tw_type *type, tw_family family)
     return family == TW_ARRAY || family == TW_MAP || tw_has_option(type, TW_KIND_CLASS);
 }
 
+/* msgspec may make a set of any list in a value. */
+static bool check_lists(const decoder *d, PyObject *value)
+{
+    const bool is_list = PyList_CheckExact(value);
+    if (!is_list && !PyDict_CheckExact(value))
+        return true;
+    PyObject *items = is_list ? Py_NewRef(value) : PyDict_Values(value);
+    bool ok = items != NULL;
+    for (Py_ssize_t i = 0; ok && i < PyList_GET_SIZE(items); i++)
+        ok = check_lists(d, PyList_GET_ITEM(items, i));
+    if (ok && is_list && PyList_GET_SIZE(items) > FEW_KEYS) {
+        items = as_hashable(items);
+        ok = items && check_set_items(&d->walk, items);
+    }
+    Py_XDECREF(items);
+    return ok;
+}
+
 bool try_msgspec(decoder *d, const tw_type *type, PyObject **value)
 {
     const tw_reader start = d->in;
@@ -28,6 +47,8 @@ bool try_msgspec(decoder *d, const tw_type *type, PyObject **value)
         return false;
     /* Reading it undeclared finds its end, and holds it to the limits. */
     *value = decode_value(d, d->walk.core->any);
+    if (*value && !check_lists(d, *value))
+        Py_CLEAR(*value);
     if (*value)
         Py_SETREF(*value, decoder_result(d, PyObject_CallMethod(d->walk.core->callbacks, "from_stock",
                                                                 "ny#", core_index_of(type), start.pos,

@@ -1,6 +1,7 @@
 #include "codec/decoder.h"
 
 #include "codec/check.h"
+#include "codec/collisions.h"
 #include "codec/decode_next.h"
 
 #define NUMBERS (TW_BIT(TW_BOOL) | TW_BIT(TW_INT) | TW_BIT(TW_FLOAT))
@@ -52,6 +53,8 @@ static PyObject *decode_list(decoder *d, const tw_type *item_type, size_t count)
 PyObject *decode_items(decoder *d, tw_kind kind, const tw_type *item_type, size_t count)
 {
     PyObject *items = decode_list(d, item_type, count);
+    if (items && (kind == TW_KIND_SET || kind == TW_KIND_FROZENSET) && !check_set_items(&d->walk, items))
+        Py_CLEAR(items);
     if (items && kind != TW_KIND_LIST)
         Py_SETREF(items, decoder_result(d, kind == TW_KIND_TUPLE ? PyList_AsTuple(items)
                                            : kind == TW_KIND_SET ? PySet_New(items)
@@ -78,8 +81,7 @@ static PyObject *decode_fixed_tuple(decoder *d, const tw_type *type, size_t coun
     return tuple;
 }
 
-/* A stock sender's tuple comes as a list, at any level. Steals `key`. */
-static PyObject *as_hashable(PyObject *key)
+PyObject *as_hashable(PyObject *key)
 {
     if (!key || !PyList_CheckExact(key))
         return key;
@@ -93,18 +95,39 @@ static PyObject *as_hashable(PyObject *key)
     return key;
 }
 
-static bool decode_pair(decoder *d, step *s, const tw_type *keys, const tw_type *values,
-                        PyObject *dict)
+/* Sets both of `pair`, or else leaves what it has read there for the caller to release. */
+TW_INLINE bool decode_pair(decoder *d, step *s, const tw_type *keys, const tw_type *values,
+                           PyObject *pair[2])
 {
-    PyObject *key = decode_next(d, keys);
+    pair[0] = decode_next(d, keys);
     if (!d->native)
-        key = as_hashable(key);
-    s->key = key;
-    PyObject *value = key ? decode_next(d, values) : NULL;
-    bool ok = value && (PyDict_SetItem(dict, key, value) == 0 || walk_fail_from_callback(&d->walk));
+        pair[0] = as_hashable(pair[0]);
+    s->key = pair[0];
+    pair[1] = pair[0] ? decode_next(d, values) : NULL;
     s->key = NULL;
-    Py_XDECREF(key);
-    Py_XDECREF(value);
+    return pair[1] != NULL;
+}
+
+static bool add_pair(decoder *d, step *s, PyObject *dict, PyObject *const pair[2])
+{
+    s->key = pair[0];
+    bool ok = PyDict_SetItem(dict, pair[0], pair[1]) == 0 || walk_fail_from_callback(&d->walk);
+    s->key = NULL;
+    return ok;
+}
+
+/* Many keys are all read, and checked, before any is stored. */
+static TW_NOINLINE bool fill_large_dict(decoder *d, step *s, const tw_type *keys,
+                                        const tw_type *values, PyObject *dict, size_t count)
+{
+    PyObject *list = PyList_New(2 * (Py_ssize_t)count);
+    bool ok = list != NULL;
+    for (size_t i = 0; ok && i < count; i++)
+        ok = decode_pair(d, s, keys, values, &PySequence_Fast_ITEMS(list)[2 * i]);
+    ok = ok && check_dict_keys(&d->walk, list, 2);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = add_pair(d, s, dict, &PySequence_Fast_ITEMS(list)[2 * i]);
+    Py_XDECREF(list);
     return ok;
 }
 
@@ -114,11 +137,16 @@ static PyObject *decode_dict(decoder *d, const tw_type *keys, const tw_type *val
     if (!walk_enter(&d->walk, &s, NULL, 2 * count))
         return NULL;
     PyObject *dict = PyDict_New();
-    for (size_t i = 0; dict && i < count; i++) {
-        if (!decode_pair(d, &s, keys, values, dict))
-            Py_CLEAR(dict);
+    bool ok = dict && (count <= FEW_KEYS || fill_large_dict(d, &s, keys, values, dict, count));
+    for (size_t i = 0; ok && count <= FEW_KEYS && i < count; i++) {
+        PyObject *pair[2];
+        ok = decode_pair(d, &s, keys, values, pair) && add_pair(d, &s, dict, pair);
+        Py_XDECREF(pair[0]);
+        Py_XDECREF(pair[1]);
     }
     walk_leave(&d->walk);
+    if (!ok)
+        Py_CLEAR(dict);
     return dict;
 }
 

@@ -54,6 +54,9 @@ PyObject *decode_value(decoder *d, const tw_type *type);
 /* Whether the next value was msgspec's to read. If so, `*value` is NULL only on an error. */
 bool try_msgspec(decoder *d, const tw_type *type, PyObject **value);
 
+/* A stock sender's tuple comes as a list, at any level. Steals `key`, which may be NULL. */
+PyObject *as_hashable(PyObject *key);
+
 /* The next value, which must be a string. `what` names it in the error. */
 PyObject *decode_name(decoder *d, const char *what);
 

@@ -2,6 +2,7 @@
 
 #include "codec/bigint.h"
 #include "codec/check.h"
+#include "codec/collisions.h"
 #include "codec/state_codec.h"
 
 /* Writes a value. `context` is whatever the function needs. */
@@ -296,7 +297,8 @@ static bool write_collection(encoder *e, tw_form form, PyObject *collection)
     if (!items)
         return false;
     tw_write_form(&e->out, form, (size_t)PyTuple_GET_SIZE(items));
-    bool ok = encode_items(e, e->walk.core->any, items);
+    bool ok = (form == TW_FORM_TUPLE || check_set_items(&e->walk, items)) &&
+ encode_items(e, e->walk.core->any, items);
     Py_DECREF(items);
     return ok;
 }

@@ -80,10 +80,10 @@ static bool encode_root(encoder *e, PyObject *value)
     return encode_value(e, core->any, value);
 }
 
-PyObject *core_encode(codec_core *self, PyObject *const *args, Py_ssize_t count)
+PyObject *core_encode(codec_core *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
 {
     PyObject *destination = count > 1 && args[1] != Py_None ? args[1] : NULL;
-    if (count < 1 || count > 2)
+    if (count < 1 || count > 2 || keywords)
         return PyErr_Format(PyExc_TypeError, "encode() takes a value and perhaps a destination");
 
     uint8_t stack[STACK_ROOM];

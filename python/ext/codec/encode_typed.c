@@ -1,6 +1,7 @@
 #include "codec/encoder.h"
 
 #include "codec/check.h"
+#include "codec/collisions.h"
 #include "codec/encode_run.h"
 
 #define ALLOWS(type, family) ((type)->plain & TW_BIT(family))
@@ -49,8 +50,18 @@ bool encode_items(encoder *e, const tw_type *item_type, PyObject *list_or_tuple)
     return ok;
 }
 
+static TW_NOINLINE bool check_keys_of(const encoder *e, PyObject *dict)
+{
+    PyObject *keys = PyDict_Keys(dict);
+    bool ok = keys && check_dict_keys(&e->walk, keys, 1);
+    Py_XDECREF(keys);
+    return ok;
+}
+
 bool encode_pairs(encoder *e, const tw_type *key_type, const tw_type *value_type, PyObject *dict)
 {
+    if (PyDict_GET_SIZE(dict) > FEW_KEYS && !check_keys_of(e, dict))
+        return false;
     Py_ssize_t left = PyDict_GET_SIZE(dict), position = 0;
     step s;
     if (!encoder_enter(e, &s, NULL, 2 * (size_t)left))
@@ -177,7 +188,7 @@ static bool encode_sequence(encoder *e, const tw_type *item_type, PyObject *list
 static bool encode_set(encoder *e, const tw_type *item_type, PyObject *set)
 {
     PyObject *items = PySequence_List(set);
-    bool ok = items && encode_sequence(e, item_type, items);
+    bool ok = items && check_set_items(&e->walk, items) && encode_sequence(e, item_type, items);
     Py_XDECREF(items);
     return ok;
 }

@@ -2,11 +2,12 @@
  * here. Whatever needs a class or a library is for a builder in Python, which _core.pyi describes.
  */
 #include "codec/bigint.h"
-#include "codec/walk.h"
+#include "codec/collisions.h"
 #include "pickle/interpreter.h"
 
 typedef struct builder {
     PyObject *python;
+    walk walk;
     PyObject *built; /* a list that keeps each node's `user` alive */
 } builder;
 
@@ -39,6 +40,10 @@ static PyObject *dict_of(PyObject *items)
 
 static PyObject *assemble(const builder *b, tw_node_kind kind, PyObject *items)
 {
+    if ((kind == TW_NODE_SET || kind == TW_NODE_FROZENSET) && !check_set_items(&b->walk, items))
+        return NULL;
+    if (kind == TW_NODE_DICT && !check_dict_keys(&b->walk, items, 2))
+        return NULL;
     /* clang-format off */
     switch (kind) {
     case TW_NODE_LIST:       return PySequence_List(items);
@@ -105,7 +110,7 @@ static PyObject *build(builder *b, tw_node *node)
     return node->user;
 }
 
-static PyObject *load(builder *b, tw_unpickler *u, const walk *w, Py_ssize_t count)
+static PyObject *load(builder *b, tw_unpickler *u, Py_ssize_t count)
 {
     PyObject *values = PyList_New(0);
     for (Py_ssize_t i = 0; values && i < count; i++) {
@@ -115,9 +120,9 @@ static PyObject *load(builder *b, tw_unpickler *u, const walk *w, Py_ssize_t cou
         if (!root && error->status == TW_ERR_MEMORY)
             PyErr_NoMemory();
         else if (!root)
-            walk_fail(w, "%s (at byte %zu of the pickle)", error->message, error->offset);
+            walk_fail(&b->walk, "%s (at byte %zu of the pickle)", error->message, error->offset);
         else if (!value)
-            walk_fail_from_callback(w);
+            walk_fail_from_callback(&b->walk);
         if (!value || PyList_Append(values, value) < 0)
             Py_CLEAR(values);
     }
@@ -135,8 +140,8 @@ PyObject *core_unpickle(codec_core *self, PyObject *args)
     tw_unpickler u;
     tw_unpickler_init(&u, span_of_view(&view), self->limits, &error);
     b.built = PyList_New(0);
-    walk w = walk_of(self, self->state->decode_error);
-    PyObject *result = b.built ? load(&b, &u, &w, count) : NULL;
+    b.walk = walk_of(self, self->state->decode_error);
+    PyObject *result = b.built ? load(&b, &u, count) : NULL;
 
     Py_XDECREF(b.built);
     tw_unpickler_reset(&u);
