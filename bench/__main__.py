@@ -12,6 +12,7 @@ from bench.harness import OUTPUT, describe_machine
 SECTIONS = (
     "codec",
     "others",
+    "services",
     "recorded",
     "hop",
     "tensors",

@@ -1,10 +1,14 @@
 """The messages of bench/services.py in protobuf, and the code that a service writes around it."""
 
+import functools
+import importlib
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+from bench.harness import PEERS_FOLDER
 
 _FIELDS = {
     "Array": "string dtype, repeated int64 shape, bytes data",
@@ -19,9 +23,15 @@ _FIELDS = {
 }
 
 
+@functools.cache
 def _classes() -> dict[str, Any]:
     """As protoc would generate them. Each has a `priority` too, which stays at its default."""
-    file: Any = descriptor_pb2.FileDescriptorProto(name="service.proto", syntax="proto3")
+    sys.path.append(str(PEERS_FOLDER))
+    descriptor_pb2, descriptor_pool, message_factory = (
+        importlib.import_module(f"google.protobuf.{name}")
+        for name in ("descriptor_pb2", "descriptor_pool", "message_factory")
+    )
+    file = descriptor_pb2.FileDescriptorProto(name="service.proto", syntax="proto3")
     for name, fields in _FIELDS.items():
         message = file.message_type.add(name=name)
         for number, declared in enumerate([*fields.split(", "), "int64 priority"], 1):

@@ -17,7 +17,8 @@ class Binding:
     A record has `fields` (attribute names), `defaults` (a factory or None for each) and perhaps
     `post_init`. It is a `root` if it may be a whole frame. Any other class has `to_state` and
     `from_state`. A tensor or an ndarray also has `to_buffer`, which gives shape, dtype, device and
-    bytes, or None for a value that must travel by its state.
+    bytes, or None for a value that must travel by its state. With `empty`, an ndarray that has one
+    of `plain_dtypes` needs neither.
 
     A dataclass is a record that has a state too, for an object that holds more than its fields, and
     `other_slots`, in which it might.
@@ -38,6 +39,8 @@ class Binding:
         to_buffer: Callable[[Any], tuple[_Shape, str, str, Buffer] | None] = ...,
         from_buffer: Callable[[_Shape, str, str, Any], object] = ...,
         buffer_kind: int = ...,
+        empty: Callable[[Any, Any], object] = ...,
+        plain_dtypes: dict[str, Any] = ...,
         has_number_tag: bool = ...,
         other_slots: tuple[str, ...] = ...,
     ) -> Binding: ...

@@ -133,8 +133,17 @@ bool tw_check_match(const tw_match *match, tw_error *error)
 
 static const tw_counterpart *find_value(const tw_match *m, const tw_token *value)
 {
-    const tw_counterpart key = {.choice = &(tw_choice){.value = *value}};
-    return bsearch(&key, m->counterparts, m->theirs->choice_count, sizeof key, by_value);
+    for (size_t low = 0, high = m->theirs->choice_count; low < high;) {
+        const size_t middle = (low + high) / 2;
+        const int order = compare_values(value, &m->counterparts[middle].choice->value);
+        if (order == 0)
+            return &m->counterparts[middle];
+        if (order < 0)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return NULL;
 }
 
 static bool map_named(const tw_match *m, const tw_counterpart *found, tw_choice *ours,

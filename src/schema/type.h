@@ -53,6 +53,7 @@ typedef struct tw_member {
 typedef struct tw_choice {
     const char *name;
     tw_token value;
+    void *user;
 } tw_choice;
 
 /* The table owns the spans, and each has a terminator after it. */

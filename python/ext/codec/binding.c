@@ -60,16 +60,18 @@ static bool parse_arguments(binding *self, PyObject *args, PyObject *kwargs)
                                "to_buffer",
                                "from_buffer",
                                "buffer_kind",
+"empty",
+"plain_dtypes",
                                NULL};
     if (!PyArg_ParseTupleAndKeywords(
-            args, kwargs, "O!U|$pO!O!OpO!OOOOi", keywords, &PyType_Type, &self->cls, &self->name,
+            args, kwargs, "O!U|$pO!O!OpO!OOOOiOO!", keywords, &PyType_Type, &self->cls, &self->name,
             &self->root, &PyTuple_Type, &self->fields, &PyTuple_Type, &self->defaults,
             &self->post_init, &self->has_number_tag, &PyTuple_Type, &self->other_slots, &self->to_state, &self->from_state,
-            &self->to_buffer, &self->from_buffer, &self->buffer_kind))
+            &self->to_buffer, &self->from_buffer, &self->buffer_kind, &self->empty, &PyDict_Type, &self->plain_dtypes))
         return false;
     if (self->fields
             ? !self->to_state != !self->from_state || !self->to_state != !self->other_slots || !self->defaults || Py_SIZE(self->defaults) != Py_SIZE(self->fields)
-            : !self->to_state || !self->from_state || !self->to_buffer != !self->from_buffer)
+            : !self->to_state || !self->from_state || !self->to_buffer != !self->from_buffer || !self->empty != !self->plain_dtypes)
         return PyErr_Format(PyExc_TypeError, "the binding of %U is incomplete", self->name);
 
     const module_state *state = PyType_GetModuleState(Py_TYPE(self));

@@ -36,6 +36,7 @@ typedef struct binding {
     /* A tensor or an ndarray. */
     PyObject *to_buffer, *from_buffer;
     int buffer_kind;
+    PyObject *empty, *plain_dtypes; /* numpy's function, and by name the dtypes that C may fill */
 
     /* Worked out by core_describe, when the class first travels. */
     bool is_described;
@@ -44,6 +45,16 @@ typedef struct binding {
     tw_span opening;            /* of a record's frame, up to its fields */
     unsigned last_mapping;      /* where among the core's mappings to look first */
 } binding;
+
+/* Going through so many of an enum's members is quicker than asking Python. */
+enum {
+    FEW_MEMBERS = 32,
+};
+
+static inline size_t few_members(const tw_type *type)
+{
+    return type->choice_count < FEW_MEMBERS ? type->choice_count : FEW_MEMBERS;
+}
 
 /* Ties a record's binding to its type, once that is sealed. */
 void binding_set_record(binding *self, const tw_type *record);
@@ -73,6 +84,14 @@ TW_INLINE PyObject *get_field(const binding *b, PyObject *record, size_t index)
     if (TW_LIKELY(b->slots && *slot_at(record, &b->slots[index])))
         return Py_NewRef(*slot_at(record, &b->slots[index]));
     return PyObject_GetAttr(record, PyTuple_GET_ITEM(b->fields, index));
+}
+
+/* Returns a new reference. The field must have a default. */
+TW_INLINE PyObject *default_of(const binding *b, size_t index)
+{
+    PyObject *factory = PyTuple_GET_ITEM(b->defaults, index);
+    const bool is_constant = PyTuple_Check(factory) && PyTuple_GET_SIZE(factory) == 1;
+    return is_constant ? Py_NewRef(PyTuple_GET_ITEM(factory, 0)) : PyObject_CallNoArgs(factory);
 }
 
 /* Sets a field of a new record, frozen or not. Steals `value`, and fails if that is NULL. */

@@ -67,6 +67,32 @@ static int has_shape(const walk *w, const tw_type *type, PyObject *value)
     /* clang-format on */
 }
 
+/* The commonest ways to fit, which run no Python code. */
+TW_INLINE bool fits_at_once(const tw_type *type, PyObject *value)
+{
+    const PyTypeObject *cls = Py_TYPE(value);
+    for (size_t i = 0; i < tw_option_count(type); i++) {
+        const tw_type *option = tw_option(type, i);
+        const tw_kind kind = option->kind;
+        if (kind == TW_KIND_RECORD || kind == TW_KIND_ENUM ? cls == binding_of(option)->cls
+            : kind == TW_KIND_STR ? cls == &PyUnicode_Type
+            : kind == TW_KIND_INT ? cls == &PyLong_Type
+            : kind == TW_KIND_FLOAT ? cls == &PyFloat_Type
+            : kind == TW_KIND_NIL && value == Py_None)
+            return true;
+    }
+    return false;
+}
+
+static bool all_fit_at_once(const tw_type *type, PyObject *list)
+{
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(list); i++) {
+        if (!fits_at_once(type, PyList_GET_ITEM(list, i)))
+            return false;
+    }
+    return true;
+}
+
 static bool holds_pairs(const tw_type *type)
 {
     return type->kind == TW_KIND_DICT || (type->kind == TW_KIND_CONTENTS && type->count == 2);
@@ -158,10 +184,8 @@ static bool check_contents(walk *w, const tw_type *type, PyObject *value)
     return type->kind < TW_KIND_LIST || type->kind > TW_KIND_DICT || check_items(w, type, value);
 }
 
-bool check_value(walk *w, const tw_type *type, PyObject *value)
+static TW_NOINLINE bool check_choices(walk *w, const tw_type *type, PyObject *value)
 {
-    if (type->open)
-        return true;
     bool is_union = type->kind == TW_KIND_UNION;
     /* Why the first choice of the right shape failed, which says more than "no choice fits". */
     PyObject *reason = NULL;
@@ -184,4 +208,11 @@ bool check_value(walk *w, const tw_type *type, PyObject *value)
         return walk_fail_mismatch(w, type, value);
     restore_exception(reason);
     return false;
+}
+
+bool check_value(walk *w, const tw_type *type, PyObject *value)
+{
+    const bool is_list = type->kind == TW_KIND_LIST && PyList_CheckExact(value);
+    return type->open || (is_list ? all_fit_at_once(type->members[0].type, value) : fits_at_once(type, value)) ||
+           check_choices(w, type, value);
 }

@@ -72,17 +72,20 @@ void core_clean_up(const codec_core *self, const char *method, PyObject *argumen
     PyErr_Restore(type, value, traceback);
 }
 
-static void forget_mappings(codec_core *self)
+static void forget_layouts(codec_core *self)
 {
     for (size_t i = 0; i < MAPPINGS_KEPT; i++)
         Py_CLEAR(self->mappings[i]);
+    for (size_t i = 0; i < OPENINGS_KEPT; i++) {
+        Py_CLEAR(self->openings[i].bytes);
+        Py_CLEAR(self->openings[i].mapping);
+    }
 }
 
 static PyObject *core_forget(codec_core *self, PyObject *Py_UNUSED(unused))
 {
     memset((void *)self->recent_classes, 0, sizeof self->recent_classes);
-    memset((void *)self->recent_messages, 0, sizeof self->recent_messages);
-    forget_mappings(self);
+    forget_layouts(self);
     PyDict_Clear(self->by_class);
     PyDict_Clear(self->by_name);
     Py_RETURN_NONE;
@@ -210,7 +213,7 @@ static void core_dealloc(codec_core *self)
     for (size_t i = 0; i < TW_COUNT(self->one_byte_values); i++)
         Py_XDECREF(self->one_byte_values[i]);
     text_cache_clear(&self->texts);
-    forget_mappings(self);
+    forget_layouts(self);
     PyMem_Free(self->type_at);
     tw_types_reset(&self->types);
     free_instance(self);

@@ -19,8 +19,18 @@ enum {
 
 enum {
     RECENT_BINDINGS = 512,
+    OPENINGS_KEPT = 512,
     MAPPINGS_KEPT = 64,
 };
+
+/* What a message's frame has been seen to open with: its header, its layout and its name. */
+typedef struct opening {
+    PyObject *bytes;
+    PyObject *mapping;       /* a capsule that keeps `type` alive, or NULL if that is ours */
+    const tw_type *type;     /* of the fields that follow */
+    const tw_type *expected; /* by the caller, or NULL */
+    uint16_t layout_at, layout_size, flags;
+} opening;
 
 typedef struct codec_core {
     PyObject_HEAD
@@ -42,8 +52,8 @@ typedef struct codec_core {
 
     PyObject *bindings;           /* a set of every answer that the callbacks have given */
     PyObject *by_class, *by_name; /* the current ones */
-    /* Some of those, each in one place: by its class's address, and a message by its fingerprint. */
-    binding *recent_classes[RECENT_BINDINGS], *recent_messages[RECENT_BINDINGS];
+    binding *recent_classes[RECENT_BINDINGS]; /* some of those, each in one place */
+    opening openings[OPENINGS_KEPT];          /* likewise */
     PyObject *mappings[MAPPINGS_KEPT]; /* capsules of other layouts; a new one replaces the oldest */
     unsigned oldest_mapping;
     token_arrays token_arrays;

@@ -1,5 +1,6 @@
 #include "codec/decoder.h"
 
+#include "codec/ndarray.h"
 #include "codec/slot_ref.h"
 
 static bool append_bytes(const codec_core *core, PyObject *array, tw_span data)
@@ -54,9 +55,14 @@ static PyObject *build_shaped(decoder *d, const binding *b, const tw_buffer *buf
     text_cache *texts = &d->walk.core->texts;
     if (!b)
         b = default_binding(d->walk.core, buffer->kind);
-    PyObject *shape = b ? tuple_of_numbers(buffer->shape, buffer->ndim) : NULL;
-    PyObject *dtype = shape ? text_decode(texts, buffer->dtype) : NULL;
-    PyObject *device = dtype ? text_decode(texts, buffer->device) : NULL;
+    PyObject *dtype = b ? text_decode(texts, buffer->dtype) : NULL;
+    PyObject *plain = dtype ? ndarray_new(b, buffer, dtype) : NULL;
+    if (plain || PyErr_Occurred()) {
+        Py_XDECREF(dtype);
+        return plain;
+    }
+    PyObject *shape = tuple_of_numbers(buffer->shape, buffer->ndim);
+    PyObject *device = shape ? text_decode(texts, buffer->device) : NULL;
     PyObject *data = device ? own_data(d, buffer) : NULL;
     PyObject *result =
         data ? PyObject_CallFunctionObjArgs(b->from_buffer, shape, dtype, device, data, NULL)

@@ -119,7 +119,6 @@ static bool look_up_once(decoder *d, PyObject *name, uint64_t fingerprint, named
     return ok;
 }
 
-/* With `mapping`, the caller keeps the type alive by what that is set to. */
 static bool read_class(decoder *d, uint64_t fingerprint, named_class *class, PyObject **mapping)
 {
     PyObject *name = decode_name(d, "a class's name");
@@ -138,23 +137,14 @@ bool decode_class(decoder *d, named_class *class)
     return read_class(d, 0, class, NULL);
 }
 
-static PyObject *read_fields(decoder *d, const tw_form_head *head, const named_class *class)
-{
-    const tw_type *ours = class->binding->record;
-    if (class->type || TW_LIKELY(ours->fingerprint == head->fingerprint))
-        return decode_fields(d, class->type ? class->type : ours, head->count - 1);
-    (void)tw_check_layout(ours, head->count - 1, head->fingerprint, NULL, 0, d->in.error);
-    return walk_fail(&d->walk, "%s", d->in.error->message);
-}
-
-PyObject *decode_message(decoder *d, const tw_form_head *head, binding **found)
+const tw_type *decode_record_name(decoder *d, const tw_form_head *head, PyObject **mapping)
 {
     named_class class;
-    PyObject *mapping = NULL, *record = NULL;
-    if (read_class(d, head->fingerprint, &class, d->walk.depth == 0 ? &mapping : NULL)) {
-        *found = class.binding;
-        record = read_fields(d, head, &class);
-    }
-    Py_XDECREF(mapping);
-    return record;
+    if (!read_class(d, head->fingerprint, &class, mapping))
+        return NULL;
+    const tw_type *ours = class.binding->record;
+    if (class.type || TW_LIKELY(ours->fingerprint == head->fingerprint))
+        return class.type ? class.type : ours;
+    (void)tw_check_layout(ours, head->count - 1, head->fingerprint, NULL, 0, d->in.error);
+    return walk_fail(&d->walk, "%s", d->in.error->message);
 }

@@ -81,13 +81,9 @@ static bool at_wrapping_form(const tw_reader *r, tw_form other)
 static PyObject *build_object(decoder *d, const named_class *class, PyObject *state)
 {
     const binding *b = class->binding;
-    if (class->type && class->type->match) {
-        if (class->type->kind == TW_KIND_ENUM)
-            return decode_mapped_member(d, class->type, state);
-        state = decode_mapped_state(d, class->type, state);
-    }
     if (state)
-        Py_SETREF(state, decoder_result(d, PyObject_CallOneArg(b->from_state, state)));
+        Py_SETREF(state, class->type && class->type->match ? decode_mapped_object(d, class, state)
+                        : decoder_result(d, PyObject_CallOneArg(b->from_state, state)));
     if (state && b->record && d->gated && !check_members(&d->walk, b->record, state))
         Py_CLEAR(state);
     return state;
@@ -236,6 +232,12 @@ static PyObject *decode_bytes_form(decoder *d, tw_form form)
                                                     : bytearray_of_span(token.bytes));
 }
 
+static PyObject *decode_message(decoder *d, const tw_form_head *head)
+{
+    const tw_type *type = decode_record_name(d, head, NULL);
+    return type ? decode_fields(d, type, head->count - 1) : NULL;
+}
+
 static PyObject *read_shared_any(decoder *d, const void *context)
 {
     return at_wrapping_form(&d->in, TW_FORM_SHARED)
@@ -246,7 +248,6 @@ static PyObject *read_shared_any(decoder *d, const void *context)
 PyObject *decode_form(decoder *d, size_t count)
 {
     const tw_type *any = d->walk.core->any;
-    binding *b;
     tw_form_head head;
     if (!tw_read_form(&d->in, count, &head))
         return decoder_fail(d);
@@ -272,7 +273,7 @@ PyObject *decode_form(decoder *d, size_t count)
         break;
     case TW_FORM_MESSAGE:
         if (head.fingerprint)
-            return decode_message(d, &head, &b);
+            return decode_message(d, &head);
         break;
     default:
         break;

@@ -25,29 +25,84 @@ static void begin_native(decoder *d, unsigned flags, tw_span layout)
     d->layout = layout;
 }
 
-/* The place of a message that opens like `frame`, which must be longer than a header. */
-static binding **recent_message(codec_core *core, const uint8_t *frame)
+/* Most frames open as an earlier one did, and one comparison then settles their class and layout. */
+
+enum {
+    LONGEST_OPENING = 4096,
+    SHORTEST_MESSAGE = 3 + TW_HEADER_SIZE,
+};
+
+/* By the end of the fingerprint. */
+TW_INLINE opening *opening_for(const decoder *d)
 {
-    const uint8_t *end = frame + (*frame == TW_MP_ARRAY16 ? 3 : 1) + TW_HEADER_SIZE;
-    return &core->recent_messages[load_word(end - 2, 2) % RECENT_BINDINGS];
+    const uint8_t *end = d->in.start + (*d->in.start == TW_MP_ARRAY16 ? 3 : 1) + TW_HEADER_SIZE;
+    return &d->walk.core->openings[load_word(end - 2, 2) % OPENINGS_KEPT];
 }
 
-/* The message whose own opening the frame has: its header, its layout and its name. */
-TW_INLINE binding *find_by_opening(const decoder *d)
+TW_INLINE const opening *find_opening(const decoder *d)
 {
     const size_t size = tw_reader_left(&d->in);
-    const tw_type *expected = d->expected;
-    binding *b = expected ? (expected->kind == TW_KIND_RECORD ? binding_of(expected) : NULL)
-                 : size > 2 + TW_HEADER_SIZE ? *recent_message(d->walk.core, d->in.pos)
-                                          : NULL;
-    return b && b->opening.size > 0 && b->opening.size <= size && same_bytes(d->in.pos, b->opening)
-               ? b
-               : NULL;
+    const opening *known = size >= SHORTEST_MESSAGE ? opening_for(d) : NULL;
+    if (!known || !known->bytes || known->expected != d->expected)
+        return NULL;
+    const tw_span bytes = span_of_bytes(known->bytes);
+    return bytes.size <= size && same_bytes(d->in.pos, bytes) ? known : NULL;
+}
+
+/* With the reader at the first field. */
+static bool remember_opening(const decoder *d, const tw_type *type, PyObject *mapping)
+{
+    const size_t size = tw_reader_offset(&d->in);
+    if (size < SHORTEST_MESSAGE || size > LONGEST_OPENING)
+        return true;
+    PyObject *bytes = bytes_of_span((tw_span){d->in.start, size});
+    if (!bytes)
+        return false;
+    opening *place = opening_for(d), old = *place;
+    const uint16_t layout_at = d->layout.size ? (uint16_t)(d->layout.data - d->in.start) : 0;
+    *place = (opening){bytes,     Py_XNewRef(mapping),      type, d->expected,
+                       layout_at, (uint16_t)d->layout.size, (uint16_t)d->flags};
+    Py_XDECREF(old.bytes);
+    Py_XDECREF(old.mapping);
+    return true;
+}
+
+TW_INLINE PyObject *decode_after(decoder *d, const opening *known)
+{
+    PyObject *mapping = Py_XNewRef(known->mapping); /* a callback may replace the opening */
+    begin_native(d, known->flags, (tw_span){d->in.start + known->layout_at, known->layout_size});
+    d->in.pos += PyBytes_GET_SIZE(known->bytes);
+    PyObject *record = decode_fields(d, known->type, known->type->count);
+    Py_XDECREF(mapping);
+    return record;
+}
+
+/* Passes on, or steals, what a native frame holds, unless that is sure to be welcome. */
+static PyObject *check_root(decoder *d, PyObject *value)
+{
+    if (value && !check_value(&d->walk, d->expected ? d->expected : d->walk.core->root, value))
+        Py_CLEAR(value);
+    return value;
+}
+
+static PyObject *decode_root_message(decoder *d, const tw_form_head *head)
+{
+    PyObject *mapping = NULL, *record = NULL;
+    const tw_type *type = decode_record_name(d, head, &mapping);
+    if (type) {
+        const tw_type *ours = type->match ? type->match->ours : type;
+        const bool is_welcome = d->expected ? d->expected == ours : binding_of(ours)->root;
+        if (!is_welcome || head->count - 1 != type->count || remember_opening(d, type, mapping))
+            record = decode_fields(d, type, head->count - 1);
+        if (!is_welcome)
+            record = check_root(d, record);
+    }
+    Py_XDECREF(mapping);
+    return record;
 }
 
 static PyObject *decode_native(decoder *d, size_t count)
 {
-    codec_core *core = d->walk.core;
     tw_form_head head;
     if (!tw_read_form(&d->in, count, &head))
         return decoder_fail(d);
@@ -56,20 +111,11 @@ static PyObject *decode_native(decoder *d, size_t count)
     begin_native(d, head.flags, head.layout);
     if (head.layout.size && !tw_check_layout_entries(head.layout, d->in.error))
         return walk_fail(&d->walk, "%s", d->in.error->message);
+    if (head.fingerprint)
+        return decode_root_message(d, &head);
     tw_token token;
-    tw_form_head inner;
-    if (!head.fingerprint && tw_peek_head(&d->in, &token, &inner) && inner.form == TW_FORM_PICKLE)
-        return as_expected(d, decode_value(d, core->any));
-
-    binding *b = NULL;
-    PyObject *value = head.fingerprint ? decode_message(d, &head, &b) : decode_value(d, core->any);
-    if (!value || d->expected)
-        return as_expected(d, value);
-    if (b && b->root ? !core_describe(core, b) : !check_value(&d->walk, core->root, value))
-        Py_CLEAR(value);
-    else if (b && b->root && b->record->fingerprint == head.fingerprint)
-        *recent_message(core, b->opening.data) = b;
-    return value;
+    const bool is_pickle = tw_peek_head(&d->in, &token, &head) && head.form == TW_FORM_PICKLE;
+    return (is_pickle ? as_expected : check_root)(d, decode_value(d, d->walk.core->any));
 }
 
 /* The record that a stock frame's tag names. */
@@ -120,12 +166,8 @@ static PyObject *decode_frame(decoder *d)
     if (tw_reader_left(&d->in) > core->limits.max_frame)
         return walk_fail(&d->walk, "a frame of %zu bytes is over the limit of %zu",
                          tw_reader_left(&d->in), core->limits.max_frame);
-    const binding *b = find_by_opening(d);
-    if (b) {
-        begin_native(d, 0, b->entry);
-        d->in.pos += b->opening.size;
-    }
-    PyObject *value = b ? decode_fields(d, b->record, b->record->count) : decode_root(d);
+    const opening *known = find_opening(d);
+    PyObject *value = known ? decode_after(d, known) : decode_root(d);
     if (value && tw_reader_left(&d->in) > 0 && !tw_expect_end(&d->in))
         Py_SETREF(value, decoder_fail(d));
     if (value && d->met_extension)
@@ -133,6 +175,10 @@ static PyObject *decode_frame(decoder *d)
                                                                "(O)", value)));
     return value;
 }
+
+enum {
+    FEW_OBJECTS = 256, /* a frame of no more bytes can hardly set the collector off */
+};
 
 /* Before 3.12 the collector runs from within allocations. Here it would only find a half-built
  * message alive, and promote it to the generations that are costly to collect. */
@@ -168,17 +214,19 @@ PyObject *core_decode(codec_core *self, PyObject *const *args, Py_ssize_t count,
         return NULL;
     PyObject *data = args[0];
     Py_buffer view;
-    if (PyObject_GetBuffer(data, &view, PyBUF_SIMPLE) < 0)
+    const bool is_bytes = PyBytes_CheckExact(data);
+    if (!is_bytes && PyObject_GetBuffer(data, &view, PyBUF_SIMPLE) < 0)
         return NULL;
+    const tw_span frame = is_bytes ? span_of_bytes(data) : span_of_view(&view);
     tw_error error;
     tw_error_clear(&error);
     decoder d = {
-        .in = tw_reader_of(span_of_view(&view), &error),
+        .in = tw_reader_of(frame, &error),
         .walk = walk_of(self, self->state->decode_error),
         .gated = true,
         .expected = expected,
     };
-    bool was_collecting = pause_collector(self->state);
+    bool was_collecting = frame.size > FEW_OBJECTS && pause_collector(self->state);
     PyObject *value = decode_frame(&d);
     if (was_collecting)
         resume_collector(self->state);
@@ -186,6 +234,7 @@ PyObject *core_decode(codec_core *self, PyObject *const *args, Py_ssize_t count,
     Py_XDECREF(d.classes);
     if (d.flags & TW_FLAG_POOLED && (!value || d.has_skipped)) /* nobody else will claim them */
         core_clean_up(self, "discard_frame", data);
-    PyBuffer_Release(&view);
+    if (!is_bytes)
+        PyBuffer_Release(&view);
     return value;
 }

@@ -121,46 +121,33 @@ PyObject *decode_mapped_fields(decoder *d, const tw_type *theirs, size_t count, 
 
 /* Enums */
 
-static PyObject *member_of(decoder *d, const binding *b, const tw_choice *choice)
+PyObject *decode_mapped_member(decoder *d, const tw_type *theirs, const tw_token *value)
 {
-    const tw_token *token = &choice->value;
-    const bool by_name = token->family == TW_EXT;
-    PyObject *key = token->family != TW_INT
-                        ? text_decode(&d->walk.core->texts,
-                                      by_name ? tw_span_of(choice->name) : token->bytes)
-                    : token->negative ? PyLong_FromLongLong(token->i)
-                                      : PyLong_FromUnsignedLongLong(token->u);
-    if (key)
-        Py_SETREF(key, by_name ? PyObject_GetItem((PyObject *)b->cls, key)
-                               : PyObject_CallOneArg(b->from_state, key));
-    return decoder_result(d, key);
-}
-
-PyObject *decode_mapped_member(decoder *d, const tw_type *theirs, PyObject *value)
-{
-    const tw_match *match = theirs->match;
-    tw_token token;
-    if (value && match->same) {
-        Py_SETREF(value, PyObject_CallOneArg(binding_of(match->ours)->from_state, value));
-        return decoder_result(d, value);
-    }
-    if (value && !token_of_key(value, &token)) {
-        PyObject *callbacks = d->walk.core->callbacks;
-        Py_SETREF(value, decoder_result(d, PyObject_CallMethod(callbacks, "spell", "(O)", value)));
-        if (value && PyBytes_Size(value) < 0)
-            Py_CLEAR(value);
-        if (value)
-            token = (tw_token){TW_EXT, .bytes = span_of_bytes(value)};
-    }
-    tw_choice choice;
-    if (value)
-        Py_SETREF(value, tw_map_member(match, &token, &choice, d->in.error)
-                             ? member_of(d, binding_of(match->ours), &choice)
-                             : walk_fail(&d->walk, "%s", d->in.error->message));
-    return value;
+    tw_choice ours;
+    if (!tw_map_member(theirs->match, value, &ours, d->in.error))
+        return walk_fail(&d->walk, "%s", d->in.error->message);
+    if (ours.user)
+        return Py_NewRef(ours.user);
+    PyObject *flags = PyLong_FromUnsignedLongLong(ours.value.u);
+    if (flags)
+        Py_SETREF(flags, PyObject_CallOneArg(binding_of(theirs->match->ours)->from_state, flags));
+    return decoder_result(d, flags);
 }
 
 /* States */
+
+static PyObject *member_of_state(decoder *d, const tw_type *theirs, PyObject *state)
+{
+    tw_token token;
+    if (token_of_key(state, &token))
+        return decode_mapped_member(d, theirs, &token);
+    PyObject *text = PyObject_CallMethod(d->walk.core->callbacks, "spell", "(O)", state);
+    PyObject *member = text && PyBytes_Size(text) >= 0
+            ? decode_mapped_member(d, theirs, &(tw_token){TW_EXT, .bytes = span_of_bytes(text)})
+            : walk_fail_from_callback(&d->walk);
+    Py_XDECREF(text);
+    return member;
+}
 
 /* The arguments of a named tuple, in our order. */
 static PyObject *our_items(decoder *d, const tw_match *match, PyObject *theirs)
@@ -204,7 +191,7 @@ static bool map_attributes(decoder *d, const tw_match *match, PyObject *state)
     for (size_t i = 0; i < match->ours->count; i++) {
         if (match->sources[i] != TW_UNMATCHED)
             continue;
-        PyObject *value = decoder_result(d, PyObject_CallNoArgs(PyTuple_GET_ITEM(b->defaults, i)));
+        PyObject *value = decoder_result(d, default_of(b, i));
         bool ok = value && PyDict_SetItem(state, PyTuple_GET_ITEM(b->fields, i), value) == 0;
         Py_XDECREF(value);
         if (!ok)
@@ -213,17 +200,19 @@ static bool map_attributes(decoder *d, const tw_match *match, PyObject *state)
     return true;
 }
 
-PyObject *decode_mapped_state(decoder *d, const tw_type *theirs, PyObject *state)
+static PyObject *object_of_state(decoder *d, const binding *b, const tw_match *match, PyObject *state)
 {
-    const tw_match *match = theirs->match;
-    if (state && !check_match(d, match))
-        Py_CLEAR(state);
-    if (state) /* a copy, since it may be shared */
-        Py_SETREF(state, PyDict_CheckExact(state)
-                             ? PyDict_Copy(state)
-                             : walk_fail(&d->walk, "the layouts differ, and the state of a %s has no names",
-                                         match->ours->name.data));
-    if (state && !(theirs->kind == TW_KIND_RECORD ? map_attributes : map_arguments)(d, match, state))
-        Py_CLEAR(state);
-    return state;
+    if (!PyDict_CheckExact(state))
+        return walk_fail(&d->walk, "the layouts differ, and the state of a %U has no names", b->name);
+    PyObject *ours = check_match(d, match) ? PyDict_Copy(state) : NULL; /* theirs may be shared */
+    const bool ok = ours && (b->record ? map_attributes : map_arguments)(d, match, ours);
+    PyObject *object = ok ? decoder_result(d, PyObject_CallOneArg(b->from_state, ours)) : NULL;
+    Py_XDECREF(ours);
+    return object;
+}
+
+PyObject *decode_mapped_object(decoder *d, const named_class *class, PyObject *state)
+{
+    return class->type->kind == TW_KIND_ENUM ? member_of_state(d, class->type, state)
+               : object_of_state(d, class->binding, class->type->match, state);
 }

@@ -4,10 +4,9 @@
 
 bool decode_default(decoder *d, const binding *b, PyObject *record, size_t index)
 {
-    PyObject *factory = PyTuple_GET_ITEM(b->defaults, index);
-    if (factory == Py_None)
+    if (PyTuple_GET_ITEM(b->defaults, index) == Py_None)
         return walk_fail(&d->walk, "this field is required, and the frame lacks it");
-    return init_field(b, record, index, decoder_result(d, PyObject_CallNoArgs(factory)));
+    return init_field(b, record, index, decoder_result(d, default_of(b, index)));
 }
 
 /* A Struct's __post_init__ runs, as it does under pickle. A dataclass arrives as it was, with all

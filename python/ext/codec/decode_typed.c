@@ -268,6 +268,29 @@ static PyObject *gate(decoder *d, const tw_type *type, PyObject *value)
     return value;
 }
 
+static bool is_value_of(const tw_choice *choice, const tw_token *token)
+{
+    const tw_token *value = &choice->value;
+    return value->family == token->family &&
+           (token->family == TW_INT ? value->u == token->u && value->negative == token->negative
+                                    : tw_span_equal(value->bytes, token->bytes));
+}
+
+static PyObject *decode_member(decoder *d, const tw_type *type, const tw_token *token)
+{
+    if (type->match && !type->match->same)
+        return decode_mapped_member(d, type, token);
+    type = type->match ? type->match->ours : type;
+    for (size_t i = 0; i < few_members(type); i++) {
+        if (is_value_of(&type->choices[i], token))
+            return Py_NewRef(type->choices[i].user);
+    }
+    PyObject *value = decode_untyped(d, token);
+    if (value)
+        Py_SETREF(value, decoder_result(d, PyObject_CallOneArg(binding_of(type)->from_state, value)));
+    return value;
+}
+
 static PyObject *decode_checked(decoder *d, const tw_type *type)
 {
     PyObject *value = decode_value(d, tw_wire_type(type));
@@ -298,13 +321,8 @@ PyObject *decode_value(decoder *d, const tw_type *type)
                    : decode_dict(d, owner->members[0].type, owner->members[1].type, token.count);
     }
 
+    if (owner && owner->kind == TW_KIND_ENUM)
+        return decode_member(d, owner, &token);
     PyObject *value = decode_untyped(d, &token);
-    if (!owner)
-        return gate(d, type, value);
-    if (owner->match)
-        return decode_mapped_member(d, owner, value);
-    if (owner->kind == TW_KIND_ENUM && value)
-        Py_SETREF(value,
-                  decoder_result(d, PyObject_CallOneArg(binding_of(owner)->from_state, value)));
-    return value;
+    return owner ? value : gate(d, type, value);
 }

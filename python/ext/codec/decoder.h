@@ -71,18 +71,19 @@ PyObject *decode_form(decoder *d, size_t count);
 /* Reads the name of a class whose objects have a state. */
 bool decode_class(decoder *d, named_class *class);
 
-/* What follows a header. */
-PyObject *decode_message(decoder *d, const tw_form_head *head, binding **found);
+/* Reads the name after a header, and gives the type by which to read the fields. The decoder keeps
+ * that alive, or with `mapping` the caller does, by releasing what that is set to. */
+const tw_type *decode_record_name(decoder *d, const tw_form_head *head, PyObject **mapping);
 
 /* The parts of making a record: a field that the frame lacks, and the end of `s`, its step. The
  * second drops the record if not `ok`. */
 bool decode_default(decoder *d, const binding *b, PyObject *record, size_t index);
 PyObject *finish_record(decoder *d, step *s, PyObject *record, bool ok);
 
-/* For the sender's type, which has a match. The last two steal a value, which may be NULL. */
+/* For the sender's type, which has a match. */
 PyObject *decode_mapped_fields(decoder *d, const tw_type *theirs, size_t count, bool with_names);
-PyObject *decode_mapped_member(decoder *d, const tw_type *theirs, PyObject *value);
-PyObject *decode_mapped_state(decoder *d, const tw_type *theirs, PyObject *state);
+PyObject *decode_mapped_member(decoder *d, const tw_type *theirs, const tw_token *value);
+PyObject *decode_mapped_object(decoder *d, const named_class *class, PyObject *state);
 
 /* The next value, which must be the bytes of a pickle, as the callbacks want it delivered. */
 PyObject *decode_pickle(decoder *d);

@@ -57,16 +57,16 @@ static bool name_fields(codec_core *self, tw_type *type, PyObject *fields)
     return true;
 }
 
-/* The node owns the text of a value. */
-static bool read_choice(PyObject *pair, tw_choice *choice)
+/* The node owns the name, the value and the member, which is the choice's `user`. */
+static bool read_choice(PyObject *entry, tw_choice *choice)
 {
     PyObject *value;
-    if (!PyArg_Parse(pair, "(sO)", &choice->name, &value))
+    if (!PyArg_Parse(entry, "(sOO)", &choice->name, &value, &choice->user))
         return false;
     if (PyBytes_Check(value))
         choice->value = (tw_token){TW_EXT, .bytes = span_of_bytes(value)};
     return PyBytes_Check(value) || token_of_key(value, &choice->value) ||
-           PyErr_Format(PyExc_TypeError, "not a valid member of an enum: %R", pair);
+           PyErr_Format(PyExc_TypeError, "not a valid member of an enum: %R", entry);
 }
 
 static bool add_choices(codec_core *self, tw_type *type, PyObject *choices)

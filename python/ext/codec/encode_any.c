@@ -5,9 +5,6 @@
 #include "codec/collisions.h"
 #include "codec/state_codec.h"
 
-/* Writes a value. `context` is whatever the function needs. */
-typedef bool write_fn(encoder *e, PyObject *value, const void *context);
-
 static bool encode_reference(encoder *e, memo_entry *entry)
 {
     if (!entry->finished)
@@ -55,6 +52,17 @@ TW_INLINE bool encode_once(encoder *e, PyObject *value, write_fn *write, const v
     entry->extent = walk_end_measure(&e->walk, before);
     entry->finished = true;
     return ok;
+}
+
+bool encode_shareable(encoder *e, const tw_type *type, PyObject *value, write_fn *write)
+{
+    const memo_entry *entry = memo_find(&e->memo, value);
+    if (!entry)
+        return encode_once(e, value, write, type);
+    /* Written again, it makes room under the limit for more references. */
+    if (e->walk.values + entry->extent.values > tw_expansion_limit(tw_writer_size(&e->out)) / 2)
+        return write(e, value, type);
+    return encode_if_repeated(e, value) > 0 && (!e->walk.core->strict || check_value(&e->walk, type, value));
 }
 
 /* Writes a form that holds `bytes`, which it steals and which may be NULL after an error. */

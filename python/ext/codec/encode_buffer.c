@@ -1,5 +1,6 @@
 #include "codec/encoder.h"
 
+#include "codec/ndarray.h"
 #include "codec/slot_ref.h"
 
 /* Below this, copying through the socket is no slower than lending a slot. */
@@ -97,8 +98,25 @@ static int write_parts(encoder *e, tw_dialect dialect, tw_buffer_kind kind, PyOb
     return result;
 }
 
+/* Whether it has written an ndarray of which the adapter and the pool would have nothing to say. */
+static TW_NOINLINE bool try_plain_ndarray(encoder *e, tw_dialect dialect, PyObject *array)
+{
+    tw_buffer buffer;
+    Py_buffer view;
+    if (!ndarray_view(array, &buffer, &view))
+        return false;
+    const size_t size = buffer.data.size;
+    const bool is_plain = size <= e->out.max_size && size <= (e->destination ? SMALLEST_POOLED - 1 : UINT32_MAX);
+    if (is_plain)
+        tw_write_buffer(&e->out, dialect, &buffer);
+    PyBuffer_Release(&view);
+    return is_plain;
+}
+
 int encode_buffer(encoder *e, tw_dialect dialect, const binding *b, PyObject *value)
 {
+    if (b->empty && try_plain_ndarray(e, dialect, value))
+        return 1;
     PyObject *parts = PyObject_CallOneArg(b->to_buffer, value);
     int result = !parts ? -1
                  : parts == Py_None

@@ -1,5 +1,6 @@
 #include "codec/encoder.h"
 
+#include "base/expanded_size.h"
 #include "codec/check.h"
 #include "codec/collisions.h"
 #include "codec/encode_run.h"
@@ -199,6 +200,33 @@ static bool encode_dict(encoder *e, const tw_type *keys, const tw_type *values, 
     return encode_pairs(e, keys, values, dict);
 }
 
+/* Whether the values of a type are written as they would be with no type. */
+static bool is_transparent(const tw_type *type)
+{
+    type = tw_wire_type(type);
+    if (type->kind != TW_KIND_LIST && type->kind != TW_KIND_DICT && type->kind != TW_KIND_UNION)
+        return type->kind <= TW_KIND_ANY || type->kind == TW_KIND_LITERAL || type->kind == TW_KIND_CLASS;
+    bool transparent = true;
+    for (size_t i = 0; transparent && i < type->count; i++)
+        transparent = is_transparent(type->members[i].type);
+    return transparent;
+}
+
+static bool write_list_or_dict(encoder *e, PyObject *value, const void *context)
+{
+    const tw_type *type = context;
+    return type->kind == TW_KIND_LIST ? encode_sequence(e, type->members[0].type, value)
+               : encode_dict(e, type->members[0].type, type->members[1].type, value);
+}
+
+/* Many rollouts may hold one prompt's tokens. SGLang's batches are left as its routers like them. */
+TW_INLINE bool encode_list_or_dict(encoder *e, const tw_type *type, PyObject *value, Py_ssize_t size)
+{
+    return TW_UNLIKELY(size >= FEWEST_SHARED_ITEMS) && e->walk.core->describes && MAY_RECUR(value) && is_transparent(type)
+               ? encode_shareable(e, type, value, write_list_or_dict)
+               : write_list_or_dict(e, value, type);
+}
+
 /* From here on an int result is that of encode_buffer: 0 means that the value is of another type,
  * and nothing was written. */
 
@@ -268,7 +296,7 @@ static int try_container(encoder *e, const tw_type *owner, PyObject *value)
         return PyFrozenSet_CheckExact(value) ? outcome(encode_set(e, members[0].type, value)) : 0;
     case TW_KIND_DICT:
         return PyDict_CheckExact(value)
-                   ? outcome(encode_dict(e, members[0].type, members[1].type, value))
+                   ? outcome(encode_list_or_dict(e, owner, value, PyDict_GET_SIZE(value)))
                    : 0;
     case TW_KIND_RECORD:
         return try_record(e, owner, value);
@@ -291,13 +319,16 @@ static int try_container(encoder *e, const tw_type *owner, PyObject *value)
 static int write_text(encoder *e, tw_family family, PyObject *value, tw_span bytes)
 {
     const bool may_recur = bytes.size >= SHORTEST_SHARED && MAY_RECUR(value) && !e->stock;
-    int result = may_recur ? encode_if_repeated(e, value) : 0;
-    if (result != 0)
-        return result;
+    const bool is_repeat = may_recur && memo_find(&e->memo, value);
     const size_t offset = tw_writer_size(&e->out);
+    /* The C library spells references out, up to a limit. Text that is written again raises it. */
+    if (is_repeat && e->repeated + bytes.size <= tw_expanded_bytes_limit(offset) / 2) {
+        e->repeated += bytes.size;
+        return encode_if_repeated(e, value);
+    }
     tw_write_length(&e->out, family, bytes.size);
     tw_write_raw(&e->out, bytes);
-    return outcome(!may_recur || encoder_remember(e, value, offset, TW_FORM_NONE));
+    return outcome(!may_recur || is_repeat || encoder_remember(e, value, offset, TW_FORM_NONE));
 }
 
 /* Writes an int of up to 64 bits, a str without surrogates, or bytes, if its family is allowed. */
@@ -320,6 +351,12 @@ static int try_enum(encoder *e, const tw_type *type, tw_family family, PyObject 
     const tw_type *owner = type->owner[family];
     if (!owner || owner->kind != TW_KIND_ENUM || !is_instance(owner, value))
         return 0;
+    for (const tw_choice *c = owner->choices; c < owner->choices + few_members(owner); c++) {
+        if (c->user == value && c->value.family == family)
+            tw_write_token(&e->out, &c->value);
+        if (c->user == value)
+            return c->value.family == family;
+    }
     PyObject *inner = PyObject_CallOneArg(binding_of(owner)->to_state, value);
     if (!inner)
         return outcome(walk_fail_from_callback(&e->walk));
@@ -425,7 +462,7 @@ bool encode_value(encoder *e, const tw_type *type, PyObject *value)
 {
     const tw_type *owner = type->owner[TW_ARRAY];
     if (PyList_CheckExact(value) && owner && owner->kind == TW_KIND_LIST)
-        return encode_sequence(e, owner->members[0].type, value);
+        return encode_list_or_dict(e, owner, value, PyList_GET_SIZE(value));
     if (write_scalar(e, type, value))
         return true;
     tw_span text;

@@ -21,14 +21,17 @@ typedef struct encoder {
     PyObject *frame;       /* the bytes being filled, once the stack is too small */
     PyObject *destination; /* if set, large buffers are offered to the pool for it */
     PyObject *lent;        /* a list of the slots that the frame names, once there is one */
+    uint64_t repeated;     /* bytes of text that references stand for */
     const binding *root;   /* of the message, which the frame's layout describes from the start */
     const binding *latest; /* the last class that was found in `described` */
     PyObject *described;   /* a list of the bindings that the layout needs too, once there is one */
 } encoder;
 
-/* Shorter text is written again, since looking for it would cost more than it saves. */
+/* Shorter text, and a shorter list or dict that is declared, are written again: looking for them
+ * would cost more than it saves. */
 enum {
     SHORTEST_SHARED = 256,
+    FEWEST_SHARED_ITEMS = 64,
 };
 
 /* Whoever passes a value holds one reference to it, and its container another. With no more than
@@ -61,6 +64,12 @@ int is_just_its_fields(const binding *b, PyObject *record);
  * written a reference, -1 on an error, or 0. The second is for a value that began at `offset`. */
 int encode_if_repeated(encoder *e, PyObject *value);
 bool encoder_remember(encoder *e, PyObject *value, size_t offset, tw_form form);
+
+/* Writes a value. `context` is whatever the function needs. */
+typedef bool write_fn(encoder *e, PyObject *value, const void *context);
+
+/* For a declared container that `write` writes as if it were undeclared, or a reference to it. */
+bool encode_shareable(encoder *e, const tw_type *type, PyObject *value, write_fn *write);
 
 bool encode_any(encoder *e, PyObject *value);
 

@@ -69,6 +69,8 @@ def bind(cls: type, limits: Limits) -> Binding:
             to_buffer=partial(_to_buffer, limits),
             from_buffer=lambda shape, dtype, _, data: from_bytes(shape, _parse(dtype), data),
             buffer_kind=_NDARRAY,
+            empty=np.empty,
+            plain_dtypes={np.dtype(code).str: np.dtype(code) for code in "?bBhHiIlLefd"},
         )
     if issubclass(cls, np.dtype):
         name = name if find_class(name) is cls else "numpy.dtype"

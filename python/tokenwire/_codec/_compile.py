@@ -28,7 +28,7 @@ class Node(NamedTuple):
     tag: str = ""
     tag_field: str = ""
     forbids_unknown: bool = False
-    choices: tuple[tuple[str, int | str | bytes], ...] = ()
+    choices: tuple[tuple[str, int | str | bytes, enum.Enum], ...] = ()
     is_flag: bool = False
 
 
@@ -251,16 +251,16 @@ class Compiler:
         return self._node(cls, "class", name=cls.__name__, user=cls)
 
     def _enum(self, cls: type[enum.Enum], binding: Binding) -> int:
-        values = {name: member._value_ for name, member in cls.__members__.items()}
-        return self._node(
-            cls,
+        members = cls.__members__
+        node = Node(
             "enum",
-            *self._scalars(values.values(), (int, str)),
-            name=cls.__name__,
-            user=binding,
-            choices=tuple((name, enum_key(value)) for name, value in values.items()),
+            tuple(self._scalars((member._value_ for member in members.values()), (int, str))),
+            cls.__name__,
+            binding,
+            choices=tuple((name, enum_key(m._value_), m) for name, m in members.items()),
             is_flag=issubclass(cls, enum.Flag),
         )
+        return self._intern(("enum", binding), node, cls)
 
     def _contents(self, annotation: Any, wire: int, cls: Any, args: tuple[Any, ...]) -> int:
         """What an object of `cls` must hold, or `wire` if the annotation says no more than that."""

@@ -113,7 +113,7 @@ def _how_it_changes(node: Node) -> Json:
     return {
         "members": {name: _value(member.value) for name, member in cls.__members__.items()},
         "flag": node.is_flag,
-        "spellings": {name: key.decode() for name, key in node.choices if type(key) is bytes},
+        "spellings": {name: key.decode() for name, key, _ in node.choices if type(key) is bytes},
     }
 
 
@@ -121,7 +121,7 @@ def _tuples(compiler: Compiler) -> Json:
     found = {}
     for cls in (node.user for node in compiler.nodes if node.kind == "class"):
         if is_matched_by_name(cls):
-            defaults = {name: _records.constant(v) for name, v in cls._field_defaults.items()}
+            defaults = {name: _records.Constant(v) for name, v in cls._field_defaults.items()}
             fields = (_records.Field(name, name, Any, defaults.get(name)) for name in cls._fields)
             entry = {"module": _module_of(cls), "fields": [_field(f, "any") for f in fields]}
             found[qualified_name(cls)] = entry

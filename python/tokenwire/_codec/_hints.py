@@ -31,9 +31,10 @@ def _evaluate(cls: type, local: dict[str, Any], known: Mapping[str, type]) -> di
         try:
             return typing.get_type_hints(cls, localns=local, include_extras=True)
         except NameError as error:
-            if error.name not in known or error.name in local:
+            name = error.name or ""
+            if name not in known or name in local:
                 return None
-            local[error.name] = known[error.name]
+            local[name] = known[name]
         except (AttributeError, SyntaxError, TypeError):  # as only a type checker would read it
             return None
 

@@ -64,8 +64,13 @@ def layout_of(cls: Any, known: Mapping[str, type]) -> Layout:
     return Layout(fields, True, "", "", post_init)
 
 
-def constant(value: object) -> Callable[[], object]:
-    return lambda: value
+class Constant(NamedTuple):
+    """A default that needs no factory. The codec core reads it without a call."""
+
+    value: object
+
+    def __call__(self) -> object:
+        return self.value
 
 
 def _struct_fields(cls: type[msgspec.Struct], hints: dict[str, Any]) -> list[Field]:
@@ -85,7 +90,7 @@ def _struct_default(default: Any) -> Callable[[], object] | None:
     if default is msgspec.NODEFAULT:
         return None
     is_factory = (type(default).__module__, type(default).__name__) == ("msgspec._core", "Factory")
-    return default.factory if is_factory else constant(default)
+    return default.factory if is_factory else Constant(default)
 
 
 def _dataclass_field(field: dataclasses.Field[Any], hint: Any) -> Field:
@@ -99,7 +104,7 @@ def _dataclass_field(field: dataclasses.Field[Any], hint: Any) -> Field:
 def _dataclass_default(field: dataclasses.Field[Any]) -> Callable[[], object] | None:
     if field.default_factory is not dataclasses.MISSING:
         return field.default_factory
-    return None if field.default is dataclasses.MISSING else constant(field.default)
+    return None if field.default is dataclasses.MISSING else Constant(field.default)
 
 
 def whole_object(cls: type) -> dict[str, Any]:
