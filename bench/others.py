@@ -62,7 +62,7 @@ def _listed(names: list[str]) -> str:
 
 
 def main() -> None:
-    results = race.run(_streams(), rounds=7, seconds=0.001, with_floors=False)
+    results = race.run(_streams(), rounds=21, seconds=0.001, with_floors=False)
     present, absent = peers.load()
     rows, notes = [], []
     for peer in (peer.name for peer in present[1:]):

@@ -62,6 +62,14 @@ def _trip(peer: Peer, stream: list[Any]) -> Trip:
         received.time_stats = unwrap(received.time_stats)
         return received
 
+    def requests(message: Any) -> Any:
+        for each in message.batch:
+            each.wrap_pickle_fields()
+        received = decode(encode(message))
+        for each in received.batch:
+            each.unwrap_pickle_fields()
+        return received
+
     def any_other(message: Any) -> Any:
         return map_opaque(unwrap, decode(encode(map_opaque(wrap, message))))
 
@@ -74,6 +82,8 @@ def _trip(peer: Peer, stream: list[Any]) -> Trip:
         return plain
     if type(sample) is io_struct.TokenizedGenerateReqInput:
         return request
+    if hasattr(sample, "batch") and wrap(sample) is sample:  # so no copy need take the wrappers
+        return requests
     return batch if filled == {"time_stats"} and hasattr(sample, "rids") else any_other
 
 

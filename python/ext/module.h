@@ -63,6 +63,27 @@ static inline PyObject *bytes_of_span(tw_span span)
     return PyBytes_FromStringAndSize((const char *)span.data, (Py_ssize_t)span.size);
 }
 
+/* The same for a few bytes, where an object's header is only its count and its type. */
+#if PY_VERSION_HEX < 0x030d0000 && !defined(Py_REF_DEBUG)
+TW_INLINE PyObject *new_bytes(tw_span span)
+{
+    const size_t head = offsetof(PyBytesObject, ob_sval);
+    uint8_t *bytes = PyObject_Malloc(head + span.size + 1);
+    if (!bytes)
+        return PyErr_NoMemory();
+    const struct {
+        PyVarObject base;
+        Py_hash_t hash;
+    } fields = {{{.ob_refcnt = 1, .ob_type = &PyBytes_Type}, (Py_ssize_t)span.size}, -1};
+    _Static_assert(sizeof fields == offsetof(PyBytesObject, ob_sval), "bytes have another layout");
+    memcpy(bytes, &fields, head);
+    *copy_bytes(bytes + head, span) = 0;
+    return (PyObject *)(void *)bytes;
+}
+#else
+#define new_bytes bytes_of_span
+#endif
+
 static inline PyObject *bytearray_of_span(tw_span span)
 {
     return PyByteArray_FromStringAndSize((const char *)span.data, (Py_ssize_t)span.size);

@@ -1,5 +1,11 @@
 #include "codec/binding.h"
 
+#include "wire/native.h"
+
+enum {
+    LONGEST_CONSTANT = 64,
+};
+
 /* Where `cls` keeps the attribute `name`, if that is a plain slot; else 0, or -1 on an error. */
 static Py_ssize_t slot_offset(PyTypeObject *cls, PyObject *name)
 {
@@ -38,11 +44,68 @@ static bool find_slots(binding *self)
     return true;
 }
 
-void binding_set_record(binding *self, const tw_type *record)
+/* Empty if memory is out. */
+static tw_span keep_written(tw_types *types, tw_writer *w)
+{
+    tw_span kept = {0};
+    if (!tw_writer_finish(w) || !tw_types_name(types, tw_written(w), &kept))
+        kept.size = 0;
+    free(w->start);
+    return kept;
+}
+
+/* Adds a value of `option`, if a reader of `type` takes the bare token for it. */
+static void add_constant(tw_types *types, const tw_type *type, const tw_type *option,
+                         PyObject *value, const tw_token *token, constant **next)
+{
+    const tw_type *owner = token->family == TW_EXT ? NULL : type->owner[token->family];
+    if (option->kind == TW_KIND_ENUM ? owner != option : owner != NULL)
+        return;
+    tw_writer w = tw_writer_on_heap(LONGEST_CONSTANT, &(tw_error){0});
+    tw_write_token(&w, token);
+    const tw_span bytes = keep_written(types, &w);
+    if (bytes.size > 0)
+        *(*next)++ = (constant){value, bytes};
+}
+
+static const constant *constants_of(tw_types *types, const tw_type *type)
+{
+    constant found[FEW_MEMBERS], *next = found, *end = found + FEW_MEMBERS;
+    for (size_t i = 0; i < tw_option_count(type); i++) {
+        const tw_type *option = tw_option(type, i);
+        for (size_t k = 0; k < option->choice_count && next < end; k++)
+            add_constant(types, type, option, option->choices[k].user, &option->choices[k].value, &next);
+        const Py_ssize_t literals = option->kind == TW_KIND_LITERAL ? Py_SIZE(option->user) : 0;
+        for (Py_ssize_t k = 0; k < literals && next < end; k++) {
+            PyObject *value = PyTuple_GET_ITEM(option->user, k);
+            tw_token token;
+            if (token_of_key(value, &token))
+                add_constant(types, type, option, value, &token, &next);
+        }
+    }
+    const size_t count = (size_t)(next - found);
+    constant *kept = count > 0 ? tw_arena_alloc(&types->arena, count + 1, sizeof *kept) : NULL;
+    return kept ? memcpy(kept, found, count * sizeof *kept) : NULL;
+}
+
+void binding_set_record(binding *self, tw_types *types, const tw_type *record)
 {
     self->record = record;
-    for (size_t i = 0; self->slots && i < record->count; i++)
-        self->slots[i].plain = record->members[i].type->plain;
+    for (size_t i = 0; self->slots && i < record->count; i++) {
+        const tw_type *type = record->members[i].type, *list = type->owner[TW_ARRAY];
+        field_slot *slot = &self->slots[i];
+        slot->plain = (uint16_t)type->plain;
+        if (list && list->kind == TW_KIND_LIST)
+            slot->item_plain = (uint16_t)(list->members[0].type->plain | TW_BIT(TW_ARRAY));
+        slot->constants = constants_of(types, type);
+    }
+    if (record->as_map)
+        return;
+    tw_writer w = tw_writer_on_heap(UINT32_MAX, &(tw_error){0});
+    tw_write_length(&w, TW_ARRAY, record->count + (record->tag.size > 0));
+    if (record->tag.size > 0)
+        tw_write_str(&w, record->tag);
+    self->head = keep_written(types, &w);
 }
 
 static bool parse_arguments(binding *self, PyObject *args, PyObject *kwargs)

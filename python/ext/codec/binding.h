@@ -6,11 +6,26 @@
 #include "schema/type.h"
 #include "wire/buffer.h"
 
+/* A member of an enum, or a value of a literal, with its bytes in a frame. */
+typedef struct constant {
+    PyObject *value; /* NULL ends an array of these */
+    tw_span bytes;
+} constant;
+
 /* Where a record keeps a field, beside what the inner loops need of the field's type. */
 typedef struct field_slot {
     uint32_t offset;
-    unsigned plain;
+    uint16_t plain;
+    uint16_t item_plain;       /* of a list's items and TW_ARRAY, if one can stand here */
+    const constant *constants; /* the first few that can stand here, or NULL */
 } field_slot;
+
+/* What the inner loops take of a record's fields, besides simple values. */
+typedef enum field_run {
+    VALUES_ALONE,
+    WITH_NAMES,
+    WITH_LISTS, /* short ones, for a caller that keeps no count of levels and values */
+} field_run;
 
 /* _core.pyi describes the members. Those that do not apply are NULL. */
 typedef struct binding {
@@ -25,6 +40,7 @@ typedef struct binding {
     const tw_type *record; /* set when the codec core defines its type */
     PyObject *fields, *defaults, *post_init;
     int has_number_tag; /* which only msgspec writes */
+    tw_span head; /* of a declared record that is an array: its length and its tag */
     field_slot *slots;   /* if the fields are all slots */
 
     PyObject *other_slots; /* the names of those that are no fields, if it is a dataclass */
@@ -43,6 +59,8 @@ typedef struct binding {
     const tw_type *layout; /* the type that names its fields or members, if it has one */
     tw_span entry, description; /* of that type in a frame's layout, if the core writes layouts */
     tw_span opening;            /* of a record's frame, up to its fields */
+    bool may_be_flat; /* see flat.h */
+    uint8_t flat_pause;
     unsigned last_mapping;      /* where among the core's mappings to look first */
 } binding;
 
@@ -56,8 +74,9 @@ static inline size_t few_members(const tw_type *type)
     return type->choice_count < FEW_MEMBERS ? type->choice_count : FEW_MEMBERS;
 }
 
-/* Ties a record's binding to its type, once that is sealed. */
-void binding_set_record(binding *self, const tw_type *record);
+/* Ties a record's binding to its type, once that is sealed in `types`. If memory is out, the
+ * binding only lacks some of its shortcuts. */
+void binding_set_record(binding *self, tw_types *types, const tw_type *record);
 
 /* The binding of a record, an enum or a buffer type. */
 static inline binding *binding_of(const tw_type *type)

@@ -1,6 +1,7 @@
 #include "codec/decoder.h"
 
 #include "codec/check.h"
+#include "codec/flat.h"
 #include "pickle/opcodes.h"
 #include "schema/layout.h"
 
@@ -33,20 +34,19 @@ enum {
 };
 
 /* By the end of the fingerprint. */
-TW_INLINE opening *opening_for(const decoder *d)
+TW_INLINE opening *opening_for(codec_core *core, const uint8_t *frame)
 {
-    const uint8_t *end = d->in.start + (*d->in.start == TW_MP_ARRAY16 ? 3 : 1) + TW_HEADER_SIZE;
-    return &d->walk.core->openings[load_word(end - 2, 2) % OPENINGS_KEPT];
+    const uint8_t *end = frame + (*frame == TW_MP_ARRAY16 ? 3 : 1) + TW_HEADER_SIZE;
+    return &core->openings[load_word(end - 2, 2) % OPENINGS_KEPT];
 }
 
-TW_INLINE const opening *find_opening(const decoder *d)
+TW_INLINE opening *find_opening(codec_core *core, tw_span frame, const tw_type *expected)
 {
-    const size_t size = tw_reader_left(&d->in);
-    const opening *known = size >= SHORTEST_MESSAGE ? opening_for(d) : NULL;
-    if (!known || !known->bytes || known->expected != d->expected)
+    opening *known = frame.size >= SHORTEST_MESSAGE ? opening_for(core, frame.data) : NULL;
+    if (!known || !known->bytes || known->expected != expected)
         return NULL;
     const tw_span bytes = span_of_bytes(known->bytes);
-    return bytes.size <= size && same_bytes(d->in.pos, bytes) ? known : NULL;
+    return bytes.size <= frame.size && same_bytes(frame.data, bytes) ? known : NULL;
 }
 
 /* With the reader at the first field. */
@@ -58,10 +58,10 @@ static bool remember_opening(const decoder *d, const tw_type *type, PyObject *ma
     PyObject *bytes = bytes_of_span((tw_span){d->in.start, size});
     if (!bytes)
         return false;
-    opening *place = opening_for(d), old = *place;
+    opening *place = opening_for(d->walk.core, d->in.start), old = *place;
     const uint16_t layout_at = d->layout.size ? (uint16_t)(d->layout.data - d->in.start) : 0;
     *place = (opening){bytes,     Py_XNewRef(mapping),      type, d->expected,
-                       layout_at, (uint16_t)d->layout.size, (uint16_t)d->flags};
+                       layout_at, (uint16_t)d->layout.size, (uint16_t)d->flags, 0};
     Py_XDECREF(old.bytes);
     Py_XDECREF(old.mapping);
     return true;
@@ -160,13 +160,12 @@ static TW_NOINLINE PyObject *decode_root(decoder *d)
     return decode_value(d, d->expected ? d->expected : core->stock_root);
 }
 
-static PyObject *decode_frame(decoder *d)
+static PyObject *read_frame(decoder *d, const opening *known)
 {
     const codec_core *core = d->walk.core;
     if (tw_reader_left(&d->in) > core->limits.max_frame)
         return walk_fail(&d->walk, "a frame of %zu bytes is over the limit of %zu",
                          tw_reader_left(&d->in), core->limits.max_frame);
-    const opening *known = find_opening(d);
     PyObject *value = known ? decode_after(d, known) : decode_root(d);
     if (value && tw_reader_left(&d->in) > 0 && !tw_expect_end(&d->in))
         Py_SETREF(value, decoder_fail(d));
@@ -207,17 +206,10 @@ static bool parse_type(codec_core *self, PyObject *const *args, Py_ssize_t count
     return *type || args[1] == Py_None;
 }
 
-PyObject *core_decode(codec_core *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
+/* `data` is the object that has the frame's bytes. */
+static TW_NOINLINE PyObject *decode_frame(codec_core *self, PyObject *data, tw_span frame,
+                                          const tw_type *expected, const opening *known)
 {
-    const tw_type *expected = NULL;
-    if (TW_UNLIKELY(keywords || count != 1) && !parse_type(self, args, count, keywords, &expected))
-        return NULL;
-    PyObject *data = args[0];
-    Py_buffer view;
-    const bool is_bytes = PyBytes_CheckExact(data);
-    if (!is_bytes && PyObject_GetBuffer(data, &view, PyBUF_SIMPLE) < 0)
-        return NULL;
-    const tw_span frame = is_bytes ? span_of_bytes(data) : span_of_view(&view);
     tw_error error;
     tw_error_clear(&error);
     decoder d = {
@@ -227,14 +219,41 @@ PyObject *core_decode(codec_core *self, PyObject *const *args, Py_ssize_t count,
         .expected = expected,
     };
     bool was_collecting = frame.size > FEW_OBJECTS && pause_collector(self->state);
-    PyObject *value = decode_frame(&d);
+    PyObject *value = read_frame(&d, known);
     if (was_collecting)
         resume_collector(self->state);
     Py_XDECREF(d.shared);
     Py_XDECREF(d.classes);
     if (d.flags & TW_FLAG_POOLED && (!value || d.has_skipped)) /* nobody else will claim them */
         core_clean_up(self, "discard_frame", data);
-    if (!is_bytes)
-        PyBuffer_Release(&view);
     return value;
+}
+
+static TW_NOINLINE PyObject *decode_buffer_object(codec_core *self, PyObject *data, const tw_type *expected)
+{
+    Py_buffer view;
+    if (PyObject_GetBuffer(data, &view, PyBUF_SIMPLE) < 0)
+        return NULL;
+    const tw_span frame = span_of_view(&view);
+    PyObject *value = decode_frame(self, data, frame, expected, find_opening(self, frame, expected));
+    PyBuffer_Release(&view);
+    return value;
+}
+
+PyObject *core_decode(codec_core *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
+{
+    const tw_type *expected = NULL;
+    if (TW_UNLIKELY(keywords || count != 1) && !parse_type(self, args, count, keywords, &expected))
+        return NULL;
+    if (!PyBytes_CheckExact(args[0]))
+        return decode_buffer_object(self, args[0], expected);
+    const tw_span frame = span_of_bytes(args[0]);
+    opening *known = find_opening(self, frame, expected);
+    if (known && is_worth_decoding_flat(self, known, frame)) {
+        PyObject *record = decode_flat(self, known, frame);
+        if (record)
+            return record;
+        known = find_opening(self, frame, expected); /* the collector may have run anything */
+    }
+    return decode_frame(self, args[0], frame, expected, known);
 }

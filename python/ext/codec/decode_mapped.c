@@ -12,10 +12,16 @@ static bool check_match(decoder *d, const tw_match *match)
 
 /* Fields that we lack */
 
+enum {
+    MOST_FAILED_FORMS = 1024,
+};
+
 /* Reads a form for the sake of the shared values in it, which a later field may refer to. If we
  * cannot, say for want of its class, only such a reference will fail. Returns 1, 0 or -1. */
 static int try_form(decoder *d, size_t count)
 {
+    if (d->failed_forms >= MOST_FAILED_FORMS)
+        return 0;
     const tw_reader start = d->in;
     PyObject *value = decode_form(d, count);
     Py_XDECREF(value);
@@ -24,14 +30,12 @@ static int try_form(decoder *d, size_t count)
     PyErr_Clear();
     tw_error_clear(start.error);
     d->in = start;
+    d->failed_forms++;
     return 0;
 }
 
-static TW_NOINLINE bool skip_field(decoder *d)
+static TW_NOINLINE bool skip_sharing_field(decoder *d)
 {
-    d->has_skipped = true;
-    if (!(d->flags & TW_FLAG_SHARED))
-        return tw_skip_inline(&d->in, 1) || decoder_fail(d);
     for (size_t left = 1; left > 0; left--) {
         const tw_reader start = d->in;
         tw_token token;
@@ -40,19 +44,23 @@ static TW_NOINLINE bool skip_field(decoder *d)
             return decoder_fail(d);
         if (token.family != TW_ARRAY && token.family != TW_MAP)
             continue;
-        const bool may_share = tw_peek_head(&start, &token, &head) &&
-                               (head.form == TW_FORM_SHARED || head.form == TW_FORM_TABLE);
-        const int result = may_share ? try_form(d, token.count) : 0;
+        const size_t count = token.count << (token.family == TW_MAP);
+        const tw_form form = tw_peek_head(&start, &token, &head) ? head.form : TW_FORM_NONE;
+        const int result = form == TW_FORM_SHARED || form == TW_FORM_TABLE ? try_form(d, count) : 0;
         if (result < 0)
             return false;
-        if (result > 0)
-            continue;
-        if (!may_share)
-            left += token.family == TW_MAP ? 2 * token.count : token.count;
-        else if (!tw_skip(&d->in, token.count))
+        if (result == 0 && form != TW_FORM_TABLE)
+            left += count;
+        else if (result == 0 && !tw_skip(&d->in, count)) /* a row means nothing by itself */
             return decoder_fail(d);
     }
     return true;
+}
+
+static bool skip_field(decoder *d)
+{
+    d->has_skipped = true;
+    return d->flags & TW_FLAG_SHARED ? skip_sharing_field(d) : tw_skip_inline(&d->in, 1) || decoder_fail(d);
 }
 
 /* Records */
@@ -61,7 +69,7 @@ static TW_NOINLINE bool skip_field(decoder *d)
 static bool expect_name(decoder *d, tw_span name)
 {
     tw_token token;
-    return skip_name(&d->in, name) ||
+    return skip_name(&d->in.pos, d->in.end, name) ||
            (tw_expect(&d->in, TW_STR, "a field's name", &token)
                 ? tw_span_equal(token.bytes, name) ||
                       walk_fail(&d->walk, "a record is not as the frame's layout describes it")

@@ -26,34 +26,51 @@ TW_INLINE PyObject *new_count(const codec_core *core, uint64_t value)
                                           : PyLong_FromLong((long)value);
 }
 
-/* The value at `p`, where TW_MAX_HEAD bytes can be read, with `*next` set to its end. Or NULL,
- * which can come with an exception only if `*next` has been set. */
+/* A count of one, two or four bytes. With room to spare, its width need not be guessed. */
+TW_INLINE uint64_t load_count(const uint8_t *p, const uint8_t *end, size_t width)
+{
+    if (TW_LIKELY(end - p >= 4))
+        return __builtin_bswap32((uint32_t)load_word(p, 4)) >> (32 - 8 * width);
+    return width == 1 ? *p : (uint64_t)p[0] << 8 | p[1];
+}
+
+/* The value at `p`, which is before `end`, with `*next` set to its end. Or NULL, which can come with
+ * an exception only if `*next` has been set. */
 TW_INLINE PyObject *unpack_wide(codec_core *core, const uint8_t *p, const uint8_t *end,
                                 unsigned plain, const uint8_t **next)
 {
-    unsigned first = *p;
+    const unsigned first = *p++;
+    const size_t left = (size_t)(end - p);
     if (first >= TW_MP_UINT8 && first <= TW_MP_UINT32) {
-        size_t width = (size_t)1 << (first - TW_MP_UINT8);
-        *next = p + 1 + width;
-        return plain & TW_BIT(TW_INT)
-                   ? new_count(core, __builtin_bswap64(load_word(p + 1, 8)) >> (64 - 8 * width))
-                   : NULL;
+        const size_t width = (size_t)1 << (first - TW_MP_UINT8);
+        if (!(plain & TW_BIT(TW_INT)) || left < width)
+            return NULL;
+        *next = p + width;
+        return new_count(core, load_count(p, end, width));
     }
-    if (first == TW_MP_FLOAT32) {
-        *next = p + 1 + sizeof(float);
-        return plain & TW_BIT(TW_FLOAT) ? new_float(load_float32(p + 1)) : NULL;
+    if (first >= TW_MP_INT8 && first <= TW_MP_INT32) {
+        const size_t width = (size_t)1 << (first - TW_MP_INT8);
+        if (!(plain & TW_BIT(TW_INT)) || left < width)
+            return NULL;
+        const int64_t sign = (int64_t)1 << (8 * width - 1);
+        *next = p + width;
+        return PyLong_FromLong(((int64_t)load_count(p, end, width) ^ sign) - sign);
     }
-    if (first == TW_MP_FLOAT64) {
-        *next = p + 1 + sizeof(double);
-        return plain & TW_BIT(TW_FLOAT) ? new_float(load_float64(p + 1)) : NULL;
+    if (first == TW_MP_FLOAT32 && plain & TW_BIT(TW_FLOAT) && left >= sizeof(float)) {
+        *next = p + sizeof(float);
+        return new_float(load_float32(p));
+    }
+    if (first == TW_MP_FLOAT64 && plain & TW_BIT(TW_FLOAT) && left >= sizeof(double)) {
+        *next = p + sizeof(double);
+        return new_float(load_float64(p));
     }
     if (!(plain & TW_BIT(TW_STR)))
         return NULL;
     tw_span text;
-    if (first == TW_MP_STR8)
-        text = (tw_span){p + 2, p[1]};
+    if (first == TW_MP_STR8 && left > 0)
+        text = (tw_span){p + 1, *p};
     else if (first >= TW_MP_FIXSTR && first < TW_MP_NIL)
-        text = (tw_span){p + 1, first - TW_MP_FIXSTR};
+        text = (tw_span){p, first - TW_MP_FIXSTR};
     else
         return NULL;
     if (text.size > (size_t)(end - text.data))
@@ -67,6 +84,8 @@ TW_INLINE PyObject *unpack_token_array(const token_arrays *arrays, const uint8_t
                                        const uint8_t *end, const uint8_t **next)
 {
     static const uint8_t head[] = {TW_MP_FIXARRAY + 2, TW_MP_FIXSTR + 1, 'q', TW_MP_BIN8};
+    if ((size_t)(end - p) <= sizeof head)
+        return NULL;
     tw_span ids = {p + sizeof head + 1, p[sizeof head]};
     if (memcmp(p, head, sizeof head) != 0 || ids.size % sizeof(int64_t) != 0 ||
         ids.size > (size_t)(end - ids.data) || !arrays->cls)
@@ -97,7 +116,7 @@ TW_INLINE PyObject *decode_at(decoder *d, const uint8_t **at, const tw_type *typ
         *at = p + 1;
         return Py_NewRef(core->one_byte_values[*p]);
     }
-    if (TW_LIKELY(end - p >= TW_MAX_HEAD)) {
+    if (TW_LIKELY(p < end)) {
         *at = NULL;
         PyObject *value = *p >> 4 == TW_MP_FIXARRAY >> 4
                               ? unpack_array(core, p, end, type->owner[TW_ARRAY], at)
@@ -121,13 +140,22 @@ TW_INLINE PyObject *decode_next(decoder *d, const tw_type *type)
     return value;
 }
 
-/* Passes over the next value if it is this short string, as a field's name mostly is. */
-TW_INLINE bool skip_name(tw_reader *r, tw_span name)
+/* Passes over the next bytes if they are these. */
+TW_INLINE bool skip_bytes(tw_reader *r, tw_span bytes)
 {
-    if (name.size >= TW_MP_NIL - TW_MP_FIXSTR || tw_reader_left(r) <= name.size ||
-        *r->pos != TW_MP_FIXSTR + name.size || !same_bytes(r->pos + 1, name))
+    if (tw_reader_left(r) < bytes.size || !same_bytes(r->pos, bytes))
         return false;
-    r->pos += 1 + name.size;
+    r->pos += bytes.size;
+    return true;
+}
+
+/* Passes over the next value if it is this short string, as a field's name mostly is. */
+TW_INLINE bool skip_name(const uint8_t **at, const uint8_t *end, tw_span name)
+{
+    if (name.size >= TW_MP_NIL - TW_MP_FIXSTR || (size_t)(end - *at) <= name.size ||
+        **at != TW_MP_FIXSTR + name.size || !same_bytes(*at + 1, name))
+        return false;
+    *at += 1 + name.size;
     return true;
 }
 
@@ -153,19 +181,73 @@ TW_INLINE size_t unpack_repeats(const decoder *d, const uint8_t *p, unsigned pla
     return done;
 }
 
-/* Sets the empty slots of a record from `index` on, while their values are one byte each. Returns
- * the index of the first other field. */
-TW_INLINE size_t unpack_field_run(decoder *d, const binding *b, PyObject *record, size_t index,
-                                  size_t count)
+/* The rest is for the fields of a record that are all slots. Each passes over a value and returns it,
+ * or returns NULL with no exception and leaves `*at` as it is. */
+
+TW_INLINE PyObject *unpack_simple(codec_core *core, const uint8_t **at, const uint8_t *end, unsigned plain)
 {
-    const codec_core *core = d->walk.core;
-    const field_slot *slots = b->slots;
-    const uint8_t *p = d->in.pos;
-    if (tw_reader_left(&d->in) < count - index)
-        return index;
-    for (; index < count && slots[index].plain & core->one_byte_families[*p]; index++)
-        *slot_at(record, &slots[index]) = Py_NewRef(core->one_byte_values[*p++]);
-    d->in.pos = p;
+    if (TW_LIKELY(*at < end && plain & core->one_byte_families[**at]))
+        return Py_NewRef(core->one_byte_values[*(*at)++]);
+    const uint8_t *next = NULL;
+    PyObject *value = *at < end ? unpack_wide(core, *at, end, plain, &next) : NULL;
+    if (value)
+        *at = next;
+    else if (next)
+        PyErr_Clear(); /* it will come up again, and get its path */
+    return value;
+}
+
+TW_INLINE PyObject *unpack_constant(const uint8_t **at, const uint8_t *end, const constant *c)
+{
+    for (; c && c->value; c++) {
+        if ((size_t)(end - *at) >= c->bytes.size && **at == *c->bytes.data && same_bytes(*at, c->bytes)) {
+            *at += c->bytes.size;
+            return Py_NewRef(c->value);
+        }
+    }
+    return NULL;
+}
+
+static inline PyObject *unpack_simple_list(codec_core *core, const uint8_t **at, const uint8_t *end, unsigned plain)
+{
+    const uint8_t *p = *at;
+    if (p == end || *p >> 4 != TW_MP_FIXARRAY >> 4)
+        return NULL;
+    const Py_ssize_t count = *p++ - TW_MP_FIXARRAY;
+    PyObject *list = PyList_New(count);
+    if (!list)
+        PyErr_Clear();
+    for (Py_ssize_t i = 0; list && i < count; i++) {
+        PyObject *item = unpack_simple(core, &p, end, plain);
+        if (item)
+            PyList_SET_ITEM(list, i, item);
+        else
+            Py_CLEAR(list);
+    }
+    if (list)
+        *at = p;
+    return list;
+}
+
+/* Sets empty slots from `index` on, and returns the index of the first that it has not. */
+TW_INLINE size_t unpack_fields(codec_core *core, const uint8_t **at, const uint8_t *end,
+                               const binding *b, PyObject *record, size_t index, size_t count, field_run how)
+{
+    const uint8_t *p = *at, *done = p;
+    for (const field_slot *slot = &b->slots[index]; index < count; index++, slot++) {
+        if (how == WITH_NAMES && !skip_name(&p, end, b->record->members[index].name))
+            break;
+        PyObject *value = unpack_simple(core, &p, end, slot->plain);
+        if (!value)
+            value = unpack_constant(&p, end, slot->constants);
+        if (!value && how == WITH_LISTS && slot->item_plain)
+            value = unpack_simple_list(core, &p, end, slot->item_plain);
+        if (!value)
+            break;
+        *slot_at(record, slot) = value;
+        done = p;
+    }
+    *at = done;
     return index;
 }
 

@@ -74,7 +74,7 @@ PyObject *decode_fields(decoder *d, const tw_type *type, size_t count)
     size_t known = count < type->count ? count : type->count;
     for (size_t i = 0; ok && i < known; i++) {
         if (b->slots)
-            i = unpack_field_run(d, b, record, i, known);
+            i = unpack_fields(d->walk.core, &d->in.pos, d->in.end, b, record, i, known, VALUES_ALONE);
         if (i == known)
             break;
         s.index = (Py_ssize_t)i;
@@ -145,10 +145,10 @@ static bool decode_in_any_order(decoder *d, step *s, PyObject *record, size_t do
 
 static bool skip_tag(tw_reader *r, const tw_type *type)
 {
-    tw_reader ahead = *r;
-    bool found = skip_name(&ahead, type->tag_field) && skip_name(&ahead, type->tag);
+    const uint8_t *ahead = r->pos;
+    bool found = skip_name(&ahead, r->end, type->tag_field) && skip_name(&ahead, r->end, type->tag);
     if (found)
-        r->pos = ahead.pos;
+        r->pos = ahead;
     return found;
 }
 
@@ -165,7 +165,11 @@ PyObject *decode_named_fields(decoder *d, const tw_type *type, size_t count)
     if (count > 0 && type->tag.size && skip_tag(&d->in, type))
         count--;
     size_t i = 0;
-    for (; ok && i < count && i < type->count && skip_name(&d->in, type->members[i].name); i++) {
+    for (const size_t known = count < type->count ? count : type->count; ok && i < known; i++) {
+        if (b->slots)
+            i = unpack_fields(d->walk.core, &d->in.pos, d->in.end, b, record, i, known, WITH_NAMES);
+        if (i == known || !skip_name(&d->in.pos, d->in.end, type->members[i].name))
+            break;
         s.index = (Py_ssize_t)i;
         ok = init_field(b, record, i, decode_next(d, type->members[i].type));
     }

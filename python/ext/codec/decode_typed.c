@@ -299,7 +299,7 @@ static PyObject *decode_checked(decoder *d, const tw_type *type)
     return value;
 }
 
-PyObject *decode_value(decoder *d, const tw_type *type)
+static TW_NOINLINE PyObject *decode_token(decoder *d, const tw_type *type)
 {
     PyObject *foreign;
     if (TW_UNLIKELY(d->from_msgspec) && try_msgspec(d, type, &foreign))
@@ -325,4 +325,19 @@ PyObject *decode_value(decoder *d, const tw_type *type)
         return decode_member(d, owner, &token);
     PyObject *value = decode_untyped(d, &token);
     return owner ? value : gate(d, type, value);
+}
+
+PyObject *decode_value(decoder *d, const tw_type *type)
+{
+    /* A record that opens as ours do. With no tag, only its first field could tell it from a form. */
+    const tw_type *owner = type->owner[TW_ARRAY];
+    if (owner && owner->kind == TW_KIND_RECORD && d->native && !owner->match) {
+        const uint8_t *start = d->in.pos;
+        const tw_span head = binding_of(owner)->head;
+        if (head.size > 0 && skip_bytes(&d->in, head) &&
+            (owner->tag.size > 0 || !tw_at_form(&d->in, owner->count)))
+            return decode_fields(d, owner, owner->count);
+        d->in.pos = start;
+    }
+    return decode_token(d, type);
 }

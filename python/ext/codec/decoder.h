@@ -8,6 +8,7 @@
  *   decode_mapped.c  records, enums and named tuples whose layout is not
  *   decode_form.c    the forms of the native format
  *   decode_msgspec.c what only msgspec's own decoder can read
+ *   flat.h           messages so simple that they need no decoder
  *   decode_buffer.c  arrays, tensors and ndarrays
  *
  * Functions return a new reference, or NULL with an exception set. */
@@ -31,6 +32,7 @@ typedef struct decoder {
     tw_span layout;   /* the frame's, which has been checked */
     PyObject *classes; /* a dict of those that the frame has named, once it has named one inside */
     bool has_skipped;  /* a field that we lack */
+    unsigned failed_forms; /* in such fields */
 } decoder;
 
 /* A class that a frame names. */

@@ -149,7 +149,7 @@ PyObject *core_define(codec_core *self, PyObject *nodes)
         return NULL;
     for (Py_ssize_t i = first; i < first + count; i++) {
         if (self->type_at[i]->kind == TW_KIND_RECORD)
-            binding_set_record(binding_of(self->type_at[i]), self->type_at[i]);
+            binding_set_record(binding_of(self->type_at[i]), &self->types, self->type_at[i]);
     }
     Py_RETURN_NONE;
 }

@@ -1,6 +1,7 @@
 #include "codec/encoder.h"
 
 #include "codec/check.h"
+#include "codec/flat.h"
 #include "schema/layout.h"
 
 /* Most frames fit on the stack, and are then copied once into bytes of their exact size. */
@@ -44,7 +45,7 @@ static PyObject *finish_frame(encoder *e)
     if (!tw_writer_finish(&e->out))
         return raise_core_error(e->walk.error_type, e->out.error);
     if (!e->frame)
-        return bytes_of_span((tw_span){e->out.start, tw_writer_size(&e->out)});
+        return new_bytes((tw_span){e->out.start, tw_writer_size(&e->out)});
     return _PyBytes_Resize(&e->frame, (Py_ssize_t)tw_writer_size(&e->out)) == 0
                ? Py_NewRef(e->frame)
                : NULL;
@@ -80,12 +81,8 @@ static bool encode_root(encoder *e, PyObject *value)
     return encode_value(e, core->any, value);
 }
 
-PyObject *core_encode(codec_core *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
+static TW_NOINLINE PyObject *encode_frame(codec_core *self, PyObject *value, PyObject *destination)
 {
-    PyObject *destination = count > 1 && args[1] != Py_None ? args[1] : NULL;
-    if (count < 1 || count > 2 || keywords)
-        return PyErr_Format(PyExc_TypeError, "encode() takes a value and perhaps a destination");
-
     uint8_t stack[STACK_ROOM];
     memo_entry few[MEMO_FEW];
     tw_error error;
@@ -97,7 +94,7 @@ PyObject *core_encode(codec_core *self, PyObject *const *args, Py_ssize_t count,
         .stock = self->write_stock,
         .destination = self->write_stock ? NULL : destination,
     };
-    PyObject *frame = encode_root(&e, args[0]) ? finish_frame(&e) : NULL;
+    PyObject *frame = encode_root(&e, value) ? finish_frame(&e) : NULL;
     if (!frame && e.lent)
         core_clean_up(self, "discard_slots", e.lent);
     memo_free(&e.memo);
@@ -105,4 +102,12 @@ PyObject *core_encode(codec_core *self, PyObject *const *args, Py_ssize_t count,
     Py_XDECREF(e.lent);
     Py_XDECREF(e.described);
     return frame;
+}
+
+PyObject *core_encode(codec_core *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
+{
+    if (count < 1 || count > 2 || keywords)
+        return PyErr_Format(PyExc_TypeError, "encode() takes a value and perhaps a destination");
+    PyObject *frame = encode_flat(self, args[0]);
+    return frame ? frame : encode_frame(self, args[0], count > 1 && args[1] != Py_None ? args[1] : NULL);
 }

@@ -9,6 +9,10 @@
 
 #include "codec/encoder.h"
 
+enum {
+    LONGEST_SHORT_LIST = 15, /* whose head is one byte */
+};
+
 /* An int of one digit, read in place as CPython's own fast paths do. */
 TW_INLINE bool is_compact_int(PyObject *value, int64_t *number)
 {
@@ -73,12 +77,17 @@ TW_INLINE uint8_t *pack_scalar(uint8_t *p, unsigned plain, PyObject *value)
     return NULL;
 }
 
-TW_INLINE bool is_ascii(PyObject *value, tw_span *text)
+/* A str whose UTF-8 is at hand: it is ASCII, or Python has kept that from an earlier use. */
+TW_INLINE bool has_utf8(PyObject *value, tw_span *text)
 {
-    if (!PyUnicode_CheckExact(value) || !PyUnicode_IS_COMPACT_ASCII(value))
+    if (!PyUnicode_CheckExact(value))
         return false;
-    *text = (tw_span){ascii_data(value), (size_t)PyUnicode_GET_LENGTH(value)};
-    return true;
+    const PyCompactUnicodeObject *wide = (PyCompactUnicodeObject *)value;
+    if (TW_LIKELY(PyUnicode_IS_COMPACT_ASCII(value)))
+        *text = (tw_span){ascii_data(value), (size_t)PyUnicode_GET_LENGTH(value)};
+    else
+        *text = (tw_span){(const uint8_t *)wide->utf8, (size_t)wide->utf8_length};
+    return text->data != NULL;
 }
 
 /* Some items of a list, and where they go. There is room for a head for each of them, and `spare`
@@ -136,7 +145,7 @@ TW_INLINE bool take_room(run *r, size_t size)
 
 TW_INLINE void pack_texts(run *r)
 {
-    for (tw_span text; r->item < r->end && is_ascii(*r->item, &text) && (text.size < SHORTEST_SHARED || Py_REFCNT(*r->item) == 1) && take_room(r, text.size);
+    for (tw_span text; r->item < r->end && has_utf8(*r->item, &text) && (text.size < SHORTEST_SHARED || Py_REFCNT(*r->item) == 1) && take_room(r, text.size);
          r->item++)
         r->p = copy_bytes(tw_pack_length(r->p, TW_STR, (uint32_t)text.size), text);
 }
@@ -160,12 +169,9 @@ TW_INLINE uint8_t *pack_short_list(uint8_t *p, unsigned plain, PyObject *list, b
 
 TW_INLINE void pack_short_lists(encoder *e, run *r, unsigned plain)
 {
-    enum {
-        LONGEST = 15
-    };
     for (; r->item < r->end && PyList_CheckExact(*r->item); r->item++) {
         size_t count = (size_t)Py_SIZE(*r->item);
-        bool fits = count <= LONGEST && take_room(r, count * TW_MAX_HEAD);
+        bool fits = count <= LONGEST_SHORT_LIST && take_room(r, count * TW_MAX_HEAD);
         uint8_t *end = fits ? pack_short_list(r->p, plain, *r->item, !e->stock) : NULL;
         if (!end)
             break;
@@ -209,7 +215,7 @@ TW_INLINE void pack_alike(encoder *e, run *r, const tw_type *type)
     tw_span text;
     if (PyFloat_CheckExact(first) && type->plain & TW_BIT(TW_FLOAT)) {
         pack_floats(r, !e->stock);
-    } else if (is_ascii(first, &text) && type->plain & TW_BIT(TW_STR)) {
+    } else if (has_utf8(first, &text) && type->plain & TW_BIT(TW_STR)) {
         if (text.size > 0) {
             pack_texts(r);
         } else {
@@ -242,22 +248,76 @@ TW_INLINE Py_ssize_t write_run(encoder *e, const tw_type *type, PyObject *const 
     return r.item - items;
 }
 
-/* The same for the scalars among the fields of a record that are all slots. */
-TW_INLINE size_t write_field_run(encoder *e, const binding *b, PyObject *record, size_t index,
-                                 size_t count)
+/* The rest is for the fields of a record that are all slots. Each returns the new end, or NULL. There
+ * is room for a head at `p`, and `*spare` bytes more. */
+
+TW_INLINE uint8_t *pack_with_spare(uint8_t *p, size_t *spare, tw_span bytes)
 {
-    if ((size_t)(e->out.end - e->out.pos) < (count - index) * TW_MAX_HEAD)
+    if (bytes.size > *spare)
+        return NULL;
+    *spare -= bytes.size;
+    return copy_bytes(p, bytes);
+}
+
+TW_INLINE uint8_t *pack_simple(uint8_t *p, size_t *spare, unsigned plain, PyObject *value)
+{
+    tw_span text;
+    if (!has_utf8(value, &text))
+        return pack_scalar(p, plain, value);
+    return plain & TW_BIT(TW_STR) && text.size < SHORTEST_SHARED
+               ? pack_with_spare(tw_pack_length(p, TW_STR, (uint32_t)text.size), spare, text)
+               : NULL;
+}
+
+static inline uint8_t *pack_simple_list(uint8_t *p, size_t *spare, unsigned plain, PyObject *list)
+{
+    const size_t count = (size_t)PyList_GET_SIZE(list);
+    if (count > LONGEST_SHORT_LIST || count * TW_MAX_HEAD > *spare)
+        return NULL;
+    *spare -= count * TW_MAX_HEAD;
+    p = tw_pack_byte(p, TW_MP_FIXARRAY + count);
+    for (size_t i = 0; p && i < count; i++) {
+        PyObject *item = PyList_GET_ITEM(list, i);
+        p = PyFloat_CheckExact(item) && plain & TW_BIT(TW_FLOAT) ? pack_shortest_float(p, PyFloat_AS_DOUBLE(item))
+                                     : pack_simple(p, spare, plain, item);
+    }
+    return p;
+}
+
+TW_INLINE uint8_t *pack_field(uint8_t *p, size_t *spare, const field_slot *slot, PyObject *value)
+{
+    if (TW_LIKELY(value == Py_None && slot->plain & TW_BIT(TW_NIL)))
+        return tw_pack_byte(p, TW_MP_NIL);
+    uint8_t *next = value ? pack_simple(p, spare, slot->plain, value) : NULL;
+    for (const constant *c = slot->constants; !next && c && c->value; c++)
+        next = c->value == value ? pack_with_spare(p, spare, c->bytes) : NULL;
+    return next;
+}
+
+/* Packs fields from `index` on, and returns the index of the first that it has not. */
+TW_INLINE size_t pack_fields(uint8_t **at, const uint8_t *end, const binding *b, PyObject *record,
+                             size_t index, size_t count, field_run how)
+{
+    uint8_t *p = *at;
+    const size_t heads = (count - index) * (how == WITH_NAMES ? 2 : 1) * TW_MAX_HEAD;
+    if ((size_t)(end - p) < heads)
         return index;
-    const field_slot *slots = b->slots;
-    uint8_t *p = e->out.pos;
-    for (; index < count; index++) {
-        PyObject *value = *slot_at(record, &slots[index]);
-        uint8_t *next = value ? pack_scalar(p, slots[index].plain, value) : NULL;
+    size_t spare = (size_t)(end - p) - heads;
+    for (const field_slot *slot = &b->slots[index]; index < count; index++, slot++) {
+        PyObject *value = *slot_at(record, slot);
+        uint8_t *next = p;
+        if (how == WITH_NAMES) {
+            const tw_span name = b->record->members[index].name;
+            next = pack_with_spare(tw_pack_length(p, TW_STR, (uint32_t)name.size), &spare, name);
+        }
+        next = next ? pack_field(next, &spare, slot, value) : NULL;
+        if (!next && how == WITH_LISTS && slot->item_plain && value && PyList_CheckExact(value))
+            next = pack_simple_list(p, &spare, slot->item_plain, value);
         if (!next)
             break;
         p = next;
     }
-    e->out.pos = p;
+    *at = p;
     return index;
 }
 

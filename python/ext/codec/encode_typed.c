@@ -37,7 +37,8 @@ bool encode_items(encoder *e, const tw_type *item_type, PyObject *list_or_tuple)
     bool ok = true;
     for (Py_ssize_t i = 0; ok && i < count; i++) {
         PyObject **items = PySequence_Fast_ITEMS(list_or_tuple); /* a callback may move them */
-        i = write_run(e, item_type, items, i, count);
+        if (item_type->kind != TW_KIND_RECORD)
+            i = write_run(e, item_type, items, i, count);
         if (i == count)
             break;
         s.index = i;
@@ -96,12 +97,14 @@ bool encode_fields(encoder *e, const tw_type *record, PyObject *value, bool with
         __builtin_prefetch((char *)value + offset);
     bool ok = true;
     for (size_t i = 0; ok && i < record->count; i++) {
-        if (with_names)
-            write_short_text(e, record->members[i].name);
+        if (b->slots && with_names)
+            i = pack_fields(&e->out.pos, e->out.end, b, value, i, record->count, WITH_NAMES);
         else if (b->slots)
-            i = write_field_run(e, b, value, i, record->count);
+            i = pack_fields(&e->out.pos, e->out.end, b, value, i, record->count, VALUES_ALONE);
         if (i == record->count)
             break;
+        if (with_names)
+            write_short_text(e, record->members[i].name);
 
         const tw_member *member = &record->members[i];
         s.index = (Py_ssize_t)i;
@@ -153,9 +156,15 @@ int is_just_its_fields(const binding *b, PyObject *record)
     return result;
 }
 
-static bool encode_record(encoder *e, const tw_type *record, PyObject *value)
+TW_INLINE bool encode_record(encoder *e, const tw_type *record, PyObject *value)
 {
-    bool tagged = record->tag.size > 0;
+    const tw_span head = binding_of(record)->head;
+    const bool tagged = record->tag.size > 0;
+    if (head.size > 0) {
+        if (tw_reserve(&e->out, head.size))
+            e->out.pos = copy_bytes(e->out.pos, head);
+        return encode_fields(e, record, value, false);
+    }
     tw_write_length(&e->out, record->as_map ? TW_MAP : TW_ARRAY, record->count + tagged);
     if (tagged && record->as_map)
         write_short_text(e, record->tag_field);
@@ -458,18 +467,26 @@ static bool encode_undeclared(encoder *e, const tw_type *type, PyObject *value)
     return result == 0 ? encode_any(e, value) : result > 0;
 }
 
+/* Not inlined, so that the common values need not save its registers. */
+static TW_NOINLINE bool encode_uncommon(encoder *e, const tw_type *type, PyObject *value)
+{
+    int result = try_declared(e, type, value);
+    return result > 0 || (result == 0 && encode_undeclared(e, type, value));
+}
+
 bool encode_value(encoder *e, const tw_type *type, PyObject *value)
 {
     const tw_type *owner = type->owner[TW_ARRAY];
     if (PyList_CheckExact(value) && owner && owner->kind == TW_KIND_LIST)
         return encode_list_or_dict(e, owner, value, PyList_GET_SIZE(value));
+    if (owner && owner->kind == TW_KIND_RECORD && is_instance(owner, value))
+        return encode_record(e, owner, value);
     if (write_scalar(e, type, value))
         return true;
     tw_span text;
-    if (is_ascii(value, &text) && ALLOWS(type, TW_STR) && text.size < SHORTEST_SHARED) {
+    if (has_utf8(value, &text) && ALLOWS(type, TW_STR) && text.size < SHORTEST_SHARED) {
         write_short_text(e, text);
         return true;
     }
-    int result = try_declared(e, type, value);
-    return result > 0 || (result == 0 && encode_undeclared(e, type, value));
+    return encode_uncommon(e, type, value);
 }
