@@ -40,7 +40,9 @@ def _classes() -> dict[str, Any]:
             of = {"type_name": kind} if kind in _FIELDS else {"type": f"TYPE_{kind.upper()}"}
             message.field.add(name=field, number=number, label=label, **of)
     described = descriptor_pool.DescriptorPool().AddSerializedFile(file.SerializeToString())
-    return {n: message_factory.GetMessageClass(d) for n, d in described.message_types_by_name.items()}
+    return {
+        n: message_factory.GetMessageClass(d) for n, d in described.message_types_by_name.items()
+    }
 
 
 def converters(service: Any, name: str) -> tuple[Callable[[Any], Any], Callable[[Any], Any], Any]:
@@ -88,7 +90,9 @@ def converters(service: Any, name: str) -> tuple[Callable[[Any], Any], Callable[
         return out
 
     def from_rollout(r: Any) -> Any:
-        arrays = (np.ndarray(a.shape[:], a.dtype, bytearray(a.data)) for a in (r.tokens, r.logprobs))
+        arrays = (
+            np.ndarray(a.shape[:], a.dtype, bytearray(a.data)) for a in (r.tokens, r.logprobs)
+        )
         rewards = {reward.name: reward.value for reward in r.rewards}
         return service.Rollout(r.id, *arrays, stops[r.stop], rewards)
 

@@ -2,9 +2,10 @@
 
 A trip is an encode and a decode in one process, in CPU time. Every codec must first deliver each
 message intact. Each round times them all by turns, and a ratio is the median of the rounds'. A
-stream has 64 different messages. pickle and msgspec carry the same objects as tokenwire does;
-msgspec has the shortest hooks with which arrays arrive writable, as they do from the others. protobuf is timed twice: from and to its own lazy objects, of which nothing is read, and
-from and to the service's objects.
+stream has 64 different messages. pickle and msgspec carry the same objects as tokenwire does, and
+msgspec has the shortest hooks with which arrays arrive writable, as they do from the others.
+protobuf is timed twice: from and to the service's objects, and from and to its own lazy ones, which
+are made beforehand and of which nothing is read.
 
 "Without a layout" is the same codec with frames that have only a fingerprint, as inside SGLang. A
 mapped decode reads frames whose every class has lost a field, gained one and reordered the rest,
@@ -158,7 +159,10 @@ def _entrants(dataclass: bool, make: Callable[[Service, random.Random], Any]) ->
         BARE: _trip(bare.encode, bare.decode, stream),
         "pickle": _trip(lambda message: pickle.dumps(message, 5), pickle.loads, stream),
         "msgspec": _trip(*_msgspec(cls), stream),
-        "protobuf": (lambda m: from_proto(proto.FromString(to_proto(m).SerializeToString())), stream),
+        "protobuf": (
+            lambda m: from_proto(proto.FromString(to_proto(m).SerializeToString())),
+            stream,
+        ),
         PLAIN: (codec.decode, [*map(codec.encode, stream)]),
         MAPPED: (codec.decode, [*map(sender.encode, old_stream)]),
     }
@@ -192,7 +196,9 @@ def main() -> None:
         layout = msgspec.msgpack.decode(frame, type=list[msgspec.Raw])[1]
         mapped = summary(ratios(times[MAPPED], times[PLAIN]), "x")
         plain = figure(statistics.median(times[PLAIN]))
-        of_layouts.append([title, f"{len(frame):,}", str(len(layout)), f"{share:.0%}", plain, mapped])
+        of_layouts.append(
+            [title, f"{len(frame):,}", str(len(layout)), f"{share:.0%}", plain, mapped]
+        )
 
     title = "A service's messages: time as a multiple of tokenwire's"
     print_table(title, ["message", "tokenwire, µs", *PEERS], beside_peers)

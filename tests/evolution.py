@@ -40,7 +40,9 @@ class UnreadableError(Exception):
 
 
 def some_type(random, named, depth=0):
-    choice = random.choice(["leaf"] * 3 + ["named"] * 4 * bool(named) + ["holder"] * 3 * (depth < 2))
+    choice = random.choice(
+        ["leaf"] * 3 + ["named"] * 4 * bool(named) + ["holder"] * 3 * (depth < 2)
+    )
     if choice == "leaf":
         return (random.choice(["int", "float", "str", "bool", "any", "ndarray", "literal"]),)
     if choice == "named":
@@ -195,7 +197,9 @@ def build(value, version, classes):
     if head not in ("members", "record"):
         items = [build(item, version, classes) for item in args[0]]
         holders = {"list": list, "tuple": tuple, "deque": collections.deque}
-        return holders[head](items) if head in holders else {f"k{i}": v for i, v in enumerate(items)}
+        return (
+            holders[head](items) if head in holders else {f"k{i}": v for i, v in enumerate(items)}
+        )
     name, given = args
     spec, cls = version[name], classes[name]
     unknown = set(given) - set(spec["fields"])
@@ -203,7 +207,11 @@ def build(value, version, classes):
         raise UnreadableError
     if head == "members":
         members = [cls[member] for member in given]
-        return functools.reduce(operator.or_, members, cls(0)) if spec["kind"] == "flag" else members[0]
+        return (
+            functools.reduce(operator.or_, members, cls(0))
+            if spec["kind"] == "flag"
+            else members[0]
+        )
     fields = {field: given.get(field, ("plain", None)) for field in spec["fields"]}
     if not set(fields) <= {*given, *_defaults(spec)}:
         raise UnreadableError

@@ -51,7 +51,8 @@ static const tw_type *our_type(const tw_type *type)
 
 static bool check_fit(remapper *r, place at, bool fits, tw_span got)
 {
-    return fits || !at.must_fit || at.ours->open || tw_fail_mismatch(r->out->error, 0, at.ours, got);
+    return fits || !at.must_fit || at.ours->open ||
+           tw_fail_mismatch(r->out->error, 0, at.ours, got);
 }
 
 /* Classes */
@@ -69,7 +70,8 @@ static const named_class *find_class(remapper *r, tw_span name, place at)
         return NULL;
     }
     const tw_span description = tw_find_description(r->layout, name);
-    *class = (named_class){tw_schema_named(r->schema, name), description.size > 0, NULL, r->classes};
+    *class =
+        (named_class){tw_schema_named(r->schema, name), description.size > 0, NULL, r->classes};
     known->pointer = r->classes = class;
     if (!class->type && class->is_described && !at.ours->open)
         class->type = tw_find_moved(r->schema, name);
@@ -240,15 +242,20 @@ static bool remap_tuple(remapper *r, const tw_type *type, tw_wire_cursor *state)
 
 /* Enums */
 
-static TW_NOINLINE bool remap_member(remapper *r, const tw_type *type, const tw_item *value, place at)
+static TW_NOINLINE bool remap_member(remapper *r, const tw_type *type, const tw_item *value,
+                                     place at)
 {
     tw_choice choice = {.value = value->token};
-    const bool is_scalar = !value->form && (choice.value.family == TW_INT || choice.value.family == TW_STR);
-    if (is_scalar && type->match && !tw_map_member(type->match, &value->token, &choice, r->out->error))
+    const bool is_scalar =
+        !value->form && (choice.value.family == TW_INT || choice.value.family == TW_STR);
+    if (is_scalar && type->match &&
+        !tw_map_member(type->match, &value->token, &choice, r->out->error))
         return false;
     if (!is_scalar || choice.value.family == TW_EXT)
-        return FAIL(r, "the layouts differ, and only Python can match a member of %.*s whose value "
-                       "is no integer and no string", TW_SHOW(type->name));
+        return FAIL(r,
+                    "the layouts differ, and only Python can match a member of %.*s whose value "
+                    "is no integer and no string",
+                    TW_SHOW(type->name));
     const tw_type *ours = our_type(type);
     if (at.ours->owner[choice.value.family] != ours)
         tw_write_object(r->out, tw_detail_of(ours)->qualified);
@@ -321,14 +328,19 @@ static bool remap_container(remapper *r, tw_item *item, const tw_type *owner, pl
     const tw_type *ours = at.ours->owner[family];
     const bool is_bare = ours && holds(ours, kind, count);
     if (!is_bare && kind != TW_KIND_LIST && kind != TW_KIND_DICT) {
-        tw_write_form(r->out, kind == TW_KIND_TUPLE ? TW_FORM_TUPLE : kind == TW_KIND_SET ? TW_FORM_SET : TW_FORM_FROZENSET, length);
+        tw_write_form(r->out,
+                      kind == TW_KIND_TUPLE ? TW_FORM_TUPLE
+                      : kind == TW_KIND_SET ? TW_FORM_SET
+                                            : TW_FORM_FROZENSET,
+                      length);
     } else {
         if (!is_bare && ours)
             tw_write_form(r->out, TW_FORM_ANY, 1);
         tw_write_length(r->out, family, length);
     }
     for (size_t i = 0; i < count; i++) {
-        const place inner = {member_at(r, owner, i), member_at(r, is_bare ? ours : NULL, i), at.must_fit};
+        const place inner = {member_at(r, owner, i), member_at(r, is_bare ? ours : NULL, i),
+                             at.must_fit};
         if (!remap(r, &item->inside, inner))
             return tw_path_index(&r->path, i >> (family == TW_MAP));
     }
@@ -342,7 +354,8 @@ static TW_NOINLINE bool remap_buffer(remapper *r, tw_item *item, tw_buffer_kind 
         return false;
     const tw_type *owner = at.ours->owner[TW_ARRAY];
     const tw_kind ours = tw_kind_of_buffer(kind);
-    tw_write_buffer(r->out, owner && owner->kind == ours ? TW_DIALECT_TUPLE : TW_DIALECT_FORM, &buffer);
+    tw_write_buffer(r->out, owner && owner->kind == ours ? TW_DIALECT_TUPLE : TW_DIALECT_FORM,
+                    &buffer);
     return check_fit(r, at, tw_has_option(at.ours, ours), tw_span_of(tw_kind_name(ours)));
 }
 
@@ -375,7 +388,8 @@ static bool remap_item(remapper *r, tw_item *item, place at)
         return remap_member(r, owner, item, at);
     const bool is_buffer = kind >= TW_KIND_ARRAY && kind <= TW_KIND_NDARRAY;
     if (is_buffer || tw_item_buffer_kind(item))
-        return remap_buffer(r, item, is_buffer ? tw_buffer_of_kind(kind) : tw_item_buffer_kind(item), at);
+        return remap_buffer(r, item,
+                            is_buffer ? tw_buffer_of_kind(kind) : tw_item_buffer_kind(item), at);
     if (kind == TW_KIND_FIXED_TUPLE && item->inside.left != owner->count)
         return tw_fail_mismatch(r->out->error, 0, owner, tw_span_of("another number of items"));
     return item->token.family == TW_ARRAY || item->token.family == TW_MAP
@@ -402,7 +416,8 @@ static bool remap_root(remapper *r, tw_wire_cursor *c)
     tw_wire_cursor ahead = root.inside;
     if (!tw_enter(&ahead, &value))
         return false;
-    const named_class *class = value.form == TW_FORM_OBJECT ? find_class(r, value.name, undeclared(r)) : NULL;
+    const named_class *class =
+        value.form == TW_FORM_OBJECT ? find_class(r, value.name, undeclared(r)) : NULL;
     if (!(class && class->is_described && class->type && class->type->kind == TW_KIND_RECORD &&
           tw_enter(&value.inside, &state) && state.token.family == TW_MAP))
         tw_write_header(r->out, 0, 1);

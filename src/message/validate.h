@@ -24,8 +24,8 @@ typedef enum tw_pace {
 /* Validates the message's body, and sets its root, type, field index and embedded values. */
 tw_verdict tw_validate(tw_message *message, tw_pace pace, tw_error *error);
 
-/* Validates a stock or native frame, after expanding or remapping it if it must be. False with no error if the
- * frame is one wrapper. */
+/* Validates a stock or native frame, after expanding or remapping it if it must be. False with no
+ * error if the frame is one wrapper. */
 bool tw_validate_frame(tw_message *message, tw_error *error);
 
 /* Gives the message what `w` has written on the heap as its body, in any case, and validates that.

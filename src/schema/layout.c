@@ -286,8 +286,8 @@ static bool define(parser *p, tw_type *type)
     bool ok = !is_record || (read_flag(p, &type->as_map) && read_name(p, &type->tag) &&
                              read_name(p, &type->tag_field));
     for (tw_member *field = type->members; ok && field < type->members + type->count; field++) {
-        ok = read_name(p, &field->name) && (is_record ? read_type(p, 0, &field->type)
-                                                      : !!(field->type = leaf(p, TW_KIND_ANY)));
+        ok = read_name(p, &field->name) &&
+             (is_record ? read_type(p, 0, &field->type) : !!(field->type = leaf(p, TW_KIND_ANY)));
     }
     type->fingerprint = 1; /* nothing needs it, and it takes time for each type that it reaches */
     return ok;

@@ -71,8 +71,7 @@ static void match_members(tw_match *m)
         m->counterparts[i] = (tw_counterpart){index, .choice = choice};
         if (index != TW_UNMATCHED)
             m->sources[index] = i;
-        m->same &=
-            index != TW_UNMATCHED && tw_is_same_choice(choice, &ours->choices[index]);
+        m->same &= index != TW_UNMATCHED && tw_is_same_choice(choice, &ours->choices[index]);
     }
     qsort(m->counterparts, theirs->choice_count, sizeof *m->counterparts, by_value_and_rank);
     for (size_t i = 1; i < theirs->choice_count; i++) {
@@ -121,7 +120,8 @@ bool tw_check_match(const tw_match *match, tw_error *error)
 {
     const tw_span name = match->theirs->name;
     if (!match->ours)
-        return DIFFER(error, "the sender has a %.*s here, and we have no such class", TW_SHOW(name));
+        return DIFFER(error, "the sender has a %.*s here, and we have no such class",
+                      TW_SHOW(name));
     if (match->missing)
         return DIFFER(error, "the sender's %.*s lacks the required field '%s'", TW_SHOW(name),
                       match->missing->name.data);

@@ -77,7 +77,8 @@ struct tw_schema {
     tw_class *classes;
     size_t record_count, enum_count, tuple_count, class_count;
     bool describes; /* its native frames carry their layouts */
-    /* The first senders' layouts that it meets. Threads add to these, and only the end frees them. */
+    /* The first senders' layouts that it meets. Threads add to these, and only the end frees them.
+     */
     _Atomic(tw_mapping *) *mappings;
 };
 

@@ -71,9 +71,9 @@ struct tw_type {
     size_t count;
     tw_member *members;
     tw_span name;
-    bool as_map;       /* a record is a map by field name, not an array */
-    tw_span tag;       /* if not empty, a record opens with this string */
-    tw_span tag_field; /* the tag's key in a map */
+    bool as_map;          /* a record is a map by field name, not an array */
+    tw_span tag;          /* if not empty, a record opens with this string */
+    tw_span tag_field;    /* the tag's key in a map */
     bool forbids_unknown; /* fields that a sender's record has, and this one lacks */
     bool is_flag;         /* an enum whose values combine as bits */
     tw_choice *choices;

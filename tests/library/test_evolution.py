@@ -29,7 +29,7 @@ class Side:
             for step in steps:
                 frame = step(frame)
             return shown(self.codec.decode(frame))
-        except (DecodeError, Error) :
+        except (DecodeError, Error):
             return UnreadableError
 
 

@@ -136,23 +136,28 @@ static void diff_fields(diff *d, const tw_match *forward, const tw_match *backwa
         const tw_field *was = tw_type_field(old, i);
         const size_t k = backward->sources[i];
         if (k == TW_UNMATCHED) {
-            add_within(d, new, (change){was->name, "removed", was->annotation, NULL,
+            add_within(d, new,
+                       (change){was->name, "removed", was->annotation, NULL,
                                 all_if(!new->forbids_unknown), all_if(old->members[i].optional)});
             continue;
         }
         const tw_type *before = old->members[i].type, *after = new->members[k].type;
-        const change retyped = {was->name, "retyped", was->annotation,
-                                tw_type_field(new, k)->annotation, fit(before, after), fit(after, before)};
-        if (strcmp(retyped.before, retyped.after) != 0 || retyped.forward != ALL || retyped.backward != ALL)
+        const change retyped = {was->name,          "retyped",
+                                was->annotation,    tw_type_field(new, k)->annotation,
+                                fit(before, after), fit(after, before)};
+        if (strcmp(retyped.before, retyped.after) != 0 || retyped.forward != ALL ||
+            retyped.backward != ALL)
             add_within(d, new, retyped);
         const size_t follows = predecessor(backward->sources, i);
-        if ((follows == SIZE_MAX ? follows : backward->sources[follows]) != predecessor(forward->sources, k))
+        if ((follows == SIZE_MAX ? follows : backward->sources[follows]) !=
+            predecessor(forward->sources, k))
             add_within(d, new, (change){was->name, "moved", NULL, NULL, ALL, ALL});
     }
     for (size_t k = 0; k < new->count; k++) {
         const tw_field *is = tw_type_field(new, k);
         if (forward->sources[k] == TW_UNMATCHED)
-            add_within(d, new, (change){is->name, "added", NULL, is->annotation,
+            add_within(d, new,
+                       (change){is->name, "added", NULL, is->annotation,
                                 all_if(new->members[k].optional), all_if(!old->forbids_unknown)});
     }
 }
@@ -171,27 +176,35 @@ static void diff_members(diff *d, const tw_match *forward, const tw_match *backw
         const size_t k = backward->sources[i];
         const tw_choice *was = &old->choices[i];
         if (k == TW_UNMATCHED)
-            add(d, new, (change){was->name, "removed", NULL, NULL, read_member(d, forward, i), ALL});
+            add(d, new,
+                (change){was->name, "removed", NULL, NULL, read_member(d, forward, i), ALL});
         else if (!tw_is_same_choice(was, &new->choices[k]))
-            add(d, new, (change){was->name, "renumbered", NULL, NULL, read_member(d, forward, i),
-                                 read_member(d, backward, k)});
+            add(d, new,
+                (change){was->name, "renumbered", NULL, NULL, read_member(d, forward, i),
+                         read_member(d, backward, k)});
     }
     for (size_t k = 0; k < new->choice_count; k++) {
         if (forward->sources[k] == TW_UNMATCHED)
-            add(d, new, (change){new->choices[k].name, "added", NULL, NULL, ALL, read_member(d, backward, k)});
+            add(d, new,
+                (change){new->choices[k].name, "added", NULL, NULL, ALL,
+                         read_member(d, backward, k)});
     }
 }
 
 static void diff_type(diff *d, const tw_type *old, const tw_type *new)
 {
     tw_match forward, backward;
-    present(tw_match_names(&forward, old, new, &d->arena) && tw_match_names(&backward, new, old, &d->arena) ? d : NULL);
+    present(tw_match_names(&forward, old, new, &d->arena) &&
+                    tw_match_names(&backward, new, old, &d->arena)
+                ? d
+                : NULL);
     const size_t known = json_array_size(d->changes);
     (old->kind == TW_KIND_ENUM ? diff_members : diff_fields)(d, &forward, &backward);
     if (old->fingerprint == new->fingerprint)
         return;
     /* A frame names its message by the tag. */
-    const verdict found = all_if(!tw_type_is_message(new) || tw_span_equal(tw_wire_name(old), tw_wire_name(new)));
+    const verdict found =
+        all_if(!tw_type_is_message(new) || tw_span_equal(tw_wire_name(old), tw_wire_name(new)));
     /* Otherwise the change is in a struct that it holds, or in its shape. */
     if (found == NONE || json_array_size(d->changes) == known)
         add_within(d, new, (change){NULL, "layout", NULL, NULL, found, found});
@@ -227,9 +240,11 @@ static const char *dialect_name(const tw_schema *schema)
 json_t *diff_schemas(const tw_schema *before, const tw_schema *after)
 {
     /* Only SGLang's schemas have a handle class. */
-    diff d = {json_array(), !before->handle_class.size && !after->handle_class.size, .compatible = true};
+    diff d = {json_array(), !before->handle_class.size && !after->handle_class.size,
+              .compatible = true};
     if (before->dialect != after->dialect)
-        add(&d, NULL, (change){NULL, "buffers", dialect_name(before), dialect_name(after), NONE, NONE});
+        add(&d, NULL,
+            (change){NULL, "buffers", dialect_name(before), dialect_name(after), NONE, NONE});
 
     const tw_type *type;
     for (size_t i = 0; (type = named_type(before, i)); i++) {

@@ -74,7 +74,8 @@ static const constant *constants_of(tw_types *types, const tw_type *type)
     for (size_t i = 0; i < tw_option_count(type); i++) {
         const tw_type *option = tw_option(type, i);
         for (size_t k = 0; k < option->choice_count && next < end; k++)
-            add_constant(types, type, option, option->choices[k].user, &option->choices[k].value, &next);
+            add_constant(types, type, option, option->choices[k].user, &option->choices[k].value,
+                         &next);
         const Py_ssize_t literals = option->kind == TW_KIND_LITERAL ? Py_SIZE(option->user) : 0;
         for (Py_ssize_t k = 0; k < literals && next < end; k++) {
             PyObject *value = PyTuple_GET_ITEM(option->user, k);
@@ -117,24 +118,27 @@ static bool parse_arguments(binding *self, PyObject *args, PyObject *kwargs)
                                "defaults",
                                "post_init",
                                "has_number_tag",
-"other_slots",
+                               "other_slots",
                                "to_state",
                                "from_state",
                                "to_buffer",
                                "from_buffer",
                                "buffer_kind",
-"empty",
-"plain_dtypes",
+                               "empty",
+                               "plain_dtypes",
                                NULL};
     if (!PyArg_ParseTupleAndKeywords(
             args, kwargs, "O!U|$pO!O!OpO!OOOOiOO!", keywords, &PyType_Type, &self->cls, &self->name,
             &self->root, &PyTuple_Type, &self->fields, &PyTuple_Type, &self->defaults,
-            &self->post_init, &self->has_number_tag, &PyTuple_Type, &self->other_slots, &self->to_state, &self->from_state,
-            &self->to_buffer, &self->from_buffer, &self->buffer_kind, &self->empty, &PyDict_Type, &self->plain_dtypes))
+            &self->post_init, &self->has_number_tag, &PyTuple_Type, &self->other_slots,
+            &self->to_state, &self->from_state, &self->to_buffer, &self->from_buffer,
+            &self->buffer_kind, &self->empty, &PyDict_Type, &self->plain_dtypes))
         return false;
     if (self->fields
-            ? !self->to_state != !self->from_state || !self->to_state != !self->other_slots || !self->defaults || Py_SIZE(self->defaults) != Py_SIZE(self->fields)
-            : !self->to_state || !self->from_state || !self->to_buffer != !self->from_buffer || !self->empty != !self->plain_dtypes)
+            ? !self->to_state != !self->from_state || !self->to_state != !self->other_slots ||
+                  !self->defaults || Py_SIZE(self->defaults) != Py_SIZE(self->fields)
+            : !self->to_state || !self->from_state || !self->to_buffer != !self->from_buffer ||
+                  !self->empty != !self->plain_dtypes)
         return PyErr_Format(PyExc_TypeError, "the binding of %U is incomplete", self->name);
 
     const module_state *state = PyType_GetModuleState(Py_TYPE(self));

@@ -40,8 +40,8 @@ typedef struct binding {
     const tw_type *record; /* set when the codec core defines its type */
     PyObject *fields, *defaults, *post_init;
     int has_number_tag; /* which only msgspec writes */
-    tw_span head; /* of a declared record that is an array: its length and its tag */
-    field_slot *slots;   /* if the fields are all slots */
+    tw_span head;       /* of a declared record that is an array: its length and its tag */
+    field_slot *slots;  /* if the fields are all slots */
 
     PyObject *other_slots; /* the names of those that are no fields, if it is a dataclass */
 
@@ -56,12 +56,12 @@ typedef struct binding {
 
     /* Worked out by core_describe, when the class first travels. */
     bool is_described;
-    const tw_type *layout; /* the type that names its fields or members, if it has one */
+    const tw_type *layout;      /* the type that names its fields or members, if it has one */
     tw_span entry, description; /* of that type in a frame's layout, if the core writes layouts */
     tw_span opening;            /* of a record's frame, up to its fields */
-    bool may_be_flat; /* see flat.h */
+    bool may_be_flat;           /* see flat.h */
     uint8_t flat_pause;
-    unsigned last_mapping;      /* where among the core's mappings to look first */
+    unsigned last_mapping; /* where among the core's mappings to look first */
 } binding;
 
 /* Going through so many of an enum's members is quicker than asking Python. */

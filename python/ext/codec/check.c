@@ -75,10 +75,10 @@ TW_INLINE bool fits_at_once(const tw_type *type, PyObject *value)
         const tw_type *option = tw_option(type, i);
         const tw_kind kind = option->kind;
         if (kind == TW_KIND_RECORD || kind == TW_KIND_ENUM ? cls == binding_of(option)->cls
-            : kind == TW_KIND_STR ? cls == &PyUnicode_Type
-            : kind == TW_KIND_INT ? cls == &PyLong_Type
+            : kind == TW_KIND_STR                          ? cls == &PyUnicode_Type
+            : kind == TW_KIND_INT                          ? cls == &PyLong_Type
             : kind == TW_KIND_FLOAT ? cls == &PyFloat_Type
-            : kind == TW_KIND_NIL && value == Py_None)
+                                    : kind == TW_KIND_NIL && value == Py_None)
             return true;
     }
     return false;
@@ -213,6 +213,7 @@ static TW_NOINLINE bool check_choices(walk *w, const tw_type *type, PyObject *va
 bool check_value(walk *w, const tw_type *type, PyObject *value)
 {
     const bool is_list = type->kind == TW_KIND_LIST && PyList_CheckExact(value);
-    return type->open || (is_list ? all_fit_at_once(type->members[0].type, value) : fits_at_once(type, value)) ||
+    return type->open ||
+           (is_list ? all_fit_at_once(type->members[0].type, value) : fits_at_once(type, value)) ||
            check_choices(w, type, value);
 }

@@ -105,7 +105,10 @@ static bool check(const walk *w, PyObject *items, size_t stride, size_t linear_p
     bool ok = (t.hashes && t.slots) || PyErr_NoMemory();
     if (ok && find_hashes(&t))
         ok = stays_within_limit(&t, largest) ||
-             walk_fail(w, "the hashes of these %zu keys collide so much that storing them would take time as the square of their number", t.count);
+             walk_fail(w,
+                       "the hashes of these %zu keys collide so much that storing them would take "
+                       "time as the square of their number",
+                       t.count);
     else if (ok && (ok = PyErr_ExceptionMatches(PyExc_TypeError) || walk_fail_from_callback(w)))
         PyErr_Clear();
     PyMem_Free(t.hashes);

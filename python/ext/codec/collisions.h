@@ -1,5 +1,5 @@
-/* Python's hash of a number, and so of a tuple of numbers, is no secret. With keys that are chosen to
- * collide, filling a set or a dict takes time as the square of their number. */
+/* Python's hash of a number, and so of a tuple of numbers, is no secret. With keys that are chosen
+ * to collide, filling a set or a dict takes time as the square of their number. */
 #ifndef TW_EXT_CODEC_COLLISIONS_H
 #define TW_EXT_CODEC_COLLISIONS_H
 

@@ -139,7 +139,8 @@ static bool start_tables(codec_core *self)
     self->by_class = PyDict_New();
     self->by_name = PyDict_New();
     self->by_annotation = PyDict_New();
-    if (!self->defined || !self->bindings || !self->by_class || !self->by_name || !self->by_annotation)
+    if (!self->defined || !self->bindings || !self->by_class || !self->by_name ||
+        !self->by_annotation)
         return false;
 
     tw_error error = {0};
@@ -149,14 +150,15 @@ static bool start_tables(codec_core *self)
 
 static PyObject *core_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
-    static char *keywords[] = {"callbacks",   "wrapper_class", "strict",    "describes", "write_stock",
- "ext_dialect", "max_frame",     "max_depth", NULL};
+    static char *keywords[] = {"callbacks", "wrapper_class", "strict",
+                               "describes", "write_stock",   "ext_dialect",
+                               "max_frame", "max_depth",     NULL};
     PyObject *callbacks, *wrapper_class;
     int strict, describes, write_stock, ext_dialect, max_depth;
     Py_ssize_t max_frame;
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO!ppppni", keywords, &callbacks, &PyType_Type,
-                                     &wrapper_class, &strict, &describes, &write_stock, &ext_dialect,
-                                     &max_frame, &max_depth))
+                                     &wrapper_class, &strict, &describes, &write_stock,
+                                     &ext_dialect, &max_frame, &max_depth))
         return NULL;
     if (max_frame < 1)
         return PyErr_Format(PyExc_ValueError, "the frame limit must be positive, not %zd",
@@ -192,7 +194,7 @@ static int core_traverse(codec_core *self, visitproc visit, void *arg)
                            self->bindings,
                            self->by_class,
                            self->by_name,
-self->by_annotation};
+                           self->by_annotation};
     for (size_t i = 0; i < TW_COUNT(members); i++)
         Py_VISIT(members[i]);
     return 0;
@@ -235,12 +237,8 @@ static PyMemberDef members[] = {
 };
 
 static PyType_Slot slots[] = {
-    {Py_tp_members, members},
-    {Py_tp_new, core_new},
-    {Py_tp_traverse, core_traverse},
-    {Py_tp_dealloc, core_dealloc},
-    {Py_tp_methods, methods},
-    {0},
+    {Py_tp_members, members},      {Py_tp_new, core_new},    {Py_tp_traverse, core_traverse},
+    {Py_tp_dealloc, core_dealloc}, {Py_tp_methods, methods}, {0},
 };
 
 PyType_Spec core_spec = {

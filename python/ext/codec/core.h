@@ -45,8 +45,8 @@ typedef struct codec_core {
     tw_dialect dialect; /* of the SGLang release */
 
     tw_types types;
-    PyObject *defined; /* a list of the nodes, which own the types' `user` objects */
-    tw_type **type_at; /* the type of each of those nodes */
+    PyObject *defined;       /* a list of the nodes, which own the types' `user` objects */
+    tw_type **type_at;       /* the type of each of those nodes */
     PyObject *by_annotation; /* the index of each type that a caller has asked for */
     const tw_type *any;
     const tw_type *root, *stock_root; /* what a frame may hold besides a message */
@@ -55,7 +55,8 @@ typedef struct codec_core {
     PyObject *by_class, *by_name; /* the current ones */
     binding *recent_classes[RECENT_BINDINGS]; /* some of those, each in one place */
     opening openings[OPENINGS_KEPT];          /* likewise */
-    PyObject *mappings[MAPPINGS_KEPT]; /* capsules of other layouts; a new one replaces the oldest */
+    PyObject
+        *mappings[MAPPINGS_KEPT]; /* capsules of other layouts; a new one replaces the oldest */
     unsigned oldest_mapping;
     token_arrays token_arrays;
 
@@ -90,7 +91,8 @@ binding *core_look_up_class(codec_core *self, PyTypeObject *cls);
 
 static inline binding **core_recent_class(codec_core *self, const PyTypeObject *cls)
 {
-    return &self->recent_classes[((uintptr_t)cls * UINT64_C(0x9e3779b97f4a7c15) >> 40) % RECENT_BINDINGS];
+    return &self->recent_classes[((uintptr_t)cls * UINT64_C(0x9e3779b97f4a7c15) >> 40) %
+                                 RECENT_BINDINGS];
 }
 
 TW_INLINE binding *core_bind_class(codec_core *self, PyTypeObject *cls)
@@ -133,9 +135,10 @@ void core_clean_up(const codec_core *self, const char *method, PyObject *argumen
 /* The methods that have files of their own. */
 
 PyObject *core_define(codec_core *self, PyObject *nodes);
-PyObject *core_encode(codec_core *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
+PyObject *core_encode(codec_core *self, PyObject *const *args, Py_ssize_t count,
+                      PyObject *keywords);
 PyObject *core_decode(codec_core *self, PyObject *const *args, Py_ssize_t count,
- PyObject *keywords);
+                      PyObject *keywords);
 PyObject *core_unpickle(codec_core *self, PyObject *args);
 
 #endif

@@ -41,7 +41,8 @@ static PyTypeObject *find_declared(const tw_type *annotation, tw_span name)
 }
 
 /* A module is no part of a layout. So a class that the sender has in a module that we do not know
- * is the one of its name that the field declares. This leaves the current error if there is none. */
+ * is the one of its name that the field declares. This leaves the current error if there is none.
+ */
 static TW_NOINLINE binding *find_moved(const decoder *d, tw_span name)
 {
     codec_core *core = d->walk.core;
@@ -127,7 +128,8 @@ static bool read_class(decoder *d, uint64_t fingerprint, named_class *class, PyO
     bool ok = mapping ? look_up(d, name, fingerprint, class, mapping)
                       : look_up_once(d, name, fingerprint, class);
     if (ok && (fingerprint ? !class->binding->record : !class->binding->from_state))
-        ok = walk_fail(&d->walk, "the layouts differ: only one side declares the fields of %U", name);
+        ok = walk_fail(&d->walk, "the layouts differ: only one side declares the fields of %U",
+                       name);
     Py_DECREF(name);
     return ok;
 }

@@ -82,8 +82,9 @@ static PyObject *build_object(decoder *d, const named_class *class, PyObject *st
 {
     const binding *b = class->binding;
     if (state)
-        Py_SETREF(state, class->type && class->type->match ? decode_mapped_object(d, class, state)
-                        : decoder_result(d, PyObject_CallOneArg(b->from_state, state)));
+        Py_SETREF(state, class->type && class->type->match
+                             ? decode_mapped_object(d, class, state)
+                             : decoder_result(d, PyObject_CallOneArg(b->from_state, state)));
     if (state && b->record && d->gated && !check_members(&d->walk, b->record, state))
         Py_CLEAR(state);
     return state;

@@ -26,7 +26,8 @@ static void begin_native(decoder *d, unsigned flags, tw_span layout)
     d->layout = layout;
 }
 
-/* Most frames open as an earlier one did, and one comparison then settles their class and layout. */
+/* Most frames open as an earlier one did, and one comparison then settles their class and layout.
+ */
 
 enum {
     LONGEST_OPENING = 4096,
@@ -60,8 +61,14 @@ static bool remember_opening(const decoder *d, const tw_type *type, PyObject *ma
         return false;
     opening *place = opening_for(d->walk.core, d->in.start), old = *place;
     const uint16_t layout_at = d->layout.size ? (uint16_t)(d->layout.data - d->in.start) : 0;
-    *place = (opening){bytes,     Py_XNewRef(mapping),      type, d->expected,
-                       layout_at, (uint16_t)d->layout.size, (uint16_t)d->flags, 0};
+    *place = (opening){bytes,
+                       Py_XNewRef(mapping),
+                       type,
+                       d->expected,
+                       layout_at,
+                       (uint16_t)d->layout.size,
+                       (uint16_t)d->flags,
+                       0};
     Py_XDECREF(old.bytes);
     Py_XDECREF(old.mapping);
     return true;
@@ -229,13 +236,15 @@ static TW_NOINLINE PyObject *decode_frame(codec_core *self, PyObject *data, tw_s
     return value;
 }
 
-static TW_NOINLINE PyObject *decode_buffer_object(codec_core *self, PyObject *data, const tw_type *expected)
+static TW_NOINLINE PyObject *decode_buffer_object(codec_core *self, PyObject *data,
+                                                  const tw_type *expected)
 {
     Py_buffer view;
     if (PyObject_GetBuffer(data, &view, PyBUF_SIMPLE) < 0)
         return NULL;
     const tw_span frame = span_of_view(&view);
-    PyObject *value = decode_frame(self, data, frame, expected, find_opening(self, frame, expected));
+    PyObject *value =
+        decode_frame(self, data, frame, expected, find_opening(self, frame, expected));
     PyBuffer_Release(&view);
     return value;
 }

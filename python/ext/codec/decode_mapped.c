@@ -60,7 +60,8 @@ static TW_NOINLINE bool skip_sharing_field(decoder *d)
 static bool skip_field(decoder *d)
 {
     d->has_skipped = true;
-    return d->flags & TW_FLAG_SHARED ? skip_sharing_field(d) : tw_skip_inline(&d->in, 1) || decoder_fail(d);
+    return d->flags & TW_FLAG_SHARED ? skip_sharing_field(d)
+                                     : tw_skip_inline(&d->in, 1) || decoder_fail(d);
 }
 
 /* Records */
@@ -150,7 +151,8 @@ static PyObject *member_of_state(decoder *d, const tw_type *theirs, PyObject *st
     if (token_of_key(state, &token))
         return decode_mapped_member(d, theirs, &token);
     PyObject *text = PyObject_CallMethod(d->walk.core->callbacks, "spell", "(O)", state);
-    PyObject *member = text && PyBytes_Size(text) >= 0
+    PyObject *member =
+        text && PyBytes_Size(text) >= 0
             ? decode_mapped_member(d, theirs, &(tw_token){TW_EXT, .bytes = span_of_bytes(text)})
             : walk_fail_from_callback(&d->walk);
     Py_XDECREF(text);
@@ -208,10 +210,12 @@ static bool map_attributes(decoder *d, const tw_match *match, PyObject *state)
     return true;
 }
 
-static PyObject *object_of_state(decoder *d, const binding *b, const tw_match *match, PyObject *state)
+static PyObject *object_of_state(decoder *d, const binding *b, const tw_match *match,
+                                 PyObject *state)
 {
     if (!PyDict_CheckExact(state))
-        return walk_fail(&d->walk, "the layouts differ, and the state of a %U has no names", b->name);
+        return walk_fail(&d->walk, "the layouts differ, and the state of a %U has no names",
+                         b->name);
     PyObject *ours = check_match(d, match) ? PyDict_Copy(state) : NULL; /* theirs may be shared */
     const bool ok = ours && (b->record ? map_attributes : map_arguments)(d, match, ours);
     PyObject *object = ok ? decoder_result(d, PyObject_CallOneArg(b->from_state, ours)) : NULL;
@@ -221,6 +225,7 @@ static PyObject *object_of_state(decoder *d, const binding *b, const tw_match *m
 
 PyObject *decode_mapped_object(decoder *d, const named_class *class, PyObject *state)
 {
-    return class->type->kind == TW_KIND_ENUM ? member_of_state(d, class->type, state)
+    return class->type->kind == TW_KIND_ENUM
+               ? member_of_state(d, class->type, state)
                : object_of_state(d, class->binding, class->type->match, state);
 }

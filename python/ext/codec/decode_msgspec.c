@@ -50,9 +50,10 @@ bool try_msgspec(decoder *d, const tw_type *type, PyObject **value)
     if (*value && !check_lists(d, *value))
         Py_CLEAR(*value);
     if (*value)
-        Py_SETREF(*value, decoder_result(d, PyObject_CallMethod(d->walk.core->callbacks, "from_stock",
-                                                                "ny#", core_index_of(type), start.pos,
-                                                                d->in.pos - start.pos)));
+        Py_SETREF(*value,
+                  decoder_result(d, PyObject_CallMethod(d->walk.core->callbacks, "from_stock",
+                                                        "ny#", core_index_of(type), start.pos,
+                                                        d->in.pos - start.pos)));
     if (*value == Py_NotImplemented) {
         Py_DECREF(*value);
         d->in = start;

@@ -34,8 +34,8 @@ TW_INLINE uint64_t load_count(const uint8_t *p, const uint8_t *end, size_t width
     return width == 1 ? *p : (uint64_t)p[0] << 8 | p[1];
 }
 
-/* The value at `p`, which is before `end`, with `*next` set to its end. Or NULL, which can come with
- * an exception only if `*next` has been set. */
+/* The value at `p`, which is before `end`, with `*next` set to its end. Or NULL, which can come
+ * with an exception only if `*next` has been set. */
 TW_INLINE PyObject *unpack_wide(codec_core *core, const uint8_t *p, const uint8_t *end,
                                 unsigned plain, const uint8_t **next)
 {
@@ -181,10 +181,11 @@ TW_INLINE size_t unpack_repeats(const decoder *d, const uint8_t *p, unsigned pla
     return done;
 }
 
-/* The rest is for the fields of a record that are all slots. Each passes over a value and returns it,
- * or returns NULL with no exception and leaves `*at` as it is. */
+/* The rest is for the fields of a record that are all slots. Each passes over a value and returns
+ * it, or returns NULL with no exception and leaves `*at` as it is. */
 
-TW_INLINE PyObject *unpack_simple(codec_core *core, const uint8_t **at, const uint8_t *end, unsigned plain)
+TW_INLINE PyObject *unpack_simple(codec_core *core, const uint8_t **at, const uint8_t *end,
+                                  unsigned plain)
 {
     if (TW_LIKELY(*at < end && plain & core->one_byte_families[**at]))
         return Py_NewRef(core->one_byte_values[*(*at)++]);
@@ -200,7 +201,8 @@ TW_INLINE PyObject *unpack_simple(codec_core *core, const uint8_t **at, const ui
 TW_INLINE PyObject *unpack_constant(const uint8_t **at, const uint8_t *end, const constant *c)
 {
     for (; c && c->value; c++) {
-        if ((size_t)(end - *at) >= c->bytes.size && **at == *c->bytes.data && same_bytes(*at, c->bytes)) {
+        if ((size_t)(end - *at) >= c->bytes.size && **at == *c->bytes.data &&
+            same_bytes(*at, c->bytes)) {
             *at += c->bytes.size;
             return Py_NewRef(c->value);
         }
@@ -208,7 +210,8 @@ TW_INLINE PyObject *unpack_constant(const uint8_t **at, const uint8_t *end, cons
     return NULL;
 }
 
-static inline PyObject *unpack_simple_list(codec_core *core, const uint8_t **at, const uint8_t *end, unsigned plain)
+static inline PyObject *unpack_simple_list(codec_core *core, const uint8_t **at, const uint8_t *end,
+                                           unsigned plain)
 {
     const uint8_t *p = *at;
     if (p == end || *p >> 4 != TW_MP_FIXARRAY >> 4)
@@ -231,7 +234,8 @@ static inline PyObject *unpack_simple_list(codec_core *core, const uint8_t **at,
 
 /* Sets empty slots from `index` on, and returns the index of the first that it has not. */
 TW_INLINE size_t unpack_fields(codec_core *core, const uint8_t **at, const uint8_t *end,
-                               const binding *b, PyObject *record, size_t index, size_t count, field_run how)
+                               const binding *b, PyObject *record, size_t index, size_t count,
+                               field_run how)
 {
     const uint8_t *p = *at, *done = p;
     for (const field_slot *slot = &b->slots[index]; index < count; index++, slot++) {

@@ -10,7 +10,8 @@ bool decode_default(decoder *d, const binding *b, PyObject *record, size_t index
 }
 
 /* A Struct's __post_init__ runs, as it does under pickle. A dataclass arrives as it was, with all
- * that its own has done. But msgspec sends only the fields, as does a codec that writes no layout. */
+ * that its own has done. But msgspec sends only the fields, as does a codec that writes no layout.
+ */
 static bool needs_post_init(const decoder *d, const binding *b)
 {
     return !b->to_state || !d->native || (d->walk.core->describes && !d->layout.size);
@@ -74,7 +75,8 @@ PyObject *decode_fields(decoder *d, const tw_type *type, size_t count)
     size_t known = count < type->count ? count : type->count;
     for (size_t i = 0; ok && i < known; i++) {
         if (b->slots)
-            i = unpack_fields(d->walk.core, &d->in.pos, d->in.end, b, record, i, known, VALUES_ALONE);
+            i = unpack_fields(d->walk.core, &d->in.pos, d->in.end, b, record, i, known,
+                              VALUES_ALONE);
         if (i == known)
             break;
         s.index = (Py_ssize_t)i;

@@ -53,7 +53,8 @@ static PyObject *decode_list(decoder *d, const tw_type *item_type, size_t count)
 PyObject *decode_items(decoder *d, tw_kind kind, const tw_type *item_type, size_t count)
 {
     PyObject *items = decode_list(d, item_type, count);
-    if (items && (kind == TW_KIND_SET || kind == TW_KIND_FROZENSET) && !check_set_items(&d->walk, items))
+    if (items && (kind == TW_KIND_SET || kind == TW_KIND_FROZENSET) &&
+        !check_set_items(&d->walk, items))
         Py_CLEAR(items);
     if (items && kind != TW_KIND_LIST)
         Py_SETREF(items, decoder_result(d, kind == TW_KIND_TUPLE ? PyList_AsTuple(items)
@@ -287,7 +288,8 @@ static PyObject *decode_member(decoder *d, const tw_type *type, const tw_token *
     }
     PyObject *value = decode_untyped(d, token);
     if (value)
-        Py_SETREF(value, decoder_result(d, PyObject_CallOneArg(binding_of(type)->from_state, value)));
+        Py_SETREF(value,
+                  decoder_result(d, PyObject_CallOneArg(binding_of(type)->from_state, value)));
     return value;
 }
 
@@ -329,7 +331,8 @@ static TW_NOINLINE PyObject *decode_token(decoder *d, const tw_type *type)
 
 PyObject *decode_value(decoder *d, const tw_type *type)
 {
-    /* A record that opens as ours do. With no tag, only its first field could tell it from a form. */
+    /* A record that opens as ours do. With no tag, only its first field could tell it from a form.
+     */
     const tw_type *owner = type->owner[TW_ARRAY];
     if (owner && owner->kind == TW_KIND_RECORD && d->native && !owner->match) {
         const uint8_t *start = d->in.pos;

@@ -24,12 +24,12 @@ typedef struct decoder {
     /* Values must fit their annotations. So it is in every stock frame: with no fingerprint, only
      * their types can show that fields have shifted. */
     bool gated;
-    bool from_msgspec; /* a stock frame, of a program that is not SGLang */
+    bool from_msgspec;       /* a stock frame, of a program that is not SGLang */
     const tw_type *expected; /* what the caller says that the frame holds, or NULL */
     unsigned flags;
     bool met_extension;
-    PyObject *shared; /* a dict by id, once there is a shared value */
-    tw_span layout;   /* the frame's, which has been checked */
+    PyObject *shared;  /* a dict by id, once there is a shared value */
+    tw_span layout;    /* the frame's, which has been checked */
     PyObject *classes; /* a dict of those that the frame has named, once it has named one inside */
     bool has_skipped;  /* a field that we lack */
     unsigned failed_forms; /* in such fields */

@@ -62,7 +62,8 @@ bool encode_shareable(encoder *e, const tw_type *type, PyObject *value, write_fn
     /* Written again, it makes room under the limit for more references. */
     if (e->walk.values + entry->extent.values > tw_expansion_limit(tw_writer_size(&e->out)) / 2)
         return write(e, value, type);
-    return encode_if_repeated(e, value) > 0 && (!e->walk.core->strict || check_value(&e->walk, type, value));
+    return encode_if_repeated(e, value) > 0 &&
+           (!e->walk.core->strict || check_value(&e->walk, type, value));
 }
 
 /* Writes a form that holds `bytes`, which it steals and which may be NULL after an error. */
@@ -282,7 +283,9 @@ static int try_table(encoder *e, PyObject *list)
         t.shape = shape_of_rows(t.keys);
         tw_write_form(&e->out, TW_FORM_TABLE, 2 + (size_t)count);
         tw_write_str(&e->out, t.binding->wire_name);
-        result = describe(e, t.binding) && write_keys(e, t.keys) && write_rows(e, &t, list, count) ? 1 : -1;
+        result = describe(e, t.binding) && write_keys(e, t.keys) && write_rows(e, &t, list, count)
+                     ? 1
+                     : -1;
     }
     Py_DECREF(t.first);
     Py_XDECREF(t.first_state);
@@ -306,7 +309,7 @@ static bool write_collection(encoder *e, tw_form form, PyObject *collection)
         return false;
     tw_write_form(&e->out, form, (size_t)PyTuple_GET_SIZE(items));
     bool ok = (form == TW_FORM_TUPLE || check_set_items(&e->walk, items)) &&
- encode_items(e, e->walk.core->any, items);
+              encode_items(e, e->walk.core->any, items);
     Py_DECREF(items);
     return ok;
 }

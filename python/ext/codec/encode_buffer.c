@@ -106,7 +106,8 @@ static TW_NOINLINE bool try_plain_ndarray(encoder *e, tw_dialect dialect, PyObje
     if (!ndarray_view(array, &buffer, &view))
         return false;
     const size_t size = buffer.data.size;
-    const bool is_plain = size <= e->out.max_size && size <= (e->destination ? SMALLEST_POOLED - 1 : UINT32_MAX);
+    const bool is_plain =
+        size <= e->out.max_size && size <= (e->destination ? SMALLEST_POOLED - 1 : UINT32_MAX);
     if (is_plain)
         tw_write_buffer(&e->out, dialect, &buffer);
     PyBuffer_Release(&view);

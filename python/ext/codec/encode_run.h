@@ -145,7 +145,9 @@ TW_INLINE bool take_room(run *r, size_t size)
 
 TW_INLINE void pack_texts(run *r)
 {
-    for (tw_span text; r->item < r->end && has_utf8(*r->item, &text) && (text.size < SHORTEST_SHARED || Py_REFCNT(*r->item) == 1) && take_room(r, text.size);
+    for (tw_span text;
+         r->item < r->end && has_utf8(*r->item, &text) &&
+         (text.size < SHORTEST_SHARED || Py_REFCNT(*r->item) == 1) && take_room(r, text.size);
          r->item++)
         r->p = copy_bytes(tw_pack_length(r->p, TW_STR, (uint32_t)text.size), text);
 }
@@ -183,8 +185,8 @@ TW_INLINE void pack_short_lists(encoder *e, run *r, unsigned plain)
 /* In the tuple dialect, whose heads come to eight bytes at most. */
 TW_INLINE void pack_token_arrays(run *r, const token_arrays *arrays)
 {
-    for (tw_span ids;
-         r->item < r->end && token_array_data(arrays, *r->item, &ids) && Py_REFCNT(*r->item) == 1 && take_room(r, ids.size);
+    for (tw_span ids; r->item < r->end && token_array_data(arrays, *r->item, &ids) &&
+                      Py_REFCNT(*r->item) == 1 && take_room(r, ids.size);
          r->item++) {
         r->p = tw_pack_head(r->p, TW_MP_FIXARRAY + 2, 2, (TW_MP_FIXSTR + 1) << 8 | 'q');
         r->p = copy_bytes(tw_pack_length(r->p, TW_BIN, (uint32_t)ids.size), ids);
@@ -248,8 +250,8 @@ TW_INLINE Py_ssize_t write_run(encoder *e, const tw_type *type, PyObject *const 
     return r.item - items;
 }
 
-/* The rest is for the fields of a record that are all slots. Each returns the new end, or NULL. There
- * is room for a head at `p`, and `*spare` bytes more. */
+/* The rest is for the fields of a record that are all slots. Each returns the new end, or NULL.
+ * There is room for a head at `p`, and `*spare` bytes more. */
 
 TW_INLINE uint8_t *pack_with_spare(uint8_t *p, size_t *spare, tw_span bytes)
 {
@@ -278,8 +280,9 @@ static inline uint8_t *pack_simple_list(uint8_t *p, size_t *spare, unsigned plai
     p = tw_pack_byte(p, TW_MP_FIXARRAY + count);
     for (size_t i = 0; p && i < count; i++) {
         PyObject *item = PyList_GET_ITEM(list, i);
-        p = PyFloat_CheckExact(item) && plain & TW_BIT(TW_FLOAT) ? pack_shortest_float(p, PyFloat_AS_DOUBLE(item))
-                                     : pack_simple(p, spare, plain, item);
+        p = PyFloat_CheckExact(item) && plain & TW_BIT(TW_FLOAT)
+                ? pack_shortest_float(p, PyFloat_AS_DOUBLE(item))
+                : pack_simple(p, spare, plain, item);
     }
     return p;
 }

@@ -214,7 +214,8 @@ static bool is_transparent(const tw_type *type)
 {
     type = tw_wire_type(type);
     if (type->kind != TW_KIND_LIST && type->kind != TW_KIND_DICT && type->kind != TW_KIND_UNION)
-        return type->kind <= TW_KIND_ANY || type->kind == TW_KIND_LITERAL || type->kind == TW_KIND_CLASS;
+        return type->kind <= TW_KIND_ANY || type->kind == TW_KIND_LITERAL ||
+               type->kind == TW_KIND_CLASS;
     bool transparent = true;
     for (size_t i = 0; transparent && i < type->count; i++)
         transparent = is_transparent(type->members[i].type);
@@ -224,14 +225,18 @@ static bool is_transparent(const tw_type *type)
 static bool write_list_or_dict(encoder *e, PyObject *value, const void *context)
 {
     const tw_type *type = context;
-    return type->kind == TW_KIND_LIST ? encode_sequence(e, type->members[0].type, value)
+    return type->kind == TW_KIND_LIST
+               ? encode_sequence(e, type->members[0].type, value)
                : encode_dict(e, type->members[0].type, type->members[1].type, value);
 }
 
-/* Many rollouts may hold one prompt's tokens. SGLang's batches are left as its routers like them. */
-TW_INLINE bool encode_list_or_dict(encoder *e, const tw_type *type, PyObject *value, Py_ssize_t size)
+/* Many rollouts may hold one prompt's tokens. SGLang's batches are left as its routers like them.
+ */
+TW_INLINE bool encode_list_or_dict(encoder *e, const tw_type *type, PyObject *value,
+                                   Py_ssize_t size)
 {
-    return TW_UNLIKELY(size >= FEWEST_SHARED_ITEMS) && e->walk.core->describes && MAY_RECUR(value) && is_transparent(type)
+    return TW_UNLIKELY(size >= FEWEST_SHARED_ITEMS) && e->walk.core->describes &&
+                   MAY_RECUR(value) && is_transparent(type)
                ? encode_shareable(e, type, value, write_list_or_dict)
                : write_list_or_dict(e, value, type);
 }

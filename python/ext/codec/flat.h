@@ -1,4 +1,6 @@
-/* Messages whose every field is None, a flag, a number, a short string, a short list of those or an enum's member, as most control messages are. Setting up an encoder or a decoder would cost as much as all the rest.
+/* Messages whose every field is None, a flag, a number, a short string, a short list of those or an
+ * enum's member, as most control messages are. Setting up an encoder or a decoder would cost as
+ * much as all the rest.
  *
  * Encoding and decoding give NULL, with no exception, for whatever is not such a
  * message, which is then for the usual way, as is every error. */
@@ -47,8 +49,8 @@ TW_INLINE PyObject *encode_flat(codec_core *core, PyObject *value)
 TW_INLINE bool is_worth_decoding_flat(const codec_core *core, opening *known, tw_span frame)
 {
     const binding *b = binding_of(known->type);
-    return !known->type->match && b->slots && !b->post_init && has_room_for_flat(core) && frame.size <= LONGEST_FLAT &&
-           is_worth_trying(&known->flat_pause);
+    return !known->type->match && b->slots && !b->post_init && has_room_for_flat(core) &&
+           frame.size <= LONGEST_FLAT && is_worth_trying(&known->flat_pause);
 }
 
 TW_INLINE PyObject *decode_flat(codec_core *core, opening *known, tw_span frame)
@@ -58,7 +60,10 @@ TW_INLINE PyObject *decode_flat(codec_core *core, opening *known, tw_span frame)
     const uint8_t *p = frame.data + PyBytes_GET_SIZE(known->bytes), *end = frame.data + frame.size;
     known->flat_pause = FLAT_PAUSE;
     PyObject *record = b->cls->tp_alloc(b->cls, 0);
-    if (TW_LIKELY(record && unpack_fields(core, &p, end, b, record, 0, type->count, WITH_LISTS) == type->count && p == end)) {
+    if (TW_LIKELY(record &&
+                  unpack_fields(core, &p, end, b, record, 0, type->count, WITH_LISTS) ==
+                      type->count &&
+                  p == end)) {
         known->flat_pause = 0;
         return record;
     }

@@ -1,6 +1,7 @@
 #include "codec/ndarray.h"
 
-/* numpy's name for a format of the buffer protocol that is one letter, and so native and aligned. */
+/* numpy's name for a format of the buffer protocol that is one letter, and so native and aligned.
+ */
 static const char *dtype_of(const char *format)
 {
     static const char *const names[] = {
@@ -36,12 +37,14 @@ bool ndarray_view(PyObject *array, tw_buffer *buffer, Py_buffer *view)
 
 PyObject *ndarray_new(const binding *b, const tw_buffer *buffer, PyObject *dtype_name)
 {
-    PyObject *dtype = b->empty && !buffer->pooled ? PyDict_GetItem(b->plain_dtypes, dtype_name) : NULL;
+    PyObject *dtype =
+        b->empty && !buffer->pooled ? PyDict_GetItem(b->plain_dtypes, dtype_name) : NULL;
     if (!dtype || buffer->data.size == 0)
         return NULL;
     PyObject *shape = buffer->ndim == 1 ? PyLong_FromUnsignedLongLong(buffer->shape[0])
                                         : tuple_of_numbers(buffer->shape, buffer->ndim);
-    PyObject *array = shape ? PyObject_Vectorcall(b->empty, (PyObject *[]){shape, dtype}, 2, NULL) : NULL;
+    PyObject *array =
+        shape ? PyObject_Vectorcall(b->empty, (PyObject *[]){shape, dtype}, 2, NULL) : NULL;
     Py_XDECREF(shape);
     Py_buffer view;
     if (!array || PyObject_GetBuffer(array, &view, PyBUF_WRITABLE) < 0) {

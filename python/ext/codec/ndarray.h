@@ -9,7 +9,8 @@
  * false, with no exception. */
 bool ndarray_view(PyObject *array, tw_buffer *buffer, Py_buffer *view);
 
-/* A new ndarray with a copy of the buffer's data. NULL with no exception if it is not such a one. */
+/* A new ndarray with a copy of the buffer's data. NULL with no exception if it is not such a one.
+ */
 PyObject *ndarray_new(const binding *b, const tw_buffer *buffer, PyObject *dtype_name);
 
 #endif

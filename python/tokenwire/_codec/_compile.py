@@ -159,7 +159,9 @@ class Compiler:
             return self._alias(annotation, cls, args)
         if isinstance(cls, typing.TypeVar) and (bounds := cls.__constraints__ or cls.__bound__):
             choices = bounds if type(bounds) is tuple else (bounds,)
-            return self._narrowed(cls, self._add(Any), lambda: self._union(map(self._add, choices), cls))
+            return self._narrowed(
+                cls, self._add(Any), lambda: self._union(map(self._add, choices), cls)
+            )
         # A forward reference is left only where an alias refers to itself.
         if cls is Any or isinstance(cls, typing.TypeVar | typing.ForwardRef | str):
             return self._node(Any, "any")
@@ -345,7 +347,9 @@ class Compiler:
     def _field(self, declared: Any, filled: Any) -> int:
         """`filled` has the arguments that the record gives to a generic base."""
         wire = self._add(declared)
-        return wire if filled is declared else self._narrowed(filled, wire, lambda: self._add(filled))
+        return (
+            wire if filled is declared else self._narrowed(filled, wire, lambda: self._add(filled))
+        )
 
 
 class _NotAType(TypeError):

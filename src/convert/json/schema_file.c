@@ -229,9 +229,9 @@ static bool declare(loader *l, tw_named *entry, json_t *definition)
         return BAD(l, "it is declared twice");
     if (!is_enum && !is_tuple && !tw_span_is(kind, "record"))
         return BAD(l, "\"kind\" must be \"record\" or \"enum\"");
-    tw_type *type = is_tuple ? declare_record(l, TW_KIND_CONTENTS, definition)
+    tw_type *type = is_tuple  ? declare_record(l, TW_KIND_CONTENTS, definition)
                     : is_enum ? declare_enum(l, definition)
-                            : declare_record(l, TW_KIND_RECORD, definition);
+                              : declare_record(l, TW_KIND_RECORD, definition);
     if (!type || !keep_string(l, definition, "module", NULL, &module))
         return false;
     if (!tw_span_starts(entry->name, (const char *)module.data) ||
@@ -467,8 +467,9 @@ static bool read_schema(loader *l, json_t *root)
     schema->enums = allocate(l, count, sizeof(tw_type *));
     schema->tuples = allocate(l, count, sizeof(tw_type *));
     schema->mappings = allocate(l, TW_MAPPINGS_KEPT, sizeof *schema->mappings);
-    return schema->any && schema->records && schema->enums && schema->tuples && schema->mappings && run_pass(l, declare) &&
-           run_pass(l, define) && tw_types_seal(&schema->table, l->error) && run_pass(l, complete);
+    return schema->any && schema->records && schema->enums && schema->tuples && schema->mappings &&
+           run_pass(l, declare) && run_pass(l, define) && tw_types_seal(&schema->table, l->error) &&
+           run_pass(l, complete);
 }
 
 tw_schema *tw_schema_parse(const char *json, size_t size, tw_error *error)

@@ -75,7 +75,13 @@ def test_a_sender_refuses_them_too(make):
 
 @pytest.mark.parametrize(
     "key",
-    [lambda n: n, lambda n: n << 16, lambda n: n << 46, lambda n: n / 1024, lambda n: (n // 99, n % 99)],
+    [
+        lambda n: n,
+        lambda n: n << 16,
+        lambda n: n << 46,
+        lambda n: n / 1024,
+        lambda n: (n // 99, n % 99),
+    ],
 )
 def test_regular_keys_are_not_taken_for_colliding(key):
     keys = [key(n) for n in range(30_000)]

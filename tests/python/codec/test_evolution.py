@@ -19,7 +19,9 @@ def test_with_no_edit_a_value_arrives_as_pickle_delivers_it(seed):
         codec = codec_of(classes)
         for _ in range(4):
             sent = build(evolution.some_value(numbers, version), version, classes)
-            assert shown(codec.decode(codec.encode(sent))) == shown(pickle.loads(pickle.dumps(sent)))
+            assert shown(codec.decode(codec.encode(sent))) == shown(
+                pickle.loads(pickle.dumps(sent))
+            )
 
 
 @pytest.mark.parametrize("seed", range(4))

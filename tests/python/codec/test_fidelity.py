@@ -19,7 +19,9 @@ T = TypeVar("T")
 
 
 def holder(annotation):
-    return msgspec.defstruct("Holder", [("value", annotation), ("extra", Any, None)], bases=(Message,))
+    return msgspec.defstruct(
+        "Holder", [("value", annotation), ("extra", Any, None)], bases=(Message,)
+    )
 
 
 @dataclasses.dataclass
@@ -147,7 +149,9 @@ SHARED = [
 def test_what_declared_fields_share_travels_once_and_arrives_as_one(annotation, value, shape):
     cls = holder({list: list[annotation], dict: dict[int, annotation], Any: Any}[shape])
     codec = Codec(cls)
-    frame = codec.encode(cls(dict.fromkeys(range(20), value) if shape is dict else [value] * 20, value))
+    frame = codec.encode(
+        cls(dict.fromkeys(range(20), value) if shape is dict else [value] * 20, value)
+    )
     got = codec.decode(frame)
 
     assert len(frame) < 1.02 * len(codec.encode(cls({} if shape is dict else [], value)))

@@ -168,7 +168,9 @@ def test_more_layouts_than_the_cache_holds_are_read_in_turn():
 def test_versions_that_have_one_fingerprint_are_told_apart():
     first, second = enum.Enum("Stop", "EOS ABORT"), enum.Enum("Stop", "ABORT EOS")
     classes = job(("a", first)), job(("a", second))
-    frames = [Codec(cls).encode(cls(a=e.EOS)) for cls, e in zip(classes, (first, second), strict=True)]
+    frames = [
+        Codec(cls).encode(cls(a=e.EOS)) for cls, e in zip(classes, (first, second), strict=True)
+    ]
     codec = Codec(classes[0])
     assert [codec.decode(frame).a for frame in frames * 3] == [first.EOS] * 6
 

@@ -66,7 +66,9 @@ class Three(msgspec.Struct, tag=3):
     a: int
 
 
-ZONES = st.sampled_from([None, datetime.timezone.utc, datetime.timezone(datetime.timedelta(hours=2))])
+ZONES = st.sampled_from(
+    [None, datetime.timezone.utc, datetime.timezone(datetime.timedelta(hours=2))]
+)
 DAYS, SMALL = st.dates(), st.integers(-(2**63), 2**64 - 1)
 YEARS = datetime.datetime(2, 1, 1), datetime.datetime(9998, 1, 1)
 LEAVES = [

@@ -95,7 +95,10 @@ def test_a_contiguous_ndarray_has_the_frame_of_one_that_is_not(code, shape):
     strided = np.arange(2 * int(np.prod(shape))).astype(code).reshape(*shape, 2)[..., 0]
     frame = ANYTHING.encode(strided.copy())
     items = msgspec.msgpack.decode(frame)[1][1:]
-    assert (frame, items) == (ANYTHING.encode(strided), [list(shape), strided.dtype.str, strided.tobytes()])
+    assert (frame, items) == (
+        ANYTHING.encode(strided),
+        [list(shape), strided.dtype.str, strided.tobytes()],
+    )
     got = ANYTHING.decode(frame)
     assert_same(got, strided)
     assert got.flags.writeable

@@ -62,12 +62,22 @@ CASES = [
     (Page, Page([(1,)], 0.5), Page([], "x"), "value.score: expected float"),
     (Pairs[int], [(1, 2)], [(1, "x")], r"value\[0\]\[1\]: expected int"),
     (Span, Span(1, Plain(2)), Span("x"), "value.start: expected int"),
-    (list[Span], [Span(1, None, Span(2))], [Span(1, None, Span(None))], "inner.start: expected int"),
+    (
+        list[Span],
+        [Span(1, None, Span(2))],
+        [Span(1, None, Span(None))],
+        "inner.start: expected int",
+    ),
     (Options, {"depth": 1, "owner": Plain(1)}, {"depth": "x"}, "value.depth: expected int"),
     (Options, {"depth": 1, "other": 2}, {}, "value.depth: this key is required"),
     (deque[Plain], deque([Plain(1)], 3), deque([1]), r"value\[0\]: expected Plain"),
     (OrderedDict[str, Plain], OrderedDict(a=Plain(1)), OrderedDict(a=1), "expected Plain"),
-    (defaultdict[str, list[int]], defaultdict(list, a=[1]), defaultdict(list, a=1), "expected list"),
+    (
+        defaultdict[str, list[int]],
+        defaultdict(list, a=[1]),
+        defaultdict(list, a=1),
+        "expected list",
+    ),
     (Counter[str], Counter("ab"), Counter([1]), r"value\[1\]: expected str"),
 ]
 
@@ -98,7 +108,11 @@ def test_so_it_is_in_a_whole_frame(case):
 
 @pytest.mark.parametrize(
     ("bare", "precise", "value"),
-    [(Box, Box[int], Box(1)), (deque, deque[int], deque([1])), (dict[str, Any], Options, {"depth": 1})],
+    [
+        (Box, Box[int], Box(1)),
+        (deque, deque[int], deque([1])),
+        (dict[str, Any], Options, {"depth": 1}),
+    ],
 )
 def test_checks_are_no_part_of_a_fingerprint(bare, precise, value):
     sender, receiver = holder(bare), holder(precise)
