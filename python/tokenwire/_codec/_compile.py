@@ -168,7 +168,8 @@ class Compiler:
         if not isinstance(cls, type):
             raise _NotAType(f"{annotation!r} is not a type")
         if meant := _model_hints.STANDS_FOR.get(qualified_name(cls)):
-            return self._add(meant)
+            wire = self._node(cls, "class", name=cls.__name__, user=meant[0])
+            return self._checked(cls, wire, wire, _constraints.check_for(meant[1:]))
         if cls in _LEAVES:
             return self._node(annotation, _LEAVES[cls])
         if cls is tuple or cls in _COLLECTIONS or cls in _MAPPINGS:

@@ -11,18 +11,18 @@ import msgspec
 from tokenwire._codec import _constraints
 from tokenwire._errors import EncodeError
 
-# Classes of pydantic's that are annotations only, and the type of their values.
-STANDS_FOR: dict[str, Any] = {
-    "pydantic.networks.EmailStr": str,
-    "pydantic.networks.IPvAnyAddress": object,
-    "pydantic.networks.IPvAnyInterface": object,
-    "pydantic.networks.IPvAnyNetwork": object,
-    "pydantic.types.AwareDatetime": Annotated[datetime.datetime, msgspec.Meta(tz=True)],
-    "pydantic.types.NaiveDatetime": Annotated[datetime.datetime, msgspec.Meta(tz=False)],
-    "pydantic.types.PastDatetime": datetime.datetime,
-    "pydantic.types.FutureDatetime": datetime.datetime,
-    "pydantic.types.PastDate": datetime.date,
-    "pydantic.types.FutureDate": datetime.date,
+# pydantic's classes that are only annotations, with the class and the constraints of their values.
+STANDS_FOR: dict[str, tuple[Any, ...]] = {
+    "pydantic.networks.EmailStr": (str,),
+    "pydantic.networks.IPvAnyAddress": (object,),
+    "pydantic.networks.IPvAnyInterface": (object,),
+    "pydantic.networks.IPvAnyNetwork": (object,),
+    "pydantic.types.AwareDatetime": (datetime.datetime, msgspec.Meta(tz=True)),
+    "pydantic.types.NaiveDatetime": (datetime.datetime, msgspec.Meta(tz=False)),
+    "pydantic.types.PastDatetime": (datetime.datetime,),
+    "pydantic.types.FutureDatetime": (datetime.datetime,),
+    "pydantic.types.PastDate": (datetime.date,),
+    "pydantic.types.FutureDate": (datetime.date,),
 }
 _SCALARS = (types.NoneType, bool, int, float, str, bytes)
 
