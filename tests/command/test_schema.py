@@ -1,5 +1,14 @@
+import collections
+import enum
 import json
 import subprocess
+from typing import Literal
+
+import msgspec
+import pytest
+
+import tokenwire
+from tokenwire._codec import _export
 
 from .support import ROOT, report, run
 
@@ -37,6 +46,71 @@ def test_diff_names_each_change(tmp_path):
         ("c", "removed"),
         ("d", "added"),
     }
+
+
+def exported(path, *fields, **options):
+    cls = msgspec.defstruct("Job", fields, bases=(tokenwire.Message,), kw_only=True, **options)
+    path.write_text(_export.dumps(_export.of_classes("app", [cls])))
+    return path
+
+
+def stop(names):
+    return ("a", enum.Enum("Stop", names))
+
+
+def span(names, defaults=()):
+    return ("a", collections.namedtuple("Span", names, defaults=defaults))
+
+
+A = ("a", int)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdicts"),
+    [
+        ([A], [A, ("b", int, 0)], {("b", "added"): "yes yes"}),
+        ([A], [A, ("b", int)], {("b", "added"): "no yes"}),
+        ([A, ("b", int)], [A], {("b", "removed"): "yes no"}),
+        ([A], [("a", int | None)], {("a", "retyped"): "yes some"}),
+        ([A], [("a", float)], {("a", "retyped"): "yes no"}),
+        ([("a", list[int])], [("a", set[int])], {("a", "retyped"): "no no"}),
+        ([("a", Literal[1])], [("a", Literal[1, 2])], {("a", "retyped"): "yes some"}),
+        (
+            [stop("EOS")],
+            [stop("LENGTH EOS")],
+            {("EOS", "renumbered"): "yes yes", ("LENGTH", "added"): "yes no"},
+        ),
+        ([stop({"EOS": 1})], [stop({"END": 1, "EOS": 1})], {("END", "added"): "yes yes"}),
+        (
+            [span("x y")],
+            [span("y x z", [0])],
+            {("x", "moved"): "yes yes", ("y", "moved"): "yes yes", ("z", "added"): "yes yes"},
+        ),
+    ],
+)
+def test_diff_says_of_each_change_who_can_read_it(tmp_path, old, new, verdicts):
+    paths = exported(tmp_path / "old", *old), exported(tmp_path / "new", *new)
+    status = 3 if any("no" in verdict for verdict in verdicts.values()) else 0
+    changes = report("schema", "diff", *paths, status=status)["changes"]
+    found = {(c["field"], c["change"]): f"{c['old_to_new']} {c['new_to_old']}" for c in changes}
+    assert found == verdicts
+
+
+def test_diff_knows_who_forbids_unknown_fields(tmp_path):
+    old = exported(tmp_path / "old", A, forbid_unknown_fields=True)
+    (change,) = report(
+        "schema", "diff", old, exported(tmp_path / "new", A, ("b", int, 0)), status=3
+    )["changes"]
+    assert (change["old_to_new"], change["new_to_old"]) == ("yes", "no")
+
+
+def test_no_change_within_a_message_of_sglangs_can_be_read():
+    changes = report("schema", "diff", "0.5.15", "0.5.18", status=3)["changes"]
+    assert {
+        change["old_to_new"]
+        for change in changes
+        if change["change"] == "added" and change["field"]
+    } == {"no"}
 
 
 def test_diff_says_whether_two_releases_can_talk():

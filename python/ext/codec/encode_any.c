@@ -34,35 +34,37 @@ bool encoder_remember(encoder *e, PyObject *value, size_t offset, tw_form form)
     return true;
 }
 
+TW_INLINE bool encode_first(encoder *e, PyObject *value, write_fn *write, const void *context)
+{
+    size_t index = e->memo.count;
+    if (!memo_add(&e->memo, value, tw_writer_size(&e->out)))
+        return false;
+    extent before = walk_start_measure(&e->walk);
+    bool ok = write(e, value, context);
+    memo_entry *entry = &e->memo.entries[index];
+    entry->extent = walk_end_measure(&e->walk, before);
+    entry->finished = true;
+    return ok;
+}
+
 /* Writes `value` the first time, and a reference to it after that. */
 TW_INLINE bool encode_once(encoder *e, PyObject *value, write_fn *write, const void *context)
 {
     if (!MAY_RECUR(value))
         return write(e, value, context);
     memo_entry *entry = memo_find(&e->memo, value);
-    if (entry)
-        return encode_reference(e, entry);
-
-    size_t index = e->memo.count;
-    if (!memo_add(&e->memo, value, tw_writer_size(&e->out)))
-        return false;
-    extent before = walk_start_measure(&e->walk);
-    bool ok = write(e, value, context);
-    entry = &e->memo.entries[index];
-    entry->extent = walk_end_measure(&e->walk, before);
-    entry->finished = true;
-    return ok;
+    return entry ? encode_reference(e, entry) : encode_first(e, value, write, context);
 }
 
 bool encode_shareable(encoder *e, const tw_type *type, PyObject *value, write_fn *write)
 {
-    const memo_entry *entry = memo_find(&e->memo, value);
+    memo_entry *entry = memo_find(&e->memo, value);
     if (!entry)
-        return encode_once(e, value, write, type);
+        return encode_first(e, value, write, type);
     /* Written again, it makes room under the limit for more references. */
     if (e->walk.values + entry->extent.values > tw_expansion_limit(tw_writer_size(&e->out)) / 2)
         return write(e, value, type);
-    return encode_if_repeated(e, value) > 0 &&
+    return encode_reference(e, entry) &&
            (!e->walk.core->strict || check_value(&e->walk, type, value));
 }
 
@@ -363,7 +365,16 @@ static bool write_any(encoder *e, PyObject *value, const void *Py_UNUSED(context
     return write_instance(e, value);
 }
 
+static bool is_small_container(PyObject *value)
+{
+    return PyList_CheckExact(value) || PyTuple_CheckExact(value)
+               ? Py_SIZE(value) < FEWEST_SHARED_ITEMS
+               : PyDict_CheckExact(value) && PyDict_GET_SIZE(value) < FEWEST_SHARED_ITEMS;
+}
+
 bool encode_any(encoder *e, PyObject *value)
 {
+    if (!MAY_RECUR(value) && is_shareable(e, value) && !is_small_container(value))
+        return encode_shareable(e, e->walk.core->any, value, write_any);
     return encode_once(e, value, write_any, NULL);
 }

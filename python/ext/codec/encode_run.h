@@ -96,6 +96,7 @@ typedef struct run {
     PyObject *const *item, *const *end;
     uint8_t *p;
     size_t spare;
+    bool shares_all; /* that is large: see is_shareable */
 } run;
 
 /* With one byte just packed for the current item: packs it again while the item repeats. */
@@ -147,7 +148,8 @@ TW_INLINE void pack_texts(run *r)
 {
     for (tw_span text;
          r->item < r->end && has_utf8(*r->item, &text) &&
-         (text.size < SHORTEST_SHARED || Py_REFCNT(*r->item) == 1) && take_room(r, text.size);
+         (text.size < SHORTEST_SHARED || (Py_REFCNT(*r->item) == 1 && !r->shares_all)) &&
+         take_room(r, text.size);
          r->item++)
         r->p = copy_bytes(tw_pack_length(r->p, TW_STR, (uint32_t)text.size), text);
 }
@@ -185,8 +187,9 @@ TW_INLINE void pack_short_lists(encoder *e, run *r, unsigned plain)
 /* In the tuple dialect, whose heads come to eight bytes at most. */
 TW_INLINE void pack_token_arrays(run *r, const token_arrays *arrays)
 {
-    for (tw_span ids; r->item < r->end && token_array_data(arrays, *r->item, &ids) &&
-                      Py_REFCNT(*r->item) == 1 && take_room(r, ids.size);
+    for (tw_span ids;
+         r->item < r->end && token_array_data(arrays, *r->item, &ids) && Py_REFCNT(*r->item) == 1 &&
+         (ids.size < SHORTEST_SHARED || !r->shares_all) && take_room(r, ids.size);
          r->item++) {
         r->p = tw_pack_head(r->p, TW_MP_FIXARRAY + 2, 2, (TW_MP_FIXSTR + 1) << 8 | 'q');
         r->p = copy_bytes(tw_pack_length(r->p, TW_BIN, (uint32_t)ids.size), ids);
@@ -241,7 +244,8 @@ TW_INLINE Py_ssize_t write_run(encoder *e, const tw_type *type, PyObject *const 
 {
     size_t room = (size_t)(e->out.end - e->out.pos), wanted = (size_t)(count - index);
     size_t taken = wanted * TW_MAX_HEAD <= room ? wanted : room / TW_MAX_HEAD / 2;
-    run r = {items + index, items + index + taken, e->out.pos, room - taken * TW_MAX_HEAD};
+    run r = {items + index, items + index + taken, e->out.pos, room - taken * TW_MAX_HEAD,
+             e->walk.core->describes};
     for (PyObject *const *before = NULL; r.item < r.end && r.item != before;) {
         before = r.item;
         pack_alike(e, &r, type);

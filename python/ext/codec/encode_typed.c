@@ -236,7 +236,7 @@ TW_INLINE bool encode_list_or_dict(encoder *e, const tw_type *type, PyObject *va
                                    Py_ssize_t size)
 {
     return TW_UNLIKELY(size >= FEWEST_SHARED_ITEMS) && e->walk.core->describes &&
-                   MAY_RECUR(value) && is_transparent(type)
+                   is_transparent(type)
                ? encode_shareable(e, type, value, write_list_or_dict)
                : write_list_or_dict(e, value, type);
 }
@@ -279,7 +279,7 @@ static int try_buffer(encoder *e, const tw_type *type, PyObject *value)
     const bool is_array = type->kind == TW_KIND_ARRAY;
     if (!Py_IS_TYPE(value, is_array ? core->state->array_type : binding_of(type)->cls))
         return 0;
-    const bool may_recur = MAY_RECUR(value) && !e->stock;
+    const bool may_recur = is_shareable(e, value);
     int result = may_recur ? encode_if_repeated(e, value) : 0;
     if (result != 0)
         return result;
@@ -332,7 +332,7 @@ static int try_container(encoder *e, const tw_type *owner, PyObject *value)
 /* Writes a str or bytes, or a reference to one that is long and has been written. */
 static int write_text(encoder *e, tw_family family, PyObject *value, tw_span bytes)
 {
-    const bool may_recur = bytes.size >= SHORTEST_SHARED && MAY_RECUR(value) && !e->stock;
+    const bool may_recur = bytes.size >= SHORTEST_SHARED && is_shareable(e, value);
     const bool is_repeat = may_recur && memo_find(&e->memo, value);
     const size_t offset = tw_writer_size(&e->out);
     /* The C library spells references out, up to a limit. Text that is written again raises it. */

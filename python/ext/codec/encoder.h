@@ -39,6 +39,14 @@ enum {
  * those it cannot come up again, and stays out of the memo. */
 #define MAY_RECUR(value) (Py_REFCNT(value) > 2)
 
+/* But a declared container is written again each time that it comes up, and with it whatever only
+ * it holds. So outside SGLang, whose batches have many rows to look at, all that is large counts.
+ */
+TW_INLINE bool is_shareable(const encoder *e, PyObject *large)
+{
+    return e->walk.core->describes || (MAY_RECUR(large) && !e->stock);
+}
+
 /* Writes `value`, to which the caller must hold a reference of its own. */
 bool encode_value(encoder *e, const tw_type *type, PyObject *value);
 
@@ -69,7 +77,7 @@ bool encoder_remember(encoder *e, PyObject *value, size_t offset, tw_form form);
 /* Writes a value. `context` is whatever the function needs. */
 typedef bool write_fn(encoder *e, PyObject *value, const void *context);
 
-/* For a declared container that `write` writes as if it were undeclared, or a reference to it. */
+/* Writes a value that `write` writes as if it were undeclared, or a reference to it. */
 bool encode_shareable(encoder *e, const tw_type *type, PyObject *value, write_fn *write);
 
 bool encode_any(encoder *e, PyObject *value);

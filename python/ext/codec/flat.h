@@ -49,8 +49,9 @@ TW_INLINE PyObject *encode_flat(codec_core *core, PyObject *value)
 TW_INLINE bool is_worth_decoding_flat(const codec_core *core, opening *known, tw_span frame)
 {
     const binding *b = binding_of(known->type);
-    return !known->type->match && b->slots && !b->post_init && has_room_for_flat(core) &&
-           frame.size <= LONGEST_FLAT && is_worth_trying(&known->flat_pause);
+    return !known->type->match && b->slots && !b->post_init && !b->cls->tp_finalize &&
+           has_room_for_flat(core) && frame.size <= LONGEST_FLAT &&
+           is_worth_trying(&known->flat_pause);
 }
 
 TW_INLINE PyObject *decode_flat(codec_core *core, opening *known, tw_span frame)

@@ -72,7 +72,7 @@ class Compiler:
     record may be a whole frame.
 
     Constraints, type arguments and the items of named tuples and TypedDicts change what fits, and
-    never how a value travels. They make "checked" types, which a core that checks nothing is spared.
+    never how a value travels. They make "checked" types, but not inside SGLang.
     """
 
     def __init__(
@@ -358,7 +358,7 @@ class _NotAType(TypeError):
 
 
 def enum_key(value: object) -> int | str | bytes:
-    """What a layout has for the value of an enum's member: the value, or else text that tells it."""
+    """What a layout has for the value of an enum's member: that, or else text that tells it."""
     if type(value) is int and -(2**63) <= value < 2**64:
         return value
     if type(value) is str and value.encode(errors="replace").decode() == value:

@@ -159,6 +159,22 @@ def test_what_declared_fields_share_travels_once_and_arrives_as_one(annotation, 
     assert (type(got.extra), list(got.extra)[:3]) == (type(value), list(value)[:3])
 
 
+@pytest.mark.parametrize(("annotation", "value"), SHARED, ids=lambda each: type(each).__name__)
+def test_so_does_what_only_a_shared_record_holds(annotation, value):
+    def fresh():
+        return pickle.loads(pickle.dumps(value))
+
+    prompt = dataclasses.make_dataclass("Prompt", [("parts", list[annotation]), ("extra", Any)])
+    cls, shared = holder(list[prompt]), prompt([fresh()], {"k": fresh()})
+    codec = Codec(cls)
+    frame = codec.encode(cls([shared] * 20))
+    first, *_, last = codec.decode(frame).value
+
+    assert len(frame) < 1.02 * len(codec.encode(cls([shared])))
+    assert first.parts[0] is last.parts[0]
+    assert first.extra["k"] is last.extra["k"]
+
+
 def test_a_shared_list_must_fit_each_field_that_holds_it():
     cls = msgspec.defstruct("Two", [("a", list[int]), ("b", list[str])], bases=(Message,))
     items = list(range(100))
