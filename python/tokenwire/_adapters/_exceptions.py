@@ -46,6 +46,7 @@ def adapter_for(cls: type, is_trusted: bool) -> Adapter:
             error = _build(cls, state)
         elif is_trusted:
             error = by_own_methods.from_state(state)
+            _check_unicode_error(error)
         else:
             raise DecodeError(f"refused to call {qualified_name(cls)}, which is not listed")
         if "cause" in state:

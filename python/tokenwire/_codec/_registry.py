@@ -60,6 +60,15 @@ def _find_unlisted(name: str) -> type | None:
     return cls if is_inert else None
 
 
+def _claim_name(classes: dict[str, type], cls: type) -> bool:
+    """Of two classes with one name, the one in its module has it. True if the other lost it."""
+    name = qualified_name(cls)
+    displaces = classes.setdefault(name, cls) is not cls and imported_class(name) is cls
+    if displaces:
+        classes[name] = cls
+    return displaces
+
+
 def subclasses_of(base: type[object]) -> Iterator[type]:
     for cls in base.__subclasses__():
         yield cls
@@ -122,6 +131,8 @@ class Registry:
         self._allowed: dict[str, type] = {}
         self._to_import = _settings.allowed_classes()
         self._has_declared_all = False
+        self._records: dict[str, type] = {}  # those among the compiler's first `_nodes_seen`
+        self._nodes_seen = 0
         self._with_functions: set[type] = set()
         self._objects: dict[type, Binding] = {}
         self._rebuilders: dict[type, Callable[[Any], object]] = {}
@@ -248,12 +259,16 @@ class Registry:
         self._to_import = []
 
     def _find_declared(self, name: str) -> type | None:
-        records = (node.user.cls for node in self.compiler.nodes if node.kind == "record")
-        return next((cls for cls in records if qualified_name(cls) == name), None)
+        for node in self.compiler.nodes[self._nodes_seen :]:
+            if node.kind == "record":
+                _claim_name(self._records, node.user.cls)
+        self._nodes_seen = len(self.compiler.nodes)
+        return self._records.get(name)
 
     def _bind_declared(self, cls: type) -> Binding:
         """For a class that an annotation names, which allows it."""
-        self._allowed.setdefault(qualified_name(cls), cls)
+        if _claim_name(self._allowed, cls):
+            self._core.forget()
         return self._bind_object(cls)
 
     def _bind_record(self, cls: type) -> Binding:

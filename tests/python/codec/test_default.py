@@ -5,6 +5,7 @@ import enum
 import itertools
 import pickle
 import sys
+import types
 from typing import Any
 
 import msgspec
@@ -86,6 +87,19 @@ def test_a_class_that_is_defined_later_completes_an_annotation(connect):
 
     with pytest.raises(EncodeError, match=r"Early\.late: expected .*Late.*, got int"):
         sock_send(sender, Early(1))
+
+
+@pytest.mark.parametrize("base", [object, Exception])
+def test_a_class_that_is_defined_again_takes_the_place_of_the_older_one(monkeypatch, base):
+    holders = []
+    for name in ("HoldsOld", "HoldsNew"):
+        cls = dataclasses.dataclass(type("Again", (base,), {"__module__": __name__}))
+        holders.append(msgspec.defstruct(name, [("again", cls)], bases=(Message,)))
+    module = types.ModuleType(__name__)
+    module.Again = cls
+    monkeypatch.setitem(sys.modules, __name__, module)
+    frame = afresh().encode(cls())
+    assert type(afresh().decode(frame)) is cls
 
 
 def test_the_work_for_each_class_does_not_grow_with_their_number():
