@@ -38,6 +38,10 @@ PEERS = ("pickle", "msgspec", "protobuf, lazy", "protobuf")
 Timed = tuple[Callable[[Any], Any], list[Any]]
 
 
+def _list_of(cls: Any) -> Any:
+    return list[cls]
+
+
 class Service:
     """One version of the classes, and messages made of them."""
 
@@ -51,10 +55,10 @@ class Service:
         self.Turn = self._record("Turn", role=str, content=str)
         self.Ack = self._record("Ack", id=str, step=int, ok=bool)
         self.Job = self._record(
-            "Job", id=str, model=str, step=int, sampling=self.Sampling, turns=list[self.Turn]
+            "Job", id=str, model=str, step=int, sampling=self.Sampling, turns=_list_of(self.Turn)
         )
         self.Score = self._record("Score", id=str, reward=float, length=int, stop=self.Stop)
-        self.Scores = self._record("Scores", step=int, scores=list[self.Score])
+        self.Scores = self._record("Scores", step=int, scores=_list_of(self.Score))
         self.Rollout = self._record(
             "Rollout",
             id=str,
@@ -65,7 +69,7 @@ class Service:
         )
         self.messages = [self.Ack, self.Job, self.Scores, self.Rollout]
 
-    def _publish(self, cls: type) -> type:
+    def _publish(self, cls: Any) -> Any:
         """Where pickle will look for it."""
         cls.__module__ = __name__
         if not self._is_old:
@@ -135,7 +139,7 @@ def _msgspec(cls: type) -> tuple[Any, Any]:
     def dec_hook(_: type, parts: Any) -> Any:
         return np.ndarray(parts[1], parts[0], bytearray(parts[2]))
 
-    decoder = msgspec.msgpack.Decoder(cls, dec_hook=dec_hook)
+    decoder: Any = msgspec.msgpack.Decoder(cls, dec_hook=dec_hook)
     return msgspec.msgpack.Encoder(enc_hook=enc_hook).encode, decoder.decode
 
 
@@ -154,7 +158,7 @@ def _entrants(dataclass: bool, make: Callable[[Service, random.Random], Any]) ->
     bare = Callbacks(Catalog(new.messages), strict=True, describes=False).core
     to_proto, from_proto, proto = service_protobuf.converters(new, cls.__name__)
 
-    entrants = {
+    entrants: dict[str, Timed] = {
         OURS: _trip(codec.encode, codec.decode, stream),
         BARE: _trip(bare.encode, bare.decode, stream),
         "pickle": _trip(lambda message: pickle.dumps(message, 5), pickle.loads, stream),

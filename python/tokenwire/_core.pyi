@@ -14,11 +14,11 @@ _Shape: TypeAlias = tuple[int, ...]
 class Binding:
     """How the instances of one class travel.
 
-    A record has `fields` (attribute names), `defaults` (a factory or None for each) and perhaps
-    `post_init`. It is a `root` if it may be a whole frame. Any other class has `to_state` and
-    `from_state`. A tensor or an ndarray also has `to_buffer`, which gives shape, dtype, device and
-    bytes, or None for a value that must travel by its state. With `empty`, an ndarray that has one
-    of `plain_dtypes` needs neither.
+    A record has `fields` (attribute names), `defaults` (for each a factory, a value in a tuple, or
+    None) and perhaps `post_init`. It is a `root` if it may be a whole frame. Any other class has
+    `to_state` and `from_state`. A tensor or an ndarray also has `to_buffer`, which gives shape,
+    dtype, device and bytes, or None for a value that must travel by its state. With `empty`, an
+    ndarray that has one of `plain_dtypes` needs neither.
 
     A dataclass is a record that has a state too, for an object that holds more than its fields, and
     `other_slots`, in which it might.
@@ -32,7 +32,7 @@ class Binding:
         *,
         root: bool = ...,
         fields: tuple[str, ...] = ...,
-        defaults: tuple[Callable[[], object] | None, ...] = ...,
+        defaults: tuple[Callable[[], object] | tuple[object] | None, ...] = ...,
         post_init: Callable[[Any], object] | None = ...,
         to_state: Callable[[Any], object] = ...,
         from_state: Callable[[Any], object] = ...,

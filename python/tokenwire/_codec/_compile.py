@@ -326,7 +326,7 @@ class Compiler:
             layout.tag or cls.__name__ if root else qualified_name(cls),
             root=root,
             fields=tuple(field.attribute for field in layout.fields),
-            defaults=tuple(field.default for field in layout.fields),
+            defaults=tuple(_for_binding(field.default) for field in layout.fields),
             post_init=layout.post_init,
             has_number_tag=layout.has_number_tag,
             **_records.whole_object(cls),
@@ -355,6 +355,10 @@ class Compiler:
 
 class _NotAType(TypeError):
     pass
+
+
+def _for_binding(default: Any) -> Any:
+    return (default.value,) if isinstance(default, _records.Constant) else default
 
 
 def enum_key(value: object) -> int | str | bytes:

@@ -64,8 +64,9 @@ def layout_of(cls: Any, known: Mapping[str, type]) -> Layout:
     return Layout(fields, True, "", "", post_init)
 
 
-class Constant(NamedTuple):
-    """A default that needs no factory. The codec core reads it without a call."""
+@dataclasses.dataclass(frozen=True)
+class Constant:
+    """A default that needs no factory."""
 
     value: object
 
@@ -107,7 +108,7 @@ def _dataclass_default(field: dataclasses.Field[Any]) -> Callable[[], object] | 
     return None if field.default is dataclasses.MISSING else Constant(field.default)
 
 
-def whole_object(cls: type) -> dict[str, Any]:
+def whole_object(cls: Any) -> dict[str, Any]:
     """What a binding needs for the object of a dataclass that holds more, or less, than its fields.
 
     That travels as its attributes by name, or as the state that its class chooses.

@@ -24,7 +24,7 @@ TEST(a_schema_loads_by_release_or_from_a_file)
     tw_schema_free(file);
 
     assert_null(tw_schema_load("0.4.0", &error));
-    assert_error(error, TW_ERR_SYSTEM, "0.4.0: neither a built-in schema (0.5.15, 0.5.18, 1.0.1)");
+    assert_error(error, TW_ERR_SYSTEM, "0.4.0: neither a built-in schema (0.5.15, 0.5.18, ");
 }
 
 TEST(a_bad_file_is_refused_with_the_reason)

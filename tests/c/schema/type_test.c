@@ -18,7 +18,7 @@ static tw_type *add(tw_kind kind, tw_type *const *members)
         count++;
     tw_type *type = tw_types_add(&types, kind, count);
     for (size_t i = 0; i < count; i++)
-        type->members[i] = (tw_member){members[i], SPAN("field")};
+        type->members[i] = (tw_member){members[i], .name = SPAN("field")};
     return type;
 }
 

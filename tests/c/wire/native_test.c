@@ -67,7 +67,7 @@ TEST(shares_are_inserted_around_values_that_are_already_written)
     tw_write_header(&w, 0, 1);
     size_t outer = tw_writer_size(&w);
     tw_write_raw(&w, SPAN("\x92\x07\x91\x08"));
-    tw_insert_shares(&w, (tw_share[]){{outer + 2, 1}, {outer, 2}}, 2);
+    tw_insert_shares(&w, (tw_share[]){{outer + 2, .id = 1}, {outer, .id = 2}}, 2);
 
     assert_span_equal(written(&w), SPAN("\x92\xd7T\x01\x01\0\0\0\0\0\0"
                                         "\x93\xd4T\x0d\xce\0\0\0\x02\x92\x07"
