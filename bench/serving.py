@@ -68,10 +68,11 @@ _SAMPLE_S = 0.002
 
 # By the start of a module's name. The first that fits counts.
 _PARTS = {
-    "tokenwire": ("tokenwire", "zmq", "sglang.srt.managers.io_struct"),
+    "tokenwire and the sockets": ("tokenwire", "zmq", "sglang.srt.managers.io_struct"),
     "SGLang's tokenizer manager": ("sglang.srt.managers", "sglang.srt.observability"),
     "SGLang's routes, with their JSON": ("sglang", "pydantic", "msgspec", "json"),
     "uvicorn and Starlette, with the socket writes": ("uvicorn", "h11", "starlette", "fastapi"),
+    "tokenizing the prompts": ("transformers", "tokenizers"),
     "asyncio": ("asyncio", "anyio", "uvloop"),
     "others": ("",),
 }

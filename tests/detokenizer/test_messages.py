@@ -67,6 +67,15 @@ def test_other_fields_arrive_as_they_were_sent(sglang, stage, steps):
     assert output.customized_info["key"][0][0] is output.customized_info["key"][1][0]
 
 
+def test_columns_that_are_read_may_be_shared(stage, steps):
+    requests = [steps.Request(f"{number:0300}", [A]) for number in range(100)]
+    batch = one_each(steps, requests + requests[:1])
+    batch.dp_ranks = batch.reasoning_tokens = batch.completion_tokens
+    batch.token_steps = batch.rids
+
+    assert stage.native(batch) == stage.python(batch)
+
+
 def test_an_idle_batch_goes_on(stage, steps):
     assert stage.native(steps.batch([])) == stage.python(steps.batch([]))
 
