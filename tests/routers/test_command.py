@@ -16,6 +16,7 @@ import torch
 import zmq
 
 import tokenwire.sglang
+from tests.command.support import run
 
 from .traffic import batch, plain, request, rows_of
 from .wiring import PATIENCE_MS
@@ -268,9 +269,7 @@ def test_sigterm_delivers_what_has_arrived(sglang, io, wiring, start):
 )
 def test_a_mistake_is_named(tmp_path, words, status, reason):
     words = [RELEASE if word == "S" else word for word in words.split()]
-    result = subprocess.run(
-        [COMMAND, "route", *words], capture_output=True, text=True, check=False, cwd=tmp_path
-    )
+    result = run("route", *words, status=status, cwd=tmp_path)
 
-    assert (result.returncode, result.stdout) == (status, "")
+    assert result.stdout == b""
     assert reason in result.stderr
