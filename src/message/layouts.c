@@ -50,7 +50,7 @@ void tw_describe_frame(const tw_schema *schema, tw_span source, tw_writer *w)
     tw_reader r = tw_reader_of(tw_written(w), w->error);
     tw_token token;
     tw_form_head head;
-    tw_span latest = {0};
+    tw_span latest = tw_span_of("");
     while (tw_reader_left(&r) > 0 && tw_read_head(&r, &token, &head)) {
         const bool has_name = head.form == TW_FORM_OBJECT || head.form == TW_FORM_TABLE ||
                               (head.form == TW_FORM_MESSAGE && head.fingerprint);
@@ -69,9 +69,9 @@ const tw_mapping *tw_schema_mapping(const tw_schema *schema, tw_span description
                                     const tw_type *ours, tw_mapping **own, tw_error *error)
 {
     size_t i = 0;
-    for (const tw_mapping *kept; i < TW_MAPPINGS_KEPT && (kept = schema->mappings[i]); i++) {
-        if (tw_mapping_is_of(kept, description, ours))
-            return kept;
+    for (; i < TW_MAPPINGS_KEPT && schema->mappings[i]; i++) {
+        if (tw_mapping_is_of(schema->mappings[i], description, ours))
+            return schema->mappings[i];
     }
     tw_mapping *made = tw_mapping_new(description, &schema->table, ours, error);
     for (; made && i < TW_MAPPINGS_KEPT; i++) {

@@ -110,7 +110,7 @@ static bool write_fields(remapper *r, const tw_type *type, tw_wire_cursor *value
         if (with_names)
             tw_write_str(r->out, field->name);
         bool ok;
-        if (source == TW_UNMATCHED || values[source].left == 0) {
+        if (source >= type->count || values[source].left == 0) {
             ok = write_default(r, ours, i);
         } else {
             const tw_type *theirs = type->members[source].type;
@@ -135,8 +135,8 @@ static bool read_key(remapper *r, const tw_type *type, tw_wire_cursor *in, shape
     tw_item key, tag;
     if (!tw_take(in, &key))
         return false;
-    const tw_span name = key.token.family == TW_STR ? key.token.bytes : (tw_span){0};
-    *index = name.data ? tw_field_index(type, name, *index) : type->count;
+    const tw_span name = key.token.family == TW_STR ? key.token.bytes : tw_span_of("");
+    *index = key.token.family == TW_STR ? tw_field_index(type, name, *index) : type->count;
     if (*index < type->count || as == ATTRIBUTES)
         return true;
     tw_wire_cursor ahead = *in;

@@ -139,6 +139,8 @@ bool tw_read_layout_entry(tw_reader *layout, tw_layout_entry *entry)
 
 bool tw_check_layout_entries(tw_span layout, tw_error *error)
 {
+    if (layout.size == 0)
+        return true;
     tw_reader r = tw_reader_of(layout, error);
     tw_layout_entry entry;
     for (size_t count = 0; tw_reader_left(&r) > 0; count++) {
@@ -154,6 +156,8 @@ bool tw_check_layout_entries(tw_span layout, tw_error *error)
 
 tw_span tw_find_description(tw_span layout, tw_span name)
 {
+    if (layout.size == 0)
+        return (tw_span){0};
     tw_error ignored;
     tw_error_clear(&ignored);
     tw_layout_entry entry;

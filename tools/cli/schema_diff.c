@@ -123,9 +123,9 @@ static void add_within(diff *d, const tw_type *type, change c)
 /* The field before this one, among those that both sides have. So one insertion moves nothing. */
 static size_t predecessor(const size_t *counterparts, size_t index)
 {
-    while (index-- > 0 && counterparts[index] == TW_UNMATCHED) {
-    }
-    return index;
+    while (index > 0 && counterparts[index - 1] == TW_UNMATCHED)
+        index--;
+    return index > 0 ? index - 1 : TW_UNMATCHED;
 }
 
 /* `forward` has an old sender, and `backward` a new one. */
@@ -149,7 +149,7 @@ static void diff_fields(diff *d, const tw_match *forward, const tw_match *backwa
             retyped.backward != ALL)
             add_within(d, new, retyped);
         const size_t follows = predecessor(backward->sources, i);
-        if ((follows == SIZE_MAX ? follows : backward->sources[follows]) !=
+        if ((follows == TW_UNMATCHED ? follows : backward->sources[follows]) !=
             predecessor(forward->sources, k))
             add_within(d, new, (change){was->name, "moved", NULL, NULL, ALL, ALL});
     }
@@ -191,13 +191,15 @@ static void diff_members(diff *d, const tw_match *forward, const tw_match *backw
     }
 }
 
+static tw_match matched(diff *d, const tw_type *theirs, const tw_type *ours)
+{
+    tw_match match;
+    return *(tw_match *)present(tw_match_names(&match, theirs, ours, &d->arena) ? &match : NULL);
+}
+
 static void diff_type(diff *d, const tw_type *old, const tw_type *new)
 {
-    tw_match forward, backward;
-    present(tw_match_names(&forward, old, new, &d->arena) &&
-                    tw_match_names(&backward, new, old, &d->arena)
-                ? d
-                : NULL);
+    const tw_match forward = matched(d, old, new), backward = matched(d, new, old);
     const size_t known = json_array_size(d->changes);
     (old->kind == TW_KIND_ENUM ? diff_members : diff_fields)(d, &forward, &backward);
     if (old->fingerprint == new->fingerprint)

@@ -174,14 +174,52 @@ bool check_narrowing(walk *w, const tw_type *type, PyObject *value)
            meets_constraints(w, type, value);
 }
 
+static bool check_object(walk *w, const tw_type *type, PyObject *value)
+{
+    return type->count == 0 || (type->members[0].name.data ? check_members(w, type, value)
+                                                           : check_items(w, type, value));
+}
+
+/* While a union tries further choices, each object is checked once for each type. Otherwise a tree
+ * of two TypedDicts would take twice as long for each level. `w->verdicts` has the object, which
+ * keeps its address in use, and its error or None. */
+static TW_NOINLINE bool check_object_once(walk *w, const tw_type *type, PyObject *value)
+{
+    const void *pair[] = {type, value};
+    PyObject *key = bytes_of_span((tw_span){(const uint8_t *)pair, sizeof pair});
+    PyObject *verdict = key ? Py_XNewRef(PyDict_GetItem(w->verdicts, key)) : NULL;
+    if (key && !verdict) {
+        PyObject *error = check_object(w, type, value) ? Py_NewRef(Py_None) : take_exception();
+        verdict = PyTuple_Pack(2, value, error);
+        Py_DECREF(error);
+        if (verdict && PyDict_SetItem(w->verdicts, key, verdict) < 0)
+            Py_CLEAR(verdict);
+    }
+    const bool fits = verdict && PyTuple_GET_ITEM(verdict, 1) == Py_None;
+    if (verdict && !fits)
+        restore_exception(Py_NewRef(PyTuple_GET_ITEM(verdict, 1)));
+    Py_XDECREF(verdict);
+    Py_XDECREF(key);
+    return fits;
+}
+
 static bool check_contents(walk *w, const tw_type *type, PyObject *value)
 {
     if (type->kind == TW_KIND_CHECKED)
         return check_value(w, type->members[1].type, value) && meets_constraints(w, type, value);
     if (type->kind == TW_KIND_CONTENTS)
-        return type->count == 0 || (type->members[0].name.data ? check_members(w, type, value)
-                                                               : check_items(w, type, value));
+        return (w->verdicts ? check_object_once : check_object)(w, type, value);
     return type->kind < TW_KIND_LIST || type->kind > TW_KIND_DICT || check_items(w, type, value);
+}
+
+static bool check_again(walk *w, const tw_type *type, PyObject *value)
+{
+    if (w->verdicts)
+        return check_contents(w, type, value);
+    w->verdicts = PyDict_New();
+    const bool fits = w->verdicts && check_contents(w, type, value);
+    Py_CLEAR(w->verdicts);
+    return fits;
 }
 
 static TW_NOINLINE bool check_choices(walk *w, const tw_type *type, PyObject *value)
@@ -194,7 +232,8 @@ static TW_NOINLINE bool check_choices(walk *w, const tw_type *type, PyObject *va
         int shape = has_shape(w, choice, value);
         if (shape == 0)
             continue;
-        bool fits = shape > 0 ? check_contents(w, choice, value) : !!walk_fail_from_callback(w);
+        bool fits = shape > 0 ? (reason ? check_again : check_contents)(w, choice, value)
+                              : !!walk_fail_from_callback(w);
         if (fits || !PyErr_ExceptionMatches(w->error_type)) {
             Py_XDECREF(reason);
             return fits;

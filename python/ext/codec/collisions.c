@@ -109,8 +109,10 @@ static bool check(const walk *w, PyObject *items, size_t stride, size_t linear_p
                        "the hashes of these %zu keys collide so much that storing them would take "
                        "time as the square of their number",
                        t.count);
-    else if (ok && (ok = PyErr_ExceptionMatches(PyExc_TypeError) || walk_fail_from_callback(w)))
+    else if (ok && PyErr_ExceptionMatches(PyExc_TypeError))
         PyErr_Clear();
+    else if (ok)
+        ok = walk_fail_from_callback(w);
     PyMem_Free(t.hashes);
     PyMem_Free(t.slots);
     return ok;

@@ -86,7 +86,7 @@ static bool look_up(decoder *d, PyObject *name, uint64_t fingerprint, named_clas
     tw_span text;
     if (!span_of_str(name, &text))
         return false;
-    const tw_span description = d->layout.size ? tw_find_description(d->layout, text) : d->layout;
+    const tw_span description = tw_find_description(d->layout, text);
     binding *b = d->expected ? find_expected(d, text) : NULL;
     if (!b)
         b = core_bind_name(d->walk.core, name, fingerprint);
@@ -94,8 +94,8 @@ static bool look_up(decoder *d, PyObject *name, uint64_t fingerprint, named_clas
         b = find_moved(d, text);
     *class = (named_class){b, NULL};
     if (!b)
-        return walk_fail_from_callback(&d->walk);
-    return !description.size || find_type(d, class, description, mapping);
+        walk_fail_from_callback(&d->walk);
+    return b && (!description.size || find_type(d, class, description, mapping));
 }
 
 /* Within a frame a name is looked up once, since comparing descriptions takes time. */

@@ -24,6 +24,7 @@ typedef struct walk {
     const step *at;
     unsigned depth, deepest, max_depth;
     uint64_t values;
+    PyObject *verdicts; /* see check.c */
 } walk;
 
 static inline walk walk_of(codec_core *core, PyObject *error_type)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter, OrderedDict, defaultdict, deque
-from typing import Any, Generic, NamedTuple, TypedDict, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypedDict, TypeVar
 
 import msgspec
 import pytest
@@ -118,6 +118,28 @@ def test_checks_are_no_part_of_a_fingerprint(bare, precise, value):
     sender, receiver = holder(bare), holder(precise)
     frame = without_layout(Codec(sender).encode(sender(value)))
     assert Codec(receiver).decode(frame) == receiver(value)
+
+
+class Sum(TypedDict):
+    left: "Sum | Product | int"
+    op: Literal["+"]
+
+
+class Product(TypedDict):
+    left: "Sum | Product | int"
+    op: Literal["*"]
+
+
+@pytest.mark.parametrize("leaf", [1, "x"])
+def test_choices_that_look_alike_do_not_double_the_work_at_each_level(leaf):
+    codec, tree = Codec(Sum | Product), leaf
+    for _ in range(100):
+        tree = {"left": tree, "op": "*"}
+    if leaf == 1:
+        assert codec.decode(codec.encode(tree)) == tree
+    else:
+        with pytest.raises(EncodeError, match="got str 'x'"):
+            codec.encode(tree)
 
 
 def test_a_caller_can_say_what_a_frame_holds():
