@@ -10,7 +10,7 @@ endfunction()
 
 function(add_library_fuzzer name)
   add_fuzzer(${name} support.c ${ARGN})
-  target_link_libraries(fuzz_${name} PRIVATE tokenwire_internal -Wl,--wrap=tw_attach)
+  target_link_libraries(fuzz_${name} PRIVATE tokenwire_internal)
 endfunction()
 
 foreach(name IN ITEMS msgpack pickle schema json split text)

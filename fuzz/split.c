@@ -115,7 +115,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         messages[count] = tw_schema_find(schema, names[i]);
         count += messages[count] != NULL;
     }
-    const tw_target targets[] = {{&h.socket, .local = true}, {&h.socket, .local = false}};
+    tw_socket *const targets[] = {&h.socket, &h.socket};
     const tw_routing_options options = {
         .host = &h.base,
         .messages = messages,

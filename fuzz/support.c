@@ -5,21 +5,11 @@
 
 #include "base/utf8.h"
 #include "message/message.h"
-#include "shm/attachment.h"
 
 void report_finding(const char *property, const char *detail)
 {
     (void)fprintf(stderr, "does not hold: %s\n%s\n", property, detail);
     abort();
-}
-
-/* A pooled buffer names a process, and random bytes must not reach the others on this machine. */
-/* NOLINTNEXTLINE(*-reserved-identifier,cert-dcl*,misc-use-internal-linkage) */
-tw_attachment *__wrap_tw_attach(const tw_slot_ref *ref, tw_error *error)
-{
-    (void)ref;
-    tw_error_set(error, TW_ERR_SYSTEM, 0, "a fuzzer has no senders");
-    return NULL;
 }
 
 const tw_schema *schema_numbered(size_t number)

@@ -3,7 +3,8 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ext/*.c)
 list(FILTER sources EXCLUDE REGEX "/ext/command/")
 # The transport, but for the table that links it to libzmq: ext/transport/libzmq.c has its own.
-file(GLOB transport CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/transport/zmq/*.c)
+file(GLOB transport CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/transport/zmq/*.c
+     ${PROJECT_SOURCE_DIR}/src/transport/link/*.c)
 list(FILTER transport EXCLUDE REGEX "/linked\\.c$")
 Python_add_library(_core MODULE WITH_SOABI ${sources} ${transport})
 target_include_directories(_core PRIVATE ext)

@@ -1,4 +1,5 @@
-/* Sends and receives messages over a ZeroMQ socket. */
+/* Sends and receives messages over a ZeroMQ socket. From a TW_PUSH to its only peer on an ipc://
+ * endpoint, they go by shared memory instead, if that peer is tokenwire too. */
 #ifndef TOKENWIRE_CHANNEL_H
 #define TOKENWIRE_CHANNEL_H
 
@@ -35,8 +36,8 @@ enum {
 TW_API tw_channel *tw_channel_open(const tw_schema *schema, tw_pattern pattern, void *context,
                                    tw_error *error);
 
-/* Waits up to two seconds (ZMQ_LINGER) for what was sent to leave. Messages that were received
- * stay valid. NULL is fine. */
+/* Waits for what was sent to leave, and gives up when nothing has for two seconds (ZMQ_LINGER).
+ * Messages that were received stay valid. NULL is fine. */
 TW_API void tw_channel_close(tw_channel *channel);
 
 /* Lets at most this many messages wait for each peer, and from each; 0 is no limit. A send to a
@@ -77,7 +78,8 @@ TW_API tw_message *tw_channel_recv(tw_channel *channel, int timeout, tw_error *e
  * owns it. */
 TW_API int tw_channel_fd(const tw_channel *channel);
 
-/* The ZeroMQ socket, for zmq_poll and zmq_setsockopt. The channel owns it. */
+/* The ZeroMQ socket, for zmq_poll and zmq_setsockopt. The channel owns it. zmq_poll sees only what
+ * ZeroMQ carries, so from this call on it carries everything: make it before the first receive. */
 TW_API void *tw_channel_socket(const tw_channel *channel);
 
 #endif

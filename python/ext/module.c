@@ -36,6 +36,7 @@ static int module_exec(PyObject *module)
     module_state *state = PyModule_GetState(module);
     bool ok = import_from("tokenwire._errors", "EncodeError", &state->encode_error) &&
               import_from("tokenwire._errors", "DecodeError", &state->decode_error) &&
+              import_from("tokenwire._pooled_frame", "PooledFrame", &state->pooled_frame_type) &&
               import_from("array", "array", &state->array_type) && add_stats(module) &&
               add_type(module, &binding_spec, &state->binding_type) &&
               add_type(module, &core_spec, &state->core_type) &&
@@ -45,8 +46,12 @@ static int module_exec(PyObject *module)
               PyModule_AddFunctions(module, socket_functions) == 0 &&
               PyModule_AddFunctions(module, key_functions) == 0 &&
               PyModule_AddFunctions(module, vocabulary_functions) == 0 &&
-              add_type(module, &pool_spec, NULL) && add_type(module, &attachment_spec, NULL) &&
-              add_type(module, &lease_spec, &state->lease_type) &&
+              add_type(module, &pool_spec, NULL) && add_type(module, &mailbox_spec, NULL) &&
+              add_type(module, &slot_spec, &state->slot_type) &&
+              add_type(module, &link_spec, &state->link_type) &&
+              PyModule_AddFunctions(module, slot_functions) == 0 &&
+              PyModule_AddFunctions(module, mailbox_functions) == 0 &&
+              PyModule_AddFunctions(module, link_functions) == 0 &&
               add_type(module, &router_spec, NULL) && intern("typecode", &state->str_typecode) &&
               intern("frombytes", &state->str_frombytes);
     return ok ? 0 : -1;
@@ -81,8 +86,6 @@ static PyObject *after_fork(PyObject *module, PyObject *Py_UNUSED(unused))
 
 static PyMethodDef functions[] = {
     {"after_fork", after_fork, METH_NOARGS, "Undo what another thread's decode had paused."},
-    {"copy_pooled", copy_pooled, METH_O, "A frame with the bytes of its pooled buffers."},
-    {"slot_refs", slot_refs, METH_O, "The shared-memory slots that a frame names."},
     {"subjects_of", subjects_of, METH_O, "The message and the requests that a frame names."},
     {"setting", read_setting, METH_VARARGS, "The value of an environment variable."},
     {0},

@@ -12,9 +12,9 @@
 
 /* The pointers are strong references and come first, so module.c treats them as an array. */
 typedef struct module_state {
-    PyObject *encode_error, *decode_error;
+    PyObject *encode_error, *decode_error, *pooled_frame_type;
     PyTypeObject *array_type; /* array.array */
-    PyTypeObject *binding_type, *core_type, *state_codec_type, *lease_type;
+    PyTypeObject *binding_type, *core_type, *state_codec_type, *slot_type, *link_type;
     PyObject *str_typecode, *str_frombytes;
     bool collector_paused; /* by a decode in some thread */
 } module_state;
@@ -24,14 +24,13 @@ void resume_collector(module_state *state);
 /* What module.c puts in the module. */
 
 extern PyType_Spec binding_spec, core_spec, time_stats_codec_spec;
-extern PyType_Spec pool_spec, attachment_spec, lease_spec, recorder_spec, router_spec;
+extern PyType_Spec pool_spec, slot_spec, mailbox_spec, link_spec, recorder_spec, router_spec;
 extern PyMethodDef libzmq_functions[], socket_functions[], key_functions[];
+extern PyMethodDef slot_functions[], mailbox_functions[], link_functions[];
 extern PyMethodDef vocabulary_functions[];
 
 bool add_stats(PyObject *module);
 PyObject *read_setting(PyObject *module, PyObject *args);
-PyObject *slot_refs(PyObject *module, PyObject *frame);
-PyObject *copy_pooled(PyObject *module, PyObject *frame);
 PyObject *subjects_of(PyObject *module, PyObject *frame);
 
 /* Function pointers go into CPython's tables under other types. */

@@ -5,11 +5,13 @@ from tokenwire._codec._wrapping import unwrap_from_pickle, wrap_as_pickle
 from tokenwire._errors import DecodeError, EncodeError, Error
 from tokenwire._message import Message, PickleWrapper
 from tokenwire._mooncake import Modality, MooncakeMMUrlItem
+from tokenwire._transport._channel import Channel, bind, connect
 from tokenwire._transport._sockets import async_sock_recv, async_sock_send, sock_recv, sock_send
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Channel",
     "Codec",
     "DecodeError",
     "EncodeError",
@@ -20,6 +22,8 @@ __all__ = [
     "PickleWrapper",
     "async_sock_recv",
     "async_sock_send",
+    "bind",
+    "connect",
     "sock_recv",
     "sock_send",
     "unwrap_from_pickle",

@@ -6,8 +6,6 @@ from typing import Any, Literal, Protocol, TypeAlias, final
 
 from typing_extensions import Buffer
 
-# pid, descriptor, token, slot, generation, size
-_SlotRef: TypeAlias = tuple[int, int, int, int, int, int]
 _Shape: TypeAlias = tuple[int, ...]
 
 @final
@@ -73,11 +71,8 @@ class _Callbacks(Protocol):
 
     def open_extension(self, code: int, data: bytes, /) -> object: ...
     def finish_extensions(self, message: Any, /) -> object: ...
-    def lend_slot(self, destination: Any, data: Buffer, /) -> _SlotRef | None: ...
-    def claim_slot(self, ref: _SlotRef, /) -> Lease: ...
-    def discard_slots(self, refs: list[_SlotRef], /) -> None: ...
-    def discard_frame(self, frame: Buffer, /) -> None: ...
-    # With write_stock it also needs to_stock(type_index, value) -> bytes.
+    def lend_slot(self, destination: Any, data: Buffer, /) -> Slot | None: ...
+    def claim_slot(self, frame: object, token: int, size: int, /) -> Buffer: ...
 
 class _PickleBuilder(Protocol):
     """What the nodes of a pickle that are no plain values come to. See src/pickle/node.h."""
@@ -163,23 +158,70 @@ class Recorder:
     def add(self, sent: bool, time_ns: int, endpoint: bytes, frame: bytes, /) -> None: ...
 
 @final
-class Pool:
-    def __new__(cls, capacity: int, /) -> Pool: ...
-    def lend(self, data: Buffer, /) -> _SlotRef | None:
-        """Copy `data` into a slot, or return None if there is no room."""
+class Slot:
+    """A buffer in shared memory, mapped copy-on-write. See src/shm/slot.h."""
 
-@final
-class Attachment:
-    def __new__(cls, ref: _SlotRef, /) -> Attachment: ...
-    def claim(self, ref: _SlotRef, /) -> Lease: ...
-    def sender_is_alive(self) -> bool: ...
-
-@final
-class Lease:
-    """The writable bytes of a slot, which goes back to its sender with the last reference."""
+    @property
+    def token(self) -> int: ...
+    def keep(self) -> Buffer:
+        """Its bytes for a tensor to own. It can no longer be sent."""
 
     def __buffer__(self, flags: int, /) -> memoryview: ...
     def __len__(self) -> int: ...
+
+def inline_slots(frame: bytes, /) -> bytes:
+    """A PooledFrame with the bytes of its slots in it. Any other frame is returned as it is."""
+
+@final
+class Pool:
+    def __new__(cls, capacity: int, /) -> Pool: ...
+    def lend(self, data: Buffer, /) -> Slot | None:
+        """Copy `data` into a slot, or return None if there is no room."""
+
+    def trim(self, milliseconds: int, /) -> bool:
+        """Give back one file that is free, and was last used this long ago."""
+
+    def held(self) -> int: ...
+
+@final
+class Mailbox:
+    def __new__(cls, endpoint: bytes, /) -> Mailbox: ...
+    def take(self) -> list[Slot] | None:
+        """The slots of the next frame that was posted, if any was."""
+
+def post_slots(endpoint: bytes, frame: bytes, /) -> bool: ...
+
+@final
+class Link:
+    """See src/transport/link/link.h. A timeout is in milliseconds; -1 is none, -2 the socket's."""
+
+    def send(self, frame: Buffer, timeout: int = -1, more: int = 0, /) -> bool: ...
+    def receive(self, timeout: int = -1, /) -> bytes | None: ...
+    def raise_if_empty(self, flags: int, error: type[BaseException], /) -> None:
+        """If pyzmq's `flags` say not to wait, and a receive would have to."""
+
+    def poll(self) -> bool: ...
+    def fileno(self) -> int: ...
+    def attach(self, binds: bool, endpoint: bytes, /) -> None: ...
+    def withdraw(self) -> None: ...
+    def close(self) -> bool:
+        """False if something that was sent is lost."""
+
+    @property
+    def address(self) -> int: ...
+    @property
+    def takes_slots(self) -> bool: ...
+    @property
+    def unread(self) -> int: ...
+    @property
+    def has_more(self) -> bool:
+        """Whether another part follows the one that was received last."""
+
+def open_link(sends: bool, queue_limit: int, linger_ms: int, /) -> Link: ...
+def adopt_link(context: int, handle: int, sends: bool, /) -> Link:
+    """On a socket of pyzmq's, which must be closed after the link."""
+
+def direct_link(connection: int, sends: bool, limit: int, /) -> Link: ...
 
 class _RouterHost(Protocol):
     """What a router asks of Python, which is never for a well-formed frame to a known peer."""
@@ -215,7 +257,7 @@ class _Detokenizer(Protocol):
     def decode_beams(self, frame: bytes, rows: bytes, /) -> bytes: ...
 
 class Router:
-    """See src/sglang/routing.h. A socket is a handle, or 0."""
+    """See src/sglang/routing.h. A socket is the address of a Link, or 0."""
 
     def __new__(
         cls,
@@ -223,7 +265,7 @@ class Router:
         core: CodecCore,
         messages: tuple[Binding, ...],
         inputs: tuple[int, ...],
-        targets: tuple[tuple[int, bool], ...],
+        targets: tuple[int, ...],
         way_back: int,
         timeout: float,
         *,
@@ -257,8 +299,6 @@ def meter_encode(encode: Callable[..., bytes], /) -> Callable[..., bytes]:
 
 def meter_decode(decode: Callable[[Any], Any], /) -> Callable[[Any], Any]: ...
 def after_fork() -> None: ...
-def copy_pooled(frame: bytes, /) -> bytes: ...
-def slot_refs(frame: Buffer, /) -> list[_SlotRef]: ...
 def setting(name: str, default: object = ..., /) -> Any:
     """An environment variable, or `default` or else its own default. Raises ValueError."""
 

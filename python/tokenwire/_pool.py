@@ -1,45 +1,50 @@
-"""This process's side of the shared-memory pool: its own pool, and the pools of its senders."""
+"""This process's pool of shared memory, as the codec uses it."""
 
-import contextlib
 import logging
 import os
-from typing import TYPE_CHECKING
+import threading
+import time
+from typing import TYPE_CHECKING, Any
 
-import zmq
-
-from tokenwire import _core, _settings
+from tokenwire import _core, _mailbox, _settings, _stats
 from tokenwire._errors import DecodeError
+from tokenwire._pooled_frame import PooledFrame
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer
 
-SlotRef = tuple[int, int, int, int, int, int]
-
-_TOKEN = 2  # in a SlotRef
-_ONE_RECEIVER_EACH = (zmq.PUSH, zmq.PAIR, zmq.DEALER, zmq.REQ, zmq.REP)
+_IDLE_MS = 1000  # after which a free file goes back to the system
+_TRIM_PERIOD_S = 0.5
 
 logger = logging.getLogger("tokenwire")
 
 _own: list[_core.Pool | None] = []  # empty until the first use; None if there can be no pool
-_attachments: dict[int, _core.Attachment] = {}  # by token
+_trimmer = threading.Lock()  # held while that thread runs
 
 
 def _forget_parent() -> None:
+    global _trimmer
     _own.clear()
-    _attachments.clear()
+    _trimmer = threading.Lock()
+
+
+def bytes_held() -> int:
+    return sum(pool.held() for pool in _own if pool)
 
 
 os.register_at_fork(after_in_child=_forget_parent)
+_stats.watch("pool_used_bytes", bytes_held)
+_stats.watch("pool_size_bytes", lambda: _settings.pool_size() if any(_own) else 0)
 
 
-def reaches_one_local_peer(socket: "zmq.Socket[bytes]") -> bool:
-    """Whether each message on `socket` goes to a single receiver on this host."""
-    endpoint = socket.get(zmq.LAST_ENDPOINT)
-    return (
-        isinstance(endpoint, bytes)
-        and endpoint.startswith(b"ipc://")
-        and socket.get(zmq.TYPE) in _ONE_RECEIVER_EACH
-    )
+def why_no_pool() -> str | None:
+    if not _settings.pool_size():
+        return "TOKENWIRE_POOL_SIZE is 0"
+    try:
+        _core.Pool(_settings.pool_size())
+    except OSError as error:
+        return str(error)
+    return None
 
 
 def _create() -> _core.Pool | None:
@@ -48,34 +53,49 @@ def _create() -> _core.Pool | None:
         return _core.Pool(size) if size else None
     except OSError as error:
         logger.warning("large buffers will travel in their frames: %s", error)
+        _stats.report("pool", str(error))
         return None
 
 
-def lend(data: "Buffer") -> SlotRef | None:
-    """Copy `data` into a slot, if there is room."""
+def _trim(pool: _core.Pool, running: threading.Lock) -> None:
+    """Until the pool is empty. It is a loop of short calls, so that other threads get turns."""
+    while True:
+        time.sleep(_TRIM_PERIOD_S)
+        while pool.trim(_IDLE_MS):
+            pass
+        running.release()  # first, so that what is lent meanwhile starts another thread
+        if not (pool.held() and running.acquire(blocking=False)):
+            return
+
+
+def lend(destination: Any, data: "Buffer") -> _core.Slot | None:
+    """Copy `data` into a slot, if `destination`, a link or a socket, takes one and there is room."""
+    is_link = type(destination) is _core.Link
+    if not (destination.takes_slots if is_link else _mailbox.address_for(destination)):
+        return None
     if not _own:
         _own.append(_create())
     pool = _own[0]
-    return None if pool is None else pool.lend(data)
+    slot = pool.lend(data) if pool else None
+    if slot is not None and _trimmer.acquire(blocking=False):
+        try:
+            name = "tokenwire-pool"
+            threading.Thread(target=_trim, args=(pool, _trimmer), name=name, daemon=True).start()
+        except RuntimeError:  # the interpreter is exiting, or has no thread to spare just now
+            _trimmer.release()
+    return slot
 
 
-def claim(ref: SlotRef) -> _core.Lease:
-    attachment = _attachments.get(ref[_TOKEN])
-    if attachment is None:
-        attachment = _core.Attachment(ref)
-        for token, other in list(_attachments.items()):
-            if not other.sender_is_alive():
-                _attachments.pop(token, None)
-        _attachments[ref[_TOKEN]] = attachment
-    return attachment.claim(ref)
-
-
-def discard(refs: list[SlotRef]) -> None:
-    """Free the slots of a frame that nobody will read. Some may have been claimed already."""
-    for ref in refs:
-        with contextlib.suppress(DecodeError):
-            claim(ref)
-
-
-def discard_frame(frame: "Buffer") -> None:
-    discard(_core.slot_refs(frame))
+def claim(frame: object, token: int, size: int) -> "Buffer":
+    """The writable bytes of a slot that a frame names."""
+    if isinstance(frame, PooledFrame):
+        slot = next((slot for slot in frame.slots if slot.token == token), None)
+        frame.slots = [other for other in frame.slots if other is not slot]
+    else:
+        slot = _mailbox.take(token)
+    if slot is None or len(slot) != size:
+        raise DecodeError(
+            "the frame names shared memory that did not come with it: such a frame can be decoded "
+            "only once, by the process that it was sent to"
+        )
+    return slot.keep()

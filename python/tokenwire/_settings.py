@@ -59,6 +59,15 @@ def max_depth() -> int:
     return int(setting("TOKENWIRE_MAX_DEPTH"))
 
 
+def uses_link() -> bool:
+    return bool(setting("TOKENWIRE_LINK"))
+
+
+def server_uses_link() -> bool:
+    """Not while recording, which stands between SGLang and its sockets."""
+    return uses_link() and not record_folder()
+
+
 def pool_size() -> int:
     return int(setting("TOKENWIRE_POOL_SIZE"))
 

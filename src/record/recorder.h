@@ -13,7 +13,7 @@ typedef struct tw_recorder tw_recorder;
 tw_recorder *tw_recorder_create(const char *path, tw_span process, tw_span schema, uint64_t cap,
                                 tw_error *error);
 
-/* Appends a frame, which should have no pooled buffers: see shm/pooled.h. TW_ERR_LIMIT means that
+/* Appends a frame, which should have no pooled buffers: see shm/slot.h. TW_ERR_LIMIT means that
  * it would pass the cap. After any error the recording is over, and the recorder is only good for
  * closing. */
 bool tw_recorder_add(tw_recorder *recorder, const tw_entry *entry, tw_error *error);

@@ -28,9 +28,4 @@ struct tw_host {
     uint64_t patience; /* nanoseconds, with a peer that is absent or has stopped reading */
 };
 
-static inline bool tw_is_local_endpoint(const char *endpoint)
-{
-    return tw_has_scheme(endpoint, "ipc://");
-}
-
 #endif

@@ -32,12 +32,11 @@ void tw_peers_drop(tw_peers *peers, const tw_peer *peer, tw_span frame, const ch
     tw_log_line(&peers->log, TW_SEVERITY_ERROR, "dropped a frame of %zu bytes: %s", frame.size,
                 reason);
     peers->lost(peers->user, peer, frame, reason);
-    tw_release_slots(&peers->senders, frame);
 }
 
 /* Peers and their sockets */
 
-tw_peer *tw_peers_add(tw_peers *peers, tw_target target, const char *name)
+tw_peer *tw_peers_add(tw_peers *peers, tw_socket *socket, const char *name)
 {
     if (peers->count == peers->capacity) {
         size_t capacity = 2 * peers->capacity + 8;
@@ -49,7 +48,7 @@ tw_peer *tw_peers_add(tw_peers *peers, tw_target target, const char *name)
     }
     tw_peer *peer = calloc(1, sizeof *peer + strlen(name) + 1);
     if (peer) {
-        peer->target = target;
+        peer->socket = socket;
         peer->progressed = peers->host->now();
         memcpy(peer->name, name, strlen(name) + 1);
         peers->all[peers->count++] = peer;
@@ -67,17 +66,17 @@ static bool has_spare_socket(const tw_peers *peers)
 
 static bool connect_worker(tw_peers *peers, tw_peer *worker, tw_error *error)
 {
-    worker->target.socket = peers->host->connect(peers->host, worker->name, error);
+    worker->socket = peers->host->connect(peers->host, worker->name, error);
     worker->connected = peers->host->now();
-    peers->worker_sockets += worker->target.socket != NULL;
-    return worker->target.socket != NULL;
+    peers->worker_sockets += worker->socket != NULL;
+    return worker->socket != NULL;
 }
 
 static void disconnect_worker(tw_peers *peers, tw_peer *worker)
 {
-    if (worker->is_worker && worker->target.socket) {
-        peers->host->disconnect(peers->host, worker->target.socket);
-        worker->target.socket = NULL;
+    if (worker->is_worker && worker->socket) {
+        peers->host->disconnect(peers->host, worker->socket);
+        worker->socket = NULL;
         peers->worker_sockets--;
     }
 }
@@ -100,7 +99,7 @@ static TW_COLD tw_peer *add_worker(tw_peers *peers, tw_span endpoint, tw_error *
         return NULL;
     char name[MAX_ENDPOINT] = {0};
     memcpy(name, endpoint.data, endpoint.size);
-    tw_peer *worker = tw_peers_add(peers, (tw_target){.local = tw_is_local_endpoint(name)}, name);
+    tw_peer *worker = tw_peers_add(peers, NULL, name);
     if (worker) {
         worker->is_worker = true;
         if ((!has_spare_socket(peers) || connect_worker(peers, worker, error)) &&
@@ -127,11 +126,12 @@ tw_peer *tw_peers_reach(tw_peers *peers, tw_span endpoint, tw_error *error)
 
 static tw_status transmit(tw_peers *peers, tw_peer *peer, tw_span bytes, tw_error *error)
 {
-    tw_socket *socket = peer->target.socket;
+    tw_socket *socket = peer->socket;
     tw_frame made;
     const tw_frame *frame = peers->received;
     if (!frame || frame->bytes.data != bytes.data || frame->more) {
         made.bytes = bytes;
+        made.slots = tw_has_pooled(bytes) ? tw_peers_slots(peers) : (tw_slots){0};
         made.more = false;
         made.owner = NULL;
         frame = &made;
@@ -174,31 +174,35 @@ static TW_COLD bool hold(tw_peers *peers, tw_peer *peer, tw_span frame, tw_error
     return true;
 }
 
-static bool deliver(tw_peers *peers, tw_peer *peer, tw_span frame, bool may_wait, tw_error *error)
+static TW_COLD bool send_inlined(tw_peers *peers, tw_peer *peer, tw_span frame, bool may_wait,
+                                 tw_error *error)
 {
+    tw_writer w = tw_writer_on_heap(peers->host->limits.max_frame, error);
+    const bool ok =
+        tw_inline_slots(frame, tw_peers_slots(peers), &w) &&
+        tw_peer_send(peers, peer, (tw_span){w.start, tw_writer_size(&w)}, may_wait, error);
+    free(w.start);
+    return ok;
+}
+
+bool tw_peer_send(tw_peers *peers, tw_peer *peer, tw_span frame, bool may_wait, tw_error *error)
+{
+    tw_host *host = peers->host;
     if (peer->is_closed)
         return TW_FAIL(error, TW_ERR_TIMEOUT, 0, "%s takes no frames", peer->name);
-    if (peers->host->from_native && !peers->host->from_native(peers->host, frame, &frame, error))
+    if (host->from_native && tw_has_pooled(frame))
+        return send_inlined(peers, peer, frame, may_wait, error);
+    if (host->from_native && !host->from_native(host, frame, &frame, error))
         return false;
     const tw_status status =
         peer->first_held ? TW_ERR_TIMEOUT : transmit(peers, peer, frame, error);
     if (status != TW_ERR_TIMEOUT)
         return status == TW_OK;
-    return may_wait && !peer->given_up
-               ? hold(peers, peer, frame, error)
-               : TW_FAIL(error, TW_ERR_TIMEOUT, 0, "%s is not connected", peer->name);
-}
-
-bool tw_peer_send(tw_peers *peers, tw_peer *peer, tw_span frame, bool may_wait, tw_error *error)
-{
-    const bool claims_slots = peer->target.local && !peers->host->from_native;
-    if (claims_slots || !tw_has_pooled(frame))
-        return deliver(peers, peer, frame, may_wait, error);
-    tw_writer w = tw_writer_on_heap(peers->host->limits.max_frame, error);
-    bool ok = tw_inline_slots(&peers->senders, frame, &w) &&
-              deliver(peers, peer, (tw_span){w.start, tw_writer_size(&w)}, may_wait, error);
-    free(w.start);
-    return ok;
+    if (!may_wait || peer->given_up)
+        return TW_FAIL(error, TW_ERR_TIMEOUT, 0, "%s is not connected", peer->name);
+    /* Slots last only while the frame that brought them is in hand. */
+    return tw_has_pooled(frame) ? send_inlined(peers, peer, frame, true, error)
+                                : hold(peers, peer, frame, error);
 }
 
 /* Tending */
@@ -259,7 +263,7 @@ static void take_back(void *user, tw_span frame)
 static bool tend_peer(tw_peers *peers, tw_peer *peer, uint64_t now, bool is_stopping)
 {
     const uint64_t patience = peers->host->patience, brief = WARN_MS * TW_MS;
-    tw_socket *socket = peer->target.socket;
+    tw_socket *socket = peer->socket;
     tw_error error;
     tw_error_clear(&error);
     send_held(peers, peer, &error);
@@ -290,7 +294,7 @@ static bool tend_peer(tw_peers *peers, tw_peer *peer, uint64_t now, bool is_stop
 
 static bool wants_socket(const tw_peer *peer)
 {
-    return !peer->target.socket && peer->first_held;
+    return !peer->socket && peer->first_held;
 }
 
 /* In turn, so that absent workers cannot keep the sockets from one that is there. */
@@ -327,7 +331,7 @@ static void forget_the_gone(tw_peers *peers, uint64_t now)
         tw_peer *peer = peers->all[i];
         if (!peer->is_worker || peer->first_held || peer->unread_bytes ||
             now <= peer->progressed + peers->host->patience + WARN_MS * TW_MS ||
-            (peer->registered && !peer->target.socket)) {
+            (peer->registered && !peer->socket)) {
             peers->all[kept++] = peer;
         } else {
             disconnect_worker(peers, peer);
@@ -356,7 +360,7 @@ void tw_peers_tend(tw_peers *peers, uint64_t now, bool is_stopping)
         const bool is_there = tend_peer(peers, peer, now, is_stopping);
         const bool can_yield = is_there ? !peer->first_held && !peer->unread_bytes
                                         : now > peer->connected + TURN_MS * TW_MS;
-        if (wanted > 0 && can_yield && peer->is_worker && peer->target.socket) {
+        if (wanted > 0 && can_yield && peer->is_worker && peer->socket) {
             disconnect_worker(peers, peer);
             wanted--;
         }
@@ -371,14 +375,11 @@ void tw_peers_tend(tw_peers *peers, uint64_t now, bool is_stopping)
 void tw_peers_reset(tw_peers *peers)
 {
     for (size_t i = 0; i < peers->count; i++) {
-        for (held_frame *held, *next = peers->all[i]->first_held; (held = next); free(held)) {
+        for (held_frame *held, *next = peers->all[i]->first_held; (held = next); free(held))
             next = held->next;
-            tw_release_slots(&peers->senders, (tw_span){held->data, held->size});
-        }
         disconnect_worker(peers, peers->all[i]);
         free(peers->all[i]);
     }
     free((void *)peers->all);
     tw_names_reset(&peers->by_endpoint);
-    tw_senders_reset(&peers->senders);
 }

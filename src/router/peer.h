@@ -11,15 +11,9 @@
 #include "base/counters.h"
 #include "base/names.h"
 #include "router/log.h"
-#include "shm/pooled.h"
-
-typedef struct tw_target {
-    tw_socket *socket;
-    bool local; /* its peer is on this machine, and so can claim pooled buffers */
-} tw_target;
 
 typedef struct tw_peer {
-    tw_target target; /* a worker may have no socket */
+    tw_socket *socket; /* a worker may have none */
     struct tw_held_frame *first_held, *last_held;
     size_t held_bytes;
     size_t unread_bytes; /* in its socket, when last checked */
@@ -48,7 +42,6 @@ typedef struct tw_peers {
 
     tw_counters counters;
     const tw_frame *received; /* the one in hand, which can be sent on without a copy */
-    tw_senders senders;
 
     tw_peer **all;
     size_t count, capacity;
@@ -58,8 +51,14 @@ typedef struct tw_peers {
     uint64_t due; /* when to tend them next */
 } tw_peers;
 
+/* Those of the frame in hand. Whatever is made of that frame may name them. */
+static inline tw_slots tw_peers_slots(const tw_peers *peers)
+{
+    return peers->received ? peers->received->slots : (tw_slots){0};
+}
+
 /* `name` is for the log. NULL if out of memory. */
-tw_peer *tw_peers_add(tw_peers *peers, tw_target target, const char *name);
+tw_peer *tw_peers_add(tw_peers *peers, tw_socket *socket, const char *name);
 
 /* The worker at an endpoint, or NULL with the reason. It lasts until they are next tended. */
 tw_peer *tw_peers_reach(tw_peers *peers, tw_span endpoint, tw_error *error);
@@ -68,7 +67,7 @@ tw_peer *tw_peers_reach(tw_peers *peers, tw_span endpoint, tw_error *error);
  * TW_ERR_TIMEOUT. */
 bool tw_peer_send(tw_peers *peers, tw_peer *peer, tw_span frame, bool may_wait, tw_error *error);
 
-/* Logs, counts and reports a frame that goes no further, and gives back its pooled buffers. */
+/* Logs, counts and reports a frame that goes no further. */
 void tw_peers_drop(tw_peers *peers, const tw_peer *peer, tw_span frame, const char *reason);
 
 /* Drops what is held for a peer, unless it can be sent now. */

@@ -55,7 +55,7 @@ bool tw_routed_inline(tw_routed_frame *f)
 {
     if (!(f->envelope.flags & TW_FLAG_POOLED))
         return true;
-    if (!tw_inline_slots(&f->peers->senders, f->frame, &f->inlined))
+    if (!tw_inline_slots(f->frame, tw_peers_slots(f->peers), &f->inlined))
         return false;
     f->frame = (tw_span){f->inlined.start, tw_writer_size(&f->inlined)};
     return tw_envelope_open(&f->envelope, &f->routing->protocol, f->frame, &f->error);
@@ -86,8 +86,6 @@ void tw_routed_refuse(tw_routed_frame *f, const tw_envelope *message, const char
                                 tw_envelope_text(message, TW_LABEL_RID),
                                 tw_envelope_text(message, TW_LABEL_ROUTE)};
     tw_notify_unrouted(f->routing, &subject, reason);
-    if (message->flags & TW_FLAG_POOLED)
-        tw_release_slots_in(&f->peers->senders, message->fields);
 }
 
 /* Batches of requests */
@@ -104,8 +102,6 @@ bool tw_routed_unbatch(tw_routed_frame *f, tw_request_step *step)
         if (!tw_requests_next(&requests, &f->envelope, &f->routing->protocol, &request)) {
             const tw_span item = {start, (size_t)(requests.in.pos - start)};
             tw_notify_all_unrouted(f->routing, item, f->error.message);
-            if (f->envelope.flags & TW_FLAG_POOLED)
-                tw_release_slots_in(&f->peers->senders, item);
         } else if (tw_envelope_write(&request, draft)) {
             step(f, &request, tw_routed_draft(f));
         } else {
@@ -207,7 +203,6 @@ static void send_rows(tw_routed_frame *f, tw_split *split, tw_peer *peer, const 
     }
     for (size_t i = 0; i < count; i++)
         tw_routed_refuse_row(f, split, rows[i], f->error.message);
-    tw_release_slots(&f->peers->senders, f->frame);
 }
 
 bool tw_routed_scatter(tw_routed_frame *f, tw_split *split, tw_row_rule *rule, bool row_by_row)

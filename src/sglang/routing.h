@@ -26,7 +26,7 @@ typedef struct tw_routing_options {
     size_t message_count;
 
     tw_socket *inputs[TW_FLOW_COUNT]; /* NULL for a flow that it does not listen to */
-    const tw_target *targets;
+    tw_socket *const *targets;
     size_t target_count;
     tw_socket
         *way_back; /* to the tokenizer's input, for the notices that name no worker; or NULL */

@@ -46,8 +46,7 @@ static bool add_targets(tw_routing *routing, const tw_routing_options *options)
     if (tw_has_one_tokenizer(routing)) /* so that a notice keeps its place among the rows */
         routing->way_back = routing->targets[0];
     else if (options->way_back)
-        routing->way_back =
-            tw_peers_add(peers, (tw_target){options->way_back, false}, "the tokenizer");
+        routing->way_back = tw_peers_add(peers, options->way_back, "the tokenizer");
     return !options->way_back || routing->way_back;
 }
 

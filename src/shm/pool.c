@@ -2,85 +2,110 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/random.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include "shm/segment.h"
+#include "base/clock.h"
+#include "shm/headroom.h"
+#include "shm/memory.h"
 
 enum {
-    PAGE = 4096,
+    MAX_FILES = 1024,
+    DESCRIPTOR_SHARE = 8, /* it takes one in this many of the process's descriptors */
+    MAX_PROBES = 32,      /* locks that one search looks at */
+    LEAST_SIZE = 64 * 1024,
 };
 
-typedef struct extent {
-    size_t start, end;
-    uint32_t slot;
-} extent;
-
-/* Receivers can write to the segment, so where the slots lie is kept here. */
-struct tw_pool {
+typedef struct file {
     int fd;
-    uint64_t token;
-    tw_segment *segment;
+    void *data;
     size_t size;
-    size_t committed; /* pages exist up to here */
-    size_t count;
-    extent taken[TW_SEGMENT_SLOTS]; /* by address */
-    bool is_taken[TW_SEGMENT_SLOTS];
+    uint64_t used;
+    bool is_lent; /* when last seen */
+} file;
+
+struct tw_pool {
+    size_t capacity, held;
+    uint64_t token;
+    size_t count, next_probe;
+    file files[MAX_FILES];
 };
 
-static size_t whole_pages(size_t size)
+/* Files */
+
+static bool is_free(file *f)
 {
-    return (size + PAGE - 1) & ~(size_t)(PAGE - 1);
+    struct flock lock = {.l_type = F_WRLCK};
+    if (f->is_lent && fcntl(f->fd, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK)
+        f->is_lent = false;
+    return !f->is_lent;
 }
 
-static bool commit(tw_pool *pool, size_t end)
+static void remove_file(tw_pool *pool, file *f)
 {
-    if (end <= pool->committed)
-        return true;
-    if (fallocate(pool->fd, 0, (off_t)pool->committed, (off_t)(end - pool->committed)) != 0)
-        return false;
-    pool->committed = end;
-    return true;
+    (void)munmap(f->data, f->size);
+    tw_close(&f->fd);
+    pool->held -= f->size;
+    *f = pool->files[--pool->count];
 }
 
-static bool open_segment(tw_pool *pool)
+static file *add_file(tw_pool *pool, size_t size)
 {
-    if (getrandom(&pool->token, sizeof pool->token, 0) < 0)
-        return false;
-    tw_segment_name name = tw_segment_name_of(pool->token);
-    pool->fd = memfd_create(name.text, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (pool->fd < 0 || fchmod(pool->fd, S_IRUSR | S_IWUSR) != 0 ||
-        ftruncate(pool->fd, (off_t)pool->size) != 0 ||
-        fcntl(pool->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0 ||
-        !tw_segment_hold(pool->fd, TW_HOLDER_SENDER) || !commit(pool, TW_SEGMENT_DATA))
-        return false;
+    file f = {.fd = tw_memory_create("tokenwire-slot", size), .size = size};
+    f.data = f.fd < 0 ? NULL : tw_memory_map(f.fd, size, MAP_SHARED | MAP_POPULATE);
+    if (!f.data) {
+        tw_close(&f.fd);
+        return NULL;
+    }
+    pool->held += size;
+    pool->files[pool->count] = f;
+    return &pool->files[pool->count++];
+}
 
-    void *memory = mmap(NULL, pool->size, PROT_READ | PROT_WRITE, MAP_SHARED, pool->fd, 0);
-    if (memory == MAP_FAILED)
+static bool lend(tw_pool *pool, file *f, size_t size, tw_slot_file *slot)
+{
+    /* A lock belongs to an opening of the file, and this is the only way to open a memfd again. */
+    char path[32];
+    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", f->fd);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_RDLCK}) != 0) {
+        tw_close(&fd);
         return false;
-    pool->segment = memory;
-    pool->segment->version = TW_SEGMENT_VERSION;
-    return true;
+    }
+    f->is_lent = true;
+    f->used = tw_now();
+    return tw_slot_open(slot, (tw_slot_ref){pool->token++, size}, fd);
+}
+
+/* Creating */
+
+/* A file would be overwritten under its readers on a system where a mapping keeps no lock. */
+static bool check_locks(tw_pool *pool)
+{
+    tw_slot_file slot;
+    file *f = add_file(pool, LEAST_SIZE);
+    if (!f || !lend(pool, f, LEAST_SIZE, &slot))
+        return false;
+    tw_close(&slot.fd);
+    const bool is_kept = !is_free(f);
+    tw_slot_close(&slot);
+    remove_file(pool, f);
+    errno = ENOLCK;
+    return is_kept;
 }
 
 tw_pool *tw_pool_create(size_t capacity, tw_error *error)
 {
-    if (capacity > SIZE_MAX / 4) {
-        tw_error_set(error, TW_ERR_LIMIT, 0, "a pool cannot hold %zu bytes", capacity);
-        return NULL;
-    }
     tw_pool *pool = calloc(1, sizeof *pool);
     if (!pool) {
         tw_error_set(error, TW_ERR_MEMORY, 0, "no memory for a pool");
         return NULL;
     }
-    pool->fd = -1;
-    pool->size = TW_SEGMENT_DATA + whole_pages(capacity);
-    if (!open_segment(pool)) {
-        tw_error_set(error, TW_ERR_SYSTEM, 0, "cannot create shared memory: %s", strerror(errno));
+    pool->capacity = capacity;
+    if (getrandom(&pool->token, sizeof pool->token, 0) < 0 || !check_locks(pool)) {
+        tw_error_set(error, TW_ERR_SYSTEM, 0, "cannot share memory: %s", strerror(errno));
         tw_pool_destroy(pool);
         return NULL;
     }
@@ -89,79 +114,74 @@ tw_pool *tw_pool_create(size_t capacity, tw_error *error)
 
 void tw_pool_destroy(tw_pool *pool)
 {
-    if (!pool)
-        return;
-    if (pool->segment)
-        munmap(pool->segment, pool->size);
-    if (pool->fd >= 0)
-        close(pool->fd);
+    while (pool && pool->count > 0)
+        remove_file(pool, &pool->files[0]);
     free(pool);
 }
 
-/* Takes a slot back from a receiver that died with it. */
-static void reclaim(tw_pool *pool, tw_segment_slot *slot)
+/* Reserving */
+
+/* Rounds up by at most an eighth, so that buffers of nearly one size can take turns in a file. */
+static size_t size_class(size_t size)
 {
-    uint64_t state = atomic_load(&slot->state);
-    uint32_t holder = (uint32_t)state;
-    if (holder >= TW_HOLDER_FIRST_RECEIVER && !tw_segment_is_alive(pool->fd, holder))
-        atomic_compare_exchange_strong(&slot->state, &state, state - holder);
+    size_t step = LEAST_SIZE;
+    while (step <= size / 16)
+        step *= 2;
+    return (size + step - 1) / step * step;
 }
 
-/* Forgets the slots that nobody holds. Looking for the dead costs a system call for each. */
-static void sweep(tw_pool *pool, bool find_the_dead)
+/* The search goes on from where the last one ended, since readers mostly let go in order. */
+static file *find_free(tw_pool *pool, size_t least, size_t most)
 {
-    size_t kept = 0;
-    for (size_t i = 0; i < pool->count; i++) {
-        extent taken = pool->taken[i];
-        tw_segment_slot *slot = &pool->segment->slots[taken.slot];
-        if (find_the_dead)
-            reclaim(pool, slot);
-        if ((uint32_t)atomic_load(&slot->state) == TW_HOLDER_NOBODY)
-            pool->is_taken[taken.slot] = false;
-        else
-            pool->taken[kept++] = taken;
+    for (size_t i = 0, probes = 0; i < pool->count && probes < MAX_PROBES; i++) {
+        pool->next_probe %= pool->count;
+        file *f = &pool->files[pool->next_probe];
+        if (f->size >= least && f->size <= most) {
+            probes += f->is_lent;
+            if (is_free(f))
+                return f;
+        }
+        pool->next_probe++;
     }
-    pool->count = kept;
+    return NULL;
 }
 
-/* The lowest gap of `size` bytes, so that warm pages are used first. Returns its place in
- * `taken`, and true if it ends by `limit`. */
-static bool find_gap(const tw_pool *pool, size_t size, size_t limit, size_t *place, size_t *start)
+static bool make_room(tw_pool *pool, size_t size)
 {
-    *start = TW_SEGMENT_DATA;
-    for (*place = 0; *place < pool->count; ++*place) {
-        if (pool->taken[*place].start - *start >= size)
-            break;
-        *start = pool->taken[*place].end;
+    const size_t share = tw_descriptor_limit() / DESCRIPTOR_SHARE;
+    const size_t most = share < MAX_FILES ? share : MAX_FILES;
+    while (pool->count >= most || pool->held + size > pool->capacity) {
+        file *unused = find_free(pool, 0, SIZE_MAX);
+        if (!unused)
+            return false;
+        remove_file(pool, unused);
     }
-    return pool->count < TW_SEGMENT_SLOTS && size <= limit - *start;
+    return tw_has_room(pool->held, size);
 }
 
-void *tw_pool_reserve(tw_pool *pool, size_t size, tw_slot_ref *ref)
+void *tw_pool_reserve(tw_pool *pool, size_t size, tw_slot_file *slot)
 {
-    if (size == 0 || size > pool->size)
+    if (size == 0 || size > pool->capacity)
         return NULL;
-    size_t length = whole_pages(size), place, start;
-    sweep(pool, false);
-    if (!find_gap(pool, length, pool->committed, &place, &start)) {
-        sweep(pool, true);
-        if (!find_gap(pool, length, pool->size, &place, &start) || !commit(pool, start + length))
-            return NULL;
+    const size_t rounded = size_class(size), length = rounded < pool->capacity ? rounded : size;
+    file *f = find_free(pool, size, 2 * length);
+    if (!f && make_room(pool, length))
+        f = add_file(pool, length);
+    return f && lend(pool, f, size, slot) ? f->data : NULL;
+}
+
+bool tw_pool_trim(tw_pool *pool, uint64_t before)
+{
+    for (file *f = pool->files; f < pool->files + pool->count; f++) {
+        if (f->used < before && is_free(f)) {
+            remove_file(pool, f);
+            return true;
+        }
     }
+    return false;
+}
 
-    uint32_t index = 0;
-    while (pool->is_taken[index])
-        index++;
-    pool->is_taken[index] = true;
-    memmove(&pool->taken[place + 1], &pool->taken[place], (pool->count++ - place) * sizeof(extent));
-    pool->taken[place] = (extent){start, start + length, index};
-
-    tw_segment_slot *slot = &pool->segment->slots[index];
-    uint32_t generation = (uint32_t)(atomic_load(&slot->state) >> 32) + 1;
-    atomic_store(&slot->offset, start);
-    atomic_store(&slot->size, size);
-    atomic_store(&slot->state, tw_slot_state(generation, TW_HOLDER_SENDER));
-    *ref =
-        (tw_slot_ref){(uint32_t)getpid(), (uint32_t)pool->fd, pool->token, index, generation, size};
-    return (uint8_t *)pool->segment + start;
+size_t tw_pool_held(const tw_pool *pool)
+{
+    return pool->held;
 }

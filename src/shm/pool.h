@@ -1,27 +1,34 @@
-/* The sending side of shared memory for large buffers.
+/* The sender's files for slots. It keeps them for their pages: to fill warm pages costs a fraction
+ * of allocating new ones.
  *
- * The sender reserves a slot, copies into it once, and sends a tw_slot_ref in place of the bytes.
- * One receiver claims it (shm/attachment.h) and owns the memory until it lets go or dies. Then
- * the slot is reused, with its pages still warm.
+ * A slot is a read-only opening of such a file, with a lock on it. The lock lasts until every copy
+ * of that descriptor is closed and every mapping of it is gone: in a socket's queue, in a reader,
+ * in a reader's forked child. Then the file is free.
  *
- * A pool belongs to the process that made it, and to one thread at a time. */
+ * A pool belongs to one thread at a time. */
 #ifndef TW_SHM_POOL_H
 #define TW_SHM_POOL_H
 
-#include "wire/buffer.h"
+#include "shm/slot.h"
 
 typedef struct tw_pool tw_pool;
 
-/* A pool for up to `capacity` bytes at once. It takes memory only as slots need it. */
+/* A pool for up to `capacity` bytes at once. It takes memory only as slots need it. NULL on an
+ * error, such as a system that does not keep locks as described. */
 tw_pool *tw_pool_create(size_t capacity, tw_error *error);
 
-/* Slots that are claimed stay valid. Those still on their way can be claimed only by receivers
- * that are already attached. */
+/* Its slots stay valid. NULL is fine. */
 void tw_pool_destroy(tw_pool *pool);
 
-/* Returns `size` page-aligned bytes to fill before `ref` is sent, or NULL if the pool or the
- * machine has no room, in which case the bytes should go in the frame. A reference that will not
- * be delivered must be claimed and released, or its slot stays taken. */
-void *tw_pool_reserve(tw_pool *pool, size_t size, tw_slot_ref *ref);
+/* Opens a slot and returns where to write its bytes, which any thread may do while the slot is
+ * open. NULL if the pool, the process or its cgroup has no room. */
+void *tw_pool_reserve(tw_pool *pool, size_t size, tw_slot_file *slot);
+
+/* Gives back to the system one free file that was last used before this time of tw_now. False if
+ * there was none. */
+bool tw_pool_trim(tw_pool *pool, uint64_t before);
+
+/* The bytes of its files. */
+size_t tw_pool_held(const tw_pool *pool);
 
 #endif

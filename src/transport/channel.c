@@ -5,8 +5,8 @@
 #include "base/settings.h"
 #include "message/message.h"
 #include "message/validate.h"
-#include "shm/pooled.h"
 #include "transport/audit.h"
+#include "transport/link/link.h"
 #include "transport/zmq/socket.h"
 
 struct tw_channel {
@@ -43,8 +43,11 @@ tw_channel *tw_channel_open(const tw_schema *schema, tw_pattern pattern, void *c
         tw_read_setting("SGLANG_LOG_PICKLE_IPC_OBJECTS", &logs, error)) {
         channel->logs_pickles = logs.number;
         channel->own_context = context ? NULL : tw_zmq_start(error);
-        channel->socket =
+        tw_socket *zmq =
             tw_zmq_open(context ? context : channel->own_context, pattern, false, error);
+        channel->socket = pattern == TW_PUSH || pattern == TW_PULL
+                              ? tw_link_open(zmq, pattern, NULL, error)
+                              : zmq;
     }
     if (channel->socket)
         return channel;
@@ -108,14 +111,22 @@ void tw_channel_set_log(tw_channel *channel, tw_log_fn *log, void *user)
     }
 }
 
+static bool is_link(const tw_channel *channel)
+{
+    return channel->socket->transport == &tw_link_transport;
+}
+
 int tw_channel_fd(const tw_channel *channel)
 {
-    return tw_zmq_descriptor(channel->socket);
+    if (!is_link(channel))
+        return tw_zmq_descriptor(channel->socket);
+    tw_link_watch(channel->socket);
+    return tw_link_descriptor(channel->socket);
 }
 
 void *tw_channel_socket(const tw_channel *channel)
 {
-    return tw_zmq_handle(channel->socket);
+    return tw_zmq_handle(is_link(channel) ? tw_link_withdraw(channel->socket) : channel->socket);
 }
 
 static bool is_audited(const tw_channel *channel)
@@ -186,7 +197,7 @@ static tw_message *decode_part(const tw_schema *schema, tw_frame *part, tw_error
     const tw_span frame = part->bytes;
     if (error->status == TW_OK && tw_has_pooled(frame)) {
         tw_writer whole = tw_writer_on_heap(schema->limits.max_frame, error);
-        tw_inline_pooled(frame, &whole);
+        (void)tw_inline_slots(frame, part->slots, &whole);
         free_part(part);
         return tw_message_adopt(schema, &whole);
     }

@@ -8,6 +8,7 @@
 #include <tokenwire/channel.h>
 
 #include "base/error.h"
+#include "shm/slot.h"
 
 enum {
     TW_MAX_AWAITED = 4, /* sockets in one wait */
@@ -24,6 +25,7 @@ typedef struct tw_socket {
  * must not be moved. Sending it on need not copy them. */
 typedef struct tw_frame {
     tw_span bytes;
+    tw_slots slots;            /* that its bytes may name. Only a link takes or gives any */
     bool more;                 /* another part of its message follows */
     const tw_transport *owner; /* of the storage, or NULL */
     _Alignas(void *) unsigned char storage[64];

@@ -122,17 +122,8 @@ static bool read_layout(tw_reader *r, tw_buffer_kind kind, tw_buffer *buffer)
 
 bool tw_read_slot_ref(tw_reader *r, tw_slot_ref *ref)
 {
-    uint64_t pid, fd, token, slot, generation, size;
-    if (!tw_expect_uint(r, INT32_MAX, "a process id", &pid) ||
-        !tw_expect_uint(r, INT32_MAX, "a descriptor", &fd) ||
-        !tw_expect_uint(r, UINT64_MAX, "a pool's token", &token) ||
-        !tw_expect_uint(r, UINT32_MAX, "a slot", &slot) ||
-        !tw_expect_uint(r, UINT32_MAX, "a generation", &generation) ||
-        !tw_expect_uint(r, INT64_MAX, "a size", &size))
-        return false;
-    *ref = (tw_slot_ref){(uint32_t)pid,  (uint32_t)fd,         token,
-                         (uint32_t)slot, (uint32_t)generation, size};
-    return true;
+    return tw_expect_uint(r, UINT64_MAX, "a slot's token", &ref->token) &&
+           tw_expect_uint(r, INT64_MAX, "a size", &ref->size);
 }
 
 bool tw_next_slot_ref(tw_reader *r, tw_slot_ref *ref)
@@ -264,10 +255,9 @@ static void write_ext(tw_writer *w, const tw_buffer *buffer)
 
 static void write_slot_ref(tw_writer *w, const tw_slot_ref *ref)
 {
-    const uint64_t items[] = {ref->pid, ref->fd, ref->token, ref->slot, ref->generation, ref->size};
-    tw_write_form(w, TW_FORM_POOLED, TW_COUNT(items));
-    for (size_t i = 0; i < TW_COUNT(items); i++)
-        tw_write_uint(w, items[i]);
+    tw_write_form(w, TW_FORM_POOLED, 2);
+    tw_write_uint(w, ref->token);
+    tw_write_uint(w, ref->size);
 }
 
 void tw_begin_buffer(tw_writer *w, tw_dialect dialect, const tw_buffer *buffer)

@@ -38,12 +38,9 @@ enum {
     TW_MAX_DIMS = 64, /* numpy's limit */
 };
 
-/* Names bytes that wait in the sender's shared memory. See shm/pool.h. */
+/* Names bytes that travel beside the frame, in shared memory. See shm/slot.h. */
 typedef struct tw_slot_ref {
-    uint32_t pid, fd; /* the sender, and its descriptor for the pool */
-    uint64_t token;   /* random, and different for each pool */
-    uint32_t slot, generation;
-    uint64_t size;
+    uint64_t token, size;
 } tw_slot_ref;
 
 /* The spans point into the frame. `data` is in C order and may have any alignment. */

@@ -105,15 +105,13 @@ def test_a_tap_records_privately_and_with_the_schema(tap, tmp_path):
     assert path.stat().st_mode & 0o777 == 0o600
 
 
-def test_a_tap_records_pooled_bytes_and_leaves_them_for_the_receiver(tap, tmp_path, monkeypatch):
+def test_a_tap_records_the_bytes_that_would_have_gone_by_the_pool(tap, tmp_path, monkeypatch):
     monkeypatch.setenv("SGLANG_USE_PICKLE_IPC", "0")
     sender, receiver, process = tap("--record", tmp_path / "hop.twr")
     array = np.arange(2**18)
     tokenwire.sock_send(sender, array, pool=True)
-    frame = receiver.recv()
+    assert np.array_equal(tokenwire.sock_recv(receiver), array)
     stop(process)
-    assert len(frame) < 1000
-    assert np.array_equal(tokenwire.Codec([np.ndarray]).decode(frame), array)
 
     run("replay", receiver.last_endpoint.decode(), tmp_path / "hop.twr")
     assert np.array_equal(tokenwire.Codec([np.ndarray]).decode(receiver.recv()), array)

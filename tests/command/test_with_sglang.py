@@ -89,14 +89,13 @@ def test_a_process_records_what_it_sends_and_receives(use, mode, connect, tmp_pa
     assert [path.stat().st_mode & 0o777 for path in (folder, *folder.iterdir())] == [0o700, 0o600]
 
 
-def test_a_recording_holds_the_bytes_of_pooled_buffers(use, connect, tmp_path):
+def test_a_recording_holds_the_bytes_of_large_buffers(use, connect, tmp_path):
     use("native", TOKENWIRE_RECORD=tmp_path)
     sender, receiver = connect()
     tensor = torch.arange(2**16)
     io_struct.sock_send(sender, io_struct.AbortReq(finished_reason={"tensor": tensor}))
     assert torch.equal(io_struct.sock_recv(receiver).finished_reason["tensor"], tensor)
 
-    assert 0 < _stats.own().encoded_bytes < 1000
     recorded = [base64.b64decode(m["finished_reason"]["tensor"]["data"]) for m in decode(tmp_path)]
     assert recorded == [tensor.numpy().tobytes()] * 2
 
@@ -132,9 +131,14 @@ def test_a_folder_that_cannot_be_used_stops_the_start(use, tmp_path):
     [
         ("native", {}, set()),
         ("native", {"TOKENWIRE_POOL_SIZE": 0}, {"shared_memory"}),
-        ("native", {"TOKENWIRE_RECORD": "recordings"}, {"routers", "detokenizer"}),
+        (
+            "native",
+            {"TOKENWIRE_RECORD": "recordings"},
+            {"link", "shared_memory", "routers", "detokenizer"},
+        ),
         ("native", {"TOKENWIRE_DETOKENIZER": 0}, {"detokenizer"}),
-        ("compat", {}, {"shared_memory", "routers", "detokenizer"}),
+        ("native", {"TOKENWIRE_LINK": 0}, {"link", "shared_memory"}),
+        ("compat", {}, {"link", "shared_memory", "routers", "detokenizer"}),
     ],
 )
 def test_the_doctor_names_the_fast_paths(use, mode, settings, slow, tmp_path, monkeypatch):
@@ -143,7 +147,7 @@ def test_the_doctor_names_the_fast_paths(use, mode, settings, slow, tmp_path, mo
     report = _doctor.examine()
     assert (report.exit_status(), report.mode, report.sglang) == (0, mode, RELEASE)
     paths = json.loads(report.as_json())["fast_paths"]
-    assert {name for name, path in paths.items() if not path["on"]} == slow | {"link"}
+    assert {name for name, path in paths.items() if not path["on"]} == slow
 
 
 def test_the_doctor_says_what_an_unknown_release_would_lose(use, monkeypatch):
@@ -156,7 +160,7 @@ def test_the_doctor_says_what_an_unknown_release_would_lose(use, monkeypatch):
 
     assert report.on
     reasons = {name: reason for name, reason in report.fast_paths.items() if reason}
-    assert reasons.keys() - {"link"} == {"routers", "detokenizer"}
+    assert reasons.keys() == {"routers", "detokenizer"}
     assert reasons["routers"].startswith("DataParallelController: its code is not that of a")
 
 

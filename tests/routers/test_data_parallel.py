@@ -9,8 +9,9 @@ import pytest
 import torch
 import zmq
 
+from tests.links import is_in_pool
 from tests.release import RELEASE
-from tokenwire import DecodeError, _core, _stats
+from tokenwire import _pool, _stats
 
 from . import stock
 from .traffic import SEEDS, plain, request
@@ -237,55 +238,45 @@ def test_requests_for_a_rank_that_died_are_aborted(sglang, wiring):
 class TestPooledBuffers:
     IMAGE = torch.arange(2**20, dtype=torch.float32)
 
-    def pooled(self, sglang, wiring, message):
-        local = wiring.socket(zmq.PUSH, "unused", bind=True)
-        frame = sglang.transport.encode(message, local)
-        assert _core.slot_refs(frame)
-        return frame
+    @pytest.fixture
+    def route(self, sglang, wiring):
+        """Send a message to a controller, of whose ranks the first two have links."""
+        wiring.links = True
+        ranks = [wiring.target(f"rank{i}") for i in range(3)]
+        sinks = [wiring.sinks[f"rank{i}"] for i in range(3)]
+        for i in range(2):
+            wiring.link(ranks[i], sinks[i])
+        driver, sender = stock.native_controller(sglang, wiring, "round_robin", ranks)
 
-    def test_pass_untouched_to_a_local_rank(self, sglang, wiring, two_ranks):
-        driver, sender = two_ranks
-        frame = self.pooled(sglang, wiring, generate(sglang, time_stats=self.IMAGE))
+        def route(message):
+            expected = driver.router.totals.decoded + 1
+            sglang.transport.send(sender, message, 0)
+            driver.run_until(lambda totals: totals.decoded == expected)
+            return lambda rank: sglang.transport.receive(sinks[rank], 0).time_stats
 
-        assert driver.frames(sender, frame) == {"rank0": [frame]}
-        assert torch.equal(sglang.transport.decode(frame).time_stats, self.IMAGE)
+        return route
 
-    def test_stay_pooled_when_a_batch_is_taken_apart(self, sglang, wiring, two_ranks):
-        driver, sender = two_ranks
-        items = [generate(sglang, f"r{i}", time_stats=self.IMAGE + i) for i in range(2)]
-        batch = sglang.io.BatchTokenizedGenerateReqInput(batch=items)
+    def test_pass_to_a_rank_with_no_copy(self, sglang, route):
+        image = route(generate(sglang, time_stats=self.IMAGE))(0)
+        assert is_in_pool(image)
+        assert torch.equal(image, self.IMAGE)
 
-        frames = driver.frames(sender, self.pooled(sglang, wiring, batch))
+    def test_stay_pooled_when_a_batch_is_taken_apart_but_not_for_plain_zeromq(self, sglang, route):
+        items = [generate(sglang, f"r{i}", time_stats=self.IMAGE + i) for i in range(3)]
+        images = list(map(route(sglang.io.BatchTokenizedGenerateReqInput(batch=items)), range(3)))
+        assert list(map(is_in_pool, images)) == [True, True, False]
+        assert all(torch.equal(image, self.IMAGE + i) for i, image in enumerate(images))
 
-        assert len(_core.slot_refs(frames["rank1"][0])) == 1
-        assert torch.equal(driver.decoded(frames)["rank1"][0].time_stats, self.IMAGE + 1)
-
-    def test_are_inlined_when_two_requests_share_one(self, sglang, wiring, two_ranks):
-        driver, sender = two_ranks
+    def test_reach_both_of_two_requests_that_share_one(self, sglang, route):
         items = [generate(sglang, f"r{i}", time_stats=self.IMAGE) for i in range(2)]
-        batch = sglang.io.BatchTokenizedGenerateReqInput(batch=items)
+        first, second = map(route(sglang.io.BatchTokenizedGenerateReqInput(batch=items)), range(2))
+        first.zero_()
+        assert torch.equal(second, self.IMAGE)
 
-        sent = driver.decoded(driver.frames(sender, self.pooled(sglang, wiring, batch)))
-
-        assert [torch.equal(m.time_stats, self.IMAGE) for [m] in sent.values()] == [True, True]
-
-    def test_are_inlined_for_a_rank_over_tcp(self, sglang, wiring):
-        wiring.sink("tcp://127.0.0.1:*")
-        [sink] = wiring.sinks.values()
-        remote = wiring.socket(zmq.PUSH, sink.last_endpoint.decode(), bind=False)
-        driver, sender = stock.native_controller(sglang, wiring, "round_robin", [remote])
-        frame = self.pooled(sglang, wiring, generate(sglang, time_stats=self.IMAGE))
-
-        [[sent]] = driver.frames(sender, frame).values()
-
-        assert _core.slot_refs(sent) == []
-        assert torch.equal(sglang.transport.decode(sent).time_stats, self.IMAGE)
-
-    def test_are_given_back_when_the_request_is_refused(self, sglang, wiring, two_ranks):
-        driver, sender = two_ranks
-        message = generate(sglang, time_stats=self.IMAGE, routed_dp_rank=9)
-        frame = self.pooled(sglang, wiring, message)
-
-        assert list(driver.frames(sender, frame)) == ["back"]
-        with pytest.raises(DecodeError, match="not on offer"):
-            sglang.transport.decode(frame)
+    def test_are_given_back_when_the_request_is_refused(self, sglang, route):
+        route(generate(sglang, time_stats=self.IMAGE, routed_dp_rank=9))
+        held = _pool.bytes_held()
+        assert held > 0
+        for _ in range(5):
+            route(generate(sglang, time_stats=self.IMAGE, routed_dp_rank=9))
+        assert _pool.bytes_held() <= held

@@ -254,12 +254,12 @@ def test_a_stock_batch_has_its_pickled_column_sliced(sglang, tokenizers):
 
 
 def test_a_pooled_batch_reaches_several_workers(sglang, wiring, tokenizers):
+    wiring.links = True
     ours = tokenizers()
     message = batch(sglang, sglang.io.BatchEmbeddingOutput, ours.routes[:2], random.Random(0))
     stack = torch.arange(2.0**20).reshape(2, -1)
     message.pooled_hidden_states = [stack]
-    local = wiring.socket(zmq.PUSH, "unused", bind=True)
-    frame = sglang.transport.encode(message, local)
+    frame = sglang.transport.encode(message, ours.outputs.link)
     assert len(frame) < stack.numel()
 
     sent = ours.driver.decoded(ours.driver.frames(ours.outputs, frame))

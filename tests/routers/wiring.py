@@ -5,6 +5,8 @@ import time
 
 import zmq
 
+from tests.links import until_linked
+from tokenwire._transport._linked_sockets import adopt
 from tokenwire.sglang._failures import is_notice
 
 PATIENCE_MS = 30_000
@@ -15,6 +17,7 @@ class Wiring(contextlib.AbstractContextManager):
         self.folder = folder
         self.context = zmq.Context()
         self.sinks = {}  # by name
+        self.links = False  # whether `pipe` gives a link, which can carry slots
         self._sockets = []
 
     def __exit__(self, *_):
@@ -43,8 +46,16 @@ class Wiring(contextlib.AbstractContextManager):
 
     def pipe(self, name):
         """The end to send on, and the end for a router."""
-        receiver = self.socket(zmq.PULL, f"inproc://{name}", bind=True)
-        return self.socket(zmq.PUSH, f"inproc://{name}", bind=False), receiver
+        endpoint = name if self.links else f"inproc://{name}"
+        receiver = self.socket(zmq.PULL, endpoint, bind=True)
+        sender = self.socket(zmq.PUSH, endpoint, bind=False)
+        return self.link(sender, receiver) if self.links else (sender, receiver)
+
+    def link(self, sender, receiver):
+        """Make the frames between two sockets go by a ring."""
+        adopt(sender), adopt(receiver)
+        until_linked(lambda: (sender.send(b""), receiver.recv()))
+        return sender, receiver
 
     def collect(self, count):
         """The next `count` frames that reach the sinks, in a list for each sink that got any."""

@@ -1,16 +1,16 @@
 """Mixed requests, aborts and junk, all at once, on one real server."""
 
 import collections
-import contextlib
 import dataclasses
 import random
 import re
-import struct
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 import requests
+
+from tests.links import shared_files
 
 from . import junk
 from .audit import Audit
@@ -23,7 +23,6 @@ REQUESTS = 2000
 CLIENTS = 16
 JUNK_EVERY = 40
 TOKENS = 3
-SLOT = struct.Struct("<II16x")
 ENDLESS = {"max_new_tokens": 8000}
 
 
@@ -122,16 +121,8 @@ def named_segments(server):
     return {p.name for p in Path("/dev/shm").iterdir() if pids & set(re.findall(r"\d+", p.name))}
 
 
-def slots(server):
-    """The holder and the generation of each slot of each pool. See src/shm/segment.h."""
-    tables = {}
-    for process in server.processes():
-        for fd in Path(f"/proc/{process.pid}/fd").iterdir():
-            with contextlib.suppress(FileNotFoundError):
-                if (name := str(fd.readlink())).startswith("/memfd:tokenwire"):
-                    with fd.open("rb") as pool:
-                        tables[name] = pool.read(8 + 1024 * SLOT.size)[8:]
-    return [slot for table in tables.values() for slot in SLOT.iter_unpack(table)]
+def slot_files(server):
+    return [file for process in server.processes() for file in shared_files("slot", process.pid)]
 
 
 @pytest.mark.slow
@@ -160,9 +151,6 @@ def test_every_request_ends_and_the_server_stays_as_it_was(launch, qwen2_vl):
         assert generate(server)["output_ids"] == answer_before
         assert audit.roles() == roles_before
         assert named_segments(server) == segments_before
-        holders, generations = zip(*slots(server), strict=True)
-        print(f"slots: {sum(generations)} hand-overs, {sum(map(bool, holders))} still held")
-        assert any(generations)
-        assert not any(holders)
+        wait_until(lambda: not slot_files(server))
         assert audit.junk_sent >= REQUESTS // JUNK_EVERY * len(junk.FRAMES)
         audit.assert_clean()

@@ -1,7 +1,6 @@
 """Large features inside SGLang: the pool, routers, and the hops between ranks."""
 
 import types
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ import zmq
 from sglang.srt.managers import io_struct, mm_utils
 
 from tests.forged import frame, instance, real
+from tests.links import is_in_pool, until_linked
 from tests.sglang.messages import by_pickle, request
 from tests.sglang.test_multimodal import inputs
 from tokenwire import DecodeError, EncodeError
@@ -23,12 +23,19 @@ def feature_of(message):
     return message.mm_inputs.mm_items[0].feature
 
 
-def is_in_pool(tensor):
-    for line in Path("/proc/self/maps").read_text().splitlines():
-        start, end = (int(address, 16) for address in line.split()[0].split("-"))
-        if start <= tensor.data_ptr() < end:
-            return "memfd:" in line
-    raise AssertionError("the tensor is in no mapping")
+@pytest.fixture
+def connect(connect):
+    """On ipc, the pair is linked already."""
+
+    def linked(*, tcp=False):
+        sender, receiver = connect(tcp=tcp)
+        if not tcp:
+            until_linked(
+                lambda: (io_struct.sock_send(sender, request()), io_struct.sock_recv(receiver))
+            )
+        return sender, receiver
+
+    return linked
 
 
 @pytest.mark.parametrize("tcp", [False, True])

@@ -33,10 +33,10 @@ void catch_signals(void)
 }
 
 tw_socket *open_endpoint(void *context, tw_pattern pattern, bool binds, const char *address,
-                         size_t limit, tw_error *error)
+                         tw_error *error)
 {
     tw_socket *socket = tw_zmq_open(context, pattern, pattern == TW_PUSH, error);
-    if (socket && socket->transport->limit(socket, limit, error) &&
+    if (socket && socket->transport->limit(socket, QUEUE_LIMIT, error) &&
         socket->transport->attach(socket, binds, address, error))
         return socket;
     tw_socket_close(socket);
@@ -47,7 +47,7 @@ bool sink_open(sink *s, void *context, const char *argument, unsigned timeout, t
 {
     const bool binds = argument[0] == '@';
     *s = (sink){.address = argument + binds, .patience = (uint64_t)timeout * 1000 * TW_MS};
-    s->socket = open_endpoint(context, TW_PUSH, binds, s->address, QUEUE_LIMIT, error);
+    s->socket = open_endpoint(context, TW_PUSH, binds, s->address, error);
     return s->socket != NULL;
 }
 

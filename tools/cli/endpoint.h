@@ -1,4 +1,4 @@
-/* The sockets of route, tap and replay, which pass frames on as bytes and so need no channel. */
+/* The sockets of tap and replay, which pass frames on as bytes and so need no channel. */
 #ifndef TW_CLI_ENDPOINT_H
 #define TW_CLI_ENDPOINT_H
 
@@ -23,10 +23,10 @@ unsigned timeout_argument(const char *text);
 extern volatile sig_atomic_t is_stopping;
 void catch_signals(void);
 
-/* Opens a TW_PULL socket, or a TW_PUSH socket that keeps track of its frames. At most `limit`
- * messages wait in it, unless that is 0. NULL on an error. */
+/* Opens a TW_PULL socket, or a TW_PUSH socket that keeps track of its frames. It is plain
+ * ZeroMQ, so its peers put all their bytes in their frames. NULL on an error. */
 tw_socket *open_endpoint(void *context, tw_pattern pattern, bool binds, const char *address,
-                         size_t limit, tw_error *error);
+                         tw_error *error);
 
 /* Where tap and replay send, at the pace of the reader. */
 typedef struct sink {

@@ -100,7 +100,7 @@ static bool route(const arguments *a, route_host *host, tw_error *error)
     const tw_schema *schema = host->schema;
     const router_kind *kind = a->kind;
     const tw_type **messages = (const tw_type **)allocate(schema->record_count, sizeof *messages);
-    tw_target *targets = allocate(a->to.count, sizeof *targets);
+    tw_socket **targets = (tw_socket **)allocate(a->to.count, sizeof *targets);
     tw_routing_options o = {
         .host = &host->base,
         .messages = messages,
@@ -114,15 +114,10 @@ static bool route(const arguments *a, route_host *host, tw_error *error)
             messages[o.message_count++] = schema->records[i];
     }
     for (size_t i = 0; i < a->to.count; i++)
-        targets[i] = (tw_target){
-            .socket = open_endpoint(host->context, TW_PUSH, kind->binds_targets, a->to.items[i], 0,
-                                    error),
-            .local = tw_is_local_endpoint(a->to.items[i]),
-        };
+        targets[i] = route_host_socket(host, TW_PUSH, kind->binds_targets, a->to.items[i], error);
     if (a->aborts)
-        o.way_back = open_endpoint(host->context, TW_PUSH, false, a->aborts, 0, error);
-    o.inputs[kind->flow] =
-        open_endpoint(host->context, TW_PULL, kind->binds_input, a->from, 0, error);
+        o.way_back = route_host_socket(host, TW_PUSH, false, a->aborts, error);
+    o.inputs[kind->flow] = route_host_socket(host, TW_PULL, kind->binds_input, a->from, error);
 
     tw_routing *routing = error->status == TW_OK ? tw_routing_create(&o, error) : NULL;
     const bool ok = routing && serve(&routing->router, error);
@@ -130,8 +125,8 @@ static bool route(const arguments *a, route_host *host, tw_error *error)
     tw_socket_close(o.inputs[kind->flow]);
     tw_socket_close(o.way_back);
     for (size_t i = 0; i < a->to.count; i++)
-        tw_socket_close(targets[i].socket);
-    free(targets);
+        tw_socket_close(targets[i]);
+    free((void *)targets);
     free((void *)messages);
     return ok;
 }

@@ -4,13 +4,24 @@
 
 #include "base/clock.h"
 #include "base/settings.h"
-#include "cli/endpoint.h"
 #include "schema/schema.h"
+#include "transport/link/link.h"
 #include "transport/zmq/socket.h"
+
+tw_socket *route_host_socket(const route_host *host, tw_pattern pattern, bool binds,
+                             const char *address, tw_error *error)
+{
+    tw_socket *zmq = tw_zmq_open(host->context, pattern, pattern == TW_PUSH, error);
+    tw_socket *link = tw_link_open(zmq, pattern, NULL, error);
+    if (link && link->transport->attach(link, binds, address, error))
+        return link;
+    tw_socket_close(link);
+    return NULL;
+}
 
 static tw_socket *connect_worker(tw_host *base, const char *endpoint, tw_error *error)
 {
-    return open_endpoint(((route_host *)base)->context, TW_PUSH, false, endpoint, 0, error);
+    return route_host_socket((route_host *)base, TW_PUSH, false, endpoint, error);
 }
 
 static void disconnect_worker(tw_host *base, tw_socket *socket)

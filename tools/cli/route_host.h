@@ -20,4 +20,8 @@ bool route_host_open(route_host *host, const tw_schema *schema, unsigned timeout
 
 void route_host_close(route_host *host);
 
+/* A TW_PULL link, or a TW_PUSH one that keeps track of its frames. NULL on an error. */
+tw_socket *route_host_socket(const route_host *host, tw_pattern pattern, bool binds,
+                             const char *address, tw_error *error);
+
 #endif

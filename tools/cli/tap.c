@@ -10,7 +10,6 @@
 #include "convert/json/builtin.h"
 #include "record/recorder.h"
 #include "schema/schema.h"
-#include "shm/pooled.h"
 #include "transport/zmq/socket.h"
 
 /* clang-format off */
@@ -30,10 +29,6 @@ static const char help[] =
     "  tokenwire tap --schema 1.0.1 @ipc://tapped ipc://detokenizer\n"
     "  tokenwire tap --schema 1.0.1 --record hop.twr @tcp://127.0.0.1:5555 ipc://detokenizer\n";
 /* clang-format on */
-
-enum {
-    QUEUE_LIMIT = 1000,
-};
 
 typedef struct tap {
     tw_socket *from;
@@ -80,21 +75,14 @@ static void pass_on(tap *t, const tw_frame *part, tw_error *error)
     f->entry.time = tw_recording_time();
     f->entry.data = bytes;
 
-    /* Before the receiver has the frame, and frees its buffers. */
-    tw_error flaw = {0};
-    tw_writer whole = tw_writer_on_heap(f->schema->limits.max_frame, &flaw);
-    if (tw_has_pooled(bytes)) {
-        tw_copy_pooled(bytes, &whole);
-        f->entry.data = (tw_span){whole.start, tw_writer_size(&whole)};
-    }
     if (error->status == TW_OK)
         (void)sink_send(&t->to, part, true, error);
     else
         t->to.lost++;
+    tw_error flaw = {0};
     observe(t, &flaw);
     if (flaw.status != TW_OK)
         complain_of_frame(f, flaw.message);
-    free(whole.start);
     f->index++;
     f->offset += bytes.size;
 }
@@ -153,7 +141,7 @@ int run_tap(int argc, char **argv)
     const bool binds = endpoints.items[0][0] == '@';
     const char *from = endpoints.items[0] + binds;
     (void)sink_open(&t.to, context, endpoints.items[1], timeout, &error);
-    t.from = open_endpoint(context, TW_PULL, binds, from, QUEUE_LIMIT, &error);
+    t.from = open_endpoint(context, TW_PULL, binds, from, &error);
     if (path && error.status == TW_OK)
         t.recorder = create_recording(path, schema_name, &error);
     t.frame = (frame){

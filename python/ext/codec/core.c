@@ -61,17 +61,6 @@ binding *core_bind_name(codec_core *self, PyObject *name, uint64_t fingerprint)
     return b;
 }
 
-void core_clean_up(const codec_core *self, const char *method, PyObject *argument)
-{
-    PyObject *type, *value, *traceback;
-    PyErr_Fetch(&type, &value, &traceback);
-    PyObject *done = PyObject_CallMethod(self->callbacks, method, "(O)", argument);
-    if (!done)
-        PyErr_WriteUnraisable(self->callbacks);
-    Py_XDECREF(done);
-    PyErr_Restore(type, value, traceback);
-}
-
 static void forget_layouts(codec_core *self)
 {
     for (size_t i = 0; i < MAPPINGS_KEPT; i++)

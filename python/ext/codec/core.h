@@ -129,9 +129,6 @@ static inline const tw_mapping *mapping_in(PyObject *capsule)
     return PyCapsule_GetPointer(capsule, NULL);
 }
 
-/* Calls one of the callbacks while an exception is set, which stays the one that is raised. */
-void core_clean_up(const codec_core *self, const char *method, PyObject *argument);
-
 /* The methods that have files of their own. */
 
 PyObject *core_define(codec_core *self, PyObject *nodes);

@@ -1,7 +1,6 @@
 #include "codec/decoder.h"
 
 #include "codec/ndarray.h"
-#include "codec/slot_ref.h"
 
 static bool append_bytes(const codec_core *core, PyObject *array, tw_span data)
 {
@@ -32,11 +31,8 @@ static PyObject *own_data(const decoder *d, const tw_buffer *buffer)
     if (!(d->flags & TW_FLAG_POOLED))
         return PyErr_Format(d->walk.error_type,
                             "the frame has pooled buffers, and its header says otherwise");
-    PyObject *ref = build_slot_ref(&buffer->ref);
-    PyObject *lease =
-        ref ? PyObject_CallMethod(d->walk.core->callbacks, "claim_slot", "(O)", ref) : NULL;
-    Py_XDECREF(ref);
-    return lease;
+    return PyObject_CallMethod(d->walk.core->callbacks, "claim_slot", "Okk", d->frame,
+                               buffer->ref.token, buffer->ref.size);
 }
 
 static const binding *default_binding(codec_core *core, tw_buffer_kind kind)

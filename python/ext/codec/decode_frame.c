@@ -222,6 +222,7 @@ static TW_NOINLINE PyObject *decode_frame(codec_core *self, PyObject *data, tw_s
     decoder d = {
         .in = tw_reader_of(frame, &error),
         .walk = walk_of(self, self->state->decode_error),
+        .frame = data,
         .gated = true,
         .expected = expected,
     };
@@ -231,8 +232,6 @@ static TW_NOINLINE PyObject *decode_frame(codec_core *self, PyObject *data, tw_s
         resume_collector(self->state);
     Py_XDECREF(d.shared);
     Py_XDECREF(d.classes);
-    if (d.flags & TW_FLAG_POOLED && (!value || d.has_skipped)) /* nobody else will claim them */
-        core_clean_up(self, "discard_frame", data);
     return value;
 }
 

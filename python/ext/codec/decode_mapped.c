@@ -59,7 +59,6 @@ static TW_NOINLINE bool skip_sharing_field(decoder *d)
 
 static bool skip_field(decoder *d)
 {
-    d->has_skipped = true;
     return d->flags & TW_FLAG_SHARED ? skip_sharing_field(d)
                                      : tw_skip_inline(&d->in, 1) || decoder_fail(d);
 }

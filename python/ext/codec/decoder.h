@@ -20,6 +20,7 @@
 typedef struct decoder {
     tw_reader in;
     walk walk;
+    PyObject *frame; /* which may have slots */
     bool native;
     /* Values must fit their annotations. So it is in every stock frame: with no fingerprint, only
      * their types can show that fields have shifted. */
@@ -31,8 +32,7 @@ typedef struct decoder {
     PyObject *shared;  /* a dict by id, once there is a shared value */
     tw_span layout;    /* the frame's, which has been checked */
     PyObject *classes; /* a dict of those that the frame has named, once it has named one inside */
-    bool has_skipped;  /* a field that we lack */
-    unsigned failed_forms; /* in such fields */
+    unsigned failed_forms; /* in fields that we lack */
 } decoder;
 
 /* A class that a frame names. */

@@ -1,7 +1,7 @@
 #include "codec/encoder.h"
 
 #include "codec/ndarray.h"
-#include "codec/slot_ref.h"
+#include "shm/slot.h"
 
 /* Below this, copying through the socket is no slower than lending a slot. */
 enum {
@@ -41,17 +41,21 @@ bool encode_array(encoder *e, tw_dialect dialect, PyObject *array)
 /* Offers `data` to the pool, which may decline. */
 static bool lend(encoder *e, PyObject *data, tw_buffer *buffer)
 {
-    PyObject *ref =
+    if (e->lent && PyList_GET_SIZE(e->lent) == TW_MAX_SLOTS)
+        return true;
+    PyObject *slot =
         PyObject_CallMethod(e->walk.core->callbacks, "lend_slot", "OO", e->destination, data);
-    if (!ref)
-        return false;
-    buffer->pooled = ref != Py_None;
+    buffer->pooled = slot && slot != Py_None;
     if (buffer->pooled && !e->lent)
         e->lent = PyList_New(0);
-    bool ok = !buffer->pooled ||
-              (e->lent && PyList_Append(e->lent, ref) == 0 && parse_slot_ref(ref, &buffer->ref));
-    Py_DECREF(ref);
-    return ok;
+    PyObject *token = buffer->pooled && e->lent && PyList_Append(e->lent, slot) == 0
+                          ? PyObject_GetAttrString(slot, "token")
+                          : NULL;
+    if (token)
+        buffer->ref = (tw_slot_ref){PyLong_AsUnsignedLongMask(token), buffer->data.size};
+    Py_XDECREF(token);
+    Py_XDECREF(slot);
+    return !PyErr_Occurred();
 }
 
 /* `parts` is what a binding's to_buffer returns. On success the caller releases `view`. */

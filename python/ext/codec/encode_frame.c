@@ -95,8 +95,9 @@ static TW_NOINLINE PyObject *encode_frame(codec_core *self, PyObject *value, PyO
         .destination = self->write_stock ? NULL : destination,
     };
     PyObject *frame = encode_root(&e, value) ? finish_frame(&e) : NULL;
-    if (!frame && e.lent)
-        core_clean_up(self, "discard_slots", e.lent);
+    if (frame && e.lent)
+        Py_SETREF(frame,
+                  PyObject_CallFunction(self->state->pooled_frame_type, "OO", frame, e.lent));
     memo_free(&e.memo);
     Py_XDECREF(e.frame);
     Py_XDECREF(e.lent);

@@ -3,8 +3,6 @@
 #include "sglang/detokenizing.h"
 #include "sglang/router_host.h"
 #include "sglang/stage.h"
-#include "transport/libzmq.h"
-#include "transport/zmq/socket.h"
 
 typedef struct router_object {
     PyObject_HEAD
@@ -16,15 +14,7 @@ typedef struct router_object {
     /* What the router borrows. */
     PyObject *core, *loads_path;
     Py_buffer relayed;
-    tw_zmq_borrowed *sockets;
-    size_t socket_count;
 } router_object;
-
-static tw_socket *borrow(router_object *self, void *handle)
-{
-    self->sockets[self->socket_count] = tw_zmq_borrow(handle);
-    return handle ? &self->sockets[self->socket_count++].base : NULL;
-}
 
 static int to_optional_path(PyObject *path, void *bytes)
 {
@@ -42,25 +32,22 @@ static bool read_messages(const module_state *state, PyObject *bindings, const t
     return true;
 }
 
-static bool read_targets(router_object *self, PyObject *pairs, tw_target *targets)
+static bool read_targets(PyObject *addresses, tw_socket **targets)
 {
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(pairs); i++) {
-        void *handle;
-        int local;
-        if (!PyArg_Parse(PyTuple_GET_ITEM(pairs, i), "(O&p)", to_handle, &handle, &local))
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(addresses); i++) {
+        if (!to_socket(PyTuple_GET_ITEM(addresses, i), (void *)&targets[i]))
             return false;
-        targets[i] = (tw_target){borrow(self, handle), local};
     }
     return true;
 }
 
 static bool create(router_object *self, tw_routing_options *options, const char *method,
-                   PyObject *bindings, PyObject *pairs)
+                   PyObject *bindings, PyObject *addresses)
 {
     options->message_count = (size_t)PyTuple_GET_SIZE(bindings);
-    options->target_count = (size_t)PyTuple_GET_SIZE(pairs);
+    options->target_count = (size_t)PyTuple_GET_SIZE(addresses);
     const tw_type **messages = PyMem_New(const tw_type *, options->message_count);
-    tw_target *targets = PyMem_New(tw_target, options->target_count);
+    tw_socket **targets = PyMem_New(tw_socket *, options->target_count);
     options->messages = messages;
     options->targets = targets;
 
@@ -68,13 +55,13 @@ static bool create(router_object *self, tw_routing_options *options, const char 
     if (!messages || !targets)
         PyErr_NoMemory();
     else if (read_messages(PyType_GetModuleState(Py_TYPE(self)), bindings, messages) &&
-             read_targets(self, pairs, targets) &&
+             read_targets(addresses, targets) &&
              tw_balance_method_named(method, &options->balancing.method, &error))
         self->routing = tw_routing_create(options, &error);
     if (error.status != TW_OK)
         raise_core_error(PyExc_ValueError, &error);
     PyMem_Free(messages);
-    PyMem_Free(targets);
+    PyMem_Free((void *)targets);
     return self->routing != NULL;
 }
 
@@ -86,28 +73,24 @@ static bool init(router_object *self, PyObject *args, PyObject *kwargs)
                             "relayed",  "row_by_row",   "detokenizer", NULL};
     const module_state *state = PyType_GetModuleState(Py_TYPE(self));
     PyObject *callbacks, *core, *bindings, *targets;
-    void *inputs[TW_FLOW_COUNT], *way_back;
+    tw_socket *inputs[TW_FLOW_COUNT], *way_back;
     double timeout;
     const char *method = "round_robin";
     Py_ssize_t launched = 0, control_step = 0;
     int elastic = false, row_by_row = false;
     if (!PyArg_ParseTupleAndKeywords(
             args, kwargs, "OO!O!(O&O&O&O&)O!O&d|$snnpO&w*pO&", names, &callbacks, state->core_type,
-            &core, &PyTuple_Type, &bindings, to_handle, &inputs[0], to_handle, &inputs[1],
-            to_handle, &inputs[2], to_handle, &inputs[3], &PyTuple_Type, &targets, to_handle,
+            &core, &PyTuple_Type, &bindings, to_socket, &inputs[0], to_socket, &inputs[1],
+            to_socket, &inputs[2], to_socket, &inputs[3], &PyTuple_Type, &targets, to_socket,
             &way_back, &timeout, &method, &launched, &control_step, &elastic, to_optional_path,
             &self->loads_path, &self->relayed, &row_by_row, to_detokenizing, &self->detokenizing))
         return false;
-    self->sockets =
-        PyMem_New(tw_zmq_borrowed, TW_FLOW_COUNT + 1 + (size_t)PyTuple_GET_SIZE(targets));
-    if (!self->sockets)
-        return PyErr_NoMemory();
 
     self->core = Py_NewRef(core);
     router_host_open(&self->host, callbacks, ((codec_core *)core)->limits, timeout);
     tw_routing_options o = {
         .host = &self->host.base,
-        .way_back = borrow(self, way_back),
+        .way_back = way_back,
         .balancing = {.launched = (size_t)launched,
                       .control_step = (size_t)control_step,
                       .elastic = elastic},
@@ -119,7 +102,7 @@ static bool init(router_object *self, PyObject *args, PyObject *kwargs)
         .detokenizing = self->detokenizing.owner ? &self->detokenizing.base : NULL,
     };
     for (tw_flow flow = 0; flow < TW_FLOW_COUNT; flow++)
-        o.inputs[flow] = borrow(self, inputs[flow]);
+        o.inputs[flow] = inputs[flow];
     return create(self, &o, method, bindings, targets);
 }
 
@@ -140,7 +123,6 @@ static void router_dealloc(router_object *self)
 
     router_host_close(&self->host);
     detokenizing_close(&self->detokenizing);
-    PyMem_Free(self->sockets);
     PyBuffer_Release(&self->relayed);
     Py_XDECREF(self->loads_path);
     Py_XDECREF(self->core);

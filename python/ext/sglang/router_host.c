@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "codec/walk.h"
-#include "transport/zmq/socket.h"
 
 void absorb_exception(tw_error *error)
 {
@@ -21,15 +20,12 @@ static tw_socket *connect_worker(tw_host *base, const char *endpoint, tw_error *
     const router_host *host = (router_host *)base;
     PyGILState_STATE lock = PyGILState_Ensure();
     PyObject *address = PyObject_CallMethod(host->callbacks, "connect", "s", endpoint);
-    void *handle = address ? PyLong_AsVoidPtr(address) : NULL;
-    tw_zmq_borrowed *socket = handle ? PyMem_RawMalloc(sizeof *socket) : NULL;
-    if (socket)
-        *socket = tw_zmq_borrow(handle);
+    tw_socket *socket = address ? PyLong_AsVoidPtr(address) : NULL;
     if (PyErr_Occurred())
         absorb_exception(error);
     Py_XDECREF(address);
     PyGILState_Release(lock);
-    return (tw_socket *)socket;
+    return socket;
 }
 
 /* For a call whose result is of no use. It gives back the lock. */
@@ -44,8 +40,7 @@ static void finish_call(const router_host *host, PyObject *result, PyGILState_ST
 static void disconnect_worker(tw_host *base, tw_socket *socket)
 {
     const router_host *host = (router_host *)base;
-    const size_t address = (size_t)tw_zmq_handle(socket);
-    PyMem_RawFree(socket);
+    const size_t address = (size_t)socket;
     PyGILState_STATE lock = PyGILState_Ensure();
     finish_call(host, PyObject_CallMethod(host->callbacks, "disconnect", "k", address), lock);
 }

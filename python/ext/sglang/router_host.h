@@ -13,6 +13,13 @@ typedef struct router_host {
     PyObject *translation; /* the last frame that was made native */
 } router_host;
 
+/* For "O&": the `address` of a Link, or 0 for none. */
+static inline int to_socket(PyObject *address, void *socket)
+{
+    *(tw_socket **)socket = PyLong_AsVoidPtr(address);
+    return !PyErr_Occurred();
+}
+
 void router_host_open(router_host *host, PyObject *callbacks, tw_limits limits, double timeout);
 
 /* A zeroed host is fine. */

@@ -3,31 +3,11 @@
 #include "module.h"
 
 #include "record/recorder.h"
-#include "shm/pooled.h"
 
 typedef struct recorder_object {
     PyObject_HEAD
     tw_recorder *recorder;
 } recorder_object;
-
-/* A frame that has no pooled buffers, or whose buffers are gone, is returned as it is. */
-PyObject *copy_pooled(PyObject *Py_UNUSED(module), PyObject *frame)
-{
-    Py_buffer view;
-    if (PyObject_GetBuffer(frame, &view, PyBUF_SIMPLE) < 0)
-        return NULL;
-    tw_error error = {0};
-    tw_writer whole = tw_writer_on_heap(TW_DEFAULT_LIMITS.max_frame, &error);
-    bool has_pooled = tw_has_pooled(span_of_view(&view));
-    if (has_pooled)
-        tw_copy_pooled(span_of_view(&view), &whole);
-    PyObject *result = has_pooled && tw_writer_finish(&whole)
-                           ? bytes_of_span((tw_span){whole.start, tw_writer_size(&whole)})
-                           : Py_NewRef(frame);
-    free(whole.start);
-    PyBuffer_Release(&view);
-    return result;
-}
 
 static PyObject *recorder_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
 {

@@ -107,12 +107,8 @@ class Callbacks:
 
     # Shared memory
 
-    def lend_slot(self, destination: Any, data: "Buffer") -> _pool.SlotRef | None:
-        return _pool.lend(data) if _pool.reaches_one_local_peer(destination) else None
-
+    lend_slot = staticmethod(_pool.lend)
     claim_slot = staticmethod(_pool.claim)
-    discard_slots = staticmethod(_pool.discard)
-    discard_frame = staticmethod(_pool.discard_frame)
 
 
 def _really_unpickle(data: bytes, count: int) -> list[Any]:

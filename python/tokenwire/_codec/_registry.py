@@ -98,6 +98,9 @@ class Catalog:
                     f"travel as {name!r}; rename one, or give it another tag"
                 )
 
+    def messages(self) -> list[type]:
+        return [*self._messages.values(), *self.undeclared()]
+
     def is_message(self, cls: type) -> bool:
         return self._messages.get(_records.tag_of(cls) or cls.__name__) is cls
 
@@ -125,7 +128,7 @@ class Registry:
     ) -> None:
         self.compiler = Compiler(core, wrapper_class, self._bind_declared, catalog.is_message)
         self._core = core
-        self._catalog = catalog
+        self.catalog = catalog
         self.limits = limits
         self._lock = threading.RLock()
         self._allowed: dict[str, type] = {}
@@ -168,7 +171,7 @@ class Registry:
             name = qualified_name(cls)
             if issubclass(cls, type):
                 return self._bind_object(type)
-            if self._catalog.is_message(cls):
+            if self.catalog.is_message(cls):
                 return self._bind_record(cls)
             if self._find_listed(name) is cls:
                 is_struct = issubclass(cls, msgspec.Struct)
@@ -181,20 +184,20 @@ class Registry:
                 return self._bind_object(cls)
             if cls.__module__ == "builtins":
                 raise EncodeError(f"a {cls.__name__} object cannot be sent as data")
-            raise EncodeError(self._catalog.not_allowed(name))
+            raise EncodeError(self.catalog.not_allowed(name))
 
     def bind_name(self, name: str, fingerprint: int) -> Binding:
         with self._lock:
             if name == "builtins.type":
                 return self._bind_object(type)
-            if messages := self._catalog.find_messages(name):
+            if messages := self.catalog.find_messages(name):
                 fitting = (c for c in messages if self._bind_record(c).fingerprint == fingerprint)
                 return self._bind_record(next(fitting, messages[0]))
             cls = self.find_class(name)
             if cls is None and "." not in name:
                 raise DecodeError(f"{name!r:.200} is not a known message type")
             if cls is None:
-                raise DecodeError(self._catalog.not_allowed(printable(name)))
+                raise DecodeError(self.catalog.not_allowed(printable(name)))
             # Compiling a record allows the classes in its annotations, so a frame's word is too
             # little for one that is merely on a list.
             if fingerprint and _records.is_record(cls) and self.is_chosen(cls):
@@ -231,7 +234,7 @@ class Registry:
 
     def _find_listed(self, name: str) -> type | None:
         found: type | None = (
-            self._allowed.get(name) or self._catalog.find_class(name) or _find_usual(name)
+            self._allowed.get(name) or self.catalog.find_class(name) or _find_usual(name)
         )
         if found is None and not self._has_declared_all:
             self._import_allowed()
@@ -244,7 +247,7 @@ class Registry:
         self._has_declared_all = True
         listed = [cls for cls in self._allowed.values() if cls not in self._with_functions]
         annotated = [c for c in listed if issubclass(c, msgspec.Struct) or _models.is_model(c)]
-        for cls in self._catalog.undeclared() + annotated:
+        for cls in self.catalog.undeclared() + annotated:
             with contextlib.suppress(TypeError):  # whoever sends that class is told
                 self.compiler.compile(cls)
 
@@ -295,7 +298,7 @@ class Registry:
             return _exceptions.adapter_for(cls, self.is_chosen(cls))
         if _standard.find_class(name) is cls:
             return _standard.adapter_for(cls)
-        return self._catalog.adapter_for(cls)
+        return self.catalog.adapter_for(cls)
 
     def _object_binding(self, cls: type, adapter: Adapter) -> Binding:
         to_state, from_state = adapter
@@ -304,7 +307,7 @@ class Registry:
     def _name_of_class(self, cls: type) -> str:
         name = qualified_name(cls)
         if (BUILTIN_TYPES.get(name) or self.find_class(name)) is not cls:
-            raise EncodeError(self._catalog.not_allowed(name))
+            raise EncodeError(self.catalog.not_allowed(name))
         if not self.can_be_a_value(cls):
             raise EncodeError(only_its_objects(name))
         return name
@@ -312,7 +315,7 @@ class Registry:
     def _class_of_name(self, name: str) -> type:
         cls = BUILTIN_TYPES.get(only(name, str)) or self.find_class(name)
         if cls is None:
-            raise DecodeError(self._catalog.not_allowed(printable(name)))
+            raise DecodeError(self.catalog.not_allowed(printable(name)))
         if not self.can_be_a_value(cls):
             raise DecodeError(only_its_objects(name))
         return cls

@@ -6,7 +6,6 @@ since before release 25, so that its queues of futures stay in order and awake.
 """
 
 import asyncio
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -14,62 +13,55 @@ from typing import Any
 import zmq
 import zmq.asyncio
 
-from tokenwire import _core, _pool
+from tokenwire import _core, _mailbox
+from tokenwire._pooled_frame import PooledFrame
+from tokenwire._transport._linked_sockets import (
+    LINKED,
+    NOBLOCK,
+    Again,
+    AsyncLinkedSocket,
+    LinkedSocket,
+)
+from tokenwire._transport._links import FOREVER, HAS_LIBZMQ, LONGEST_STREAK
 
-NOBLOCK = int(zmq.NOBLOCK)  # arithmetic on zmq's flag enum is slow
+# A subclass or a stand-in may have its own way to send and receive, and does not go straight.
+_PLAIN: Any = zmq.Socket if HAS_LIBZMQ else None
+_PLAIN_ASYNC: Any = zmq.asyncio.Socket if HAS_LIBZMQ else None
 
-# A subclass or a stand-in may have its own way to send and receive, and does not go straight. Nor
-# does any socket of a pyzmq that has a libzmq built in, and hides it.
-_IS_OPEN = _core.use_libzmq(sys.modules[zmq.backend.Socket.__module__].__file__ or "")
-_PLAIN: Any = zmq.Socket if _IS_OPEN else None
-_PLAIN_ASYNC: Any = zmq.asyncio.Socket if _IS_OPEN else None
-
-_AGAIN = vars(zmq.Again())
-_LONGEST_STREAK = 64
 _streak = 0  # frames taken without a visit to the event loop
 
 
 def send_frame(socket: Any, frame: bytes, flags: int, envelope: Sequence[bytes] = ()) -> Any:
-    """Send, and free the frame's pooled buffers if that fails. Returns what the socket does."""
-    try:
-        if envelope:
-            result = socket.send_multipart([*envelope, frame], flags)
-        else:
-            result = socket.send(frame, flags)
-    except zmq.ZMQError:
-        _pool.discard_frame(frame)
-        raise
-    if result is not None:  # an asyncio socket's future
-
-        def check(sent: Any) -> None:
-            if sent.cancelled() or sent.exception() is not None:
-                _pool.discard_frame(frame)
-
-        if result.done():
-            check(result)
-        else:
-            result.add_done_callback(check)
-    return result
+    """Returns what the socket does."""
+    if type(socket) in LINKED and not envelope:
+        return socket.send_frame(frame, flags)
+    if type(frame) is PooledFrame:
+        frame = _mailbox.post(socket, frame)
+    return (
+        socket.send_multipart([*envelope, frame], flags) if envelope else socket.send(frame, flags)
+    )
 
 
 async def async_send_frame(
     socket: Any, frame: bytes, flags: int, envelope: Sequence[bytes] = ()
 ) -> None:
     is_next = type(socket) is _PLAIN_ASYNC and not (flags or envelope or socket._send_futures)
-    if is_next and _core.try_send(socket.underlying, frame):
+    if is_next and type(frame) is bytes and _core.try_send(socket.underlying, frame):
         socket._schedule_remaining_events()
     else:
         await send_frame(socket, frame, flags, envelope)
 
 
 def receive_frame(socket: Any, flags: int) -> bytes:
+    if type(socket) is LinkedSocket:
+        return socket.receive_frame(flags)
     frame = (
         _core.try_receive(socket.underlying)
         if flags == NOBLOCK and type(socket) is _PLAIN
         else None
     )
     if frame is False:
-        raise _again()
+        raise Again
     return socket.recv(flags) if frame is None else frame
 
 
@@ -78,13 +70,6 @@ def remaining_parts(socket: Any) -> Iterator[bytes]:
     while socket.get(zmq.RCVMORE):
         part = socket.recv(NOBLOCK)
         yield part if isinstance(part, bytes) else part.result()
-
-
-def _again() -> zmq.Again:
-    """The scheduler gets one at each step, and its __init__ costs more than the poll."""
-    error = zmq.Again.__new__(zmq.Again)
-    error.__dict__ = _AGAIN.copy()
-    return error
 
 
 def milliseconds_left(socket: Any, start: float) -> int | None:
@@ -100,9 +85,12 @@ async def async_receive_frame(socket: Any, flags: int, start: float) -> bytes:
     in between drops it. This waits for the socket to be readable, and then takes the frame and
     returns it without suspending.
     """
+    if type(socket) is AsyncLinkedSocket:
+        left = milliseconds_left(socket, start)
+        return await socket.receive_frame(flags, FOREVER if left is None else left)
     global _streak
     flags = int(flags)
-    if _streak >= _LONGEST_STREAK and not flags & NOBLOCK:
+    if _streak >= LONGEST_STREAK and not flags & NOBLOCK:
         _streak = 0
         await asyncio.sleep(0)
     waited = False
@@ -120,7 +108,7 @@ async def async_receive_frame(socket: Any, flags: int, start: float) -> bytes:
             return frame
         timeout = 0 if flags & NOBLOCK else milliseconds_left(socket, start)
         if timeout == 0:
-            raise _again()
+            raise Again
         # Socket.poll comes down to this call, but builds a Poller and two more futures each time.
         # That doubles the cost of a receive, and if it is cancelled as the socket times out, leaves
         # an exception that nobody retrieves. Another task may get to the frame first.

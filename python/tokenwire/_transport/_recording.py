@@ -47,21 +47,17 @@ class Recording:
         path = next(path for path in paths if not os.path.lexists(path))
         return _core.Recorder(str(path), name, self._schema(), self._cap)
 
-    def add(self, socket: Any, frame: bytes, time_ns: int, *, sent: bool) -> None:
+    def add(self, endpoint: bytes, frame: bytes, time_ns: int, *, sent: bool) -> None:
         with self._lock:
             if self.is_over:
                 return
             try:
                 self._recorder = self._recorder or self._create()
-                self._recorder.add(sent, time_ns, socket.get(zmq.LAST_ENDPOINT), frame)
+                self._recorder.add(sent, time_ns, endpoint, frame)
             except Exception as error:  # nothing about a recording is worth stopping a server
                 logger.warning("this process stops recording to %s: %s", self._folder, error)
                 self._recorder = None
                 self.is_over = True
-
-    def self_contained(self, frame: bytes) -> bytes:
-        """Call it while the frame's pooled buffers are on offer: before sending or decoding."""
-        return frame if self.is_over else _core.copy_pooled(frame)
 
 
 class RecordedSocket:
@@ -75,17 +71,17 @@ class RecordedSocket:
         return getattr(self._socket, name)
 
     def send(self, frame: bytes, flags: int = 0) -> Any:
-        whole, now = self._recording.self_contained(frame), time.time_ns()
+        now = time.time_ns()
         result = self._socket.send(frame, flags)
-        self._recording.add(self._socket, whole, now, sent=True)
+        self._recording.add(self._socket.get(zmq.LAST_ENDPOINT), frame, now, sent=True)
         return result
 
     def send_pyobj(self, obj: Any, flags: int = 0, protocol: int = pickle.DEFAULT_PROTOCOL) -> Any:
         return self.send(pickle.dumps(obj, protocol), flags)
 
     def _received(self, frame: bytes) -> bytes:
-        now = time.time_ns()
-        self._recording.add(self._socket, self._recording.self_contained(frame), now, sent=False)
+        endpoint = self._socket.get(zmq.LAST_ENDPOINT)
+        self._recording.add(endpoint, frame, time.time_ns(), sent=False)
         return frame
 
     def recv(self, flags: int = 0) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 import zmq
 import zmq.asyncio
 
+from tokenwire import _mailbox
 from tokenwire._codec._codec import Codec
 from tokenwire._codec._default import callbacks_of
 from tokenwire._codec._wrapping import read_pickle
@@ -45,7 +46,7 @@ def _parts_of(envelope: Envelope) -> list[bytes]:
     return [part.encode() if isinstance(part, str) else bytes(memoryview(part)) for part in parts]
 
 
-def _decode(frame: bytes, transport: Transport | None, codec: Codec | None) -> Any:
+def decode_frame(frame: bytes, transport: Transport | None, codec: Codec | None) -> Any:
     if transport == "pickle" and not _is_array(frame):
         try:
             return pickle.loads(frame)
@@ -63,7 +64,7 @@ def _read(
     if envelope:
         *parts, frame = first, *remaining_parts(socket)
         try:
-            return parts, _decode(frame, transport, codec)
+            return parts, decode_frame(frame, transport, codec)
         except DecodeError as error:
             error.envelope = parts
             raise
@@ -72,7 +73,7 @@ def _read(
         for frame in remaining_parts(socket):
             if _is_message(frame):
                 break
-    return _decode(frame, transport, codec)
+    return decode_frame(frame, transport, codec)
 
 
 def _is_message(part: bytes) -> bool:
@@ -96,8 +97,8 @@ def sock_send(
         transport: "msgpack" for a native frame, or "pickle", which takes no codec and no pool.
             By default a native frame, unless `SGLANG_USE_PICKLE_IPC` is set to true.
         codec: By default a strict one that knows every `Message` class.
-        pool: On an `ipc://` socket, put large tensors and arrays in shared memory.
-            This process must then keep running until the message has been received.
+        pool: Put large tensors and arrays in shared memory, if the socket has connected to one
+            `ipc://` endpoint, whose owner receives with `sock_recv`.
         envelope: What goes before the frame: a topic, or the identities that `sock_recv` gave.
     """
     parts = () if envelope is None else _parts_of(envelope)
@@ -125,6 +126,7 @@ def sock_recv(
     check_transport(transport)
     if isinstance(socket, zmq.asyncio.Socket):
         raise TypeError("an asyncio socket needs async_sock_recv")
+    _mailbox.open_for(socket)
     return _read(socket, receive_frame(socket, flags), transport, codec, envelope)
 
 
@@ -156,6 +158,7 @@ async def async_sock_recv(
     """`sock_recv` for an asyncio socket. Cancelling it loses no message."""
     check_transport(transport)
     _check_is_async(socket, "sock_recv")
+    _mailbox.open_for(socket)
     first = await async_receive_frame(socket, flags, time.monotonic())
     return _read(socket, first, transport, codec, envelope)
 

@@ -20,7 +20,7 @@ import zmq
 from zmq.utils.monitor import recv_monitor_message
 
 from tokenwire import _core
-from tokenwire._transport import _frames  # noqa: F401 (it finds libzmq)
+from tokenwire._transport import _links  # noqa: F401 (it finds libzmq)
 from tokenwire.sglang._patches import Patches
 
 logger = logging.getLogger("tokenwire")

@@ -47,7 +47,7 @@ def replace(transport: Transport, patches: Patches) -> None:
             one_rank = arguments.tp_size == arguments.pp_size == 1
             return tensor if one_rank else own_segment(tensor, *args, **kwargs)
 
-        if own_segment is not None and _settings.pool_size():
+        if own_segment is not None and _settings.pool_size() and transport.links:
             patches.set(module, "_wrap_shm_or_inline", choose)
 
     for name in _RECEIVERS:

@@ -8,13 +8,17 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any, cast
 
+import zmq
+
+from tokenwire._transport._linked_sockets import Again, LinkedSocket, adopt_when_bound
 from tokenwire.sglang._patches import Patches
 from tokenwire.sglang._transport import Transport
 
-# Only for the type checker. The last two are the Transport's methods, a lookup closer.
+# Only for the type checker. Two are the Transport's methods, a lookup closer.
 _tokenwire = cast(Transport, None)
 _tokenwire_encode = cast(Callable[[Any], bytes], None)
 _tokenwire_decode = cast(Callable[[bytes], Any], None)
+_tokenwire_linked, _tokenwire_again = LinkedSocket, Again
 
 
 def msgpack_encode(obj: Any) -> bytes:
@@ -30,6 +34,9 @@ def sock_send(socket: Any, obj: Any, flags: int = 0) -> Any:
 
 
 def sock_recv(socket: Any, flags: int = 0) -> Any:
+    # The scheduler's empty poll, for which each Python frame that an exception leaves is costly.
+    if flags and type(socket) is _tokenwire_linked and not _tokenwire.notices:
+        socket.link.raise_if_empty(flags, _tokenwire_again)
     return _tokenwire.receive(socket, flags)
 
 
@@ -103,11 +110,27 @@ def replace(io_struct: ModuleType, transport: Transport, patches: Patches) -> No
     patches.set(io_struct, "_tokenwire", transport)
     patches.set(io_struct, "_tokenwire_encode", transport.encode)
     patches.set(io_struct, "_tokenwire_decode", transport.decode)
+    patches.set(io_struct, "_tokenwire_linked", LinkedSocket)
+    patches.set(io_struct, "_tokenwire_again", Again)
     for name, model in bodies.items():
         if hasattr(io_struct, name):
             patches.replace_body(getattr(io_struct, name), model)
     for method in _field_wrappers(io_struct) if transport.native else ():
         patches.replace_body(method, _do_nothing)
+
+    def network(module: ModuleType) -> None:
+        if "config_socket" in vars(module):
+            patches.wrap(module, module.config_socket, _config_socket)
+
+    if transport.links:
+        patches.when_imported("sglang.srt.utils.network", network)
+
+
+def _config_socket(stock: Any, socket: Any, socket_type: int) -> None:
+    """SGLang calls this on each of its sockets before it binds or connects it."""
+    stock(socket, socket_type)
+    if socket_type == zmq.PUSH:
+        adopt_when_bound(socket)
 
 
 def _field_wrappers(io_struct: ModuleType) -> Iterator[Any]:

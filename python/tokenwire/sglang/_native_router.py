@@ -7,8 +7,9 @@ from typing import Any
 
 import zmq
 
-from tokenwire import _core, _pool, _stats
+from tokenwire import _core, _stats
 from tokenwire._errors import DecodeError
+from tokenwire._transport._linked_sockets import adopt
 from tokenwire.sglang._transport import Transport
 
 logger = logging.getLogger("tokenwire")
@@ -36,8 +37,9 @@ class _Host:
     def lend(self, socket: Socket | None) -> int:
         if socket is None:
             return 0
-        self._sockets[socket.underlying] = socket
-        return int(socket.underlying)
+        address = adopt(socket).address
+        self._sockets[address] = socket
+        return address
 
     def connect(self, endpoint: str) -> int:
         return self.lend(self._connect(endpoint))
@@ -78,7 +80,7 @@ class NativeRouter:
             callbacks.core,
             tuple(map(callbacks.registry.bind_class, callbacks.catalog.messages())),
             tuple(host.lend(inputs.get(flow)) for flow in Flow),
-            tuple((host.lend(socket), _pool.reaches_one_local_peer(socket)) for socket in targets),
+            tuple(map(host.lend, targets)),
             host.lend(way_back),
             _TIMEOUT_S,
             **options,

@@ -16,8 +16,9 @@ from concurrent.futures import Future, wait
 from types import ModuleType
 from typing import Any, get_args
 
-from tokenwire import __version__, _core, _settings, _stats
+from tokenwire import __version__, _pool, _settings, _stats
 from tokenwire._stats import NATIVE, Part, ProcessStats
+from tokenwire._transport._links import why_no_link
 from tokenwire.sglang import _detokenizer
 from tokenwire.sglang import _router_rules as rules
 from tokenwire.sglang._patches import Patches
@@ -50,22 +51,13 @@ def ruled_out() -> dict[Part, str | None]:
             return None
         return "TOKENWIRE_RECORD is set" if _settings.record_folder() else f"{name} is 0"
 
+    no_link = why_off(_settings.server_uses_link(), "TOKENWIRE_LINK") or why_no_link()
     return {
-        "link": "this version has none",
-        "pool": _why_no_pool(),
+        "link": no_link,
+        "pool": _pool.why_no_pool() or (no_link and "it needs the link"),
         "routers": why_off(_settings.native_routers(), "TOKENWIRE_ROUTERS"),
         "detokenizer": why_off(_settings.native_detokenizer(), "TOKENWIRE_DETOKENIZER"),
     }
-
-
-def _why_no_pool() -> str | None:
-    if not _settings.pool_size():
-        return "TOKENWIRE_POOL_SIZE is 0"
-    try:
-        _core.Pool(_settings.pool_size())
-    except OSError as error:
-        return str(error)
-    return None
 
 
 def forecast(transport: Transport) -> dict[Part, str | None]:

@@ -14,16 +14,16 @@ from typing import Any
 
 import zmq
 
-from tokenwire import _core, _pool, _settings, _stats
+from tokenwire import _core, _settings, _stats
 from tokenwire._errors import DecodeError, EncodeError
 from tokenwire._transport._frames import (
-    NOBLOCK,
     async_receive_frame,
     async_send_frame,
     milliseconds_left,
     receive_frame,
     send_frame,
 )
+from tokenwire._transport._linked_sockets import LINKED, NOBLOCK, adopt_if_local
 from tokenwire.sglang import _batches
 from tokenwire.sglang._callbacks import SGLangCallbacks
 from tokenwire.sglang._failures import Failures, is_notice, subjects_of
@@ -37,13 +37,14 @@ class Transport:
     def __init__(self, io_struct: ModuleType, mode: _settings.Mode) -> None:
         self.io_struct: Any = io_struct
         self.native = mode == "native"
+        self.links = self.native and _settings.server_uses_link()
         self.PickleWrapper = io_struct.PickleWrapper
         self.failures = Failures(io_struct)
         self.callbacks = SGLangCallbacks(io_struct, native=self.native)
         self.encode = _stats.meter_encode(self.callbacks.core.encode)
         self.decode = _stats.meter_decode(self.callbacks.core.decode)
         self.unwrap_object_fields = self.callbacks.unwrap_object_fields
-        self._notices: collections.deque[Any] = collections.deque()  # for the reader of outputs
+        self.notices: collections.deque[Any] = collections.deque()  # for the reader of outputs
 
     @functools.cached_property
     def roomy(self) -> SGLangCallbacks:
@@ -58,12 +59,20 @@ class Transport:
     def unwrap(self, wrapper: Any) -> Any:
         return self.callbacks.open_pickle(wrapper.data, "unwrap_from_pickle")
 
+    def _link_of(self, socket: Any) -> _core.Link | None:
+        """A socket gets its link when it first carries a message, so SGLang's others keep none."""
+        return (
+            socket.link
+            if type(socket) in LINKED or (self.links and adopt_if_local(socket))
+            else None
+        )
+
     # Sending
 
     def send(self, socket: Any, obj: Any, flags: int) -> Any:
         """On an asyncio socket this returns pyzmq's future, which SGLang's tokenizer watches."""
         try:
-            frame = self.encode(obj, socket)
+            frame = self.encode(obj, self._link_of(socket))
         except EncodeError as error:
             frames = self._salvage(obj, socket, error)
         else:
@@ -77,7 +86,7 @@ class Transport:
     def frames_of(self, obj: Any, socket: Any = None) -> list[bytes]:
         """What to send for `obj`, in order. With `socket`, large buffers may go by the pool."""
         try:
-            return [self.encode(obj, socket)]
+            return [self.encode(obj, self._link_of(socket))]
         except EncodeError as error:
             return self._salvage(obj, socket, error)
 
@@ -94,8 +103,6 @@ class Transport:
             if isinstance(result, bytes):
                 frames.append(result)
             elif has_caller:
-                for frame in frames:
-                    _pool.discard_frame(frame)
                 raise result
             elif _batches.has_rows(part):
                 notices = self.failures.notices(name, [_batches.subject_of_row(part)], result)
@@ -115,15 +122,16 @@ class Transport:
             return
         for half in _batches.halves(obj, self.PickleWrapper):
             try:
-                yield half, self.encode(half, socket)
+                yield half, self.encode(half, self._link_of(socket))
             except EncodeError as refusal:
                 yield from self._encode_in_parts(half, socket, refusal)
 
     # Receiving
 
     def receive(self, socket: Any, flags: int) -> Any:
-        if self._notices and socket.underlying == self.failures.outputs_socket:
-            return self._notices.popleft()
+        if self.notices and socket.underlying == self.failures.outputs_socket:
+            return self.notices.popleft()
+        self._link_of(socket)
         start = time.monotonic()
         message = self._read(socket, receive_frame(socket, flags))
         while message is _NOTHING:
@@ -134,8 +142,9 @@ class Transport:
         return message
 
     async def async_receive(self, socket: Any, flags: int) -> Any:
-        if self._notices and socket.underlying == self.failures.outputs_socket:
-            return self._notices.popleft()
+        if self.notices and socket.underlying == self.failures.outputs_socket:
+            return self.notices.popleft()
+        self._link_of(socket)
         start = time.monotonic()
         message = _NOTHING
         while message is _NOTHING:
@@ -172,8 +181,8 @@ class Transport:
         elif socket.underlying == failures.outputs_socket and (
             notices[0].rid or not failures.relays
         ):
-            self._notices += notices
-            return self._notices.popleft()
+            self.notices += notices
+            return self.notices.popleft()
         else:
             failures.send_back(notices)
         return _NOTHING

@@ -27,6 +27,7 @@ enum {
     ZMQ_RCVHWM = 24,
     ZMQ_RCVTIMEO = 27,
     ZMQ_SNDTIMEO = 28,
+    ZMQ_LAST_ENDPOINT = 32,
     ZMQ_TCP_KEEPALIVE = 34,
     ZMQ_TCP_KEEPALIVE_IDLE = 36,
     ZMQ_TCP_KEEPALIVE_INTVL = 37,
@@ -79,6 +80,7 @@ typedef struct tw_zmq_poll_item {
     X(int, msg_init, (void *)) \
     X(int, msg_init_data, (void *, void *, size_t, void (*)(void *, void *), void *)) \
     X(int, msg_more, (const void *)) \
+    X(int, msg_move, (void *, void *)) \
     X(int, msg_recv, (void *, void *, int)) \
     X(int, msg_send, (void *, void *, int)) \
     X(size_t, msg_size, (const void *)) \

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "transport/zmq/curve.h"
 #include "transport/zmq/ledger.h"
 #include "transport/zmq/libzmq.h"
@@ -11,6 +12,7 @@
 
 enum {
     LINGER_MS = 2000,
+    DRAIN_MS = 1, /* between looks at what has left the queue */
     KEEPALIVE_S =
         15, /* or a receiver, which sends nothing, would never miss a host that vanished */
     MAX_SOCKETS = 4096,
@@ -22,7 +24,9 @@ typedef struct own_socket {
     tw_zmq_borrowed head;
     void *context;
     tw_pattern pattern;
-    bool keeps_track, connects;
+    bool keeps_track, connects, is_lent;
+    bool has_queue; /* which closing would drop. What is sent over inproc is its receiver's at once
+                     */
     tw_monitor monitor;
     tw_ledger ledger;
     size_t settle_at; /* written bytes */
@@ -68,13 +72,35 @@ void tw_zmq_end(void *context)
         continue;
 }
 
+/* ZMQ_LINGER alone would count from the close, however well the peer is reading. */
+bool tw_zmq_drain(tw_socket *socket)
+{
+    own_socket *s = own(socket);
+    const int linger = s->has_queue && !s->keeps_track ? tw_zmq_get(s->head.handle, ZMQ_LINGER) : 0;
+    size_t left = SIZE_MAX;
+    for (uint64_t progressed = 0; linger > 0; tw_sleep(DRAIN_MS * TW_MS)) {
+        tw_ledger_advance(&s->ledger);
+        if (s->ledger.queued_bytes == 0)
+            break;
+        if (s->ledger.queued_bytes < left)
+            progressed = tw_now();
+        left = s->ledger.queued_bytes;
+        if (tw_now() > progressed + (uint64_t)linger * TW_MS) {
+            tw_zmq_set_linger(socket, 0);
+            return false;
+        }
+    }
+    return true;
+}
+
 static void close_socket(tw_socket *socket)
 {
     own_socket *s = own(socket);
     if (!s)
         return;
+    (void)tw_zmq_drain(socket);
     tw_monitor_close(&s->monitor, s->head.handle);
-    if (s->head.handle)
+    if (s->head.handle && !s->is_lent)
         (void)tw_zmq.close(s->head.handle);
     tw_ledger_write_off(&s->ledger);
     tw_ledger_report(&s->ledger, NULL, NULL);
@@ -114,9 +140,45 @@ tw_socket *tw_zmq_open(void *context, tw_pattern pattern, bool keeps_track, tw_e
     return NULL;
 }
 
+tw_socket *tw_zmq_adopt(void *context, void *handle, tw_pattern pattern, tw_error *error)
+{
+    own_socket *s = malloc(sizeof *s);
+    if (!s) {
+        (void)TW_NO_MEMORY(error);
+        return NULL;
+    }
+    *s = (own_socket){.head = {{&tw_zmq_transport}, handle, true},
+                      .context = context,
+                      .pattern = pattern,
+                      .is_lent = true};
+    char endpoint[1]; /* which has room only for the lack of one */
+    if (pattern == TW_PUSH &&
+        tw_zmq.getsockopt(handle, ZMQ_LAST_ENDPOINT, endpoint, &(size_t){sizeof endpoint}) == 0 &&
+        !tw_monitor_open(&s->monitor, context, handle))
+        tw_monitor_close(&s->monitor, handle);
+    return &s->head.base;
+}
+
 int tw_zmq_descriptor(const tw_socket *socket)
 {
     return tw_zmq_get(tw_zmq_handle(socket), ZMQ_FD);
+}
+
+size_t tw_zmq_queue_limit(tw_socket *socket)
+{
+    const int option = own(socket)->pattern == TW_PUSH ? ZMQ_SNDHWM : ZMQ_RCVHWM;
+    const int limit = tw_zmq_get(tw_zmq_handle(socket), option);
+    return limit > 0 ? (size_t)limit : 0;
+}
+
+void tw_zmq_set_linger(tw_socket *socket, int linger)
+{
+    (void)tw_zmq_set(tw_zmq_handle(socket), ZMQ_LINGER, linger);
+}
+
+int tw_zmq_timeout(const tw_socket *socket, bool sends)
+{
+    return tw_zmq_get(tw_zmq_handle(socket), sends ? ZMQ_SNDTIMEO : ZMQ_RCVTIMEO);
 }
 
 static bool limit_queues(tw_socket *socket, size_t messages, tw_error *error)
@@ -145,6 +207,8 @@ static bool attach(tw_socket *socket, bool binds, const char *endpoint, tw_error
     own_socket *s = own(socket);
     void *handle = s->head.handle;
     bool has_keys;
+    if (s->is_lent)
+        return true;
     if (binds && would_delete_a_file(endpoint))
         return TW_FAIL(error, TW_ERR_ARGUMENT, 0, "binding %s would delete a file", endpoint);
     if (!tw_secure(s->context, handle, binds, endpoint, &has_keys, error))
@@ -163,9 +227,45 @@ static bool attach(tw_socket *socket, bool binds, const char *endpoint, tw_error
         (binds ? tw_zmq.bind : tw_zmq.connect)(handle, endpoint) == 0;
     if (!attached)
         return refused(error, binds ? "bind" : "connect to", endpoint);
+    s->has_queue |= !tw_has_scheme(endpoint, "inproc://");
     if (is_watched && !s->keeps_track)
         tw_monitor_await_verdict(&s->monitor);
     return true;
+}
+
+/* Peers */
+
+bool tw_zmq_watch_peers(tw_socket *socket)
+{
+    own_socket *s = own(socket);
+    if (!s->monitor.events && !s->is_lent &&
+        !tw_monitor_open(&s->monitor, s->context, s->head.handle))
+        tw_monitor_close(&s->monitor, s->head.handle);
+    return s->monitor.events != NULL;
+}
+
+int tw_zmq_monitor_descriptor(tw_socket *socket)
+{
+    own_socket *s = own(socket);
+    tw_monitor_update(&s->monitor); /* or it would not become readable */
+    return s->monitor.events ? tw_zmq_get(s->monitor.events, ZMQ_FD) : -1;
+}
+
+void tw_zmq_count_peers(tw_socket *socket)
+{
+    tw_monitor_update(&own(socket)->monitor);
+}
+
+unsigned tw_zmq_peers(tw_socket *socket)
+{
+    return own(socket)->monitor.peers;
+}
+
+bool tw_zmq_has_room(tw_socket *socket)
+{
+    tw_ledger_advance(&own(socket)->ledger);
+    const int events = tw_zmq_get(tw_zmq_handle(socket), ZMQ_EVENTS);
+    return events < 0 || events & ZMQ_POLLOUT; /* a send will tell of the error */
 }
 
 /* What becomes of frames */
@@ -173,7 +273,7 @@ static bool attach(tw_socket *socket, bool binds, const char *endpoint, tw_error
 /* Returns the bytes that the peer has yet to read. */
 static size_t take_stock(own_socket *s)
 {
-    if (s->monitor.hung_up && s->ledger.first_queued)
+    if (s->keeps_track && s->monitor.hung_up && s->ledger.first_queued)
         tw_ledger_write_off(&s->ledger);
     s->monitor.hung_up = false;
     size_t unread = tw_ledger_settle(&s->ledger, s->monitor.peers > 0 ? s->monitor.connection : -1);
@@ -221,6 +321,11 @@ static int send_now(tw_socket *socket, tw_frame *frame, int flags)
             (void)take_stock(s);
         return tw_ledger_send(&s->ledger, handle, frame, shares, flags);
     }
+    if (s && s->has_queue) {
+        tw_ledger_advance(&s->ledger);
+        (void)tw_ledger_settle(&s->ledger, -1);
+        return tw_ledger_send(&s->ledger, handle, frame, shares, flags);
+    }
     if (!shares)
         return tw_zmq.send(handle, frame->bytes.data, frame->bytes.size, flags);
 
@@ -240,6 +345,7 @@ static int receive_now(tw_socket *socket, tw_frame *frame, int flags)
     if (tw_zmq.msg_recv(frame->storage, tw_zmq_handle(socket), flags) < 0)
         return -1;
     frame->bytes = tw_zmq_bytes(frame->storage);
+    frame->slots = (tw_slots){0};
     frame->more = tw_zmq.msg_more(frame->storage);
     frame->owner = &tw_zmq_transport;
     return 0;
@@ -285,6 +391,17 @@ static tw_status send_frame(tw_socket *socket, const tw_frame *frame, int timeou
 static tw_status receive_frame(tw_socket *socket, tw_frame *frame, int timeout, tw_error *error)
 {
     return transfer(socket, false, frame, timeout, error);
+}
+
+void tw_zmq_move_frame(tw_frame *to, tw_frame *from)
+{
+    (void)tw_zmq.msg_init(to->storage);
+    (void)tw_zmq.msg_move(to->storage, from->storage);
+    to->bytes = tw_zmq_bytes(to->storage);
+    to->slots = from->slots;
+    to->more = from->more;
+    to->owner = from->owner;
+    from->owner = NULL;
 }
 
 static void release_frame(tw_frame *frame)

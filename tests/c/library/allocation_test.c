@@ -4,7 +4,6 @@
 #include "library/jobs.h"
 #include "record/player.h"
 #include "sglang/frames.h"
-#include "shm/attachment.h"
 #include "shm/pool.h"
 
 static size_t failures_tried;
@@ -124,14 +123,11 @@ static void channel_job(job *j)
 
 static void pool_job(job *j)
 {
-    tw_slot_ref ref;
     tw_pool *pool = tw_pool_create(1 << 20, &j->error);
-    if (!pool)
-        return;
+    tw_slot_file slot;
     /* Without a slot the bytes go in the frame, which is no error. */
-    tw_attachment *attached = tw_pool_reserve(pool, 10, &ref) ? tw_attach(&ref, &j->error) : NULL;
-    if (attached)
-        tw_detach(attached);
+    if (pool && tw_pool_reserve(pool, 10, &slot))
+        tw_slot_close(&slot);
     tw_pool_destroy(pool);
 }
 

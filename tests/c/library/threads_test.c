@@ -3,8 +3,6 @@
 #include <zmq.h>
 
 #include "library/jobs.h"
-#include "shm/attachment.h"
-#include "shm/pool.h"
 
 enum {
     THREADS = 4,
@@ -127,47 +125,6 @@ TEST(channels_share_a_context_and_a_message_moves_between_threads)
     zmq_ctx_term(context);
 }
 
-typedef struct offer {
-    tw_attachment *attachment;
-    tw_slot_ref refs[ROUNDS];
-} offer;
-
-static void *claim_all(void *context)
-{
-    worker *w = context;
-    const offer *o = w->shared;
-    for (size_t i = 0; i < ROUNDS; i++) {
-        const uint8_t *data = tw_slot_claim(o->attachment, &o->refs[i], &(tw_error){0});
-        if (data) {
-            w->count += *data == i;
-            tw_slot_release(o->attachment, &o->refs[i]);
-        }
-    }
-    return NULL;
-}
-
-TEST(each_slot_goes_to_one_of_the_threads_that_claim_it)
-{
-    tw_error error = {0};
-    tw_pool *pool = tw_pool_create((size_t)1 << 30, &error);
-    offer o;
-    for (size_t i = 0; i < ROUNDS; i++)
-        *(uint8_t *)tw_pool_reserve(pool, 1, &o.refs[i]) = (uint8_t)i;
-    o.attachment = tw_attach(&o.refs[0], &error);
-    worker workers[THREADS];
-    start(workers, (worker){.shared = &o}, claim_all);
-    for (size_t i = 0; i < ROUNDS; i++) /* the sender goes on meanwhile */
-        assert_non_null(tw_pool_reserve(pool, 1, &(tw_slot_ref){0}));
-    join(workers);
-
-    size_t claimed = 0;
-    for (size_t i = 0; i < THREADS; i++)
-        claimed += workers[i].count;
-    assert_int_equal(claimed, ROUNDS);
-    tw_detach(o.attachment);
-    tw_pool_destroy(pool);
-}
-
 static int set_up(__attribute__((unused)) void **state)
 {
     release = tw_schema_load("0.5.18", &(tw_error){0});
@@ -188,7 +145,6 @@ int main(void)
         cmocka_unit_test(threads_share_a_schema_and_a_frame),
         cmocka_unit_test(routers_on_several_threads_share_their_types),
         cmocka_unit_test(channels_share_a_context_and_a_message_moves_between_threads),
-        cmocka_unit_test(each_slot_goes_to_one_of_the_threads_that_claim_it),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -7,8 +7,6 @@
 
 #include "sglang/frames.h"
 #include "sglang/subjects.h"
-#include "shm/attachment.h"
-#include "shm/pool.h"
 
 enum {
     TARGETS = 2, /* the first peers; the rest are the workers "w0" and "w1" */
@@ -60,7 +58,7 @@ typedef struct host {
     const tw_type *messages[MESSAGES];
     tw_arena arena;
     tw_routing_options options;
-    tw_target targets[TARGETS];
+    tw_socket *targets[TARGETS];
     tw_routing *routing;
     queue input, peers[PEERS], way_back;
     uint64_t now;
@@ -171,7 +169,7 @@ static int set_up(void **state)
     for (size_t i = 0; i < PEERS; i++)
         h->peers[i].socket.transport = &memory;
     for (size_t i = 0; i < TARGETS; i++)
-        h->targets[i] = (tw_target){&h->peers[i].socket, .local = i == 0};
+        h->targets[i] = &h->peers[i].socket;
     h->options = (tw_routing_options){.host = &h->base,
                                       .messages = h->messages,
                                       .message_count = MESSAGES,
@@ -649,24 +647,21 @@ TEST(a_request_that_was_relayed_is_not_dropped_if_its_abort_cannot_be_repeated)
     assert_says(h->last_log, "cannot repeat the abort of r");
 }
 
-TEST(a_pooled_buffer_is_inlined_only_for_a_remote_peer)
+TEST(a_pooled_buffer_is_inlined_only_for_a_peer_that_is_absent)
 {
     host *h = *state;
-    tw_error error = {0};
-    tw_pool *pool = tw_pool_create(1 << 20, &error);
-    tw_slot_ref ref;
-    memcpy(tw_pool_reserve(pool, 4, &ref), (char[]){'d', 'a', 't', 'a'}, 4);
-    char request[200];
-    (void)snprintf(request, sizeof request,
-                   "'r nil tensor:3 [1 4 'uint8 pooled:6 %u %u %" PRIu64 " %u %u 4 nil nil",
-                   ref.pid, ref.fd, ref.token, ref.slot, ref.generation);
-    for (int i = 0; i < 4; i++)
-        route(h, TW_FLOW_DP, REQUEST, request);
+    static const char request[] = "'r nil tensor:3 [1 4 'uint8 pooled:2 7 4 nil nil";
+    tw_slot_file slot = {{7, 4}, -1, (uint8_t[]){'d', 'a', 't', 'a'}};
+    router_of(h)->peers.received = &(tw_frame){.slots = {&slot, 1}};
+    h->peers[1].absent = true;
+    route(h, TW_FLOW_DP, REQUEST, request);
+    route(h, TW_FLOW_DP, REQUEST, request);
+    h->routing->router.peers.received = NULL;
+    h->peers[1].absent = false;
+    tw_peers_tend(&h->routing->router.peers, h->base.now(), false);
 
     assert_got(h, 0, REQUEST, request);
     assert_got(h, 1, REQUEST, "'r nil tensor:3 [1 4 'uint8 #data nil nil");
-    assert_says(h->last_log, "is not on offer");
-    tw_pool_destroy(pool);
 }
 
 TEST(messages_that_lack_what_routing_needs_are_refused_at_the_start)
@@ -731,7 +726,7 @@ int main(void)
         WITH_FIXTURE(what_goes_into_every_part_of_a_batch_is_bounded_too),
         WITH_FIXTURE(a_request_that_cannot_be_cut_from_its_batch_is_aborted_alone),
         WITH_FIXTURE(a_request_that_was_relayed_is_not_dropped_if_its_abort_cannot_be_repeated),
-        WITH_FIXTURE(a_pooled_buffer_is_inlined_only_for_a_remote_peer),
+        WITH_FIXTURE(a_pooled_buffer_is_inlined_only_for_a_peer_that_is_absent),
         WITH_FIXTURE(messages_that_lack_what_routing_needs_are_refused_at_the_start),
         WITH_FIXTURE(no_damaged_frame_stops_a_router),
         WITH_FIXTURE(what_waits_for_a_peer_is_bounded_and_its_requests_end),

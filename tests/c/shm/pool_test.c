@@ -1,137 +1,177 @@
 #include "shm/pool.h"
 
+#include <fcntl.h>
 #include <signal.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "shm/attachment.h"
-#include "support.h"
+#include "shm/handover.h"
+#include "shm/memory.h"
+#include "shm/slots.h"
 
-#define UNIT ((size_t)4096)
+#define UNIT ((size_t)64 * 1024)
 
-typedef struct fixture {
-    tw_error error;
-    tw_pool *pool;
-    tw_attachment *receiver;
-    tw_slot_ref ref; /* of the first slot, which is one unit of 'a' and is not yet claimed */
-} fixture;
-
-static fixture start(size_t units)
+static int with_pool(void **state)
 {
-    fixture f = {0};
-    f.pool = tw_pool_create(units * UNIT, &f.error);
-    memset(tw_pool_reserve(f.pool, UNIT, &f.ref), 'a', UNIT);
-    f.receiver = tw_attach(&f.ref, &f.error);
-    assert_non_null(f.receiver);
-    return f;
+    *state = tw_pool_create(UNIT, &(tw_error){0});
+    return *state == NULL;
 }
 
-static void stop(const fixture *f)
+static int without_pool(void **state)
 {
-    tw_detach(f->receiver);
-    tw_pool_destroy(f->pool);
+    tw_pool_destroy(*state);
+    return 0;
 }
 
-TEST(a_slot_is_claimed_once_and_reused_after_its_release)
+/* For a pool with room for one. */
+static bool is_free(tw_pool *pool)
 {
-    fixture f = start(1);
-    tw_slot_ref next;
-    assert_memory_equal(tw_slot_claim(f.receiver, &f.ref, &f.error), "aaaa", 4);
-    assert_null(tw_pool_reserve(f.pool, 1, &next));
-    tw_slot_release(f.receiver, &f.ref);
-    assert_non_null(tw_pool_reserve(f.pool, 1, &next));
-
-    assert_null(tw_slot_claim(f.receiver, &f.ref, &f.error));
-    assert_error(f.error, TW_ERR_MALFORMED, "only once");
-    stop(&f);
+    tw_slot_file slot;
+    const bool found = tw_pool_reserve(pool, UNIT, &slot) != NULL;
+    if (found)
+        tw_slot_close(&slot);
+    return found;
 }
 
-TEST(a_reference_that_lies_is_refused)
+TEST(a_file_is_taken_while_it_is_mapped_or_on_its_way)
 {
-    fixture f = start(2);
-    tw_slot_ref larger = f.ref, elsewhere = f.ref, other_file = f.ref;
-    larger.size++;
-    elsewhere.slot = UINT32_MAX;
-    other_file.token++;
-    assert_null(tw_slot_claim(f.receiver, &elsewhere, &(tw_error){0}));
-    assert_null(tw_attach(&other_file, &(tw_error){0}));
-    assert_null(tw_slot_claim(f.receiver, &larger, &f.error));
-    assert_error(f.error, TW_ERR_MALFORMED, "does not hold 4097 bytes");
-    stop(&f);
+    int ends[2], spare = -1;
+    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
+    tw_slot_file slot = filled_slot(*state, UNIT, 7);
+    assert_true(tw_hand_slot(ends[0], &slot));
+    tw_slot_close(&slot);
+    assert_false(is_free(*state));
+
+    assert_int_equal(tw_take_slot(ends[1], &spare, &slot), TW_HANDED);
+    tw_close(&slot.fd);
+    assert_int_equal(slot.data[UNIT - 1], 7);
+    assert_false(is_free(*state));
+    tw_slot_close(&slot);
+    assert_true(is_free(*state));
+
+    slot = filled_slot(*state, UNIT, 8);
+    assert_true(tw_hand_slot(ends[0], &slot));
+    tw_slot_close(&slot);
+    tw_close(&ends[1]);
+    assert_true(is_free(*state));
+    tw_close(&ends[0]);
+    tw_close(&spare);
 }
 
-TEST(a_claimed_slot_outlives_its_pool)
+TEST(a_file_is_taken_until_a_forked_child_that_has_it_is_gone)
 {
-    fixture f = start(1);
-    const char *data = tw_slot_claim(f.receiver, &f.ref, &f.error);
-    assert_true(tw_sender_is_alive(f.receiver));
-    tw_pool_destroy(f.pool);
-    assert_false(tw_sender_is_alive(f.receiver));
-    assert_memory_equal(data, "aaaa", 4);
-    tw_detach(f.receiver);
+    tw_slot_file slot = filled_slot(*state, UNIT, 7);
+    tw_close(&slot.fd);
+    const pid_t child = fork();
+    while (child == 0)
+        pause();
+    tw_slot_close(&slot);
+    const bool was_free = is_free(*state);
+    assert_true(kill(child, SIGKILL) == 0 && waitpid(child, NULL, 0) == child);
+    assert_false(was_free);
+    assert_true(is_free(*state));
 }
 
-TEST(the_slot_of_a_killed_receiver_comes_back)
+TEST(readers_see_only_their_own_writes_and_cannot_change_the_file)
 {
-    fixture f = start(1);
-    pid_t child = fork();
-    if (child == 0) {
-        if (tw_slot_claim(tw_attach(&f.ref, &f.error), &f.ref, &f.error))
-            (void)raise(SIGSTOP);
-        _exit(1);
-    }
-    int status;
-    tw_slot_ref next;
-    assert_true(waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status));
-    assert_null(tw_pool_reserve(f.pool, 1, &next));
-    assert_true(kill(child, SIGKILL) == 0 && waitpid(child, &status, 0) == child);
-    assert_non_null(tw_pool_reserve(f.pool, 1, &next));
-    stop(&f);
+    tw_slot_file first = filled_slot(*state, UNIT, 7), second;
+    assert_true(tw_slot_open(&second, first.ref, dup(first.fd)));
+    first.data[0] = 1;
+    assert_int_equal(second.data[0], 7);
+    assert_int_equal(pwrite(first.fd, "x", 1, 0), -1);
+    assert_ptr_equal(mmap(NULL, UNIT, PROT_WRITE, MAP_SHARED, first.fd, 0), MAP_FAILED);
+    tw_slot_close(&first);
+    tw_slot_close(&second);
 }
 
-TEST(slots_never_overlap_and_all_the_room_comes_back)
+TEST(only_free_files_are_given_back_and_slots_outlive_the_pool)
 {
-    enum {
-        HELD = 16,
-        UNITS = 64
-    };
-    fixture f = start(UNITS);
-    struct {
-        tw_slot_ref ref;
-        uint8_t *data;
-    } held[HELD] = {{f.ref, tw_slot_claim(f.receiver, &f.ref, &f.error)}};
-    memset(held[0].data, 0, UNIT);
+    tw_pool *pool = tw_pool_create(100 * UNIT, &(tw_error){0});
+    tw_slot_file kept = filled_slot(pool, UNIT, 1), dropped = filled_slot(pool, 3 * UNIT, 2);
+    tw_slot_close(&dropped);
+    assert_false(tw_pool_trim(pool, 0));
+    assert_true(tw_pool_trim(pool, UINT64_MAX));
+    assert_false(tw_pool_trim(pool, UINT64_MAX));
+    assert_int_equal(tw_pool_held(pool), UNIT);
+    tw_pool_destroy(pool);
+    assert_int_equal(kept.data[UNIT - 1], 1);
+    tw_slot_close(&kept);
+}
 
-    uint64_t seed = 1;
-    for (int round = 0; round < 5000 + HELD; round++) {
-        bool draining = round >= 5000;
-        size_t i = draining ? (size_t)round % HELD : next_random(&seed) % HELD;
-        if (held[i].data) {
-            assert_int_equal(held[i].data[0], i);
-            assert_memory_equal(held[i].data, held[i].data + 1, held[i].ref.size - 1);
-            tw_slot_release(f.receiver, &held[i].ref);
-            held[i].data = NULL;
+TEST(slots_of_any_sizes_never_share_bytes_or_pass_the_capacity)
+{
+    tw_pool *pool = tw_pool_create(40 * UNIT, &(tw_error){0});
+    tw_slot_file slots[16] = {0};
+    size_t lent = 0;
+    for (uint64_t seed = 1, i = 0; i < 1000; i++) {
+        const size_t at = next_random(&seed) % TW_COUNT(slots);
+        if (slots[at].data) {
+            assert_true(slots[at].data[0] == at && slots[at].data[slots[at].ref.size - 1] == at);
+            tw_slot_close(&slots[at]);
         }
-        size_t size = 1 + next_random(&seed) % (8 * UNIT);
-        void *slot = draining ? NULL : tw_pool_reserve(f.pool, size, &held[i].ref);
-        if (slot) {
-            memset(slot, (int)i, size);
-            held[i].data = tw_slot_claim(f.receiver, &held[i].ref, &f.error);
-        }
+        const size_t size = 1 + next_random(&seed) % (6 * UNIT);
+        uint8_t *room = tw_pool_reserve(pool, size, &slots[at]);
+        if (room)
+            room[0] = room[size - 1] = (uint8_t)at;
+        lent += room != NULL;
+        assert_true(tw_pool_held(pool) <= 40 * UNIT);
     }
-    assert_int_equal(f.error.status, TW_OK);
-    assert_non_null(tw_pool_reserve(f.pool, UNITS * UNIT, &f.ref));
-    stop(&f);
+    assert_in_range(lent, 500, 999);
+    for (size_t i = 0; i < TW_COUNT(slots); i++) {
+        if (slots[i].data)
+            tw_slot_close(&slots[i]);
+    }
+    tw_pool_destroy(pool);
 }
+
+TEST(a_slot_must_be_sealed_shared_memory_of_its_size)
+{
+    int unsealed = memfd_create("test", 0), pipe_ends[2];
+    assert_true(ftruncate(unsealed, UNIT) == 0 && pipe(pipe_ends) == 0);
+    const int files[] = {unsealed, pipe_ends[0], pipe_ends[1], open("/dev/zero", O_RDWR),
+                         tw_memory_create("test", UNIT - 1)};
+    for (size_t i = 0; i < TW_COUNT(files); i++) {
+        tw_slot_file slot;
+        assert_false(tw_slot_open(&slot, (tw_slot_ref){1, UNIT}, files[i]));
+        assert_int_equal(fcntl(files[i], F_GETFD), -1);
+    }
+}
+
+TEST(inlining_gives_the_frame_that_has_no_slots_or_names_the_one_that_is_missing)
+{
+    tw_pool *pool = tw_pool_create(10 * UNIT, &(tw_error){0});
+    tw_slot_file files[] = {filled_slot(pool, 5, 1), filled_slot(pool, 2 * UNIT, 2)};
+    const tw_slots slots = {files, 2};
+    const tw_span pooled = frame_of_slots(slots, true), plain = frame_of_slots(slots, false);
+    tw_error error = {0};
+    const tw_span inlined = tw_inlined(pooled, slots, &error);
+    assert_span_equal(inlined, plain);
+    assert_null(tw_inlined(pooled, (tw_slots){files, 1}, &error).data);
+    assert_error(error, TW_ERR_MALFORMED, "did not come with it");
+
+    free((void *)inlined.data);
+    free((void *)pooled.data);
+    free((void *)plain.data);
+    tw_slot_close(&files[0]);
+    tw_slot_close(&files[1]);
+    tw_pool_destroy(pool);
+}
+
+#define WITH_POOL(test) cmocka_unit_test_setup_teardown(test, with_pool, without_pool)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_slot_is_claimed_once_and_reused_after_its_release),
-        cmocka_unit_test(a_reference_that_lies_is_refused),
-        cmocka_unit_test(a_claimed_slot_outlives_its_pool),
-        cmocka_unit_test(the_slot_of_a_killed_receiver_comes_back),
-        cmocka_unit_test(slots_never_overlap_and_all_the_room_comes_back),
+        WITH_POOL(a_file_is_taken_while_it_is_mapped_or_on_its_way),
+        WITH_POOL(a_file_is_taken_until_a_forked_child_that_has_it_is_gone),
+        WITH_POOL(readers_see_only_their_own_writes_and_cannot_change_the_file),
+        cmocka_unit_test(only_free_files_are_given_back_and_slots_outlive_the_pool),
+        cmocka_unit_test(slots_of_any_sizes_never_share_bytes_or_pass_the_capacity),
+        cmocka_unit_test(a_slot_must_be_sealed_shared_memory_of_its_size),
+        cmocka_unit_test(
+            inlining_gives_the_frame_that_has_no_slots_or_names_the_one_that_is_missing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

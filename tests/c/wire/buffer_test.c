@@ -92,7 +92,7 @@ TEST(references_to_slots_are_found_wherever_they_lie)
     tw_buffer pooled = {.kind = TW_BUFFER_TENSOR,
                         .dtype = SPAN("int8"),
                         .pooled = true,
-                        .ref = {1, 2, UINT64_MAX, 4, 5, 6},
+                        .ref = {UINT64_MAX, 6},
                         .ndim = 1,
                         .shape = {6}};
     tw_error error = {0};

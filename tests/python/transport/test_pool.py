@@ -2,16 +2,11 @@
 
 import concurrent.futures
 import contextlib
-import gc
-import multiprocessing
 import os
-import random
-import signal
-import stat
+import resource
+import socket
 import subprocess
-import sys
-import time
-from pathlib import Path
+import tempfile
 from typing import Any
 
 import msgspec
@@ -21,7 +16,9 @@ import torch
 import zmq
 
 from tests.forged import NDARRAY, POOLED, form
-from tokenwire import Codec, DecodeError, EncodeError, _core, _pool, sock_recv, sock_send
+from tests.links import eventually, is_in_pool, mapped_files, shared_files
+from tokenwire import Codec, DecodeError, EncodeError, _pool, bind, sock_recv, sock_send
+from tokenwire._transport._links import direct
 
 MIB = 1 << 20
 codec = Codec(Any)
@@ -32,7 +29,6 @@ def small_pool(monkeypatch):
     """Each test starts with no pool, and gets one of 4 MiB."""
     monkeypatch.setenv("TOKENWIRE_POOL_SIZE", str(4 * MIB))
     _pool._forget_parent()
-    gc.collect()
     yield
     _pool._forget_parent()
 
@@ -41,262 +37,331 @@ def block(fill, size=MIB):
     return np.full(size, fill, np.uint8)
 
 
-def send(socket, value):
-    sock_send(socket, value, transport="msgpack", pool=True)
+def messages(receiver):
+    """Those after a child's `linked_sender`."""
+    while True:
+        if (message := receiver.recv(30)) is not None:
+            yield message
 
 
-def is_pooled(frame):
-    return len(frame) < 1000
+@contextlib.contextmanager
+def no_descriptors():
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    highest = max(map(int, os.listdir("/proc/self/fd")))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (highest + 1, limits[1]))
+    taken = []
+    with contextlib.suppress(OSError):
+        while True:
+            taken.append(os.dup(0))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+        for descriptor in taken:
+            os.close(descriptor)
 
 
-def pool_files(pid="self"):
-    files = []
-    for path in Path(f"/proc/{pid}/fd").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            files += [path] if "memfd:tokenwire" in os.readlink(path) else []
-    return files
-
-
-@pytest.fixture
-def spawn():
-    """Run a script that has `socket`, of the given type, connected or bound to `endpoint`."""
-    children = []
-
-    def spawn(kind, how, endpoint, script):
-        setup = f"""
-import itertools, sys, numpy as np, zmq, tokenwire
-socket = zmq.Context().socket(zmq.{kind})
-socket.sndhwm = 0
-socket.{how}({endpoint!r})
-send = lambda value: tokenwire.sock_send(socket, value, transport="msgpack", pool=True)
-receive = lambda: tokenwire.sock_recv(socket, transport="msgpack")
-"""
-        command = [sys.executable, "-u", "-c", setup + script]
-        children.append(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
-        return children[-1]
-
-    yield spawn
-    for child in children:
-        child.kill()
-        child.communicate()
+@pytest.fixture(params=["channels", "pyzmq sockets"])
+def ends(request, linked, connect):
+    """Functions that send and receive, once large buffers go by the pool."""
+    if request.param == "channels":
+        sender, receiver = linked()
+        return sender.send, lambda: receiver.recv(30)
+    sender, receiver = connect()
+    sock_send(sender, None, codec=codec)
+    sock_recv(receiver, codec=codec)
+    return (
+        lambda value: sock_send(sender, value, codec=codec, pool=True),
+        lambda: sock_recv(receiver, codec=codec),
+    )
 
 
 @pytest.mark.parametrize("value", [block(7), torch.full((512, 512), 7.0).T], ids=type)
-def test_a_large_buffer_travels_by_reference_and_arrives_writable(connect, value):
-    sender, receiver = connect()
-    send(sender, value)
-    frame = receiver.recv()
-    got = codec.decode(frame)
-    assert is_pooled(frame)
+def test_a_large_buffer_travels_by_reference_and_arrives_writable(ends, value):
+    send, receive = ends
+    send(value)
+    got = receive()
+    assert is_in_pool(got)
     assert (type(got), got.shape, got.dtype) == (type(value), value.shape, value.dtype)
     got += 1
     assert (got == value + 1).all()
 
 
-def test_a_slot_is_reused_only_once_every_view_of_it_is_gone(connect):
-    sender, receiver = connect()
-
-    def trip(fill):
-        send(sender, block(fill))
-        return sock_recv(receiver, transport="msgpack")
-
-    first = trip(1)
-    address, view = first.ctypes.data, first[10:20]
-    del first
-    assert trip(2).ctypes.data != address
+def test_a_file_is_reused_only_once_every_view_of_it_is_gone(ends):
+    send, receive = ends
+    send(block(1))
+    view = receive()[10:20]
+    for fill in range(2, 200):
+        send(block(fill, MIB - fill))
+        assert receive()[-1] == fill
     assert (view == 1).all()
-    del view
-    assert trip(3).ctypes.data == address
+    assert _pool.bytes_held() == 2 * MIB
 
 
-def test_when_the_pool_is_full_the_bytes_go_in_the_frame(connect):
-    sender, receiver = connect()
+def test_when_the_pool_is_full_the_bytes_go_in_the_frame(ends):
+    send, receive = ends
     for fill in range(6):
-        send(sender, block(fill))
-    frames = [receiver.recv() for _ in range(6)]
-    assert list(map(is_pooled, frames)) == [True] * 4 + [False] * 2
-    assert all((codec.decode(frame) == fill).all() for fill, frame in enumerate(frames))
+        send(block(fill))
+    got = [receive() for _ in range(6)]
+    assert list(map(is_in_pool, got)) == [True] * 4 + [False] * 2
+    assert all((array == fill).all() for fill, array in enumerate(got))
 
 
-def test_when_the_system_refuses_the_memory_the_bytes_go_in_the_frame(connect, spawn):
-    _, receiver = connect()
-    script = """
-import resource, signal
-signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-send(np.full(1 << 20, 9, np.uint8))
-sys.stdin.read()
-"""
-    spawn("PUSH", "connect", receiver.last_endpoint.decode(), script)
-    frame = receiver.recv()
-    assert not is_pooled(frame)
-    assert (codec.decode(frame) == 9).all()
+def test_any_number_of_buffers_arrives_in_one_message_or_in_many(ends, monkeypatch):
+    monkeypatch.setenv("TOKENWIRE_POOL_SIZE", str(100 * MIB))
+    send, receive = ends
+    for _ in range(8):  # more than a connection has room for
+        send([block(fill, 1 << 16) for fill in range(70)])
+    for _ in range(8):
+        assert [array[-1] for array in receive()] == list(range(70))
 
 
-@pytest.mark.parametrize("case", ["not asked for", "tcp", "several peers", "turned off"])
-def test_the_pool_is_used_only_towards_one_local_peer(connect, monkeypatch, case):
-    if case == "turned off":
-        monkeypatch.setenv("TOKENWIRE_POOL_SIZE", "0")
-    kinds = (zmq.XPUB, zmq.SUB) if case == "several peers" else ()
-    sender, receiver = connect(*kinds, tcp=case == "tcp")
-    if kinds:
-        receiver.subscribe(b"")
-        receiver.poll(200)
-        sender.recv()
-    sock_send(sender, block(1), transport="msgpack", pool=case != "not asked for")
-    assert not is_pooled(receiver.recv())
-    assert not pool_files()
-
-
-def test_a_slot_has_one_owner(connect):
-    sender, receiver = connect()
-    send(sender, block(1))
-    frame = receiver.recv()
-    owned = codec.decode(frame)
-    with pytest.raises(DecodeError, match="can be decoded only once"):
-        codec.decode(frame)
-    send(sender, block(2))
-    assert (owned == 1).all()
-
-
-@pytest.mark.parametrize("failure", ["encode", "send", "decode"])
-def test_a_message_that_fails_gives_its_slots_back(connect, failure):
-    sender, receiver = connect()
-    unconnected = sender.context.socket(zmq.PUSH)
-    unconnected.bind(sender.last_endpoint.decode() + "-idle")
+def test_a_message_that_cannot_be_encoded_gives_its_slots_back(ends):
+    send, receive = ends
     for _ in range(6):
-        with pytest.raises((EncodeError, zmq.Again, DecodeError)):  # noqa: PT012
-            if failure == "send":
-                sock_send(unconnected, block(1), zmq.NOBLOCK, transport="msgpack", pool=True)
-            send(sender, [block(1), object()] if failure == "encode" else [[[0]], block(1)])
-            Codec(Any, max_depth=2).decode(receiver.recv())
-    unconnected.close()
-    send(sender, block(1))
-    assert is_pooled(receiver.recv())
+        with pytest.raises(EncodeError):
+            send([block(1), object()])
+    send(block(1))
+    assert is_in_pool(receive())
 
 
-def test_memory_stays_bounded_and_private_over_a_thousand_sends(connect):
-    sender, receiver = connect()
-    for i in range(1000):
-        send(sender, block(i % 256, MIB // 2 + 500 * i))
-        frame = receiver.recv()
-        assert is_pooled(frame)
-        assert codec.decode(frame)[-1] == i % 256
-    status = pool_files()[0].stat()
-    assert status.st_blocks * 512 < 1.1 * MIB
-    assert stat.S_IMODE(status.st_mode) == 0o600
+def test_a_receiver_that_is_out_of_descriptors_gets_its_buffers(ends):
+    send, receive = ends
+    for fill in (1, 3):
+        send([block(fill), block(fill + 1)])
+    with no_descriptors():
+        got = [*receive(), *receive()]
+    assert [array[-1] for array in got] == [1, 2, 3, 4]
 
 
-@pytest.mark.parametrize("kind", ["file", "pipe", "memory", "a file with a pool's name"])
-def test_a_frame_cannot_name_any_other_file(tmp_path, kind):
-    if kind == "pipe":
-        os.mkfifo(tmp_path / "secret")
-    if kind == "memory":
-        fd = os.memfd_create("secret")
-    else:
-        name = f"memfd:tokenwire-{1:016x} (deleted)" if "name" in kind else "secret"
-        fd = os.open(tmp_path / name, os.O_RDWR | os.O_CREAT)
-    pooled = form(POOLED, os.getpid(), fd, 1, 0, 1, 4)
-    body = msgspec.msgpack.encode(form(NDARRAY, [4], "|u1", pooled))
-    # A file that had been opened would be refused later, for not being laid out as a pool.
-    with pytest.raises(DecodeError, match=r"shared memory of process \d+ \(No such file"):
-        codec.decode(bytes.fromhex("92 d754 0102 000000000000") + body)
-    os.close(fd)
+def test_a_sender_that_is_out_of_descriptors_puts_the_bytes_in_the_frame(ends):
+    send, receive = ends
+    send(block(1))
+    with no_descriptors():
+        send(block(2))
+    assert [receive()[-1], receive()[-1]] == [1, 2]
 
 
-def test_the_slots_of_a_killed_receiver_come_back(tmp_path, spawn):
-    endpoint = f"ipc://{tmp_path}/s"
-    script = "held = [receive() for _ in range(4)]; print('holding'); sys.stdin.read()"
-    child = spawn("PULL", "connect", endpoint, script)
-    with zmq.Context() as context, context.socket(zmq.PUSH) as sender:
-        sender.bind(endpoint)
-        for _ in range(4):
-            send(sender, block(1))
-        assert child.stdout.readline() == b"holding\n"
-    assert _pool.lend(block(2)) is None
-    child.kill()
-    child.wait()
-    assert _pool.lend(block(2, 4 * MIB)) is not None
-
-
-def test_a_forked_child_does_not_release_its_parents_slot(connect):
-    sender, receiver = connect()
-    send(sender, block(1, 4 * MIB))
-    held = [sock_recv(receiver, transport="msgpack")]
+def test_a_forked_child_keeps_an_array_that_its_parent_has_let_go(ends):
+    send, receive = ends
+    send(block(1))
+    array = receive()
+    go, tell = os.pipe()
     if (pid := os.fork()) == 0:
-        held.clear()
-        os._exit(0)
-    os.waitpid(pid, 0)
-    assert _pool.lend(block(2)) is None
+        os.read(go, 1)
+        os._exit(int(array.max()))
+    del array
+    for fill in range(2, 8):
+        send(block(fill))
+        receive()
+    os.write(tell, b"!")
+    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 1
+    os.close(go)
+    os.close(tell)
 
 
-def test_a_forked_child_sends_through_a_pool_of_its_own(connect):
-    sender, receiver = connect()
-    send(sender, block(1))
-    from_parent = receiver.recv()
-    endpoint = receiver.last_endpoint.decode()
-
-    def send_and_wait():
-        with zmq.Context() as context, context.socket(zmq.REQ) as socket:
-            socket.connect(endpoint + "-child")
-            send(socket, block(2))
-            socket.recv()
-
-    with sender.context.socket(zmq.REP) as server:
-        server.rcvtimeo = 20_000
-        server.bind(endpoint + "-child")
-        child = multiprocessing.get_context("fork").Process(target=send_and_wait, daemon=True)
-        child.start()
-        from_child = server.recv()
-        assert [ref[0] for ref in _core.slot_refs(from_child)] == [child.pid]
-        assert (codec.decode(from_child) == 2).all()
-        server.send(b"")
-        child.join()
-    assert (codec.decode(from_parent) == 1).all()
+def test_memory_goes_back_when_a_burst_is_over(ends):
+    send, receive = ends
+    before = shared_files("slot").keys() | mapped_files("slot")
+    for fill in range(4):
+        send(block(fill))
+    kept = [receive() for _ in range(4)][2]
+    eventually(lambda: _pool.bytes_held() == MIB)
+    assert len((shared_files("slot").keys() | mapped_files("slot")) - before) == 1
+    assert (kept == 2).all()
 
 
-def test_threads_share_the_pool_without_sharing_a_slot(connect):
-    def round_trips(fill, sockets):
-        for _ in range(200):
-            send(sockets[0], block(fill, MIB // 4))
-            frame = sockets[1].recv()
-            assert is_pooled(frame)
-            assert (codec.decode(frame) == fill).all()
+def test_threads_share_the_pool_without_sharing_a_slot():
+    def round_trips(fill):
+        sender, receiver = direct_pair()
+        for _ in range(100):
+            sender.send(codec._core.encode(block(fill, MIB // 4), sender))
+            assert (codec.decode(receiver.receive()) == fill).all()
 
     with concurrent.futures.ThreadPoolExecutor(4) as threads:
-        list(threads.map(round_trips, range(4), [connect() for _ in range(4)]))
+        list(threads.map(round_trips, range(4)))
 
 
-def test_a_reference_that_outlived_its_sender_is_an_error(connect, spawn):
-    _, receiver = connect()
-    script = "send(np.ones(1 << 20)[:1 << 17]); sys.stdin.read()"
-    child = spawn("PUSH", "connect", receiver.last_endpoint.decode(), script)
-    frame = receiver.recv()
-    child.kill()
-    child.wait()
-    with pytest.raises(DecodeError, match="a pool's sender must be running"):
+def direct_pair():
+    ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    return direct(ours, sends=True), direct(theirs, sends=False)
+
+
+def test_several_readers_share_one_copy_and_do_not_see_each_others_writes():
+    pairs = [direct_pair() for _ in range(4)]
+    frame = codec._core.encode(block(9), pairs[0][0])
+    for sender, _ in pairs:
+        sender.send(frame)
+    arrays = [codec.decode(receiver.receive()) for _, receiver in pairs]
+    for index, array in enumerate(arrays):
+        array[index] = 0
+
+    assert _pool.bytes_held() == MIB
+    assert all(map(is_in_pool, arrays))
+    assert [array[:4].tolist().index(0) for array in arrays] == [0, 1, 2, 3]
+    assert [int(np.count_nonzero(array == 9)) for array in arrays] == [MIB - 1] * 4
+
+
+def test_a_frame_reaches_no_memory_but_its_own_slots():
+    sender, receiver = direct_pair()
+    sender.send(codec._core.encode(block(1), sender))
+    frame = receiver.receive()
+    with pytest.raises(DecodeError, match="did not come with it"):
+        codec.decode(bytes(frame))
+    body = msgspec.msgpack.encode(form(NDARRAY, [4], "|u1", form(POOLED, frame.slots[0].token, 4)))
+    with pytest.raises(DecodeError, match="did not come with it"):
+        codec.decode(bytes.fromhex("92 d754 0102 000000000000") + body)
+    assert (codec.decode(frame) == 1).all()
+    with pytest.raises(DecodeError, match="decoded only once"):
         codec.decode(frame)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_killing_a_sender_at_any_point_corrupts_nothing_and_leaves_nothing(connect, spawn, seed):
-    _, receiver = connect()
-    script = "for i in itertools.count(): send((i, np.full(1 << 19, i % 251, np.uint8)))"
-    child = spawn("PUSH", "connect", receiver.last_endpoint.decode(), script)
-    held = [sock_recv(receiver, transport="msgpack") for _ in range(3)]
-    segment = os.readlink(pool_files(child.pid)[0]).split()[0]
-    time.sleep(random.Random(seed).random() / 50)
-    child.send_signal(signal.SIGKILL)
-    child.wait()
+@pytest.mark.parametrize(
+    "case", ["not asked for", "turned off", "tcp", "two endpoints", "binds", "plain receiver"]
+)
+def test_a_pyzmq_socket_uses_the_pool_only_towards_one_known_peer(connect, monkeypatch, case):
+    if case == "turned off":
+        monkeypatch.setenv("TOKENWIRE_POOL_SIZE", "0")
+    sender, receiver = connect(zmq.DEALER, zmq.DEALER, tcp=case == "tcp")
+    sender.rcvtimeo = 20_000
+    if case == "binds":
+        sender, receiver = receiver, sender
+    sock_send(sender, None, codec=codec)
+    receiver.recv() if case == "plain receiver" else sock_recv(receiver, codec=codec)
+    if case == "two endpoints":
+        sender.immediate = True
+        sender.connect(receiver.last_endpoint + b"-other")
+    sock_send(sender, block(1), codec=codec, pool=case != "not asked for")
+    assert len(receiver.recv()) > MIB
 
-    while receiver.poll(100):
-        held.append(sock_recv(receiver, transport="msgpack"))
-    assert [number for number, _ in held] == list(range(len(held)))
-    assert all((data == number % 251).all() for number, data in held)
 
-    assert segment in Path("/proc/self/maps").read_text()
-    held.clear()
-    _pool._forget_parent()  # as when this process ends
-    assert segment not in Path("/proc/self/maps").read_text()
-    assert not pool_files()
-    assert not list(Path("/dev/shm").glob("*tokenwire*"))
+def test_a_sender_that_binds_on_tcp_and_ipc_gives_a_remote_peer_the_bytes(endpoint):
+    with zmq.Context() as context, context.socket(zmq.PUSH) as sender:
+        sender.bind("tcp://127.0.0.1:*")
+        with context.socket(zmq.PULL) as receiver:
+            receiver.connect(sender.last_endpoint)
+            sender.bind(endpoint)
+            sock_send(sender, block(1), codec=codec, pool=True)
+            assert len(receiver.recv()) > MIB
+
+
+def test_slots_reach_a_pyzmq_receiver_whose_sender_has_exited(endpoint, spawn, monkeypatch):
+    monkeypatch.setenv("TOKENWIRE_POOL_SIZE", str(100 * MIB))
+    with zmq.Context() as context, context.socket(zmq.PULL) as receiver:
+        receiver.bind(endpoint)
+        with pytest.raises(zmq.Again):
+            sock_recv(receiver, zmq.NOBLOCK)
+        child = spawn("""
+import numpy as np
+with zmq.Context() as context, context.socket(zmq.PUSH) as out:
+    out.connect(endpoint)
+    for i in range(40):
+        tokenwire.sock_send(out, np.full(1 << 17, i, np.uint8), codec=codec, pool=True)
+""")
+        assert child.wait(60) == 0
+        got = [codec.decode(receiver.recv()) for _ in range(40)]
+    assert [(array[-1], is_in_pool(array)) for array in got] == [(i, True) for i in range(40)]
+
+
+ISOLATION = {
+    "the same": ((), ""),
+    "another pid namespace": (("unshare", "--pid", "--kill-child", "--mount-proc"), ""),
+    "not dumpable": ((), "import ctypes; ctypes.CDLL(None).prctl(4, 0)"),
+    "another user": (
+        (),
+        "tokenwire._pool.why_no_pool(); codec.encode(np.ones(1)); os.setuid(4321)",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", ISOLATION)
+def test_slots_come_from_any_sender_and_outlive_it(case, spawn, monkeypatch):
+    under, change = ISOLATION[case]
+    if case.startswith("another") and subprocess.run(["unshare", "-pf", "true"]).returncode:
+        pytest.skip("it needs root")
+    monkeypatch.setenv("TOKENWIRE_POOL_SIZE", str(100 * MIB))
+    with open_to_all() as (endpoint, receiver):
+        script = f"""
+import numpy as np
+endpoint = {endpoint!r}
+{change}
+out = linked_sender()
+out.send("linked")
+for i in range(40):
+    out.send(np.full(1 << 17, i, np.uint8))
+"""
+        child, incoming = spawn(script, under=under), messages(receiver)
+        assert next(incoming) == "linked"
+        assert child.wait(60) == 0
+        got = [next(incoming) for _ in range(40)]
+    assert [(array[-1], is_in_pool(array)) for array in got] == [(i, True) for i in range(40)]
+
+
+@contextlib.contextmanager
+def open_to_all():
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        bind("pull", f"ipc://{folder}/s", codec=codec) as receiver,
+    ):
+        os.chmod(folder, 0o755)
+        os.chmod(f"{folder}/s", 0o777)
+        yield f"ipc://{folder}/s", receiver
+
+
+def test_the_slots_that_a_killed_receiver_held_or_had_queued_come_back(channel, spawn):
+    sender = channel("connect", "push")
+    for _ in range(3):
+        child = spawn("""
+import numpy
+jobs = tokenwire.bind("pull", endpoint, codec=codec)
+while (held := jobs.recv()) is None:
+    pass
+print("holding")
+sys.stdin.read()
+""")
+        eventually(lambda: sender.send(None) or sender._link.takes_slots)
+        for fill in range(4):
+            sender.send(block(fill))
+        child.stdout.readline()
+        assert _pool.lend(sender._link, block(1)) is None
+        child.kill()
+        child.wait()
+        assert _pool._own[0].lend(block(2, 4 * MIB)) is not None
+
+
+def test_when_the_system_refuses_the_memory_the_bytes_go_in_the_frame(channel, spawn):
+    receiver = channel("bind", "pull")
+    spawn("""
+import numpy as np, resource
+out = linked_sender()
+resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+for fill in range(3):
+    out.send(np.full(1 << 21, fill, np.uint8))
+""")
+    incoming = messages(receiver)
+    got = [next(incoming) for _ in range(3)]
+    assert [(array[-1], is_in_pool(array)) for array in got] == [(i, False) for i in range(3)]
+
+
+def test_a_pool_stays_within_the_limit_of_its_cgroup(channel, spawn, tmp_path, monkeypatch):
+    """The child sees `tmp_path` as its cgroups, of either version, with 20 MiB to spare."""
+    if subprocess.run(["unshare", "-m", "true"]).returncode:
+        pytest.skip("it needs root")
+    monkeypatch.delenv("TOKENWIRE_POOL_SIZE")
+    (tmp_path / "memory").mkdir()
+    for limit, usage in (("max", "current"), ("limit_in_bytes", "usage_in_bytes")):
+        folder = tmp_path if limit == "max" else tmp_path / "memory"
+        (folder / f"memory.{limit}").write_text(f"{100 * MIB}\n")
+        (folder / f"memory.{usage}").write_text(f"{80 * MIB}\n")
+    receiver = channel("bind", "pull")
+    mount = f'mount --bind {tmp_path} /sys/fs/cgroup && exec "$@"'
+    script = """
+import numpy as np
+out = linked_sender()
+for fill in range(12):
+    out.send(np.full(4 << 20, fill, np.uint8))
+"""
+    spawn(script, under=("unshare", "-m", "sh", "-c", mount, "sh"))
+    incoming = messages(receiver)
+    got = [next(incoming) for _ in range(12)]
+    assert [(array[-1], is_in_pool(array)) for array in got] == [(i, i < 3) for i in range(12)]

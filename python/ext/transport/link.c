@@ -1,0 +1,366 @@
+/* The Link type: src/transport/link/link.h as Python sees it.
+ *
+ * A call first tries without waiting, and keeps the interpreter lock for that. So a link is found
+ * in use only while another thread waits on it, and then this one would have to wait as well. */
+#include "transport/link/link.h"
+
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "stats.h"
+#include "transport/libzmq.h"
+#include "transport/slots.h"
+#include "transport/zmq/socket.h"
+
+enum {
+    SOCKET_TIMEOUT = -2, /* stands for the ZeroMQ socket's own */
+    NOBLOCK = 1,         /* pyzmq's flag */
+};
+
+typedef struct link_object {
+    PyObject_HEAD
+    tw_socket *socket; /* NULL once it is closed */
+    tw_socket *zmq;    /* which the link owns; NULL if it is direct */
+    void *own_context;
+    PyThread_type_lock lock; /* held by the thread that waits */
+    pid_t owner;
+    bool is_waiting;
+    char has_more;
+    PyObject *weak_references;
+} link_object;
+
+static const module_state *state_of(const link_object *self)
+{
+    return PyType_GetModuleState(Py_TYPE(self));
+}
+
+static bool is_open(const link_object *self)
+{
+    return self->socket || PyErr_Format(PyExc_ValueError, "the channel is closed");
+}
+
+static void *raise_link_error(const link_object *self, const tw_error *error)
+{
+    return raise_core_error(error->status == TW_ERR_ARGUMENT ? PyExc_ValueError
+                            : self->zmq                      ? PyExc_OSError
+                                                             : PyExc_ConnectionError,
+                            error);
+}
+
+/* Opening and closing */
+
+/* False if something that was sent is lost. */
+static bool close_link(link_object *self)
+{
+    tw_socket *socket = self->socket;
+    self->socket = NULL;
+    if (!socket || getpid() != self->owner) {
+        tw_socket_close(socket);
+        return true;
+    }
+    tw_link_interrupt(socket);
+    PyThreadState *thread = PyEval_SaveThread();
+    (void)PyThread_acquire_lock(self->lock, WAIT_LOCK);
+    PyThread_release_lock(self->lock);
+    const bool is_drained = tw_link_drain(socket);
+    tw_socket_close(socket);
+    tw_zmq_end(self->own_context);
+    PyEval_RestoreThread(thread);
+    return is_drained;
+}
+
+static void link_dealloc(link_object *self)
+{
+    if (self->weak_references)
+        PyObject_ClearWeakRefs((PyObject *)self);
+    (void)close_link(self);
+    if (self->lock)
+        PyThread_free_lock(self->lock);
+    free_instance(self);
+}
+
+/* Takes the socket and the context in any case. */
+static PyObject *wrap_link(PyObject *module, tw_socket *socket, tw_socket *zmq, void *own_context,
+                           const tw_error *error)
+{
+    PyTypeObject *type = ((module_state *)PyModule_GetState(module))->link_type;
+    link_object *self = socket ? (link_object *)type->tp_alloc(type, 0) : NULL;
+    if (self && (self->lock = PyThread_allocate_lock())) {
+        self->socket = socket;
+        self->zmq = zmq;
+        self->own_context = own_context;
+        self->owner = getpid();
+        return (PyObject *)self;
+    }
+    Py_XDECREF(self);
+    tw_socket_close(socket);
+    tw_zmq_end(own_context);
+    return socket ? PyErr_NoMemory()
+                  : raise_core_error(
+                        error->status == TW_ERR_ARGUMENT ? PyExc_ValueError : PyExc_OSError, error);
+}
+
+static tw_pattern pattern_of(int sends)
+{
+    return sends ? TW_PUSH : TW_PULL;
+}
+
+static PyObject *open_link(PyObject *module, PyObject *args)
+{
+    int sends, linger;
+    Py_ssize_t limit;
+    if (!PyArg_ParseTuple(args, "pni", &sends, &limit, &linger) || !check_libzmq())
+        return NULL;
+    tw_error error = {0};
+    void *context = tw_zmq_start(&error);
+    tw_socket *zmq = tw_zmq_open(context, pattern_of(sends), false, &error);
+    if (zmq && zmq->transport->limit(zmq, (size_t)limit, &error))
+        tw_zmq_set_linger(zmq, linger);
+    tw_socket *link = tw_link_open(zmq, pattern_of(sends), &process_stats->counters, &error);
+    return wrap_link(module, link, zmq, context, &error);
+}
+
+static PyObject *adopt_link(PyObject *module, PyObject *args)
+{
+    void *context, *handle;
+    int sends;
+    if (!PyArg_ParseTuple(args, "O&O&p", to_handle, &context, to_handle, &handle, &sends))
+        return NULL;
+    tw_error error = {0};
+    tw_socket *zmq = tw_zmq_adopt(context, handle, pattern_of(sends), &error);
+    tw_socket *link = tw_link_open(zmq, pattern_of(sends), &process_stats->counters, &error);
+    return wrap_link(module, link, zmq, NULL, &error);
+}
+
+static PyObject *direct_link(PyObject *module, PyObject *args)
+{
+    int connection, sends;
+    Py_ssize_t limit;
+    if (!PyArg_ParseTuple(args, "ipn", &connection, &sends, &limit))
+        return NULL;
+    tw_error error = {0};
+    tw_socket *link =
+        tw_link_direct(connection, sends, (size_t)limit, &process_stats->counters, &error);
+    return wrap_link(module, link, NULL, NULL, &error);
+}
+
+static PyObject *link_close(link_object *self, PyObject *Py_UNUSED(unused))
+{
+    return PyBool_FromLong(close_link(self));
+}
+
+static bool is_idle_socket(const link_object *self)
+{
+    return is_open(self) && ((self->zmq && !self->is_waiting) ||
+                             PyErr_Format(PyExc_RuntimeError, "the link is direct, or in use"));
+}
+
+static PyObject *link_attach(link_object *self, PyObject *args)
+{
+    int binds;
+    const char *endpoint;
+    if (!PyArg_ParseTuple(args, "py", &binds, &endpoint) || !is_idle_socket(self))
+        return NULL;
+    tw_error error = {0};
+    /* With keys, this waits for the verdict of a peer that may be a thread of this process. */
+    PyThreadState *thread = self->own_context ? PyEval_SaveThread() : NULL;
+    const bool ok = self->socket->transport->attach(self->socket, binds, endpoint, &error);
+    if (thread)
+        PyEval_RestoreThread(thread);
+    return ok ? Py_NewRef(Py_None) : raise_link_error(self, &error);
+}
+
+static PyObject *link_withdraw(link_object *self, PyObject *Py_UNUSED(unused))
+{
+    if (!is_idle_socket(self))
+        return NULL;
+    (void)tw_link_withdraw(self->socket);
+    Py_RETURN_NONE;
+}
+
+/* Sending and receiving */
+
+TW_INLINE tw_status call(tw_socket *socket, bool sends, tw_frame *frame, int timeout,
+                         tw_error *error)
+{
+    return sends ? tw_link_transport.send(socket, frame, timeout, error)
+                 : tw_link_transport.receive(socket, frame, timeout, error);
+}
+
+static int time_left(uint64_t start, int timeout)
+{
+    const uint64_t passed = (tw_now() - start) / TW_MS;
+    return timeout < 0 ? TW_FOREVER : passed < (uint64_t)timeout ? timeout - (int)passed : 0;
+}
+
+/* One wait, for the link and then for its peer. Whoever closes the link waits for the lock. */
+static tw_status wait_once(link_object *self, bool sends, tw_frame *frame, int timeout,
+                           tw_error *error)
+{
+    PyThreadState *thread;
+    if (self->is_waiting || !PyThread_acquire_lock(self->lock, NOWAIT_LOCK)) {
+        thread = PyEval_SaveThread();
+        const PyLockStatus status =
+            PyThread_acquire_lock_timed(self->lock, timeout < 0 ? -1 : timeout * 1000LL, true);
+        if (status == PY_LOCK_ACQUIRED)
+            PyThread_release_lock(self->lock);
+        PyEval_RestoreThread(thread);
+        return status == PY_LOCK_FAILURE ? TW_ERR_TIMEOUT : TW_ERR_INTERRUPTED;
+    }
+    tw_socket *socket = self->socket;
+    self->is_waiting = true;
+    thread = PyEval_SaveThread();
+    const tw_status status = call(socket, sends, frame, timeout, error);
+    PyEval_RestoreThread(thread);
+    self->is_waiting = false;
+    PyThread_release_lock(self->lock);
+    return status;
+}
+
+/* TW_OK, TW_ERR_TIMEOUT, or any other with an exception. */
+TW_INLINE tw_status transfer(link_object *self, bool sends, tw_frame *frame, int timeout)
+{
+    if (!is_open(self))
+        return TW_ERR_ARGUMENT;
+    tw_error error;
+    tw_error_clear(&error);
+    tw_status status =
+        self->is_waiting ? TW_ERR_TIMEOUT : call(self->socket, sends, frame, TW_NO_WAIT, &error);
+    if (status == TW_ERR_TIMEOUT && timeout == SOCKET_TIMEOUT)
+        timeout = self->zmq ? tw_zmq_timeout(self->zmq, sends) : TW_FOREVER;
+    if (status == TW_ERR_TIMEOUT && timeout != 0) {
+        const uint64_t start = tw_now();
+        do {
+            status = wait_once(self, sends, frame, time_left(start, timeout), &error);
+        } while (status == TW_ERR_INTERRUPTED && PyErr_CheckSignals() == 0 && is_open(self));
+    }
+    if (status != TW_OK && status != TW_ERR_TIMEOUT && status != TW_ERR_INTERRUPTED)
+        raise_link_error(self, &error);
+    return status;
+}
+
+static bool optional_int(PyObject *const *args, Py_ssize_t count, Py_ssize_t index, int *value)
+{
+    const long number = index < count ? PyLong_AsLong(args[index]) : *value;
+    *value = number > INT_MAX ? INT_MAX : (int)number;
+    return number != -1 || !PyErr_Occurred();
+}
+
+static PyObject *link_send(link_object *self, PyObject *const *args, Py_ssize_t count)
+{
+    int timeout = TW_FOREVER, more = false;
+    Py_buffer view;
+    if (count < 1)
+        return PyErr_Format(PyExc_TypeError, "send() takes a frame");
+    if (!optional_int(args, count, 1, &timeout) || !optional_int(args, count, 2, &more) ||
+        PyObject_GetBuffer(args[0], &view, PyBUF_SIMPLE) < 0)
+        return NULL;
+    tw_slot_file files[TW_MAX_SLOTS];
+    tw_frame frame = {span_of_view(&view), {.items = files}, .more = more};
+    PyObject *owner;
+    const tw_status status = unwrap_slots(state_of(self), args[0], &frame.slots, &owner)
+                                 ? transfer(self, true, &frame, timeout)
+                                 : TW_ERR_ARGUMENT;
+    Py_XDECREF(owner);
+    PyBuffer_Release(&view);
+    return status == TW_OK || status == TW_ERR_TIMEOUT ? PyBool_FromLong(status == TW_OK) : NULL;
+}
+
+static PyObject *link_receive(link_object *self, PyObject *const *args, Py_ssize_t count)
+{
+    int timeout = TW_FOREVER;
+    if (!optional_int(args, count, 0, &timeout))
+        return NULL;
+    tw_frame frame;
+    const tw_status status = transfer(self, false, &frame, timeout);
+    if (status != TW_OK)
+        return status == TW_ERR_TIMEOUT ? Py_NewRef(Py_None) : NULL;
+    self->has_more = (char)frame.more;
+    PyObject *result = wrap_frame(state_of(self), frame.bytes, frame.slots);
+    tw_frame_release(&frame);
+    return result;
+}
+
+static PyObject *link_raise_if_empty(link_object *self, PyObject *const *args, Py_ssize_t count)
+{
+    int flags = 0;
+    if (count != 2)
+        return PyErr_Format(PyExc_TypeError, "raise_if_empty() takes flags and a class");
+    if (!optional_int(args, count, 0, &flags))
+        return NULL;
+    tw_error ignored;
+    tw_error_clear(&ignored);
+    if (!(flags & NOBLOCK) || !self->socket || self->is_waiting ||
+        call(self->socket, false, NULL, TW_NO_WAIT, &ignored) != TW_ERR_TIMEOUT)
+        Py_RETURN_NONE;
+    PyErr_SetNone(args[1]);
+    return NULL;
+}
+
+/* State */
+
+static PyObject *link_poll(link_object *self, PyObject *Py_UNUSED(unused))
+{
+    return PyBool_FromLong(!self->socket || (!self->is_waiting && tw_link_poll(self->socket)));
+}
+
+static PyObject *link_fileno(link_object *self, PyObject *Py_UNUSED(unused))
+{
+    return is_open(self) ? PyLong_FromLong(tw_link_descriptor(self->socket)) : NULL;
+}
+
+static PyObject *link_address(link_object *self, void *Py_UNUSED(closure))
+{
+    return is_open(self) ? PyLong_FromVoidPtr(self->socket) : NULL;
+}
+
+static PyObject *link_takes_slots(link_object *self, void *Py_UNUSED(closure))
+{
+    return PyBool_FromLong(self->socket && !self->is_waiting && tw_link_has_pipe(self->socket));
+}
+
+static PyObject *link_unread(link_object *self, void *Py_UNUSED(closure))
+{
+    return PyLong_FromSize_t(self->socket ? tw_link_unread(self->socket) : 0);
+}
+
+static PyMethodDef link_methods[] = {
+    {"send", AS_METHOD(link_send), METH_FASTCALL, NULL},
+    {"receive", AS_METHOD(link_receive), METH_FASTCALL, NULL},
+    {"raise_if_empty", AS_METHOD(link_raise_if_empty), METH_FASTCALL, NULL},
+    {"poll", AS_METHOD(link_poll), METH_NOARGS, NULL},
+    {"fileno", AS_METHOD(link_fileno), METH_NOARGS, NULL},
+    {"attach", AS_METHOD(link_attach), METH_VARARGS, NULL},
+    {"withdraw", AS_METHOD(link_withdraw), METH_NOARGS, NULL},
+    {"close", AS_METHOD(link_close), METH_NOARGS, NULL},
+    {0},
+};
+
+static PyGetSetDef link_properties[] = {
+    {.name = "address", .get = (getter)link_address},
+    {.name = "takes_slots", .get = (getter)link_takes_slots},
+    {.name = "unread", .get = (getter)link_unread},
+    {0},
+};
+
+static PyMemberDef link_members[] = {
+    {"has_more", T_BOOL, offsetof(link_object, has_more), READONLY, NULL},
+    {"__weaklistoffset__", T_PYSSIZET, offsetof(link_object, weak_references), READONLY, NULL},
+    {0},
+};
+
+static PyType_Slot link_slots[] = {{Py_tp_dealloc, link_dealloc},
+                                   {Py_tp_methods, link_methods},
+                                   {Py_tp_getset, link_properties},
+                                   {Py_tp_members, link_members},
+                                   {0}};
+
+PyType_Spec link_spec = {"tokenwire._core.Link", sizeof(link_object), 0,
+                         FINAL_TYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION, link_slots};
+
+PyMethodDef link_functions[] = {
+    {"open_link", open_link, METH_VARARGS, NULL},
+    {"adopt_link", adopt_link, METH_VARARGS, NULL},
+    {"direct_link", direct_link, METH_VARARGS, NULL},
+    {0},
+};

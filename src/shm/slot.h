@@ -1,0 +1,48 @@
+/* A large buffer that travels beside its frame, as a file of shared memory.
+ *
+ * The frame names it by a tw_slot_ref. Each holder has a copy-on-write mapping of its own, so it
+ * may write, and no other sees that. The sender's pool reuses the file when the kernel says that
+ * the last descriptor and mapping are gone, so nobody has to give a slot back. */
+#ifndef TW_SHM_SLOT_H
+#define TW_SHM_SLOT_H
+
+#include "wire/buffer.h"
+
+enum {
+    TW_MAX_SLOTS = 64, /* of one frame */
+};
+
+typedef struct tw_slot_file {
+    tw_slot_ref ref;
+    int fd; /* by which it can be passed on, or -1 */
+    uint8_t *data;
+} tw_slot_file;
+
+/* Those that travel with a frame. */
+typedef struct tw_slots {
+    tw_slot_file *items;
+    size_t count;
+} tw_slots;
+
+/* Takes `fd` in any case. False if it is not shared memory of the size that `ref` says. */
+bool tw_slot_open(tw_slot_file *slot, tw_slot_ref ref, int fd);
+
+/* One that failed to open, or is closed already, is fine. */
+void tw_slot_close(tw_slot_file *slot);
+
+/* NULL if `ref` names none of them. */
+const tw_slot_file *tw_slots_find(tw_slots slots, tw_slot_ref ref);
+
+/* Whether the header of a native frame says that it names slots. */
+static inline bool tw_has_pooled(tw_span frame)
+{
+    return tw_frame_flags(frame) & TW_FLAG_POOLED;
+}
+
+/* Copies a frame with the bytes of each slot in its place, and finishes the writer. */
+bool tw_inline_slots(tw_span frame, tw_slots slots, tw_writer *w);
+
+/* The same on the heap, for the caller to free. It has no data after an error. */
+tw_span tw_inlined(tw_span frame, tw_slots slots, tw_error *error);
+
+#endif
