@@ -1,4 +1,4 @@
-"""What the fields of pydantic's models and attrs' classes hold, as annotations that can be checked."""
+"""What the fields of pydantic's models and attrs' classes hold, as annotations to check."""
 
 import datetime
 import enum
