@@ -150,7 +150,7 @@ class Listed:
 
 def test_a_frame_cannot_add_to_the_allowed_classes(monkeypatch):
     own = Codec(Any)
-    catalog = own._callbacks.registry._catalog
+    catalog = own._callbacks.registry.catalog
     monkeypatch.setattr(catalog, "find_class", {f"{__name__}.Listed": Listed}.get)
     header = msgspec.msgpack.Ext(84, b"\x01\x00ABCDEF")
     with pytest.raises(DecodeError, match="the layouts differ"):
