@@ -255,7 +255,7 @@ def test_sigterm_delivers_what_has_arrived(sglang, io, wiring, start):
     ("words", "status", "reason"),
     [
         ("", 2, "name a router"),
-        ("outputs --from ipc://a", 2, "--schema is missing"),
+        ("outputs --from ipc://a", 2, "--schema is needed"),
         ("outputs --schema", 2, "--schema needs a value"),
         ("outputs --schema S --from ipc://a --from ipc://b", 2, "--from is given twice"),
         ("outputs --schema S --from ipc://a --to ipc://b", 2, "outputs takes no --to"),
