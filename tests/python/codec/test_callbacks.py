@@ -314,7 +314,7 @@ def test_a_fork_while_another_thread_decodes_leaves_the_child_its_collector():
 
 def test_a_fork_while_another_thread_looks_up_a_class_leaves_the_codec_usable():
     shared, sent = make_codec(), batch()
-    catalog = shared._callbacks.registry._catalog
+    catalog = shared._callbacks.registry.catalog
 
     def look_up(pause):
         def find_class(name):
