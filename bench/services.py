@@ -178,6 +178,8 @@ def _entrants(dataclass: bool, make: Callable[[Service, random.Random], Any]) ->
 
 
 def _microseconds(action: Callable[[Any], Any], inputs: list[Any]) -> float:
+    for each in inputs:  # so that none finds the caches warmer than another does
+        action(each)
     passes, start = 0, time.thread_time()
     while (took := time.thread_time() - start) < SECONDS:
         for each in inputs:

@@ -93,12 +93,9 @@ void binding_set_record(binding *self, tw_types *types, const tw_type *record)
 {
     self->record = record;
     for (size_t i = 0; self->slots && i < record->count; i++) {
-        const tw_type *type = record->members[i].type, *list = type->owner[TW_ARRAY];
-        field_slot *slot = &self->slots[i];
-        slot->plain = (uint16_t)type->plain;
-        if (list && list->kind == TW_KIND_LIST)
-            slot->item_plain = (uint16_t)(list->members[0].type->plain | TW_BIT(TW_ARRAY));
-        slot->constants = constants_of(types, type);
+        const tw_type *type = record->members[i].type;
+        self->slots[i].plain = type->plain;
+        self->slots[i].constants = constants_of(types, type);
     }
     if (record->as_map)
         return;

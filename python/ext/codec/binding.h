@@ -15,17 +15,9 @@ typedef struct constant {
 /* Where a record keeps a field, beside what the inner loops need of the field's type. */
 typedef struct field_slot {
     uint32_t offset;
-    uint16_t plain;
-    uint16_t item_plain;       /* of a list's items and TW_ARRAY, if one can stand here */
+    unsigned plain;
     const constant *constants; /* the first few that can stand here, or NULL */
 } field_slot;
-
-/* What the inner loops take of a record's fields, besides simple values. */
-typedef enum field_run {
-    VALUES_ALONE,
-    WITH_NAMES,
-    WITH_LISTS, /* short ones, for a caller that keeps no count of levels and values */
-} field_run;
 
 /* _core.pyi describes the members. Those that do not apply are NULL. */
 typedef struct binding {
@@ -59,9 +51,8 @@ typedef struct binding {
     const tw_type *layout;      /* the type that names its fields or members, if it has one */
     tw_span entry, description; /* of that type in a frame's layout, if the core writes layouts */
     tw_span opening;            /* of a record's frame, up to its fields */
-    bool may_be_flat;           /* see flat.h */
-    uint8_t flat_pause;
-    unsigned last_mapping; /* where among the core's mappings to look first */
+    uint8_t pause;              /* see small.c */
+    unsigned last_mapping;      /* where among the core's mappings to look first */
 } binding;
 
 /* Going through so many of an enum's members is quicker than asking Python. */

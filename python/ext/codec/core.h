@@ -30,7 +30,7 @@ typedef struct opening {
     const tw_type *type;     /* of the fields that follow */
     const tw_type *expected; /* by the caller, or NULL */
     uint16_t layout_at, layout_size, flags;
-    uint8_t flat_pause; /* see flat.h */
+    uint8_t pause; /* see small.c */
 } opening;
 
 typedef struct codec_core {

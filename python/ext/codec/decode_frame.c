@@ -1,7 +1,7 @@
 #include "codec/decoder.h"
 
 #include "codec/check.h"
-#include "codec/flat.h"
+#include "codec/small.h"
 #include "pickle/opcodes.h"
 #include "schema/layout.h"
 
@@ -215,7 +215,7 @@ static bool parse_type(codec_core *self, PyObject *const *args, Py_ssize_t count
 
 /* `data` is the object that has the frame's bytes. */
 static TW_NOINLINE PyObject *decode_frame(codec_core *self, PyObject *data, tw_span frame,
-                                          const tw_type *expected, const opening *known)
+                                          const tw_type *expected)
 {
     tw_error error;
     tw_error_clear(&error);
@@ -227,7 +227,7 @@ static TW_NOINLINE PyObject *decode_frame(codec_core *self, PyObject *data, tw_s
         .expected = expected,
     };
     bool was_collecting = frame.size > FEW_OBJECTS && pause_collector(self->state);
-    PyObject *value = read_frame(&d, known);
+    PyObject *value = read_frame(&d, find_opening(self, frame, expected));
     if (was_collecting)
         resume_collector(self->state);
     Py_XDECREF(d.shared);
@@ -242,8 +242,7 @@ static TW_NOINLINE PyObject *decode_buffer_object(codec_core *self, PyObject *da
     if (PyObject_GetBuffer(data, &view, PyBUF_SIMPLE) < 0)
         return NULL;
     const tw_span frame = span_of_view(&view);
-    PyObject *value =
-        decode_frame(self, data, frame, expected, find_opening(self, frame, expected));
+    PyObject *value = decode_frame(self, data, frame, expected);
     PyBuffer_Release(&view);
     return value;
 }
@@ -257,11 +256,6 @@ PyObject *core_decode(codec_core *self, PyObject *const *args, Py_ssize_t count,
         return decode_buffer_object(self, args[0], expected);
     const tw_span frame = span_of_bytes(args[0]);
     opening *known = find_opening(self, frame, expected);
-    if (known && is_worth_decoding_flat(self, known, frame)) {
-        PyObject *record = decode_flat(self, known, frame);
-        if (record)
-            return record;
-        known = find_opening(self, frame, expected); /* the collector may have run anything */
-    }
-    return decode_frame(self, args[0], frame, expected, known);
+    PyObject *record = known ? decode_small(self, known, frame) : NULL;
+    return record ? record : decode_frame(self, args[0], frame, expected);
 }

@@ -64,6 +64,10 @@ TW_INLINE PyObject *unpack_wide(codec_core *core, const uint8_t *p, const uint8_
         *next = p + sizeof(double);
         return new_float(load_float64(p));
     }
+    if (first == TW_MP_BIN8 && plain & TW_BIT(TW_BIN) && left > 0 && left > *p) {
+        *next = p + 1 + *p;
+        return bytes_of_span((tw_span){p + 1, *p});
+    }
     if (!(plain & TW_BIT(TW_STR)))
         return NULL;
     tw_span text;
@@ -210,42 +214,18 @@ TW_INLINE PyObject *unpack_constant(const uint8_t **at, const uint8_t *end, cons
     return NULL;
 }
 
-static inline PyObject *unpack_simple_list(codec_core *core, const uint8_t **at, const uint8_t *end,
-                                           unsigned plain)
-{
-    const uint8_t *p = *at;
-    if (p == end || *p >> 4 != TW_MP_FIXARRAY >> 4)
-        return NULL;
-    const Py_ssize_t count = *p++ - TW_MP_FIXARRAY;
-    PyObject *list = PyList_New(count);
-    if (!list)
-        PyErr_Clear();
-    for (Py_ssize_t i = 0; list && i < count; i++) {
-        PyObject *item = unpack_simple(core, &p, end, plain);
-        if (item)
-            PyList_SET_ITEM(list, i, item);
-        else
-            Py_CLEAR(list);
-    }
-    if (list)
-        *at = p;
-    return list;
-}
-
 /* Sets empty slots from `index` on, and returns the index of the first that it has not. */
 TW_INLINE size_t unpack_fields(codec_core *core, const uint8_t **at, const uint8_t *end,
                                const binding *b, PyObject *record, size_t index, size_t count,
-                               field_run how)
+                               bool with_names)
 {
     const uint8_t *p = *at, *done = p;
     for (const field_slot *slot = &b->slots[index]; index < count; index++, slot++) {
-        if (how == WITH_NAMES && !skip_name(&p, end, b->record->members[index].name))
+        if (with_names && !skip_name(&p, end, b->record->members[index].name))
             break;
         PyObject *value = unpack_simple(core, &p, end, slot->plain);
         if (!value)
             value = unpack_constant(&p, end, slot->constants);
-        if (!value && how == WITH_LISTS && slot->item_plain)
-            value = unpack_simple_list(core, &p, end, slot->item_plain);
         if (!value)
             break;
         *slot_at(record, slot) = value;

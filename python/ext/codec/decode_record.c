@@ -75,8 +75,7 @@ PyObject *decode_fields(decoder *d, const tw_type *type, size_t count)
     size_t known = count < type->count ? count : type->count;
     for (size_t i = 0; ok && i < known; i++) {
         if (b->slots)
-            i = unpack_fields(d->walk.core, &d->in.pos, d->in.end, b, record, i, known,
-                              VALUES_ALONE);
+            i = unpack_fields(d->walk.core, &d->in.pos, d->in.end, b, record, i, known, false);
         if (i == known)
             break;
         s.index = (Py_ssize_t)i;
@@ -169,7 +168,7 @@ PyObject *decode_named_fields(decoder *d, const tw_type *type, size_t count)
     size_t i = 0;
     for (const size_t known = count < type->count ? count : type->count; ok && i < known; i++) {
         if (b->slots)
-            i = unpack_fields(d->walk.core, &d->in.pos, d->in.end, b, record, i, known, WITH_NAMES);
+            i = unpack_fields(d->walk.core, &d->in.pos, d->in.end, b, record, i, known, true);
         if (i == known || !skip_name(&d->in.pos, d->in.end, type->members[i].name))
             break;
         s.index = (Py_ssize_t)i;

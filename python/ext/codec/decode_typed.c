@@ -171,6 +171,8 @@ static PyObject *decode_tagged(decoder *d, const tw_type *type, size_t count)
     tw_token tag;
     if (count == 0)
         return walk_fail(&d->walk, "an empty array has no tag");
+    if (type->kind == TW_KIND_RECORD && skip_name(&d->in.pos, d->in.end, type->tag))
+        return decode_fields(d, type, count - 1);
     if (!tw_expect(&d->in, TW_STR, "a tag", &tag))
         return decoder_fail(d);
 

@@ -8,7 +8,7 @@
  *   decode_mapped.c  records, enums and named tuples whose layout is not
  *   decode_form.c    the forms of the native format
  *   decode_msgspec.c what only msgspec's own decoder can read
- *   flat.h           messages so simple that they need no decoder
+ *   small.c          messages so simple that they need no decoder
  *   decode_buffer.c  arrays, tensors and ndarrays
  *
  * Functions return a new reference, or NULL with an exception set. */

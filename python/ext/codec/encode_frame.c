@@ -1,7 +1,7 @@
 #include "codec/encoder.h"
 
 #include "codec/check.h"
-#include "codec/flat.h"
+#include "codec/small.h"
 #include "schema/layout.h"
 
 /* Most frames fit on the stack, and are then copied once into bytes of their exact size. */
@@ -109,7 +109,7 @@ PyObject *core_encode(codec_core *self, PyObject *const *args, Py_ssize_t count,
 {
     if (count < 1 || count > 2 || keywords)
         return PyErr_Format(PyExc_TypeError, "encode() takes a value and perhaps a destination");
-    PyObject *frame = encode_flat(self, args[0]);
+    PyObject *frame = encode_small(self, args[0]);
     return frame ? frame
                  : encode_frame(self, args[0], count > 1 && args[1] != Py_None ? args[1] : NULL);
 }

@@ -10,7 +10,7 @@
 #include "codec/encoder.h"
 
 enum {
-    LONGEST_SHORT_LIST = 15, /* whose head is one byte */
+    LONGEST_SHORT_LIST = 15, /* or map, whose head is one byte */
 };
 
 /* An int of one digit, read in place as CPython's own fast paths do. */
@@ -268,27 +268,14 @@ TW_INLINE uint8_t *pack_with_spare(uint8_t *p, size_t *spare, tw_span bytes)
 TW_INLINE uint8_t *pack_simple(uint8_t *p, size_t *spare, unsigned plain, PyObject *value)
 {
     tw_span text;
+    if (PyBytes_CheckExact(value) && plain & TW_BIT(TW_BIN) && Py_SIZE(value) < SHORTEST_SHARED)
+        return pack_with_spare(tw_pack_length(p, TW_BIN, (uint32_t)Py_SIZE(value)), spare,
+                               span_of_bytes(value));
     if (!has_utf8(value, &text))
         return pack_scalar(p, plain, value);
     return plain & TW_BIT(TW_STR) && text.size < SHORTEST_SHARED
                ? pack_with_spare(tw_pack_length(p, TW_STR, (uint32_t)text.size), spare, text)
                : NULL;
-}
-
-static inline uint8_t *pack_simple_list(uint8_t *p, size_t *spare, unsigned plain, PyObject *list)
-{
-    const size_t count = (size_t)PyList_GET_SIZE(list);
-    if (count > LONGEST_SHORT_LIST || count * TW_MAX_HEAD > *spare)
-        return NULL;
-    *spare -= count * TW_MAX_HEAD;
-    p = tw_pack_byte(p, TW_MP_FIXARRAY + count);
-    for (size_t i = 0; p && i < count; i++) {
-        PyObject *item = PyList_GET_ITEM(list, i);
-        p = PyFloat_CheckExact(item) && plain & TW_BIT(TW_FLOAT)
-                ? pack_shortest_float(p, PyFloat_AS_DOUBLE(item))
-                : pack_simple(p, spare, plain, item);
-    }
-    return p;
 }
 
 TW_INLINE uint8_t *pack_field(uint8_t *p, size_t *spare, const field_slot *slot, PyObject *value)
@@ -303,23 +290,21 @@ TW_INLINE uint8_t *pack_field(uint8_t *p, size_t *spare, const field_slot *slot,
 
 /* Packs fields from `index` on, and returns the index of the first that it has not. */
 TW_INLINE size_t pack_fields(uint8_t **at, const uint8_t *end, const binding *b, PyObject *record,
-                             size_t index, size_t count, field_run how)
+                             size_t index, size_t count, bool with_names)
 {
     uint8_t *p = *at;
-    const size_t heads = (count - index) * (how == WITH_NAMES ? 2 : 1) * TW_MAX_HEAD;
+    const size_t heads = (count - index) * (with_names ? 2 : 1) * TW_MAX_HEAD;
     if ((size_t)(end - p) < heads)
         return index;
     size_t spare = (size_t)(end - p) - heads;
     for (const field_slot *slot = &b->slots[index]; index < count; index++, slot++) {
         PyObject *value = *slot_at(record, slot);
         uint8_t *next = p;
-        if (how == WITH_NAMES) {
+        if (with_names) {
             const tw_span name = b->record->members[index].name;
             next = pack_with_spare(tw_pack_length(p, TW_STR, (uint32_t)name.size), &spare, name);
         }
         next = next ? pack_field(next, &spare, slot, value) : NULL;
-        if (!next && how == WITH_LISTS && slot->item_plain && value && PyList_CheckExact(value))
-            next = pack_simple_list(p, &spare, slot->item_plain, value);
         if (!next)
             break;
         p = next;

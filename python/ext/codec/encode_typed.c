@@ -98,9 +98,9 @@ bool encode_fields(encoder *e, const tw_type *record, PyObject *value, bool with
     bool ok = true;
     for (size_t i = 0; ok && i < record->count; i++) {
         if (b->slots && with_names)
-            i = pack_fields(&e->out.pos, e->out.end, b, value, i, record->count, WITH_NAMES);
+            i = pack_fields(&e->out.pos, e->out.end, b, value, i, record->count, true);
         else if (b->slots)
-            i = pack_fields(&e->out.pos, e->out.end, b, value, i, record->count, VALUES_ALONE);
+            i = pack_fields(&e->out.pos, e->out.end, b, value, i, record->count, false);
         if (i == record->count)
             break;
         if (with_names)

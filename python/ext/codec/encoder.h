@@ -4,7 +4,7 @@
  *   encode_typed.c   values that fit their annotation, written as stock SGLang writes them
  *   encode_run.h     the inner loops for runs of those
  *   encode_any.c     all other values, in forms that describe themselves
- *   flat.h           messages so simple that they need no encoder
+ *   small.c          messages so simple that they need no encoder
  *   encode_buffer.c  arrays, tensors and ndarrays
  *
  * Functions return false with an exception set. An error of the writer is sticky instead: it is

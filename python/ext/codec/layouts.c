@@ -1,7 +1,6 @@
 /* What a codec core keeps about layouts: its own classes' descriptions, and its peers' mappings. */
 #include "codec/core.h"
 
-#include "codec/flat.h"
 #include "schema/layout.h"
 
 static bool find_layout(codec_core *self, binding *b)
@@ -43,9 +42,6 @@ bool core_describe_anew(codec_core *self, binding *b)
         (void)keep(self, &w, &b->opening);
     }
     b->is_described = error.status == TW_OK;
-    b->may_be_flat = b->is_described && b->root && b->slots && !b->other_slots &&
-                     !self->write_stock && has_room_for_flat(self) &&
-                     b->opening.size <= LONGEST_FLAT;
     return b->is_described || raise_core_error(self->state->encode_error, &error);
 }
 

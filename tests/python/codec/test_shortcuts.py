@@ -1,6 +1,7 @@
-"""Each fast path gives what the plain one does: flat messages, short text and plain ndarrays."""
+"""Each fast path gives what the plain one does: small messages, short text and plain ndarrays."""
 
 import enum
+import pickle
 from typing import Any, Literal
 
 import msgspec
@@ -19,6 +20,15 @@ class Stop(enum.Enum):
     ABORT = "abort"
 
 
+class Row(msgspec.Struct, array_like=True):
+    values: list[float | list[float]]
+
+
+class Named(msgspec.Struct):
+    row: Row | None
+    label: str
+
+
 class Control(Message):
     rid: str | None
     count: int
@@ -26,6 +36,7 @@ class Control(Message):
     mode: Literal["abort", "retract", 1] | float
     either: Stop | Literal["abort"]
     items: list[int | float | str]
+    nested: list[Named]
     anything: Any
 
 
@@ -40,6 +51,12 @@ def field(*usual):
     return st.sampled_from(usual) | st.sampled_from(usual) | st.sampled_from([*Stop, 1, "abort"])
 
 
+FLOATS = st.lists(st.sampled_from([0.5, 0.1, 1]), max_size=2)
+NAMED = st.builds(
+    Named,
+    st.none() | st.builds(Row, st.lists(st.just(0.5) | FLOATS, max_size=2)),
+    st.text(max_size=200),
+)
 CONTROLS = st.builds(
     Control,
     st.none() | st.text(max_size=300),
@@ -48,7 +65,16 @@ CONTROLS = st.builds(
     field("abort", "retract", 1, 0.5),
     field(*Stop, "abort"),
     st.lists(st.integers(-200, 200) | st.floats() | st.text(max_size=3), max_size=17),
-    scalars | st.lists(scalars, max_size=2),
+    st.lists(NAMED, max_size=12),
+    st.recursive(
+        st.none() | st.floats() | scalars,
+        lambda inner: (
+            st.lists(inner, max_size=2)
+            | inner.map(lambda item: [item, item])
+            | st.dictionaries(st.text(max_size=2) | st.just(0.5), inner, max_size=2)
+        ),
+        max_leaves=4,
+    ),
 )
 
 
@@ -58,14 +84,15 @@ def test_the_second_message_of_a_class_travels_as_the_first_does(message, strict
     def codec(*, is_warm):
         codec = Codec(Control, strict=strict)
         if is_warm:
-            codec.decode(codec.encode(Control(None, 0, None, 1, Stop.EOS, [], None)))
+            codec.decode(codec.encode(Control(None, 0, None, 1, Stop.EOS, [], [], None)))
         return codec
 
+    message = pickle.loads(pickle.dumps(message))  # so that only it refers to its parts
     frame = outcome(codec(is_warm=False).encode, message)
     assert outcome(codec(is_warm=True).encode, message) == frame
     if type(frame) is bytes:
         assert_same(codec(is_warm=True).decode(frame), message)
-        at = data.draw(st.integers(len(frame) - 12, len(frame)))
+        at = data.draw(st.integers(max(len(frame) - 40, 0), len(frame)))
         damaged = frame[:at] + data.draw(st.binary(max_size=2)) + frame[at + 1 :]
         assert_same(*(outcome(codec(is_warm=warm).decode, damaged) for warm in (True, False)))
 
