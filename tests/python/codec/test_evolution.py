@@ -45,3 +45,22 @@ def test_after_an_edit_the_receiver_gets_what_was_meant_or_an_error_if_it_has_no
                     assert shown(receiver.decode(frame)) == shown(meant)
                     verdicts.append(True)
     assert min(verdicts.count(True), verdicts.count(False)) > 40
+
+
+def test_a_damaged_frame_of_another_layout_is_refused_or_gives_a_value_that_fits():
+    numbers, refusals = random.Random(9), []
+    for _ in range(40):
+        old = evolution.some_version(numbers)
+        classes = evolution.define(old)
+        frame = codec_of(classes).encode(build(evolution.some_value(numbers, old), old, classes))
+        receiver = codec_of(evolution.define(evolution.edited(numbers, old)))
+        for _ in range(150):
+            damaged, at = bytearray(frame), numbers.randrange(len(frame))
+            damaged[at] = numbers.choice([frame[at] ^ 1, numbers.choice(frame), 0xFF, 0x90, 13])
+            try:
+                receiver.encode(receiver.decode(bytes(damaged)))
+            except DecodeError:
+                refusals.append(True)
+            else:
+                refusals.append(False)
+    assert min(refusals.count(True), refusals.count(False)) > 300

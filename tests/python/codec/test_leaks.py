@@ -1,9 +1,12 @@
 """Memory and reference counts, over many round trips and when an allocation fails."""
 
 import array
+import collections
 import contextlib
+import enum
 import functools
 import pickle
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -17,7 +20,7 @@ from tests.resources import (
     in_child,
     parts_of,
 )
-from tokenwire import Codec, DecodeError, EncodeError, PickleWrapper, unwrap_from_pickle
+from tokenwire import Codec, DecodeError, EncodeError, Message, PickleWrapper, unwrap_from_pickle
 
 codec, spans_codec = make_codec(), Codec(list[Span])
 SENT = batch()
@@ -72,6 +75,34 @@ def test_round_trips_and_errors_leave_memory_and_reference_counts_flat(action, t
     watched = parts_of([SENT, TYPED, UNSENDABLE, FRAME, TYPED_FRAME, STOCK_FRAME, PICKLED])
     growth = in_child(lambda: assert_flat(action, times, watched), cpu_seconds=900)
     print("growth in blocks and in bytes:", growth)
+
+
+def version(order):
+    stop = enum.Flag("Stop", ["EOS", "ABORT"][::order])
+    span = collections.namedtuple("Span", ["start", "end"][::order])
+    fields = [("stop", stop), ("span", span), ("either", list[int] | list[str]), ("held", Any)]
+    fields.append((f"only_{order + 1}", Any, None))
+    cls = msgspec.defstruct("Job", fields[::order], bases=(Message,), kw_only=True)
+    shared = [stop.EOS, {n: 0.5 for n in range(1000, 1200)}]
+    sent = cls(stop=stop(3), span=span(300, 400), either=["a"], held=shared)
+    setattr(sent, f"only_{order + 1}", [shared])
+    return Codec(cls), sent
+
+
+def test_other_layouts_and_small_messages_leave_memory_and_reference_counts_flat():
+    (sender, sent), (receiver, ours) = version(1), version(-1)
+    small = msgspec.defstruct("Small", [("a", dict[str, Any]), ("b", list[Span])], bases=(Message,))
+    own, message = Codec(small), small({"ké": [0.5, {"k": -300}]}, SPANS)
+    frames = sender.encode(sent), own.encode(message)
+
+    def round_trips_and_errors(i):
+        receiver.decode(sender.encode(sent))
+        own.decode(own.encode(message))
+        for reader, frame in zip((receiver, own), frames, strict=True):
+            with contextlib.suppress(DecodeError):
+                reader.decode(frame[: 7 * i % len(frame)])
+
+    in_child(lambda: assert_flat(round_trips_and_errors, 1000, parts_of([sent, ours, message])))
 
 
 def test_buffers_leave_memory_and_reference_counts_flat():

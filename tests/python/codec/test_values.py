@@ -98,7 +98,7 @@ def test_a_subclass_is_refused_by_name_until_it_is_allowed(value):
         codec.encode({"k": [value]})
     assert str(error.value) == (
         f"['k'][0]: {name} is not an allowed class; "
-        f"set TOKENWIRE_ALLOW={name} on both sides to allow it"
+        f"set TOKENWIRE_ALLOW={name} on both sides to allow it, or give it to Codec(allow=...)"
     )
 
     allowing = Codec(Any, allow=[type(value)])
