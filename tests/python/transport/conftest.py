@@ -1,3 +1,4 @@
+import contextlib
 import subprocess
 import sys
 from typing import Any
@@ -69,4 +70,5 @@ def spawn(endpoint):
     yield spawn
     for child in children:
         child.kill()
-        child.communicate()
+        with contextlib.suppress(ValueError):  # the test has done so
+            child.communicate()

@@ -1,0 +1,316 @@
+"""`bind` and `connect`, and the link under them."""
+
+import asyncio
+import concurrent.futures
+import itertools
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from typing import Any
+
+import numpy as np
+import pytest
+import uvloop
+import zmq
+
+import tokenwire
+from tests.links import eventually, shared_files, until_linked
+from tokenwire import DecodeError, _stats
+
+codec = tokenwire.Codec(Any)
+LOOPS = pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
+FILLER = "x" * 100_000
+
+
+class Job(tokenwire.Message):
+    name: str
+
+
+def drain(receiver, count):
+    return [receiver.recv(30) for _ in range(count)]
+
+
+def fill(sender):
+    """Send until a limit pushes back, and return how many went."""
+    for count in range(1000):
+        try:
+            sender.send([count, FILLER], timeout=0.05)
+        except TimeoutError:
+            return count
+    raise AssertionError("nothing pushed back")
+
+
+@pytest.mark.parametrize("sender_binds", [False, True])
+def test_frames_of_any_size_keep_their_order_from_zeromq_to_the_ring(channel, sender_binds):
+    hows = ("bind", "connect") if sender_binds else ("connect", "bind")
+    sender, receiver = channel(hows[0], "push"), channel(hows[1], "pull")
+    sent, got, before = [], [], _stats.own().linked
+    while _stats.own().linked < before + 300:
+        for size in (0, 10, 3000, 10, (3 << 20) * (len(sent) % 50 == 0)):
+            sent.append([len(sent), b"x" * size])
+            sender.send(sent[-1], 30)
+        got += drain(receiver, 3)  # so it is always behind
+    assert got + drain(receiver, len(sent) - len(got)) == sent
+
+
+@pytest.mark.parametrize("endpoint", ["ipc://s", "ipc://@tokenwire-test-{}"])
+def test_a_relative_or_an_abstract_endpoint_gets_a_link(endpoint, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    endpoint = endpoint.format(os.getpid())
+    with tokenwire.bind("PULL", endpoint) as jobs, tokenwire.connect("push", endpoint) as out:
+        out.send(Job("first"))
+        assert jobs.recv(30) == Job("first")
+        monkeypatch.chdir("/")
+        until_linked(lambda: (out.send(Job("next")), jobs.recv(30)))
+
+
+def test_with_the_link_off_zeromq_carries_everything(channel, monkeypatch):
+    monkeypatch.setenv("TOKENWIRE_LINK", "0")
+    sender, receiver, before = channel("connect", "push"), channel("bind", "pull"), _stats.own()
+    for number in range(20):
+        sender.send(number)
+        assert receiver.recv(30) == number
+    assert _stats.own().linked == before.linked
+
+
+@pytest.mark.parametrize("sender_binds", [False, True])
+def test_a_plain_receiver_gets_nothing_but_the_frames(channel, endpoint, sender_binds):
+    with zmq.Context() as context, context.socket(zmq.PULL) as plain:
+        (plain.connect if sender_binds else plain.bind)(endpoint)
+        sender = channel("bind" if sender_binds else "connect", "push")
+        for number in range(20):
+            sender.send(number, 30)
+            assert codec.decode(plain.recv()) == number
+
+
+def test_a_plain_sender_is_heard_beside_a_busy_link(linked, endpoint):
+    sender, receiver = linked()
+    with zmq.Context() as context, context.socket(zmq.PUSH) as plain:
+        plain.connect(endpoint)
+        plain.send_multipart([codec.encode(1), codec.encode(2)])
+        plain.send(codec.encode("plain"))
+        with pytest.raises(DecodeError, match="one frame"):
+            receiver.recv(30)
+        sender.send("linked")
+        eventually(lambda: sender.send("linked") or receiver.recv(0) == "plain")
+
+
+def test_receivers_that_join_a_sender_take_turns_and_lose_nothing(linked, channel):
+    sender, first = linked(sender_binds=True)
+    second, numbers, got = channel("connect", "pull"), itertools.count(), ([], [])
+
+    def take(index, receiver, timeout=0):
+        try:
+            got[index].append(receiver.recv(timeout))
+        except TimeoutError:
+            return False
+        return True
+
+    eventually(lambda: sender.send(next(numbers)) or (take(1, second) and len(got[1]) > 5))
+    count = next(numbers)
+    eventually(lambda: not (take(0, first) or take(1, second)) and sum(map(len, got)) == count)
+    assert sorted(got[0] + got[1]) == list(range(count))
+    assert list(got) == list(map(sorted, got))
+
+
+@pytest.mark.parametrize("sender_binds", [False, True])
+def test_what_a_receiver_left_in_its_ring_goes_to_the_next(linked, channel, sender_binds):
+    sender, receiver = linked(sender_binds=sender_binds)
+    for number in range(5):
+        sender.send(number)
+    assert receiver.recv(30) == 0
+    receiver.close()
+    time.sleep(0.3)  # for ZeroMQ to notice too
+    receiver = channel("connect" if sender_binds else "bind", "pull")
+    sender.send(5, 30)
+    assert drain(receiver, 5) == [1, 2, 3, 4, 5]
+    until_linked(lambda: (sender.send(None), receiver.recv(30)))
+
+
+def test_a_limit_at_both_ends_pushes_back_until_the_receiver_reads(linked):
+    sender, receiver = linked(queue_limit=4)
+    count = fill(sender)
+    assert count == 8
+    with concurrent.futures.ThreadPoolExecutor(1) as thread:
+        waiting = thread.submit(sender.send, [count], 30)
+        assert [number for number, *_ in drain(receiver, count + 1)] == list(range(count + 1))
+        waiting.result()
+
+
+def test_closing_waits_while_the_peer_reads_and_says_when_it_gives_up(channel, endpoint, caplog):
+    with zmq.Context() as context, context.socket(zmq.PULL) as slow:
+        slow.rcvhwm, slow.rcvtimeo = 1, 30_000
+        slow.bind(endpoint)
+        sender = channel("connect", "push", linger=1)
+        for number in range(30):
+            sender.send([number, FILLER * 5])
+        closing = threading.Thread(target=sender.close)
+        closing.start()
+        for number in range(30):
+            time.sleep(0.05)
+            assert codec.decode(slow.recv())[0] == number
+        closing.join()
+    assert not caplog.text
+    with tokenwire.connect("push", endpoint + "-absent", linger=0.01) as unheard:
+        unheard.send(Job("lost"))
+    assert "messages that no peer took" in caplog.text
+
+
+def test_threads_share_a_channel_and_closing_ends_their_waits(linked):
+    sender, receiver = linked()
+    got = []
+
+    def read():
+        while True:
+            got.append(receiver.recv())
+
+    with concurrent.futures.ThreadPoolExecutor(6) as threads:
+        readers = [threads.submit(read) for _ in range(3)]
+        list(threads.map(sender.send, range(3000)))
+        eventually(lambda: len(got) == 3000)
+        receiver.close()
+        assert ["closed" in str(reader.exception(30)) for reader in readers] == [True] * 3
+    assert sorted(got) == list(range(3000))
+
+
+def test_a_signal_reaches_its_handler_during_a_wait(linked):
+    _, receiver = linked()
+    stock = signal.signal(signal.SIGALRM, lambda *_: 1 / 0)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.1)
+        with pytest.raises(ZeroDivisionError):
+            receiver.recv(30)
+    finally:
+        signal.signal(signal.SIGALRM, stock)
+
+
+def test_a_forked_child_has_closed_channels_and_leaves_its_parents_alone(linked):
+    sender, receiver = linked()
+    if (pid := os.fork()) == 0:
+        try:
+            sender.send("from the child")
+        except ValueError:
+            os._exit(len(shared_files("ring")))
+        os._exit(99)
+    assert os.waitpid(pid, 0)[1] == 0
+    before = _stats.own().linked
+    sender.send("from the parent")
+    assert (receiver.recv(30), _stats.own().linked) == ("from the parent", before + 1)
+
+
+@LOOPS
+def test_tasks_are_woken_and_a_cancelled_one_loses_nothing(linked, run):
+    sender, receiver = linked()
+
+    async def main():
+        got = []
+        for number in range(0, 200, 2):
+            tasks = [asyncio.create_task(receiver.async_recv(30)) for _ in range(3)]
+            await asyncio.sleep(0)
+            await sender.async_send(number)
+            await sender.async_send(number + 1)
+            for _ in range(number // 2 % 2):
+                await asyncio.sleep(0)
+            tasks.pop(0).cancel()
+            got += await asyncio.gather(*tasks)
+        with pytest.raises(TimeoutError):
+            await receiver.async_recv(0.01)
+        waiting = asyncio.create_task(receiver.async_recv())
+        await asyncio.sleep(0)
+        receiver.close()
+        with pytest.raises(ValueError, match="closed"):
+            await waiting
+        return got
+
+    assert sorted(run(main())) == list(range(200))
+
+
+@LOOPS
+def test_async_sends_wait_their_turn(channel, run):
+    sender = channel("bind", "push", queue_limit=2)
+
+    async def main():
+        with pytest.raises(TimeoutError):
+            await sender.async_send("unheard", 0.01)
+        sends = [asyncio.create_task(sender.async_send([i, FILLER])) for i in range(60)]
+        await asyncio.sleep(0)
+        with pytest.raises(TimeoutError):
+            await sender.async_send("behind them", 0.01)
+        receiver = channel("connect", "pull", queue_limit=2)
+        got = [(await receiver.async_recv(30))[0] for _ in sends]
+        await asyncio.gather(*sends)
+        return got
+
+    assert run(main()) == list(range(60))
+
+
+def test_an_empty_poll_and_a_wait_make_no_system_calls_of_their_own(endpoint, tmp_path):
+    script = f"""
+import os, tokenwire
+out, jobs = tokenwire.bind("push", {endpoint!r}), tokenwire.connect("pull", {endpoint!r})
+for _ in range(20):
+    out.send(None), jobs.recv()
+os.getppid()
+for _ in range(20_000):
+    jobs._link.receive(0)
+jobs._link.receive(500)
+os.getppid()
+"""
+    log = tmp_path / "calls"
+    subprocess.run(["strace", "-o", log, sys.executable, "-c", script], check=True)
+    assert len(log.read_text().split("getppid")[-2].splitlines()) < 20
+
+
+def test_a_user_whom_the_endpoint_refuses_is_refused_a_link(linked, endpoint):
+    if os.geteuid():
+        pytest.skip("it needs root")
+    _, receiver = linked()
+    name = f"tokenwire.1.0.{os.stat(endpoint[6:]).st_dev:x}.{os.stat(endpoint[6:]).st_ino:x}."
+    with open("/proc/net/unix") as table:
+        address = next(line.split()[-1] for line in table if name in line).replace("@", "\0")
+
+    def is_admitted(user):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as stranger:
+            os.seteuid(user)
+            try:
+                stranger.connect(address)
+            finally:
+                os.seteuid(0)
+            with pytest.raises(TimeoutError):
+                receiver.recv(0.05)
+            return not zmq.select([stranger.fileno()], [], [], 0)[0]
+
+    os.chmod(endpoint[6:], 0o755)
+    assert (is_admitted(0), is_admitted(4321)) == (True, False)
+    os.chmod(endpoint[6:], 0o777)
+    assert is_admitted(4321)
+
+
+def test_a_recording_has_each_frame_with_its_buffers(linked, tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKENWIRE_RECORD", str(tmp_path))
+    sender, receiver = linked()
+    array = np.arange(1 << 15)
+    sender.send(array)
+    receiver.recv(30)
+    (path,) = tmp_path.glob("*.twr")
+    assert path.read_bytes().count(array.tobytes()) == 2
+
+
+def test_mistakes_are_named(channel, endpoint, tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    for error, words, call in [
+        (ValueError, "'push' or 'pull'", lambda: tokenwire.bind("pub", endpoint)),
+        (ValueError, "would delete a file", lambda: tokenwire.bind("pull", f"ipc://{tmp_path}/notes")),
+        (OSError, "cannot connect to nowhere", lambda: tokenwire.connect("pull", "nowhere")),
+        (ValueError, "queue's limit", lambda: channel("connect", "pull", queue_limit=-1)),
+        (ValueError, "timeout must be", lambda: channel("connect", "pull").recv(-1)),
+        (TimeoutError, "no message came", lambda: channel("connect", "pull").recv(0)),
+        (TypeError, "cannot send", lambda: channel("connect", "pull").send(1)),
+        (TypeError, "cannot receive", lambda: channel("connect", "push").recv()),
+    ]:
+        with pytest.raises(error, match=words):
+            call()
