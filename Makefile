@@ -115,12 +115,12 @@ test-c test-python test-servers test-fuzz:
 c-tests: packages venv
 	$(call build,debug,build/debug)
 	$(call build,asan,build/asan)
-	$(call build_only,tsan,library_threads_test)
+	$(call build_only,tsan,library_threads_test shm_ring_test)
 
 run-c:
 	ctest --test-dir build/debug -j $(JOBS) --output-on-failure
 	ctest --test-dir build/asan -j $(JOBS) --output-on-failure
-	ctest --test-dir build/tsan -R threads --output-on-failure
+	ctest --test-dir build/tsan -R 'threads|shm_ring' --output-on-failure
 
 run-python:
 	$(PYTEST) tests --ignore tests/server -m 'not slow'

@@ -1,9 +1,17 @@
-"""A tensor to another process: from the send until the receiver has it and has answered."""
+"""A tensor to another process: from the send until the receiver has it and has answered.
+
+The receiver then reads every byte, which is not timed. For several readers, the message is encoded
+once and sent on a link to each, as a scheduler's first rank does, and the time runs until the last
+has answered.
+"""
 
 import functools
 import gc
+import multiprocessing
+import os
 import pickle
 import resource
+import socket
 import statistics
 import time
 from typing import Any
@@ -16,11 +24,16 @@ from sglang.srt.managers import io_struct
 from sglang.srt.managers.mm_utils import ShmPointerMMData
 
 from bench.harness import TRANSPORTS, open_sockets, peer, print_table, select
+from tokenwire import Codec
+from tokenwire._transport._links import direct
 
 SIZES = {"64 KB": 1 << 16, "1 MB": 1 << 20, "16 MB": 1 << 24, "64 MB": 1 << 26, "256 MB": 1 << 28}
 ROUTES = (*TRANSPORTS, "ShmPointerMMData", "multipart ZeroMQ")
 WARM_UP = 2
+LINKING = 8  # small messages, by when the two have a link
+READERS = 4
 
+_CODEC = Codec(torch.Tensor)
 _EMPTY_BATCH: dict[str, Any] = {
     field.name: []
     for field in msgspec.structs.fields(io_struct.BatchEmbeddingOutput)
@@ -65,6 +78,10 @@ def _milliseconds(route: str, tensor: torch.Tensor, count: int) -> list[float]:
     times, expected = [], _checksum(tensor)
     with peer(functools.partial(_serve, route)) as endpoints:
         push, pull = open_sockets(context := zmq.Context(), *endpoints)
+        for _ in range(LINKING):
+            _send(route, push, tensor[:1024])
+            pull.recv()
+            pull.recv()
         for _ in range(WARM_UP + count):
             start = time.perf_counter()
             _send(route, push, tensor)
@@ -74,6 +91,58 @@ def _milliseconds(route: str, tensor: torch.Tensor, count: int) -> list[float]:
                 raise SystemExit(f"{route} delivered another tensor")
         context.destroy()
     return times[WARM_UP:]
+
+
+def _read(connection: socket.socket, answers: int) -> None:
+    link = direct(connection, sends=False)
+    while frame := link.receive():
+        tensor = _CODEC.decode(frame)
+        os.write(answers, b"received")
+        time.sleep(0.02)  # so that it takes no core from a reader that has yet to answer
+        checksum = _checksum(tensor)
+        del tensor, frame
+        os.write(answers, checksum)
+
+
+def _milliseconds_to_readers(tensor: torch.Tensor, count: int) -> list[float]:
+    readers, links, pipes, times = [], [], [], []
+    for _ in range(READERS):
+        ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        heard, answers = os.pipe()
+        readers.append(multiprocessing.get_context("fork").Process(target=_read, args=(theirs, answers)))
+        readers[-1].start()
+        theirs.close()
+        os.close(answers)
+        links.append(direct(ours, sends=True))
+        pipes.append(heard)
+    expected = _checksum(tensor)
+    for _ in range(WARM_UP + count):
+        start = time.perf_counter()
+        frame = _CODEC._core.encode(tensor, links[0])
+        for link in links:
+            link.send(frame)
+        del frame
+        for pipe in pipes:
+            os.read(pipe, 8)
+        times.append(1e3 * (time.perf_counter() - start))
+        if any(os.read(pipe, 8) != expected for pipe in pipes):
+            raise SystemExit("a reader got another tensor")
+    for reader, link, pipe in zip(readers, links, pipes, strict=True):
+        link.send(b"")
+        reader.join()
+        os.close(pipe)
+    return times[WARM_UP:]
+
+
+def _several_readers() -> None:
+    tensor = torch.rand(SIZES["64 MB"] // 4)
+    _CODEC.decode(_CODEC.encode(tensor[:1]))  # so that the readers inherit a warm codec
+    times, copies = _milliseconds_to_readers(tensor, 50), _memcpy_milliseconds(tensor, 50)
+    median, memcpy = statistics.median(times), statistics.median(copies)
+    figures = median, statistics.quantiles(times, n=100, method="inclusive")[98], memcpy
+    header = ["size", "median", "99th percentile", "memcpy", "median / memcpy"]
+    row = ["64 MB", *(f"{t:.3g}" for t in figures), f"{median / memcpy:.2f}x"]
+    print_table(f"A tensor to {READERS} processes, ms", header, [row])
 
 
 def _memcpy_milliseconds(tensor: torch.Tensor, count: int) -> list[float]:
@@ -115,3 +184,4 @@ def main() -> None:
         f"\nSending 16 MB tensors, the sender's peak memory grew {peaks[1] - peaks[0]:.0f} MB over "
         f"10 sends, and {peaks[2] - peaks[1]:.0f} MB more over the next 1,000."
     )
+    _several_readers()

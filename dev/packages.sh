@@ -4,7 +4,7 @@
 set -eu
 
 packages="build-essential cmake pkg-config libzmq3-dev libjansson-dev libcmocka-dev libmsgpack-dev
-          curl jq iproute2 $*"
+          curl jq iproute2 spin strace $*"
 
 missing=
 for package in $packages; do

@@ -22,6 +22,7 @@ TARGETS = [
     "json",
     "split",
     "text",
+    "link",
     "python",
     "differential",
 ]

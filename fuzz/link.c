@@ -14,7 +14,7 @@
 
 enum {
     MAX_STEPS = 64,
-    MAX_FRAME = TW_RING_SIZE + 4096,
+    LARGEST = TW_RING_SIZE + 4096,
 };
 
 typedef struct step {
@@ -32,7 +32,7 @@ typedef struct scene {
 
 static void send_frame(scene *s, size_t size)
 {
-    static uint8_t bytes[MAX_FRAME];
+    static uint8_t bytes[LARGEST];
     bytes[size ? size - 1 : 0] = (uint8_t)s->sent;
     (void)tw_pipe_is_full(s->sender, 2, 0);
     if (tw_pipe_send(s->sender, &(tw_frame){.bytes = {bytes, size}}, &(uint64_t){0}, &(tw_error){0}))
@@ -83,7 +83,7 @@ static void play(scene *s, step now)
     const unsigned kind = now.kind % 8;
     s->is_spoiled |= kind > 2;
     if (kind <= 1)
-        send_frame(s, now.place % (kind ? MAX_FRAME : 64));
+        send_frame(s, now.place % (kind ? LARGEST : 64));
     else if (kind == 2)
         receive_frame(s, s->receiver);
     else if (kind == 3)
@@ -94,7 +94,7 @@ static void play(scene *s, step now)
         scribble(s, TW_RING_HEADER_SIZE + TW_RING_SIZE + reader->overflow + word, now.value);
     else if (kind == 6)
         (void)fallocate(reader->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-                        now.place % MAX_FRAME, MAX_FRAME);
+                        now.place % LARGEST, LARGEST);
     else
         hand_junk(s, now);
 }

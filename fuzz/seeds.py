@@ -171,6 +171,11 @@ def make(command: Path, schema_path: Path) -> dict[str, list[bytes]]:
         + [bytes([rules]) + frame for rules in (4, 12) for frame in routed]
         + [bytes([rules]) + frame for rules in (5, 13) for frame in new_native],
         "text": [bytes([options]) + _ANSWER for options in range(0, 256, 7)],
+        "link": [
+            b"".join(struct.pack("<IIQ", step, size, 16) for step in (1, 0, kind, 2, 0, 2, 2))
+            for kind in range(8)
+            for size in (0, 1, 700_000, (1 << 20) + 100)
+        ],
         "python": [bytes([codec]) + f for codec in (0, 1) for f in native + stock + pickles],
         "differential": own_frames(),
     }
