@@ -104,12 +104,20 @@ def _through_sglang(
 
 def _bare(push_to: str, pull_from: str, *, links: bool) -> Ends:
     push, pull = open_sockets(context := zmq.Context(), push_to, pull_from)
-    send, receive = (adopt(push).send, adopt(pull).receive) if links else (push.send, pull.recv)
-    return Ends(
-        lambda _: send(FRAME) and None,
-        lambda: receive() and None,
-        lambda: (push.close(1000), pull.close(), context.term()),
-    )
+    put, take = (adopt(push).send, adopt(pull).receive) if links else (push.send, pull.recv)
+
+    def send(_hop: int) -> None:
+        put(FRAME)
+
+    def receive() -> None:
+        take()
+
+    def close() -> None:
+        push.close(linger=1000)
+        pull.close()
+        context.term()
+
+    return Ends(send, receive, close)
 
 
 def _iceoryx2(push_to: str, pull_from: str) -> Ends:
@@ -232,7 +240,7 @@ def _frames() -> None:
         return [*map(summary, samples), *(summary(ratios(other, ours), "x") for other in others)]
 
     sys.path.append(str(PEERS_FOLDER))
-    routes = [
+    routes: list[Route] = [
         functools.partial(_bare, links=False),
         _iceoryx2,
         functools.partial(_bare, links=True),

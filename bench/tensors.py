@@ -109,7 +109,9 @@ def _milliseconds_to_readers(tensor: torch.Tensor, count: int) -> list[float]:
     for _ in range(READERS):
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         heard, answers = os.pipe()
-        readers.append(multiprocessing.get_context("fork").Process(target=_read, args=(theirs, answers)))
+        readers.append(
+            multiprocessing.get_context("fork").Process(target=_read, args=(theirs, answers))
+        )
         readers[-1].start()
         theirs.close()
         os.close(answers)

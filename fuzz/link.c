@@ -35,7 +35,8 @@ static void send_frame(scene *s, size_t size)
     static uint8_t bytes[LARGEST];
     bytes[size ? size - 1 : 0] = (uint8_t)s->sent;
     (void)tw_pipe_is_full(s->sender, 2, 0);
-    if (tw_pipe_send(s->sender, &(tw_frame){.bytes = {bytes, size}}, &(uint64_t){0}, &(tw_error){0}))
+    if (tw_pipe_send(s->sender, &(tw_frame){.bytes = {bytes, size}}, &(uint64_t){0},
+                     &(tw_error){0}))
         s->sizes[s->sent++] = size;
 }
 
@@ -93,8 +94,8 @@ static void play(scene *s, step now)
     else if (kind == 5)
         scribble(s, TW_RING_HEADER_SIZE + TW_RING_SIZE + reader->overflow + word, now.value);
     else if (kind == 6)
-        (void)fallocate(reader->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-                        now.place % LARGEST, LARGEST);
+        (void)fallocate(reader->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, now.place % LARGEST,
+                        LARGEST);
     else
         hand_junk(s, now);
 }

@@ -15,7 +15,7 @@ typedef struct module_state {
     PyObject *encode_error, *decode_error, *pooled_frame_type;
     PyTypeObject *array_type; /* array.array */
     PyTypeObject *binding_type, *core_type, *state_codec_type, *slot_type, *link_type;
-    PyObject *str_typecode, *str_frombytes;
+    PyObject *str_link, *str_typecode, *str_frombytes;
     bool collector_paused; /* by a decode in some thread */
 } module_state;
 

@@ -181,6 +181,7 @@ class Pool:
     def trim(self, milliseconds: int, /) -> bool:
         """Give back one file that is free, and was last used this long ago."""
 
+    def clear(self) -> None: ...
     def held(self) -> int: ...
 
 @final
@@ -197,9 +198,6 @@ class Link:
 
     def send(self, frame: Buffer, timeout: int = -1, more: int = 0, /) -> bool: ...
     def receive(self, timeout: int = -1, /) -> bytes | None: ...
-    def raise_if_empty(self, flags: int, error: type[BaseException], /) -> None:
-        """If pyzmq's `flags` say not to wait, and a receive would have to."""
-
     def poll(self) -> bool: ...
     def fileno(self) -> int: ...
     def attach(self, binds: bool, endpoint: bytes, /) -> None: ...
@@ -216,6 +214,9 @@ class Link:
     @property
     def has_more(self) -> bool:
         """Whether another part follows the one that was received last."""
+
+def raise_if_empty(socket: Any, flags: int, error: type[BaseException], /) -> None:
+    """If pyzmq's `flags` say not to wait, and a receive from `socket.link` would have to."""
 
 def open_link(sends: bool, queue_limit: int, linger_ms: int, /) -> Link: ...
 def adopt_link(context: int, handle: int, sends: bool, /) -> Link:
@@ -283,7 +284,7 @@ class Router:
     def counters(self) -> tuple[int, ...]:
         """The totals of a `tw_counters`, in its order."""
 
-    def holds_frames(self) -> bool: ...
+    def held_bytes(self) -> int: ...
 
 # The process's record: see _stats.py.
 

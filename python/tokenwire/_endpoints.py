@@ -1,8 +1,8 @@
 """Where each pyzmq socket has been bound and connected.
 
 Shared memory is only for a frame whose receiver is known, and ZeroMQ tells only a socket's last
-endpoint. So importing this wraps pyzmq's `bind`, `connect` and `close`, which do as before and leave
-a note on the socket. A socket that had an endpoint before then never gets a complete note.
+endpoint. So importing this wraps pyzmq's `bind`, `connect` and `close`, which do as before and
+leave a note on the socket. A socket that had an endpoint before then never gets a complete note.
 """
 
 import functools

@@ -24,6 +24,8 @@ _trimmer = threading.Lock()  # held while that thread runs
 
 def _forget_parent() -> None:
     global _trimmer
+    for pool in filter(None, _own):
+        pool.clear()  # the parent's threads have left references to it
     _own.clear()
     _trimmer = threading.Lock()
 
@@ -69,7 +71,7 @@ def _trim(pool: _core.Pool, running: threading.Lock) -> None:
 
 
 def lend(destination: Any, data: "Buffer") -> _core.Slot | None:
-    """Copy `data` into a slot, if `destination`, a link or a socket, takes one and there is room."""
+    """Copy `data` into a slot, if there is room and the link or socket takes one."""
     is_link = type(destination) is _core.Link
     if not (destination.takes_slots if is_link else _mailbox.address_for(destination)):
         return None

@@ -112,10 +112,16 @@ tw_pool *tw_pool_create(size_t capacity, tw_error *error)
     return pool;
 }
 
+void tw_pool_clear(tw_pool *pool)
+{
+    while (pool->count > 0)
+        remove_file(pool, &pool->files[0]);
+}
+
 void tw_pool_destroy(tw_pool *pool)
 {
-    while (pool && pool->count > 0)
-        remove_file(pool, &pool->files[0]);
+    if (pool)
+        tw_pool_clear(pool);
     free(pool);
 }
 

@@ -17,7 +17,10 @@ typedef struct tw_pool tw_pool;
  * error, such as a system that does not keep locks as described. */
 tw_pool *tw_pool_create(size_t capacity, tw_error *error);
 
-/* Its slots stay valid. NULL is fine. */
+/* Lets go of all its files. Its slots stay valid, as they do when it is destroyed. */
+void tw_pool_clear(tw_pool *pool);
+
+/* NULL is fine. */
 void tw_pool_destroy(tw_pool *pool);
 
 /* Opens a slot and returns where to write its bytes, which any thread may do while the slot is

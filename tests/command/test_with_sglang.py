@@ -17,7 +17,6 @@ from sglang.srt.managers import io_struct
 
 import tokenwire.sglang
 from dev.oracle import describe
-from tokenwire import _stats
 from tokenwire.sglang import _doctor
 
 from .support import decode, every_capture, run, split

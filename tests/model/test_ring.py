@@ -19,7 +19,9 @@ def check(folder, *definitions):
     shutil.copy(Path(__file__).with_name("ring.pml"), folder)
     for command in (["spin", *definitions, "-a", "ring.pml"], ["cc", "-DSAFETY", "-w", "pan.c"]):
         subprocess.run(command, cwd=folder, check=True)
-    return subprocess.run(["./a.out"], cwd=folder, check=True, capture_output=True, text=True).stdout
+    return subprocess.run(
+        ["./a.out"], cwd=folder, check=True, capture_output=True, text=True
+    ).stdout
 
 
 def test_no_interleaving_loses_a_wake_up_or_reorders_frames(tmp_path):

@@ -9,7 +9,6 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 import torch
-import zmq
 
 from tests.release import RELEASE
 from tokenwire.sglang import _routers

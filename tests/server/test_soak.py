@@ -1,6 +1,7 @@
 """Mixed requests, aborts and junk, all at once, on one real server."""
 
 import collections
+import contextlib
 import dataclasses
 import random
 import re

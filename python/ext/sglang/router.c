@@ -176,16 +176,16 @@ static PyObject *router_counters(router_object *self, PyObject *Py_UNUSED(unused
     return tuple_of_numbers((const uint64_t *)c, sizeof *c / sizeof(uint64_t));
 }
 
-static PyObject *router_holds_frames(router_object *self, PyObject *Py_UNUSED(unused))
+static PyObject *router_held_bytes(router_object *self, PyObject *Py_UNUSED(unused))
 {
-    return PyBool_FromLong(self->routing->router.peers.held_bytes > 0);
+    return PyLong_FromSize_t(self->routing->router.peers.held_bytes);
 }
 
 static PyMethodDef router_methods[] = {
     {"run", AS_METHOD(router_run), METH_O, NULL},
     {"route_output", AS_METHOD(router_route_output), METH_O, NULL},
     {"counters", AS_METHOD(router_counters), METH_NOARGS, NULL},
-    {"holds_frames", AS_METHOD(router_holds_frames), METH_NOARGS, NULL},
+    {"held_bytes", AS_METHOD(router_held_bytes), METH_NOARGS, NULL},
     {0},
 };
 

@@ -281,20 +281,26 @@ static PyObject *link_receive(link_object *self, PyObject *const *args, Py_ssize
     return result;
 }
 
-static PyObject *link_raise_if_empty(link_object *self, PyObject *const *args, Py_ssize_t count)
+/* It takes the socket, since pyzmq makes each access to an attribute slow. */
+static PyObject *raise_if_empty(PyObject *module, PyObject *const *args, Py_ssize_t count)
 {
+    const module_state *state = PyModule_GetState(module);
     int flags = 0;
-    if (count != 2)
-        return PyErr_Format(PyExc_TypeError, "raise_if_empty() takes flags and a class");
-    if (!optional_int(args, count, 0, &flags))
+    if (count != 3)
+        return PyErr_Format(PyExc_TypeError, "raise_if_empty() takes a socket, flags and a class");
+    PyObject *members =
+        optional_int(args, count, 1, &flags) ? PyObject_GenericGetDict(args[0], NULL) : NULL;
+    if (!members)
         return NULL;
+    const link_object *self = (link_object *)PyDict_GetItemWithError(members, state->str_link);
+    Py_DECREF(members);
     tw_error ignored;
     tw_error_clear(&ignored);
-    if (!(flags & NOBLOCK) || !self->socket || self->is_waiting ||
-        call(self->socket, false, NULL, TW_NO_WAIT, &ignored) != TW_ERR_TIMEOUT)
-        Py_RETURN_NONE;
-    PyErr_SetNone(args[1]);
-    return NULL;
+    if (flags & NOBLOCK && self && Py_TYPE(self) == state->link_type && self->socket &&
+        !self->is_waiting &&
+        call(self->socket, false, NULL, TW_NO_WAIT, &ignored) == TW_ERR_TIMEOUT)
+        PyErr_SetNone(args[2]);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
 /* State */
@@ -327,7 +333,6 @@ static PyObject *link_unread(link_object *self, void *Py_UNUSED(closure))
 static PyMethodDef link_methods[] = {
     {"send", AS_METHOD(link_send), METH_FASTCALL, NULL},
     {"receive", AS_METHOD(link_receive), METH_FASTCALL, NULL},
-    {"raise_if_empty", AS_METHOD(link_raise_if_empty), METH_FASTCALL, NULL},
     {"poll", AS_METHOD(link_poll), METH_NOARGS, NULL},
     {"fileno", AS_METHOD(link_fileno), METH_NOARGS, NULL},
     {"attach", AS_METHOD(link_attach), METH_VARARGS, NULL},
@@ -359,6 +364,7 @@ PyType_Spec link_spec = {"tokenwire._core.Link", sizeof(link_object), 0,
                          FINAL_TYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION, link_slots};
 
 PyMethodDef link_functions[] = {
+    {"raise_if_empty", AS_METHOD(raise_if_empty), METH_FASTCALL, NULL},
     {"open_link", open_link, METH_VARARGS, NULL},
     {"adopt_link", adopt_link, METH_VARARGS, NULL},
     {"direct_link", direct_link, METH_VARARGS, NULL},

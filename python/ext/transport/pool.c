@@ -55,6 +55,12 @@ static PyObject *pool_trim(pool_object *self, PyObject *argument)
     return PyBool_FromLong(tw_pool_trim(self->pool, tw_now() - milliseconds * TW_MS));
 }
 
+static PyObject *pool_clear(pool_object *self, PyObject *Py_UNUSED(unused))
+{
+    tw_pool_clear(self->pool);
+    Py_RETURN_NONE;
+}
+
 static PyObject *pool_held(pool_object *self, PyObject *Py_UNUSED(unused))
 {
     return PyLong_FromSize_t(tw_pool_held(self->pool));
@@ -63,6 +69,7 @@ static PyObject *pool_held(pool_object *self, PyObject *Py_UNUSED(unused))
 static PyMethodDef pool_methods[] = {
     {"lend", AS_METHOD(pool_lend), METH_O, NULL},
     {"trim", AS_METHOD(pool_trim), METH_O, NULL},
+    {"clear", AS_METHOD(pool_clear), METH_NOARGS, NULL},
     {"held", AS_METHOD(pool_held), METH_NOARGS, NULL},
     {0},
 };

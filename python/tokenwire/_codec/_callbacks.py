@@ -20,7 +20,7 @@ from tokenwire._errors import DecodeError
 from tokenwire._message import PickleWrapper
 
 if TYPE_CHECKING:
-    from typing_extensions import Buffer
+    pass
 
 logger = logging.getLogger("tokenwire")
 

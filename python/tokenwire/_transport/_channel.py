@@ -7,6 +7,7 @@ import math
 import os
 import time
 import weakref
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
 from tokenwire import _core, _settings
@@ -45,7 +46,27 @@ def _recording(folder: str, codec: Codec | None) -> Recording:
     return Recording(folder, _settings.record_size(), schema)
 
 
-def _close(link: _core.Link, endpoint: str) -> None:
+class _Reader:
+    """The event loop that watches a link's descriptor. It must stop before that is closed."""
+
+    def __init__(self, link: _core.Link) -> None:
+        self._descriptor, self._process = link.fileno(), os.getpid()
+        self.loop: asyncio.AbstractEventLoop | None = None
+
+    def start(self, loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> None:
+        self.stop()
+        loop.add_reader(self._descriptor, callback)
+        self.loop = loop
+
+    def stop(self) -> None:
+        # A forked child shares the loop's selector with its parent.
+        if self.loop and not self.loop.is_closed() and os.getpid() == self._process:
+            self.loop.remove_reader(self._descriptor)
+        self.loop = None
+
+
+def _close(link: _core.Link, reader: _Reader, endpoint: str) -> None:
+    reader.stop()
     if not link.close():
         logger.warning("closed %s with messages that no peer took", endpoint)
 
@@ -77,10 +98,10 @@ class Channel:
         self._recording = _recording(folder, codec) if folder else None
         linger_ms = _milliseconds(linger, "linger")
         self._link = link = track(_core.open_link(self._sends, queue_limit, linger_ms))
-        self._close = weakref.finalize(self, _close, link, endpoint)
+        self._reader = _Reader(link)
+        self._close = weakref.finalize(self, _close, link, self._reader, endpoint)
         self._waiters = Waiters(link)
         self._waiting_sends = 0
-        self._loop: asyncio.AbstractEventLoop | None = None
         try:
             link.attach(binds, os.fsencode(endpoint))
         except BaseException:
@@ -104,7 +125,6 @@ class Channel:
 
     def close(self) -> None:
         """Wait while a peer takes what was sent. Calls that wait raise ValueError."""
-        self._stop_listening()
         self._close()
         self._waiters.wake()
 
@@ -199,26 +219,10 @@ class Channel:
 
     def _listen(self) -> asyncio.AbstractEventLoop:
         loop = asyncio.get_running_loop()
-        if loop is not self._loop:
-            self._stop_listening()
-            loop.add_reader(self._link.fileno(), self._waiters.poll)
-            self._loop, self._send_order = loop, asyncio.Lock()
-            self._unlisten = weakref.finalize(self, _remove_reader, loop, self._link)
+        if loop is not self._reader.loop:
+            self._reader.start(loop, self._waiters.poll)
+            self._send_order = asyncio.Lock()
         return loop
-
-    def _stop_listening(self) -> None:
-        if self._loop is not None:
-            self._unlisten()
-            self._loop = None
-
-
-def _remove_reader(loop: asyncio.AbstractEventLoop, link: _core.Link) -> None:
-    try:
-        descriptor = link.fileno()
-    except ValueError:  # in a forked child, whose loop shares its selector with the parent's
-        return
-    if not loop.is_closed():
-        loop.remove_reader(descriptor)
 
 
 def bind(

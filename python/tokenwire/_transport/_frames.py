@@ -45,6 +45,8 @@ def send_frame(socket: Any, frame: bytes, flags: int, envelope: Sequence[bytes] 
 async def async_send_frame(
     socket: Any, frame: bytes, flags: int, envelope: Sequence[bytes] = ()
 ) -> None:
+    if type(socket) is AsyncLinkedSocket and not envelope and socket.try_to_send(frame, flags):
+        return
     is_next = type(socket) is _PLAIN_ASYNC and not (flags or envelope or socket._send_futures)
     if is_next and type(frame) is bytes and _core.try_send(socket.underlying, frame):
         socket._schedule_remaining_events()

@@ -33,6 +33,11 @@ class Again(zmq.Again):
     __init__ = BaseException.__init__
 
 
+# pyzmq annotates none of the private members.
+_Socket: Any = zmq.Socket
+_AsyncSocket: Any = zmq.asyncio.Socket
+
+
 class _Linked:
     link: _core.Link
     _waiters: Waiters
@@ -47,7 +52,7 @@ class _Linked:
         return super().disconnect(addr)  # type: ignore[misc]
 
 
-class LinkedSocket(_Linked, zmq.Socket[bytes]):
+class LinkedSocket(_Linked, _Socket):  # type: ignore[misc]
     def _explain(self) -> None:
         """A link has failed. If that is because the socket has, raise what pyzmq would."""
         super().get(zmq.EVENTS)
@@ -74,7 +79,7 @@ class LinkedSocket(_Linked, zmq.Socket[bytes]):
 
     # pyzmq's own methods, on which its others are built
 
-    def send(self, data: Any, flags: int = 0, copy: bool = True, track: bool = False) -> Any:  # type: ignore[override]
+    def send(self, data: Any, flags: int = 0, copy: bool = True, track: bool = False) -> Any:
         self.send_frame(data, flags)
         return zmq.MessageTracker() if track and not copy else None
 
@@ -97,9 +102,16 @@ class LinkedSocket(_Linked, zmq.Socket[bytes]):
     getsockopt = get
 
 
-class AsyncLinkedSocket(_Linked, zmq.asyncio.Socket):
+class AsyncLinkedSocket(_Linked, _AsyncSocket):  # type: ignore[misc]
+    def try_to_send(self, frame: bytes, flags: int) -> bool:
+        """Waiting and errors are left to pyzmq's `send`."""
+        try:
+            return not (flags or self._send_futures) and self.link.send(frame, 0)
+        except (OSError, ValueError):
+            return False
+
     def send_frame(self, frame: bytes, flags: int) -> Any:
-        if self._send_futures or flags or self.closed or not self.link.send(frame, 0):
+        if not self.try_to_send(frame, flags):
             return self.send(frame, flags)
         sent = self._Future()
         sent.set_result(None)
@@ -157,7 +169,7 @@ def adopt(socket: Any) -> _core.Link:
 
     _teach_pollers()
     twins = [socket]
-    if type(socket) is zmq.asyncio.Socket:
+    if type(socket) is _AsyncSocket:
         twins.append(socket._shadow_sock)
         socket._clear_io_state()
         socket._current_loop, socket._fd = None, link.fileno()
@@ -199,7 +211,8 @@ def _try_to_adopt(socket: Any) -> None:
 
 @functools.cache
 def _teach_pollers() -> None:
-    stock = zmq.sugar.poll.zmq_poll  # type: ignore[attr-defined]
+    module: Any = zmq.sugar.poll
+    stock = module.zmq_poll
 
     def zmq_poll(sockets: list[tuple[Any, int]], timeout: int = FOREVER) -> list[tuple[Any, int]]:
         linked = [s for s, events in sockets if type(s) in LINKED and events & s._event]
@@ -216,4 +229,4 @@ def _teach_pollers() -> None:
             if ready or not found:
                 return ready
 
-    zmq.sugar.poll.zmq_poll = zmq_poll  # type: ignore[attr-defined]
+    module.zmq_poll = zmq_poll

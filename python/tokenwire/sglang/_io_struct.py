@@ -10,6 +10,7 @@ from typing import Any, cast
 
 import zmq
 
+from tokenwire._core import raise_if_empty
 from tokenwire._transport._linked_sockets import Again, LinkedSocket, adopt_when_bound
 from tokenwire.sglang._patches import Patches
 from tokenwire.sglang._transport import Transport
@@ -18,7 +19,7 @@ from tokenwire.sglang._transport import Transport
 _tokenwire = cast(Transport, None)
 _tokenwire_encode = cast(Callable[[Any], bytes], None)
 _tokenwire_decode = cast(Callable[[bytes], Any], None)
-_tokenwire_linked, _tokenwire_again = LinkedSocket, Again
+_tokenwire_linked, _tokenwire_poll, _tokenwire_again = LinkedSocket, raise_if_empty, Again
 
 
 def msgpack_encode(obj: Any) -> bytes:
@@ -35,8 +36,8 @@ def sock_send(socket: Any, obj: Any, flags: int = 0) -> Any:
 
 def sock_recv(socket: Any, flags: int = 0) -> Any:
     # The scheduler's empty poll, for which each Python frame that an exception leaves is costly.
-    if flags and type(socket) is _tokenwire_linked and not _tokenwire.notices:
-        socket.link.raise_if_empty(flags, _tokenwire_again)
+    if type(socket) is _tokenwire_linked and not _tokenwire.notices:
+        _tokenwire_poll(socket, flags, _tokenwire_again)
     return _tokenwire.receive(socket, flags)
 
 
@@ -111,6 +112,7 @@ def replace(io_struct: ModuleType, transport: Transport, patches: Patches) -> No
     patches.set(io_struct, "_tokenwire_encode", transport.encode)
     patches.set(io_struct, "_tokenwire_decode", transport.decode)
     patches.set(io_struct, "_tokenwire_linked", LinkedSocket)
+    patches.set(io_struct, "_tokenwire_poll", raise_if_empty)
     patches.set(io_struct, "_tokenwire_again", Again)
     for name, model in bodies.items():
         if hasattr(io_struct, name):

@@ -19,6 +19,10 @@ Socket = zmq.Socket[bytes]
 _TIMEOUT_S = 30.0  # for an absent peer, which may be a process that is still starting
 
 
+_held_bytes: dict[int, int] = {}  # by each router's id, as of its last run
+_stats.watch("queued_bytes", lambda: sum(_held_bytes.values()))
+
+
 class Flow(enum.Enum):
     """In the order of `tw_flow`."""
 
@@ -96,7 +100,7 @@ class NativeRouter:
     @property
     def holds_frames(self) -> bool:
         """For a peer that is absent. They leave only while the router runs."""
-        return self._router.holds_frames()
+        return self._router.held_bytes() > 0
 
     def run(self, milliseconds: int) -> None:
         """Route whatever arrives for this long, without the interpreter lock."""
@@ -109,6 +113,7 @@ class NativeRouter:
         self._count()
 
     def _count(self) -> None:
+        _held_bytes[id(self)] = self._router.held_bytes()
         before, self._totals = self._totals, self._router.counters()
         if self._totals != before:
             _stats.count_change(before, self._totals, self._first_counted)

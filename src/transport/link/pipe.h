@@ -24,11 +24,13 @@ typedef struct tw_pipe {
     uint64_t id;   /* the sender's choice */
     bool is_open;  /* all that the sender gave ZeroMQ comes before its frames */
 
+    uint64_t deadline; /* of the wait for it to open; or once it has, of a receiver's pause */
+    uint64_t sent;     /* frames, once the sender has taken the ring back */
+
     /* The receiver's. */
-    tw_slots slots;    /* that have come for the next frame */
-    uint32_t handed;   /* the same, with those that could not be mapped */
-    bool is_proven;    /* the sender has been seen on ZeroMQ too */
-    uint64_t deadline; /* of a pause, if it is open, and else of the wait for it to open */
+    tw_slots slots;  /* that have come for the next frame */
+    uint32_t handed; /* the same, with those that could not be mapped */
+    bool is_proven;  /* the sender has been seen on ZeroMQ too */
 } tw_pipe;
 
 /* Takes the connection in any case. NULL if the system refuses. */

@@ -10,6 +10,7 @@
 
 enum {
     KERNEL_BUFFER = 256 << 10, /* about what ZeroMQ's connection would hold beyond its queues */
+    PROOF_MS = 60000,          /* after which a receiver is taken to have missed the first marker */
 };
 
 /* ZeroMQ */
@@ -110,8 +111,10 @@ static void offer_pipe(tw_sender *s)
     if (!s->pipe)
         (void)start_pipe(s, tw_end_dial(end, TW_SERVICE_PULL));
     const uint64_t secret = s->pipe && !s->secret ? random_number() : 0;
-    if (secret && send_marker(s, secret))
+    if (secret && send_marker(s, secret)) {
         s->secret = secret;
+        s->pipe->deadline = end->now + PROOF_MS * TW_MS;
+    }
 }
 
 static void open_pipe(tw_sender *s)
@@ -127,18 +130,25 @@ static void open_pipe(tw_sender *s)
 
 /* Ending one */
 
+static bool is_unwanted(const tw_sender *s)
+{
+    const tw_pipe *pipe = s->pipe;
+    return !has_one_peer(s->end) || tw_ring_peer(&pipe->ring)->flags & TW_PIPE_REFUSES ||
+           (!pipe->is_open && s->secret && s->end->now > pipe->deadline && !tw_sender_has_pipe(s));
+}
+
 static void check_pipe(tw_sender *s)
 {
     tw_pipe *pipe = s->pipe;
     if (tw_pipe_is_deserted(pipe)) {
         if (pipe->is_open && s->end->zmq) {
+            pipe->sent = pipe->ring.frames;
             tw_ring_take_back(&pipe->ring);
             s->returned = pipe;
             s->pipe = NULL;
         }
         close_pipe(s);
-    } else if (s->end->zmq &&
-               (!has_one_peer(s->end) || tw_ring_peer(&pipe->ring)->flags & TW_PIPE_REFUSES)) {
+    } else if (s->end->zmq && is_unwanted(s)) {
         close_pipe(s);
     }
 }
@@ -154,7 +164,8 @@ void tw_sender_tend(tw_sender *s)
 /* The bytes of the next frame of a returned pipe, to be freed. NULL at its end. */
 static uint8_t *peek_returned(const tw_pipe *pipe, tw_ring_entry *entry)
 {
-    if (tw_ring_is_empty(&pipe->ring) || !tw_ring_peek(&pipe->ring, entry))
+    if (pipe->ring.frames >= pipe->sent || tw_ring_is_empty(&pipe->ring) ||
+        !tw_ring_peek(&pipe->ring, entry))
         return NULL;
     uint8_t *bytes = malloc(entry->size + 1);
     if (bytes && tw_ring_copy(&pipe->ring, entry, bytes))
@@ -235,7 +246,7 @@ static tw_status prepare(tw_sender *s, tw_error *error)
     if (s->pipe)
         check_pipe(s);
     if (TW_UNLIKELY(s->returned))
-        return s->reports_losses && !tw_ring_is_empty(&s->returned->ring)
+        return s->reports_losses && s->returned->ring.frames < s->returned->sent
                    ? TW_ERR_TIMEOUT
                    : resend_returned(s, error);
     if (s->pipe && !s->pipe->is_open)

@@ -304,7 +304,11 @@ def test_mistakes_are_named(channel, endpoint, tmp_path):
     (tmp_path / "notes").write_text("mine")
     for error, words, call in [
         (ValueError, "'push' or 'pull'", lambda: tokenwire.bind("pub", endpoint)),
-        (ValueError, "would delete a file", lambda: tokenwire.bind("pull", f"ipc://{tmp_path}/notes")),
+        (
+            ValueError,
+            "would delete a file",
+            lambda: tokenwire.bind("pull", f"ipc://{tmp_path}/notes"),
+        ),
         (OSError, "cannot connect to nowhere", lambda: tokenwire.connect("pull", "nowhere")),
         (ValueError, "queue's limit", lambda: channel("connect", "pull", queue_limit=-1)),
         (ValueError, "timeout must be", lambda: channel("connect", "pull").recv(-1)),

@@ -94,7 +94,10 @@ def test_a_killed_sender_loses_nothing_that_it_has_sent(channel, spawn, endpoint
         sent, received = len(child.communicate()[0]), 0
         with contextlib.suppress(TimeoutError):
             while True:
-                assert (message[0], bytes(message[1]).strip(bytes([received % 251]))) == (received, b"")
+                assert (message[0], bytes(message[1]).strip(bytes([received % 251]))) == (
+                    received,
+                    b"",
+                )
                 received, message = received + 1, None
                 message = receiver.recv(0.1)
         assert received in (sent, sent + 1)

@@ -160,6 +160,15 @@ def test_a_forked_child_keeps_an_array_that_its_parent_has_let_go(ends):
     os.close(tell)
 
 
+def test_a_forked_child_holds_none_of_its_parents_pool(ends):
+    send, receive = ends
+    send(block(1))
+    receive()
+    if (pid := os.fork()) == 0:
+        os._exit(len(shared_files("slot")))
+    assert os.waitpid(pid, 0)[1] == 0
+
+
 def test_memory_goes_back_when_a_burst_is_over(ends):
     send, receive = ends
     before = shared_files("slot").keys() | mapped_files("slot")
@@ -277,7 +286,10 @@ ISOLATION = {
 @pytest.mark.parametrize("case", ISOLATION)
 def test_slots_come_from_any_sender_and_outlive_it(case, spawn, monkeypatch):
     under, change = ISOLATION[case]
-    if case.startswith("another") and subprocess.run(["unshare", "-pf", "true"]).returncode:
+    if (
+        case.startswith("another")
+        and subprocess.run(["unshare", "-pf", "true"], check=False).returncode
+    ):
         pytest.skip("it needs root")
     monkeypatch.setenv("TOKENWIRE_POOL_SIZE", str(100 * MIB))
     with open_to_all() as (endpoint, receiver):
@@ -345,7 +357,7 @@ for fill in range(3):
 
 def test_a_pool_stays_within_the_limit_of_its_cgroup(channel, spawn, tmp_path, monkeypatch):
     """The child sees `tmp_path` as its cgroups, of either version, with 20 MiB to spare."""
-    if subprocess.run(["unshare", "-m", "true"]).returncode:
+    if subprocess.run(["unshare", "-m", "true"], check=False).returncode:
         pytest.skip("it needs root")
     monkeypatch.delenv("TOKENWIRE_POOL_SIZE")
     (tmp_path / "memory").mkdir()

@@ -1,0 +1,159 @@
+#include "transport/link/link.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <unistd.h>
+#include <zmq.h>
+
+#include "base/clock.h"
+#include "shm/slots.h"
+#include "transport/zmq/socket.h"
+
+enum {
+    PATIENCE_MS = 30000,
+};
+
+typedef struct fixture {
+    void *context;
+    tw_socket *sender, *receiver;
+    tw_counters counters;
+    tw_error error;
+} fixture;
+
+static void send_text(fixture *f, const char *text)
+{
+    const tw_frame frame = {.bytes = tw_span_of(text)};
+    assert_int_equal(tw_link_transport.send(f->sender, &frame, PATIENCE_MS, &f->error), TW_OK);
+}
+
+static void expect(fixture *f, tw_span bytes)
+{
+    tw_frame frame;
+    assert_int_equal(tw_link_transport.receive(f->receiver, &frame, PATIENCE_MS, &f->error), TW_OK);
+    assert_span_equal(frame.bytes, bytes);
+    tw_frame_release(&frame);
+}
+
+static bool is_readable(const tw_socket *link, int timeout)
+{
+    return poll(&(struct pollfd){.fd = tw_link_descriptor(link), .events = POLLIN}, 1, timeout) > 0;
+}
+
+static int link_up(void **state)
+{
+    fixture *f = *state = calloc(1, sizeof *f);
+    char endpoint[64];
+    (void)snprintf(endpoint, sizeof endpoint, "ipc://@tokenwire-test-%d", getpid());
+    tw_error *e = &f->error;
+    f->context = tw_zmq_start(e);
+    f->sender = tw_link_open(tw_zmq_open(f->context, TW_PUSH, true, e), TW_PUSH, &f->counters, e);
+    f->receiver = tw_link_open(tw_zmq_open(f->context, TW_PULL, false, e), TW_PULL, NULL, e);
+    assert_true(tw_link_transport.attach(f->receiver, true, endpoint, e) &&
+                tw_link_transport.attach(f->sender, false, endpoint, e));
+    for (int i = 0; i < 1000 && f->counters.linked == 0; i++) {
+        send_text(f, "hello");
+        expect(f, SPAN("hello"));
+        tw_sleep(TW_MS);
+    }
+    return f->counters.linked == 0;
+}
+
+static int close_down(void **state)
+{
+    fixture *f = *state;
+    tw_socket_close(f->sender);
+    tw_socket_close(f->receiver);
+    tw_zmq_end(f->context);
+    free(f);
+    return 0;
+}
+
+TEST(a_watched_descriptor_is_readable_for_each_frame_after_a_timeout)
+{
+    fixture *f = *state;
+    tw_link_watch(f->receiver);
+    assert_true(is_readable(f->receiver, PATIENCE_MS));
+    for (int i = 0; i < 3; i++) {
+        tw_frame frame;
+        assert_int_equal(tw_link_transport.receive(f->receiver, &frame, TW_NO_WAIT, &f->error),
+                         TW_ERR_TIMEOUT);
+        assert_false(is_readable(f->receiver, 0));
+        send_text(f, "wake");
+        assert_true(is_readable(f->receiver, 0));
+        expect(f, SPAN("wake"));
+    }
+}
+
+TEST(after_a_withdrawal_zeromq_has_every_new_frame_and_none_overtakes)
+{
+    fixture *f = *state;
+    send_text(f, "in the ring");
+    zmq_pollitem_t item = {tw_zmq_handle(tw_link_withdraw(f->receiver)), .events = ZMQ_POLLIN};
+    for (int i = 0; i < 5; i++) {
+        send_text(f, "by ZeroMQ");
+        assert_int_equal(zmq_poll(&item, 1, PATIENCE_MS), 1);
+        if (i == 0)
+            expect(f, SPAN("in the ring"));
+        expect(f, SPAN("by ZeroMQ"));
+    }
+}
+
+TEST(slots_travel_beside_a_frame_or_else_in_it)
+{
+    fixture *f = *state;
+    tw_pool *pool = tw_pool_create(1 << 20, &f->error);
+    tw_slot_file file = filled_slot(pool, 100, 7);
+    const tw_frame sent = {frame_of_slots((tw_slots){&file, 1}, true), .slots = {&file, 1}};
+    const tw_span whole = frame_of_slots(sent.slots, false);
+    tw_frame got;
+    assert_int_equal(tw_link_transport.send(f->sender, &sent, TW_NO_WAIT, &f->error), TW_OK);
+    assert_int_equal(tw_link_transport.receive(f->receiver, &got, TW_NO_WAIT, &f->error), TW_OK);
+    assert_true(got.slots.count == 1 && got.slots.items[0].data[99] == 7);
+    assert_int_equal(f->counters.pooled_bytes, 100);
+
+    (void)tw_link_withdraw(f->sender);
+    assert_int_equal(tw_link_transport.send(f->sender, &got, PATIENCE_MS, &f->error), TW_OK);
+    expect(f, whole);
+
+    tw_frame_release(&got);
+    free((void *)sent.bytes.data);
+    free((void *)whole.data);
+    tw_slot_close(&file);
+    tw_pool_destroy(pool);
+}
+
+static void note_loss(void *user, tw_span frame)
+{
+    strncat(user, (const char *)frame.data, frame.size);
+}
+
+TEST(a_sender_that_keeps_track_reports_what_its_receiver_left)
+{
+    fixture *f = *state;
+    char lost[64] = "";
+    while (tw_link_transport.check(f->sender, false, note_loss, lost).bytes > 0)
+        tw_sleep(TW_MS);
+    send_text(f, "a");
+    send_text(f, "b");
+    send_text(f, "c");
+    expect(f, SPAN("a"));
+    tw_socket_close(f->receiver);
+    f->receiver = NULL;
+    tw_sleep(TW_MS);
+    for (int i = 0; i < 2; i++)
+        (void)tw_link_transport.check(f->sender, false, note_loss, lost);
+    assert_string_equal(lost, "bc");
+}
+
+#define LINKED(test) cmocka_unit_test_setup_teardown(test, link_up, close_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        LINKED(a_watched_descriptor_is_readable_for_each_frame_after_a_timeout),
+        LINKED(after_a_withdrawal_zeromq_has_every_new_frame_and_none_overtakes),
+        LINKED(slots_travel_beside_a_frame_or_else_in_it),
+        LINKED(a_sender_that_keeps_track_reports_what_its_receiver_left),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
