@@ -8,6 +8,7 @@ for several rounds, and ratios are taken within a round.
 """
 
 import asyncio
+import contextlib
 import ctypes
 import dataclasses
 import functools
@@ -49,7 +50,7 @@ WARM_UP = 40
 PAUSE_S = 0.002
 PACES = {"spaced": (PAUSE_S, 240), "back to back": (0.0, 2000)}  # and the number of hops
 FRAME = bytes(2048)
-POLLS = 20_000
+POLLS = 2000
 
 
 @dataclasses.dataclass
@@ -280,19 +281,23 @@ def _idle() -> None:
         time.sleep(3600)
 
     polls: dict[str, list[float]] = {name: [] for name in TRANSPORTS}
-    for name in TRANSPORTS:
-        with peer(functools.partial(tokenizer, name)) as (there, _), zmq.Context() as context:
+    with contextlib.ExitStack() as stack:
+        theres = [stack.enter_context(peer(functools.partial(tokenizer, n)))[0] for n in polls]
+        context = stack.enter_context(zmq.Context())
+        pulls = [stack.enter_context(get_zmq_socket(context, zmq.PULL, e, False)) for e in theres]
+        for name, pull in zip(polls, pulls, strict=True):
             select(name)
-            with get_zmq_socket(context, zmq.PULL, there, False) as pull:
-                for _ in range(WARM_UP):
-                    io_struct.sock_recv(pull)
-                polls[name] = [_empty_polls(pull, POLLS) for _ in range(9)]
-                memory, start = _link_bytes(), cpu_seconds(os.getpid())
-                pull.rcvtimeo = 1000 * (name == "tokenwire")
-                try:
-                    io_struct.sock_recv(pull)
-                except zmq.Again:
-                    cpu = cpu_seconds(os.getpid()) - start
+            for _ in range(WARM_UP):
+                io_struct.sock_recv(pull)
+        for name, pull in 3 * ROUNDS * [*zip(polls, pulls, strict=True)]:
+            select(name)
+            polls[name].append(min(_empty_polls(pull, POLLS) for _ in range(3)))
+
+        memory, start = _link_bytes(), cpu_seconds(os.getpid())
+        pull.rcvtimeo = 1000
+        with contextlib.suppress(zmq.Again):
+            io_struct.sock_recv(pull)
+        cpu = cpu_seconds(os.getpid()) - start
     print_table(
         "The scheduler's empty poll, µs", ["", *COMPARED], [["poll", *compare([*polls.values()])]]
     )

@@ -215,8 +215,8 @@ class Link:
     def has_more(self) -> bool:
         """Whether another part follows the one that was received last."""
 
-def raise_if_empty(socket: Any, flags: int, error: type[BaseException], /) -> None:
-    """If pyzmq's `flags` say not to wait, and a receive from `socket.link` would have to."""
+def raise_if_empty(socket: Any, flags: int, cls: type, error: type[BaseException], /) -> None:
+    """If `socket` is a `cls`, `flags` say not to wait, and a receive from its `link` would."""
 
 def open_link(sends: bool, queue_limit: int, linger_ms: int, /) -> Link: ...
 def adopt_link(context: int, handle: int, sends: bool, /) -> Link:

@@ -7,12 +7,23 @@
 
 #define TW_MS ((uint64_t)1000 * 1000)
 
+static inline uint64_t tw_read_clock(clockid_t clock)
+{
+    struct timespec now;
+    (void)clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * 1000 * TW_MS + (uint64_t)now.tv_nsec;
+}
+
 /* Nanoseconds on a clock that never goes back. */
 static inline uint64_t tw_now(void)
 {
-    struct timespec now;
-    (void)clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 * TW_MS + (uint64_t)now.tv_nsec;
+    return tw_read_clock(CLOCK_MONOTONIC);
+}
+
+/* The same clock, up to a few milliseconds behind, at a fraction of the cost. */
+static inline uint64_t tw_roughly_now(void)
+{
+    return tw_read_clock(CLOCK_MONOTONIC_COARSE);
 }
 
 /* A signal may cut it short. */

@@ -286,20 +286,21 @@ static PyObject *raise_if_empty(PyObject *module, PyObject *const *args, Py_ssiz
 {
     const module_state *state = PyModule_GetState(module);
     int flags = 0;
-    if (count != 3)
-        return PyErr_Format(PyExc_TypeError, "raise_if_empty() takes a socket, flags and a class");
-    PyObject *members =
-        optional_int(args, count, 1, &flags) ? PyObject_GenericGetDict(args[0], NULL) : NULL;
+    if (count != 4)
+        return PyErr_Format(PyExc_TypeError, "raise_if_empty() takes four arguments");
+    if (args[2] != (PyObject *)Py_TYPE(args[0]) || !optional_int(args, count, 1, &flags) ||
+        !(flags & NOBLOCK))
+        return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+    PyObject *members = PyObject_GenericGetDict(args[0], NULL);
     if (!members)
         return NULL;
     const link_object *self = (link_object *)PyDict_GetItemWithError(members, state->str_link);
     Py_DECREF(members);
     tw_error ignored;
     tw_error_clear(&ignored);
-    if (flags & NOBLOCK && self && Py_TYPE(self) == state->link_type && self->socket &&
-        !self->is_waiting &&
+    if (self && Py_TYPE(self) == state->link_type && self->socket && !self->is_waiting &&
         call(self->socket, false, NULL, TW_NO_WAIT, &ignored) == TW_ERR_TIMEOUT)
-        PyErr_SetNone(args[2]);
+        PyErr_SetNone(args[3]);
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 

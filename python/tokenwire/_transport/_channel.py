@@ -164,8 +164,9 @@ class Channel:
         await (asyncio.wait_for(turn, timeout_ms / 1000) if has_limit else turn)
         try:
             while not self._link.send(frame, 0):
-                if not await self._waiters.wait(loop, deadline):
+                if deadline is not None and loop.time() >= deadline:
                     raise asyncio.TimeoutError
+                await self._waiters.next_event(loop, deadline)
         finally:
             self._send_order.release()
 

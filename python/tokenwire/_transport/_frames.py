@@ -7,7 +7,7 @@ since before release 25, so that its queues of futures stay in order and awake.
 
 import asyncio
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
 from typing import Any
 
 import zmq
@@ -80,16 +80,20 @@ def milliseconds_left(socket: Any, start: float) -> int | None:
     return None if timeout < 0 else max(0, timeout - int(1000 * (time.monotonic() - start)))
 
 
-async def async_receive_frame(socket: Any, flags: int, start: float) -> bytes:
+def async_receive_frame(socket: Any, flags: int, start: float) -> Awaitable[bytes]:
+    if type(socket) is not AsyncLinkedSocket:
+        return _async_receive_frame(socket, flags, start)
+    left = milliseconds_left(socket, start)
+    return socket.receive_frame(flags, FOREVER if left is None else left)
+
+
+async def _async_receive_frame(socket: Any, flags: int, start: float) -> bytes:
     """Receive so that cancellation loses nothing, and a full queue starves no other task.
 
     pyzmq's own receive takes the frame off the socket before the task wakes, and a task cancelled
     in between drops it. This waits for the socket to be readable, and then takes the frame and
     returns it without suspending.
     """
-    if type(socket) is AsyncLinkedSocket:
-        left = milliseconds_left(socket, start)
-        return await socket.receive_frame(flags, FOREVER if left is None else left)
     global _streak
     flags = int(flags)
     if _streak >= LONGEST_STREAK and not flags & NOBLOCK:

@@ -80,25 +80,23 @@ class Waiters:
         return is_ready
 
     def wake(self) -> None:
-        for future in self._futures:
-            _settle(future)
+        while self._futures:
+            _settle(self._futures.pop(0))
 
-    async def wait(self, loop: asyncio.AbstractEventLoop, deadline: float | None) -> bool:
-        """Until the link may be ready. False if `deadline`, by the loop's clock, has passed."""
-        if deadline is not None and loop.time() >= deadline:
-            return False
-        if not self._link.poll():
-            future = loop.create_future()
-            timer = None if deadline is None else loop.call_at(deadline, _settle, future)
-            self._futures.append(future)
-            try:
-                await future
-            finally:
-                self._futures.remove(future)
-                if timer:
-                    timer.cancel()
-            self._streak = 0
-        return True
+    def next_event(
+        self, loop: asyncio.AbstractEventLoop, deadline: float | None
+    ) -> "asyncio.Future[None]":
+        """It is done when the link may be ready, or at `deadline` by the loop's clock."""
+        future = loop.create_future()
+        if self._link.poll():
+            future.set_result(None)
+            return future
+        self._futures = [*(other for other in self._futures if not other.done()), future]
+        self._streak = 0
+        if deadline is not None:
+            timer = loop.call_at(deadline, _settle, future)
+            future.add_done_callback(lambda _: timer.cancel())
+        return future
 
     async def receive(
         self, listen: Callable[[], asyncio.AbstractEventLoop], timeout_ms: int
@@ -112,7 +110,8 @@ class Waiters:
             if (frame := self._link.receive(0)) is None and timeout_ms:
                 loop = listen()
                 deadline = None if timeout_ms < 0 else loop.time() + timeout_ms / 1000
-                while frame is None and await self.wait(loop, deadline):
+                while frame is None and (deadline is None or loop.time() < deadline):
+                    await self.next_event(loop, deadline)
                     frame = self._link.receive(0)
             return frame
         finally:

@@ -36,8 +36,8 @@ def sock_send(socket: Any, obj: Any, flags: int = 0) -> Any:
 
 def sock_recv(socket: Any, flags: int = 0) -> Any:
     # The scheduler's empty poll, for which each Python frame that an exception leaves is costly.
-    if type(socket) is _tokenwire_linked and not _tokenwire.notices:
-        _tokenwire_poll(socket, flags, _tokenwire_again)
+    if not _tokenwire.notices:
+        _tokenwire_poll(socket, flags, _tokenwire_linked, _tokenwire_again)
     return _tokenwire.receive(socket, flags)
 
 

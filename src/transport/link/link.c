@@ -53,11 +53,12 @@ static bool collect(link_socket *l, int timeout)
 
 static void collect_if_due(link_socket *l)
 {
-    const uint64_t microseconds = l->pattern == TW_PUSH                         ? SENDER_US
-                                  : l->end.binds || l->receiver.open_count == 0 ? RECEIVER_US
-                                                                                : SOLE_PIPE_US;
+    const bool is_sole = !l->end.binds && l->receiver.open_count > 0;
+    const uint64_t period = l->pattern == TW_PUSH ? SENDER_US
+                            : is_sole             ? SOLE_PIPE_US
+                                                  : RECEIVER_US;
     if ((l->end.endpoint || l->sender.pipe || l->receiver.count > 0) &&
-        tw_now() - l->end.now > microseconds * 1000)
+        (is_sole ? tw_roughly_now() : tw_now()) > l->end.now + period * 1000)
         (void)collect(l, TW_NO_WAIT);
 }
 
