@@ -27,11 +27,15 @@ FREED_WITHIN_S = 20
 # The start of the request's id, its other fields, and words of the cause.
 FAULTS = {
     "unlisted-class": ("", {"token_ids_logprob": [6]}, "TOKENWIRE_ALLOW=sitecustomize.Unlisted"),
-    "row-over-the-limit": ("", {"token_ids_logprob": [7]}, "limit of 40000"),
+    "row-over-the-limit": ("", {"token_ids_logprob": [7]}, "limit of 100000"),
     "peer-with-a-lower-limit": (
         "",
-        {"text": None, "input_ids": [9] * 7000, "sampling_params": {"max_new_tokens": 1000}},
-        "limit of 40000",
+        {
+            "text": None,
+            "input_ids": [9] * 7000,
+            "sampling_params": {"max_new_tokens": 1000, "custom_params": {"padding": "x" * 50_000}},
+        },
+        "limit of 100000",
     ),
     "damaged-for-a-rank": ("rank", {}, "rank 1 could not decode it"),
 }
@@ -133,7 +137,7 @@ def test_a_request_at_the_edge_of_the_depth_limit_is_answered_or_refused(server,
     ("fields", "cause"),
     [
         ({"manifest": {"a": nested(300)}}, "UpdateWeightFromDiskReqInput.manifest"),
-        ({"manifest": {"a": "x" * 50_000}}, "limit of 40000"),
+        ({"manifest": {"a": "x" * 110_000}}, "limit of 100000"),
         ({"rid": "cut-UpdateWeightFromDiskReqInput-"}, "cut short"),
     ],
     ids=["too-deep", "too-large-for-the-peer", "damaged"],

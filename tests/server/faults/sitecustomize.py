@@ -17,7 +17,9 @@ from unittest import mock
 
 import _tokenwire_hook
 
-SCHEDULER_LIMIT = 40_000
+SCHEDULER_LIMIT = (
+    100_000  # enough for the image of the warm-up request, which comes before any link
+)
 
 
 @dataclasses.dataclass
