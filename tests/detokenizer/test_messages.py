@@ -69,9 +69,9 @@ def test_other_fields_arrive_as_they_were_sent(sglang, stage, steps):
 
 def test_columns_that_are_read_may_be_shared(stage, steps):
     requests = [steps.Request(f"{number:0300}", [A]) for number in range(100)]
-    batch = one_each(steps, requests + requests[:1])
+    batch = one_each(steps, requests)
     batch.dp_ranks = batch.reasoning_tokens = batch.completion_tokens
-    batch.token_steps = batch.rids
+    batch.token_steps = batch.rids[::-1]
 
     assert stage.native(batch) == stage.python(batch)
 
