@@ -109,7 +109,9 @@ static bool describe(encoder *e, binding *b)
     if (!b->layout)
         return true;
     e->latest = b;
-    if (!e->described && !(e->described = PyList_New(0)))
+    if (!e->described)
+        e->described = PyList_New(0);
+    if (!e->described)
         return false;
     for (Py_ssize_t i = 0; i < PyList_GET_SIZE(e->described); i++) {
         if (PyList_GET_ITEM(e->described, i) == (PyObject *)b)

@@ -2,6 +2,7 @@
  *
  *   encode_frame.c   the top of a frame, and the memory that it is written into
  *   encode_typed.c   values that fit their annotation, written as stock SGLang writes them
+ *   encode_record.c  Structs and dataclasses
  *   encode_run.h     the inner loops for runs of those
  *   encode_any.c     all other values, in forms that describe themselves
  *   small.c          messages so simple that they need no encoder
@@ -59,6 +60,15 @@ TW_INLINE bool encoder_enter(encoder *e, step *s, const tw_type *record, size_t 
     }
     return walk_enter(&e->walk, s, record, count);
 }
+
+TW_INLINE void write_short_text(encoder *e, tw_span name)
+{
+    if (tw_reserve(&e->out, TW_MAX_HEAD + name.size))
+        e->out.pos = copy_bytes(tw_pack_length(e->out.pos, TW_STR, (uint32_t)name.size), name);
+}
+
+/* A Struct, or a dataclass that is just its fields, as its declared type. */
+bool encode_record(encoder *e, const tw_type *record, PyObject *value);
 
 /* The contents of containers whose head has been written. */
 bool encode_items(encoder *e, const tw_type *item_type, PyObject *list_or_tuple);

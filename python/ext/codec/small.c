@@ -57,11 +57,13 @@ TW_INLINE uint8_t *pack_record(uint8_t *p, const uint8_t *end, const binding *b,
          i++) {
         const tw_member *field = &b->record->members[i];
         PyObject *value = *slot_at(record, &b->slots[i]);
-        if (!value || (with_names && (size_t)(end - p) < TW_MAX_HEAD + field->name.size))
+        if (!value || end - p < TW_MAX_HEAD)
             return NULL;
+        size_t spare = (size_t)(end - p) - TW_MAX_HEAD;
         if (with_names)
-            p = copy_bytes(tw_pack_length(p, TW_STR, (uint32_t)field->name.size), field->name);
-        p = pack_container(p, end, field->type, value, levels - 1);
+            p = pack_with_spare(tw_pack_length(p, TW_STR, (uint32_t)field->name.size), &spare,
+                                field->name);
+        p = p ? pack_container(p, end, field->type, value, levels - 1) : NULL;
     }
     return p;
 }
@@ -108,7 +110,7 @@ static uint8_t *pack_container(uint8_t *p, const uint8_t *end, const tw_type *ty
                                unsigned levels)
 {
     const bool may_be_shared = type->kind == TW_KIND_ANY && Py_REFCNT(value) > 1;
-    if (levels == 0 || p == end || may_be_shared)
+    if (levels == 0 || p >= end || may_be_shared)
         return NULL;
     if (PyList_CheckExact(value))
         return pack_list(p, end, type, value, levels);

@@ -83,7 +83,7 @@ def version(order):
     fields = [("stop", stop), ("span", span), ("either", list[int] | list[str]), ("held", Any)]
     fields.append((f"only_{order + 1}", Any, None))
     cls = msgspec.defstruct("Job", fields[::order], bases=(Message,), kw_only=True)
-    shared = [stop.EOS, {n: 0.5 for n in range(1000, 1200)}]
+    shared = [stop.EOS, dict.fromkeys(range(1000, 1200), 0.5)]
     sent = cls(stop=stop(3), span=span(300, 400), either=["a"], held=shared)
     setattr(sent, f"only_{order + 1}", [shared])
     return Codec(cls), sent
