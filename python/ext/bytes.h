@@ -33,6 +33,7 @@ TW_INLINE double load_float32(const uint8_t *bytes)
 /* Copies from `width` to twice `width` bytes, as two pieces that may overlap. */
 TW_INLINE void copy_ends(uint8_t *to, tw_span from, size_t width)
 {
+    /* NOLINTNEXTLINE(*.UninitializedRead): it misses writes to a buffer whose end is const */
     memcpy(to, from.data, width);
     memcpy(to + from.size - width, from.data + from.size - width, width);
 }

@@ -1,18 +1,14 @@
 """The differential fuzz target, on seeded changes to its first inputs."""
 
 import random
-from unittest import mock
 
 import msgspec
 import pytest
 
-from fuzz import seeds
+from fuzz import differential, seeds
 from tokenwire._codec import _export
 
 from .tokenwire_c import NATIVE, Error, Schema
-
-with mock.patch("tokenwire._core.Attachment"):  # which the target replaces for good
-    from fuzz import differential
 
 POOLED_FORM = b"\xd4T\x10"  # which would name a process
 HEADER = b"\x92\xd7T\x01\x01" + bytes(6)
