@@ -5,6 +5,8 @@ What C has read is the native frame that it writes of its input, which Python th
 
 import re
 
+import msgspec
+
 import tokenwire
 from dev.oracle import describe
 from fuzz import decoder
@@ -28,11 +30,6 @@ _ONLY_C_REFUSES = re.compile(r"the limit of|has no type")
 _ONLY_C_REFUSES_IN_A_PICKLE = re.compile(
     r"no such field|is required|stray byte|name must be a string"
 )
-
-
-# C holds a field whose type has changed to its new type, which this codec holds no field to. And it
-# has none of the defaults that Python computes.
-_ONLY_C_REFUSES_IF_MAPPED = re.compile(r"expected .*, got|only Python can")
 
 
 def _read(frame: bytes) -> object:
@@ -67,16 +64,26 @@ def _needs_a_class(error: tokenwire.DecodeError, native: bytes) -> bool:
     return _OBJECT_FORM in native or not (cause is None or isinstance(cause, UnicodeError))
 
 
+def _was_mapped(frame: bytes, value: object) -> bool:
+    """C then checks more: the forms in a field that it skips, and the type of a changed one."""
+
+    def layout(native: bytes) -> bytes:
+        items = msgspec.msgpack.decode(native, type=list[msgspec.Raw])
+        return bytes(items[1]) if _HAS_LAYOUT.match(native) else b""
+
+    return bool(_HAS_LAYOUT.match(frame)) and layout(frame) != layout(CODEC.encode(value))
+
+
 def compare(frame: bytes, native: bytes | None, refusal: str) -> None:
     """`native` is what C has read. If that is None, `refusal` is its error."""
     value = _read(frame)
     if native is None:
         excuses = [_ONLY_C_REFUSES, *[_ONLY_C_REFUSES_IN_A_PICKLE] * _is_pickle(frame)]
-        excuses += [_ONLY_C_REFUSES_IF_MAPPED] * bool(_HAS_LAYOUT.match(frame))
         assert (
             isinstance(value, tokenwire.DecodeError)
             or _UNOPENED.search(_shown(value))
             or any(excuse.search(refusal) for excuse in excuses)
+            or _was_mapped(frame, value)
         ), f"only C refuses {frame!r}: {refusal}"
         return
 
