@@ -39,6 +39,8 @@ typedef struct step {
     tw_writer texts, routes;
     tw_request_state *next_state; /* a guess */
     uint8_t *beams;               /* a byte for each row, if any has beams */
+    bool is_split;                /* only once a row has failed */
+    tw_split split;
 } step;
 
 static TW_NOINLINE tw_request_state *start_request(step *s, tw_token_row *row)
@@ -145,10 +147,10 @@ TW_INLINE bool take_row(step *s, size_t index)
 /* Its notice goes ahead of the batch, so the tokenizer will not use the row. */
 static void fail_row(void *user, size_t row, const char *reason)
 {
-    tw_routed_frame *f = user;
-    tw_split split;
-    if (tw_routed_open_rows(f, &split))
-        tw_routed_refuse_row(f, &split, row, reason);
+    step *s = user;
+    s->is_split = s->is_split || tw_routed_open_rows(s->f, &s->split);
+    if (s->is_split)
+        tw_routed_refuse_row(s->f, &s->split, row, reason);
 }
 
 static bool make_text(step *s, tw_writer *w)
@@ -164,7 +166,7 @@ static bool make_text(step *s, tw_writer *w)
         if (!take_row(s, row))
             return false;
     }
-    const tw_text_columns columns = {tw_written(&s->texts), tw_written(&s->routes), fail_row, f};
+    const tw_text_columns columns = {tw_written(&s->texts), tw_written(&s->routes), fail_row, s};
     return tw_text_batch_write(&s->detokenizer->text, &s->batch, &columns, w);
 }
 
@@ -176,6 +178,7 @@ static bool detokenize(tw_routed_frame *f)
     s.detokenizer = &f->routing->detokenizer;
     s.next_state = s.detokenizer->states.oldest;
     s.beams = NULL;
+    s.is_split = false;
     tw_writer w = s.texts = s.routes = tw_writer_on_heap(NO_LIMIT, &f->error);
 
     bool ok = make_text(&s, &w);

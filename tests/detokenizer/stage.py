@@ -31,7 +31,8 @@ class Stage:
     """With one tokenizer, it sends to the sink of that name."""
 
     def __init__(self, sglang, module, wiring, tokenizer, *, workers=False, **attributes):
-        self.sender, attributes["recv_from_scheduler"] = wiring.pipe("steps")
+        self.sender, receiver = wiring.pipe("steps")
+        attributes.setdefault("recv_from_scheduler", receiver)
         if workers:
             sglang.transport.failures.endpoint = wiring.sink("back")
         else:

@@ -8,9 +8,12 @@ import msgspec
 import numpy as np
 import pytest
 import torch
+import zmq
 
 import tokenwire.sglang
+from tests.links import eventually
 from tests.resources import assert_flat
+from tokenwire import _stats
 from tokenwire.sglang._failures import is_notice
 
 A, B, C = b"abc"  # in the vocabulary "tiktoken"
@@ -30,6 +33,12 @@ def stage(stage_for):
 
 def one_each(steps, requests, token=A, finish=None, **more):
     return steps.batch([steps.Row(request, [token], finish) for request in requests], **more)
+
+
+def embeddings(sglang, **more):
+    cls = sglang.io.BatchEmbeddingOutput
+    nothing = {field.name: None for field in msgspec.structs.fields(cls)}
+    return cls(**nothing | {"rids": ["a"], "embeddings": [[0.5, -1.0]]} | more)
 
 
 def notice(sglang, rid):
@@ -104,26 +113,38 @@ def test_routed_experts_become_base64(stage, steps):
     assert stage.native(batch) == stage.python(batch)
 
 
-def test_a_tensor_from_the_pool_becomes_base64(sglang, wiring, stage, steps):
-    batch = one_each(steps, [steps.Request("a")], routed_experts=[torch.arange(2**18)])
-    socket = stage.manager.recv_from_scheduler
-    socket.bind(wiring.endpoint("pooled"))
-    sender = wiring.socket(stage.sender.type, "pooled", bind=False)
+@pytest.mark.parametrize("kind", ["experts", "embeddings"])
+def test_a_tensor_from_the_pool_arrives(sglang, wiring, stage_for, steps, kind):
+    stage = stage_for("tiktoken", recv_from_scheduler=wiring.socket(zmq.PULL, "in", bind=True))
+    sender = wiring.socket(zmq.PUSH, "in", bind=False)
+    tensor = torch.arange(2**18)
+    batch = one_each(steps, [steps.Request("a")], routed_experts=[tensor])
+    if kind == "embeddings":
+        batch = embeddings(sglang, pooled_hidden_states=[tensor])
 
-    for _ in range(3):
-        received = stage.driver.router.totals.decoded
+    def goes_by_the_pool():
+        received, pooled = stage.driver.router.totals.decoded, _stats.own().pooled_bytes
         sglang.io.sock_send(sender, batch)
-        stage.driver.run_until(lambda totals, before=received: totals.decoded > before)
-        (output,) = stage.driver.decoded(stage.driver.sent())["tokenizer"]
-        assert output.routed_experts == stage.manager._b64_encode_per_request(batch.routed_experts)
+        is_pooled = _stats.own().pooled_bytes > pooled
+        stage.driver.run_until(lambda totals: totals.decoded > received)
+        output = sglang.io.sock_recv(wiring.sinks["tokenizer"])
+        if kind == "embeddings":
+            assert torch.equal(*output.pooled_hidden_states, tensor)
+        else:
+            assert output.routed_experts == stage.manager._b64_encode_per_request([tensor])
+        return is_pooled
+
+    eventually(goes_by_the_pool)
+    assert goes_by_the_pool()
 
 
 def test_experts_that_are_no_tensor_fail_their_request_alone(stage, steps):
-    requests = [steps.Request("a"), steps.Request("b")]
+    requests = [steps.Request(rid) for rid in "abc"]
 
-    sent = stage.sent(one_each(steps, requests, routed_experts=[torch.zeros(1), "text"]))
+    sent = stage.sent(one_each(steps, requests, routed_experts=[torch.zeros(1), "text", 5]))
 
-    assert summaries(sent) == {"tokenizer": [("notice", "b"), {"a": "a", "b": "a"}]}
+    rows = dict.fromkeys("abc", "a")
+    assert summaries(sent) == {"tokenizer": [("notice", "b"), ("notice", "c"), rows]}
     assert "routed_experts is not a plain tensor" in sent["tokenizer"][0].abort_message
 
 
@@ -166,9 +187,7 @@ def test_a_token_that_closes_a_tool_call_is_kept(module, stage_for, steps):
 
 
 def test_embeddings_go_on_as_they_are(sglang, stage):
-    cls = sglang.io.BatchEmbeddingOutput
-    nothing = {field.name: None for field in msgspec.structs.fields(cls)}
-    batch = cls(**nothing | {"rids": ["a"], "embeddings": [[0.5, -1.0]]})
+    batch = embeddings(sglang)
 
     assert stage.native(batch) == batch
 

@@ -72,9 +72,7 @@ def kind(request):
 def server(kind, launch, qwen2_vl):
     mode, args, env = SERVERS[kind]
     env = env | {"PYTHONPATH": str(FAULTS_DIR)}
-    # The warm-up's image is over the schedulers' frame limit, unless it goes by the pool.
-    args += ("--admin-api-key=key", "--skip-server-warmup")
-    with launch(f"faults-{kind}", qwen2_vl, mode, *args, env=env) as server:
+    with launch(f"faults-{kind}", qwen2_vl, mode, *args, "--admin-api-key=key", env=env) as server:
         server.http.headers["Authorization"] = "Bearer key"
         yield server
 
