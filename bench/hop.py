@@ -67,7 +67,7 @@ Run = Callable[[Coroutine[Any, Any, None]], None]
 # Routes
 
 
-def _through_sglang(
+def through_sglang(
     transport: str, stream: list[Any], push_to: str, pull_from: str, *, blocks: bool
 ) -> Ends:
     select(transport)
@@ -193,7 +193,7 @@ def _cpu_of_a_pause() -> float:
     return (time.process_time() - start) / 200
 
 
-def _measure(route: Route, run: Run, pause: float, hops: int) -> list[float]:
+def measure(route: Route, run: Run, pause: float, hops: int) -> list[float]:
     """The median, the 99th percentile and the CPU of a hop, in µs."""
     stamps = memoryview(mmap.mmap(-1, 16 * (WARM_UP + hops + 1))).cast("d")
 
@@ -217,7 +217,7 @@ def _rows(
 ) -> list[list[str]]:
     rows = []
     for pace, (pause, hops) in PACES.items():
-        rounds = [[_measure(route, run, pause, hops) for route in routes] for _ in range(ROUNDS)]
+        rounds = [[measure(route, run, pause, hops) for route in routes] for _ in range(ROUNDS)]
         for index, figure in enumerate(("median", "99th percentile", "CPU")):
             samples = [[each[i][index] for each in rounds] for i in range(len(routes))]
             rows.append([f"{label}{pace}, {figure}", *cells(samples)])
@@ -228,7 +228,7 @@ def _batches() -> None:
     stream, rows = messages.batches(32, 200), []
     gc.freeze()  # or each fork would copy the heap at its first full collection
     for label, run in (("blocking, ", asyncio.run), ("asyncio, ", uvloop.run)):
-        through = functools.partial(_through_sglang, blocks=run is asyncio.run)
+        through = functools.partial(through_sglang, blocks=run is asyncio.run)
         routes = [functools.partial(through, name, stream) for name in TRANSPORTS]
         rows += _rows(label, routes, run, compare)
     title = "One hop through SGLang's functions, µs; asyncio is on uvloop, as in SGLang"

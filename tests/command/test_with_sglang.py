@@ -153,7 +153,7 @@ def test_the_doctor_says_what_an_unknown_release_would_lose(use, monkeypatch):
     from sglang.srt.managers import data_parallel_controller, detokenizer_manager
 
     use("native")
-    monkeypatch.setattr(data_parallel_controller, "is_health_check_generate_req", lambda _: False)
+    monkeypatch.setattr(data_parallel_controller.DPBudget, "dispatch", lambda _: 0)
     monkeypatch.setattr(detokenizer_manager.DetokenizerManager, "trim_matched_stop", lambda _: "")
     report = _doctor.examine()
 

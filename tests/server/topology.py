@@ -117,11 +117,11 @@ class Topology:
 
         assert line.startswith(f"{self.mode}: ")
         if self.mode == "native":
-            has_routers = any(
-                role.endswith(("_router", "_controller", "_worker")) for role in self.roles
+            has_routers = re.search("router|controller|worker", " ".join(self.roles))
+            routers = "native" if has_routers else "not needed"
+            assert (
+                line == f"native: link native; pool native; routers {routers}; detokenizer native"
             )
-            assert f"; pool native; routers {'native' if has_routers else 'not needed'};" in line
-            assert line.endswith("; detokenizer native")
 
     def test_metrics_and_top_count_the_requests_that_were_sent(self, server, audit):
         if METRICS not in self.args:

@@ -47,7 +47,7 @@ _COUNTERS: dict[str, tuple[str, str, dict[str, str]]] = {
 }
 _LEVELS = {
     "queued_bytes": "Bytes that wait for the process in the link, or that its router holds.",
-    "pool_used_bytes": "Bytes of the process's pool that are lent.",
+    "pool_used_bytes": "Bytes that the process's pool holds.",
     "pool_size_bytes": "The most that the process's pool may hold.",
 }
 

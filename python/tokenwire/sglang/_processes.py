@@ -99,6 +99,9 @@ def _constructor(transport: Transport, stock: Any, part: Part) -> Callable[..., 
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
         port_args = inspect.signature(stock).bind(self, *args, **kwargs).arguments["port_args"]
         transport.failures.endpoint = port_args.tokenizer_ipc_name
+        if port_args.tokenizer_ipc_name.startswith("tcp://"):  # as with data-parallel attention
+            _stats.report("link", "the server's sockets are TCP")
+            _stats.report("pool", "the server's sockets are TCP")
         stock(self, *args, **kwargs)
         part(transport, self)
         _stats.publish()
