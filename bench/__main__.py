@@ -15,6 +15,7 @@ SECTIONS = (
     "services",
     "recorded",
     "hop",
+    "ranks",
     "tensors",
     "c_library",
     "routers",

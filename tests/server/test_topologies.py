@@ -2,6 +2,7 @@
 
 import pytest
 
+from . import images
 from .answers import ROUNDING
 from .topology import METRICS, Topology
 
@@ -14,6 +15,14 @@ class TestTwoRanks(Topology):
     roles = ("main", "scheduler_TP0", "scheduler_TP1", "detokenizer")
     args = ("--tp-size=2",)
     tolerance = ROUNDING
+
+    def test_an_image_reaches_the_second_rank_by_the_link_and_the_pool(self, server, audit):
+        def leader():
+            return next(process for process in audit.stats() if process.name == "scheduler_TP0")
+
+        before = leader()
+        images.ask(server, "large_image")
+        assert leader().pooled_bytes > before.pooled_bytes
 
 
 @pytest.mark.slow

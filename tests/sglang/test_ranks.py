@@ -5,6 +5,8 @@ import importlib.util
 import multiprocessing
 import pickle
 import types
+from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -41,13 +43,31 @@ def relay(data, rank):
 
 def via_exchange(data, rank):
     def allgather(row):
-        rows = [torch.tensor(row) for _ in range(2)]
+        rows = [torch.tensor(row) for _ in range(dist.get_world_size())]
         dist.all_gather(rows, torch.tensor(row))
         return [row.tolist() for row in rows]
 
     group = types.SimpleNamespace(rank=rank, ranks=[0, 1], cpu_group=None)
     exchange = types.SimpleNamespace(allgather=allgather)
     return request_receiver._broadcast_via_exchange(data, exchange=exchange, tp_group=group)
+
+
+def broadcast_without_gloo(data, rank):
+    with mock.patch.multiple(dist, broadcast=None, all_reduce=None):
+        return broadcast(data, rank)
+
+
+def broadcast_and_scribble(data, rank):
+    """Each rank writes its number into the tensor, and says which file that lies in."""
+    tensor = broadcast(data, rank)[0].sampling_params.custom_params["x"]
+    tensor[rank] = -rank
+    dist.barrier()
+    for line in Path("/proc/self/maps").read_text().splitlines():
+        span, _, _, _, inode, *name = line.split()
+        start, end = (int(address, 16) for address in span.split("-"))
+        if start <= tensor.data_ptr() < end:
+            return tensor[:4].tolist(), inode if "memfd" in "".join(name) else None
+    raise AssertionError("the tensor is nowhere")
 
 
 def check_stages(_, rank):
@@ -60,37 +80,59 @@ def check_stages(_, rank):
 BROADCASTS = [broadcast] + [via_exchange] * hasattr(request_receiver, "_broadcast_via_exchange")
 
 
+@pytest.fixture(params=["links", "gloo"])
+def medium(request):
+    return request.param
+
+
 @pytest.fixture
-def ranks(use, tmp_path, monkeypatch):
-    """Gives a function that takes data through a hop, and returns what each rank then has."""
+def ranks(use, tmp_path, monkeypatch, medium):
+    """Gives a function that takes data through a hop, and returns what each rank then has.
+
+    It is given the settings of each follower. One that cannot link stands for another host.
+    """
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     fork = multiprocessing.get_context("fork")
+    pipes, processes = [], []
 
-    def follow(pipe, own_settings):
-        use("native", **own_settings)
-        dist.init_process_group("gloo", f"file://{tmp_path}/store", rank=1, world_size=2)
+    def join(rank, size):
+        dist.init_process_group("gloo", f"file://{tmp_path}/store", rank=rank, world_size=size)
+
+    def follow(pipe, rank, size, own_settings):
+        elsewhere = medium == "gloo" and rank == size - 1
+        use("native", **own_settings, **({"TOKENWIRE_LINK": "0"} if elsewhere else {}))
+        join(rank, size)
         while True:
-            result = globals()[pipe.recv()](None, 1)
+            result = globals()[pipe.recv()](None, rank)
             pipe.send_bytes(io_struct._tokenwire.roomy.core.encode(result))
 
     def through(hop, data):
-        ours.send(hop.__name__)
+        for pipe in pipes:
+            pipe.send(hop.__name__)
         kept = hop(data, 0)
-        assert ours.poll(60)
-        return kept, io_struct._tokenwire.roomy.core.decode(ours.recv_bytes())
+        assert all(pipe.poll(60) for pipe in pipes)
+        return kept, *(io_struct._tokenwire.roomy.core.decode(p.recv_bytes()) for p in pipes)
 
-    def ranks(follower=None, **common):
+    def ranks(*followers, **common):
         use("native", **common)
-        process = fork.Process(target=follow, args=(theirs, follower or {}), daemon=True)
-        process.start()
-        stack.callback(process.kill)
-        dist.init_process_group("gloo", f"file://{tmp_path}/store", rank=0, world_size=2)
+        followers = followers or [{}]
+        size = 1 + len(followers)
+        for rank, own_settings in enumerate(followers, 1):
+            ours, theirs = fork.Pipe()
+            pipes.append(ours)
+            processes.append(fork.Process(target=follow, args=(theirs, rank, size, own_settings)))
+            processes[-1].start()
+            stack.callback(processes[-1].kill)
+        join(0, size)
         stack.callback(dist.destroy_process_group)
+        through.followers = processes
         return through
 
-    ours, theirs = fork.Pipe()
     with contextlib.ExitStack() as stack:
         yield ranks
+
+
+only_by_links = pytest.mark.parametrize("medium", ["links"])
 
 
 def nested(depth):
@@ -153,9 +195,12 @@ def test_the_deepest_request_that_encodes_reaches_the_other_rank(ranks):
 
 
 @pytest.mark.parametrize("hop", BROADCASTS)
-def test_every_rank_leaves_out_a_request_that_one_cannot_read_or_write(ranks, way_back, hop):
+@pytest.mark.parametrize("others", [0, 1])
+def test_every_rank_leaves_out_a_request_that_one_cannot_read_or_write(
+    ranks, way_back, hop, others
+):
     allowed = f"{Listed.__module__}.Listed"
-    through = ranks(follower={"TOKENWIRE_ALLOW": ""}, TOKENWIRE_ALLOW=allowed)
+    through = ranks({"TOKENWIRE_ALLOW": ""}, *[{}] * others, TOKENWIRE_ALLOW=allowed)
     notices = way_back()
     step = [carrying(1, "a"), carrying(Listed(), "b"), carrying(print, "c"), carrying(2, "d")]
     for got in through(hop, step):
@@ -164,9 +209,36 @@ def test_every_rank_leaves_out_a_request_that_one_cannot_read_or_write(ranks, wa
     assert "rank 1 could not decode it" in causes["b"]
     assert f"TOKENWIRE_ALLOW={allowed}" in causes["b"]
     assert "could not be encoded for the other ranks" in causes["c"]
-    assert through(hop, [step[2]]) == ([], [])
+    assert through(hop, [step[2]]) == ([],) * (2 + others)
 
 
+@only_by_links
+def test_ranks_on_one_host_need_gloo_only_to_meet(ranks):
+    through = ranks({}, {})
+    through(broadcast, [])
+    for data in ([], [carrying(1)] * 20, [7], []):
+        for got in through(broadcast_without_gloo, data)[1:]:
+            assert_same(got[-1:], by_pickle(data[-1:]))
+            assert len(got) == len(data)
+
+
+@only_by_links
+def test_followers_read_one_copy_of_a_large_tensor_and_keep_their_writes(ranks):
+    _, first, second = ranks({}, {})(broadcast_and_scribble, [carrying(torch.ones(1 << 20))])
+    assert (first[0], second[0]) == ([1, -1, 1, 1], [1, 1, -2, 1])
+    assert first[1] == second[1] is not None
+
+
+@only_by_links
+def test_a_leader_learns_that_a_follower_has_died(ranks):
+    through = ranks()
+    through(broadcast, [])
+    through.followers[0].kill()
+    with pytest.raises(ConnectionError):
+        broadcast([carrying(1)], 0)
+
+
+@only_by_links
 @pytest.mark.parametrize("follower", [{}, {"TOKENWIRE_MAX_DEPTH": "9"}], ids=["same", "other"])
 def test_pipeline_stages_start_only_with_the_same_rules(ranks, follower):
     for refusal in ranks(follower)(check_stages, None):

@@ -1,6 +1,5 @@
 """Large features inside SGLang: the pool, routers, and the hops between ranks."""
 
-import types
 
 import numpy as np
 import pytest
@@ -81,10 +80,12 @@ def test_the_requests_of_a_batch_that_share_a_feature_each_get_it(native, connec
     assert torch.equal(second, tensor)
 
 
-@pytest.mark.parametrize(("ranks", "kind"), [(1, torch.Tensor), (2, mm_utils.ShmPointerMMData)])
-def test_sglangs_own_segment_is_kept_only_for_several_ranks(native, monkeypatch, ranks, kind):
-    arguments = types.SimpleNamespace(tp_size=ranks, pp_size=1)
-    monkeypatch.setattr(mm_utils, "get_server_args", lambda: arguments)
+@pytest.mark.parametrize(
+    ("settings", "kind"),
+    [({}, torch.Tensor), ({"TOKENWIRE_POOL_SIZE": "0"}, mm_utils.ShmPointerMMData)],
+)
+def test_sglangs_own_segment_is_used_only_where_there_is_no_pool(use, settings, kind):
+    use("native", **settings)
     wrapped = mm_utils._wrap_tensor_or_list(torch.ones(4))
     assert type(wrapped) is kind
     assert torch.equal(mm_utils._unwrap_tensor_or_list(by_pickle(wrapped)), torch.ones(4))

@@ -39,16 +39,9 @@ def replace(transport: Transport, patches: Patches) -> None:
         patches.set(module, "safe_pickle_loads", loads)
 
     def features(module: ModuleType) -> None:
-        own_segment: Any = vars(module).get("_wrap_shm_or_inline")
-
-        def choose(tensor: Any, *args: Any, **kwargs: Any) -> Any:
-            # A slot has one owner, while SGLang's handle lets every rank map the same pages.
-            arguments = module.get_server_args()
-            one_rank = arguments.tp_size == arguments.pp_size == 1
-            return tensor if one_rank else own_segment(tensor, *args, **kwargs)
-
-        if own_segment is not None and _settings.pool_size() and transport.links:
-            patches.set(module, "_wrap_shm_or_inline", choose)
+        """A feature stays a tensor, for the pool. SGLang's own segments can be left behind."""
+        if "_wrap_shm_or_inline" in vars(module) and _settings.pool_size() and transport.links:
+            patches.set(module, "_wrap_shm_or_inline", lambda tensor, *_, **__: tensor)
 
     for name in _RECEIVERS:
         patches.when_imported(name, receiver)

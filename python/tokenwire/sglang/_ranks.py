@@ -1,23 +1,28 @@
 """Requests from one scheduler rank to the others, with no pickle.
 
-SGLang's functions still move the bytes; their `pickle` is a `Ranks`. Each request of a step has a
+Ranks on one host broadcast by links, and read one pooled copy of each large buffer. Otherwise
+SGLang's functions move the bytes, with a `Ranks` as their `pickle`. Each request of a step has a
 frame of its own, which no limit binds, so a request that was admitted always fits. The ranks must
 run the same requests, so they agree to leave out any that one of them could not read.
 """
 
 import array
-import dataclasses
+import functools
 import hashlib
 import inspect
 import itertools
-from collections.abc import Callable
+import sys
+import weakref
+from collections.abc import Callable, Iterable
 from types import ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from tokenwire import _settings, _stats
 from tokenwire._errors import DecodeError, EncodeError
+from tokenwire._transport._links import why_no_link
 from tokenwire.sglang._failures import subjects_of
 from tokenwire.sglang._patches import Patches, clone
+from tokenwire.sglang._rank_links import RankLinks, connect
 from tokenwire.sglang._transport import Transport
 
 _PROCESS_GROUP = ("sglang.srt.utils.common", "sglang.srt.utils.process_group")  # one or the other
@@ -25,8 +30,7 @@ _RECEIVER = "sglang.srt.managers.scheduler_components.request_receiver"
 # It broadcasts objects of its own, which are no part of a request, and so keeps its pickles.
 _CACHE = "sglang.srt.mem_cache.hybrid_cache.hybrid_cache_controller"
 
-# A step is this byte, which msgpack never uses; the number of frames and their sizes; the frames.
-_STEP = b"\xc1"
+_STEP = b"\xc1"  # opens a step; msgpack never uses it
 _SIZE = "Q"
 
 
@@ -39,8 +43,7 @@ class _Step(list[Any]):
         self.unread: dict[int, str] = {}
 
 
-@dataclasses.dataclass(frozen=True)
-class _Group:
+class _Group(NamedTuple):
     handle: Any
     rank: int
     leader: int
@@ -51,15 +54,113 @@ class Ranks:
         self._transport = transport
         self._messages = transport.io_struct.BaseReq, transport.io_struct.BaseBatchReq
         self.plain_broadcast: Any = None  # SGLang's, with this as its pickle
+        # By process group and leader. None where the ranks have no links.
+        self._links = weakref.WeakKeyDictionary[Any, dict[int, RankLinks | None]]()
 
-    def _encode(self, value: object) -> bytes:
-        return _stats.meter_encode(self._transport.roomy.core.encode)(value)
+    @functools.cached_property
+    def _encode(self) -> Callable[..., bytes]:
+        return _stats.meter_encode(self._transport.roomy.core.encode)
 
-    def _decode(self, frame: memoryview) -> Any:
-        return _stats.meter_decode(self._transport.roomy.core.decode)(frame)
+    @functools.cached_property
+    def _decode(self) -> Callable[[Any], Any]:
+        return _stats.meter_decode(self._transport.roomy.core.decode)
 
     def _is_step(self, data: object) -> bool:
         return type(data) is list and all(isinstance(item, self._messages) for item in data)
+
+    def _pack(self, messages: list[Any], destination: object = None) -> _Step:
+        step = _Step()
+        for message in messages:
+            try:
+                step.frames.append(self._encode(message, destination))
+            except EncodeError as error:
+                self._fail(
+                    message, f"the request could not be encoded for the other ranks: {error}"
+                )
+            else:
+                step.append(message)
+        return step
+
+    def _unpack(self, frames: Iterable[Any]) -> _Step:
+        step = _Step()
+        for index, frame in enumerate(frames):
+            try:
+                step.append(self._decode(frame))
+            except DecodeError as error:
+                step.append(None)
+                step.unread[index] = str(error)
+        return step
+
+    def _fail(self, message: Any, cause: str) -> None:
+        failures, name = self._transport.failures, type(message).__name__
+        failures.send_back(failures.notices(name, subjects_of(message), cause))
+
+    def _without(self, unread: dict[int, str], step: _Step, group: _Group) -> list[Any]:
+        if group.rank == group.leader:
+            for index, cause in unread.items():
+                self._fail(step[index], cause)
+        return [message for index, message in enumerate(step) if index not in unread]
+
+    def broadcast(self, send: Callable[[Any], Any], data: Any, group: _Group) -> Any:
+        links = self._links_of(group)
+        if links is None:
+            return self._by_sglang(send, data, group)
+        if group.rank == group.leader:
+            return self._lead(links, data, group)
+        return self._follow(links, group)
+
+    # By links. A step is its count and its frames; each follower answers with what it could not
+    # read, and if there are several, each is told the whole. An empty frame is an empty list.
+
+    def _links_of(self, group: _Group) -> RankLinks | None:
+        handle = group.handle or sys.modules["torch.distributed"].group.WORLD
+        try:
+            return self._links[handle][group.leader]
+        except KeyError:
+            links = connect(
+                handle,
+                self._transport.links and why_no_link() is None,
+                group.rank == group.leader,
+                lambda data: self.plain_broadcast(data, group.rank, handle, group.leader),
+            )
+            return self._links.setdefault(handle, {}).setdefault(group.leader, links)
+
+    def _lead(self, links: RankLinks, data: Any, group: _Group) -> Any:
+        if type(data) is list and not data:
+            links.send(b"")
+            return data
+        if not self._is_step(data):
+            links.send(self._encode(data, links.outgoing[0]))
+            return data
+        step = self._pack(data, links.outgoing[0])
+        for frame in (_STEP + array.array(_SIZE, [len(step)]), *step.frames):
+            links.send(frame)
+        unread = self._hear(links)
+        if links.followers > 1:
+            self._tell(links, unread)
+        return self._without(unread, step, group)
+
+    def _follow(self, links: RankLinks, group: _Group) -> Any:
+        first = links.receive()
+        if not first.startswith(_STEP):
+            return self._decode(first) if first else []
+        (count,) = array.array(_SIZE, first[1:])
+        step = self._unpack([links.receive() for _ in range(count)])
+        unread = _blame(group.rank, step.unread)
+        self._tell(links, unread)
+        return self._without(self._hear(links) if links.followers > 1 else unread, step, group)
+
+    def _tell(self, links: RankLinks, unread: dict[int, str]) -> None:
+        links.send(self._encode(unread) if unread else b"")
+
+    def _hear(self, links: RankLinks) -> dict[int, str]:
+        unread: dict[int, str] = {}
+        for peer in range(len(links.incoming)):
+            if frame := links.receive(peer):
+                unread |= self._decode(frame)
+        return unread
+
+    # By SGLang's functions. A step is one string: its count, its frames' sizes and its frames.
 
     def dumps(self, data: Any) -> bytes:
         if isinstance(data, _Step):
@@ -78,14 +179,7 @@ class Ranks:
         (count,) = view[1 : 1 + width].cast("Q")
         start = 1 + width * (1 + count)
         ends = itertools.accumulate(view[1 + width : start].cast("Q"), initial=start)
-        step = _Step()
-        for index, (first, end) in enumerate(itertools.pairwise(ends)):
-            try:
-                step.append(self._decode(view[first:end]))
-            except DecodeError as error:
-                step.append(None)
-                step.unread[index] = str(error)
-        return step
+        return self._unpack(view[first:end] for first, end in itertools.pairwise(ends))
 
     def relay(self, stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """To the next pipeline stage. It cannot leave out what the stage before has queued."""
@@ -94,32 +188,15 @@ class Ranks:
             raise DecodeError(f"the pipeline's stages disagree: {min(result.unread.values())}")
         return list(result) if isinstance(result, _Step) else result
 
-    def broadcast(self, send: Callable[[Any], Any], data: Any, group: _Group) -> Any:
+    def _by_sglang(self, send: Callable[[Any], Any], data: Any, group: _Group) -> Any:
         if group.rank == group.leader and data and self._is_step(data):
             data = self._pack(data) or []
         step = send(data)
         if not isinstance(step, _Step):
             return step
-        unread = self._pool_failures(step.unread, group)
-        if group.rank == group.leader:
-            for index, cause in unread.items():
-                self._fail(step[index], cause)
-        return [message for index, message in enumerate(step) if index not in unread]
+        return self._without(self._gather_failures(step.unread, group), step, group)
 
-    def _pack(self, messages: list[Any]) -> _Step:
-        step = _Step()
-        for message in messages:
-            try:
-                step.frames.append(self._encode(message))
-            except EncodeError as error:
-                self._fail(
-                    message, f"the request could not be encoded for the other ranks: {error}"
-                )
-            else:
-                step.append(message)
-        return step
-
-    def _pool_failures(self, own: dict[int, str], group: _Group) -> dict[int, str]:
+    def _gather_failures(self, own: dict[int, str], group: _Group) -> dict[int, str]:
         """What any rank could not read. It takes one small collective when that is nothing."""
         import torch
 
@@ -130,11 +207,11 @@ class Ranks:
             if (rank := int(last)) < 0:
                 return unread
             (theirs,) = self.plain_broadcast([own], group.rank, group.handle, rank)
-            unread |= {i: f"rank {rank} could not decode it: {why}" for i, why in theirs.items()}
+            unread |= _blame(rank, theirs)
 
-    def _fail(self, message: Any, cause: str) -> None:
-        failures, name = self._transport.failures, type(message).__name__
-        failures.send_back(failures.notices(name, subjects_of(message), cause))
+
+def _blame(rank: int, unread: dict[int, str]) -> dict[int, str]:
+    return {index: f"rank {rank} could not decode it: {why}" for index, why in unread.items()}
 
 
 def check_stages_agree(transport: Transport, group: Any) -> None:
@@ -183,12 +260,14 @@ def replace(transport: Transport, patches: Patches) -> None:
 
         return ranks.broadcast(send, data, _Group(dist_group, rank, src))
 
-    def via_exchange(stock: Any, recv_reqs: Any, *, tp_group: Any, **more: Any) -> Any:
-        def send(step: Any) -> Any:
-            return stock(step, tp_group=tp_group, **more)
-
-        group = _Group(tp_group.cpu_group, tp_group.rank, tp_group.ranks[0])
-        return ranks.broadcast(send, recv_reqs, group)
+    def via_exchange(_: Any, recv_reqs: Any, *, exchange: Any, tp_group: Any) -> Any:
+        """SGLang's opt-in exchange spins, so it still tells whether there is anything to say."""
+        if not exchange.allgather([int(bool(recv_reqs))])[0][0]:
+            return []
+        leader = tp_group.ranks[0]
+        return broadcast(
+            ranks.plain_broadcast, recv_reqs, tp_group.rank, tp_group.cpu_group, leader
+        )
 
     def process_group(module: ModuleType) -> None:
         ranks.plain_broadcast = take(module, "broadcast_pyobj", broadcast) or ranks.plain_broadcast
