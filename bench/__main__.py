@@ -16,6 +16,7 @@ SECTIONS = (
     "recorded",
     "hop",
     "ranks",
+    "counters",
     "tensors",
     "c_library",
     "routers",
