@@ -13,6 +13,7 @@ from typing import Any
 import zmq
 
 _KEY = "_tokenwire_endpoints"
+_MOST = 16  # a socket may connect and disconnect without end
 
 
 class Endpoints:
@@ -58,7 +59,9 @@ def _noting(stock: Any, *, binds: bool) -> Any:
             endpoints.before_first_bind(socket, addr)
         result = stock(socket, addr)
         endpoint = _in_full(socket, os.fsencode(addr))
-        endpoints.all.append((binds, endpoint))
+        endpoints.is_complete &= len(endpoints.all) < _MOST
+        if endpoints.is_complete:
+            endpoints.all.append((binds, endpoint))
         for tell in endpoints.on_attach:
             tell(binds, endpoint)
         return result

@@ -2,16 +2,15 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 
 #include "base/clock.h"
+#include "shm/memory.h"
 
 enum {
     MAX_ENDPOINT = 256,
     MAX_PEERS = 16 * 1024,
     MAX_WORKER_SOCKETS = 256,
-    DESCRIPTORS_PER_WORKER =
-        16, /* a socket takes up to four, and keeps them a while after closing */
+    DESCRIPTORS_PER_WORKER = 16, /* a link takes up to nine, and keeps some a while after closing */
     TEND_MS = 100,
     RETRY_MS = 5,  /* the same while frames are held */
     TURN_MS = 250, /* that an absent worker keeps a socket for which others wait */
@@ -58,10 +57,8 @@ tw_peer *tw_peers_add(tw_peers *peers, tw_socket *socket, const char *name)
 
 static bool has_spare_socket(const tw_peers *peers)
 {
-    struct rlimit descriptors = {0};
-    (void)getrlimit(RLIMIT_NOFILE, &descriptors);
     return peers->worker_sockets < MAX_WORKER_SOCKETS &&
-           peers->worker_sockets <= descriptors.rlim_cur / DESCRIPTORS_PER_WORKER;
+           peers->worker_sockets <= tw_descriptor_limit() / DESCRIPTORS_PER_WORKER;
 }
 
 static bool connect_worker(tw_peers *peers, tw_peer *worker, tw_error *error)

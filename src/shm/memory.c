@@ -9,16 +9,11 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-static rlim_t soft_limit(int resource)
-{
-    struct rlimit limit = {0};
-    (void)getrlimit(resource, &limit);
-    return limit.rlim_cur;
-}
-
 size_t tw_descriptor_limit(void)
 {
-    return soft_limit(RLIMIT_NOFILE);
+    struct rlimit limit = {0};
+    (void)getrlimit(RLIMIT_NOFILE, &limit);
+    return limit.rlim_cur;
 }
 
 void tw_close(int *fd)
@@ -41,7 +36,8 @@ static bool allocate(int fd, size_t size)
 
 int tw_memory_create(const char *name, size_t size)
 {
-    if (soft_limit(RLIMIT_FSIZE) != RLIM_INFINITY) { /* to outgrow it would raise SIGXFSZ */
+    struct rlimit limit; /* to outgrow one would raise SIGXFSZ */
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
         errno = EFBIG;
         return -1;
     }

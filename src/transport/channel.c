@@ -25,6 +25,11 @@ static bool succeeded(tw_status status, const char *action, tw_error *error)
                                       status == TW_ERR_TIMEOUT ? "timed out" : "interrupted");
 }
 
+static bool is_link(const tw_channel *channel)
+{
+    return channel->socket->transport == &tw_link_transport;
+}
+
 /* Opening */
 
 tw_channel *tw_channel_open(const tw_schema *schema, tw_pattern pattern, void *context,
@@ -49,6 +54,8 @@ tw_channel *tw_channel_open(const tw_schema *schema, tw_pattern pattern, void *c
                               ? tw_link_open(zmq, pattern, NULL, error)
                               : zmq;
     }
+    if (channel->socket && is_link(channel))
+        tw_link_outlast_stops(channel->socket);
     if (channel->socket)
         return channel;
     tw_channel_close(channel);
@@ -109,11 +116,6 @@ void tw_channel_set_log(tw_channel *channel, tw_log_fn *log, void *user)
         channel->log = log;
         channel->log_user = user;
     }
-}
-
-static bool is_link(const tw_channel *channel)
-{
-    return channel->socket->transport == &tw_link_transport;
 }
 
 int tw_channel_fd(const tw_channel *channel)

@@ -1,6 +1,7 @@
 #include "transport/link/events.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sys/timerfd.h>
 
 #include "base/clock.h"
@@ -45,6 +46,11 @@ void tw_events_alarm(const tw_events *events, uint64_t nanoseconds)
 
 bool tw_events_collect(const tw_events *events, int timeout)
 {
+    if (events->outlasts_stops && timeout != 0) {
+        if (poll(&(struct pollfd){.fd = events->fd, .events = POLLIN}, 1, timeout) < 0)
+            return false;
+        timeout = 0;
+    }
     struct epoll_event batch[BATCH];
     int count = BATCH;
     for (; count == BATCH; timeout = 0) {

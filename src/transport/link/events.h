@@ -11,6 +11,7 @@
 typedef struct tw_events {
     int fd; /* readable when there are events to collect */
     int timer;
+    bool outlasts_stops; /* a wait goes on after SIGSTOP and SIGCONT, at one more system call */
 } tw_events;
 
 /* Close them after a failure too. */

@@ -15,7 +15,7 @@
 /* How long a call that does not wait goes without collecting events, in microseconds. */
 enum {
     SENDER_US = 100,       /* it may miss that its receiver was killed */
-    RECEIVER_US = 1000,    /* it may miss a frame from ZeroMQ */
+    RECEIVER_US = 200,     /* it may miss a frame from ZeroMQ */
     SOLE_PIPE_US = 100000, /* it may miss that its only sender was killed */
 };
 
@@ -46,7 +46,7 @@ static bool collect(link_socket *l, int timeout)
         tw_sender_tend(&l->sender);
     else
         tw_receiver_tend(&l->receiver);
-    l->end.zmq_seen |= l->end.monitor_seen;
+    l->end.zmq_seen |= l->end.monitor_seen || l->receiver.open_count == 0;
     l->end.monitor_seen = 0;
     return ok;
 }
@@ -108,7 +108,7 @@ static link_socket *new_link(tw_pattern pattern, tw_counters *counters, tw_error
     }
     *l = (link_socket){.base = {&tw_link_transport},
                        .end = {.listener = -1, .zmq_seen = EPOLLIN},
-                       .sender = {&l->end, counters},
+                       .sender = {.end = &l->end, .counters = counters},
                        .pattern = pattern,
                        .owner = getpid()};
     tw_receiver_init(&l->receiver, &l->end);
@@ -332,6 +332,11 @@ void tw_link_watch(tw_socket *link)
     if (!l->is_watched)
         tw_events_alarm(&l->end.events, 0);
     l->is_watched = true;
+}
+
+void tw_link_outlast_stops(tw_socket *link)
+{
+    link_of(link)->end.events.outlasts_stops = true;
 }
 
 void tw_link_interrupt(tw_socket *link)

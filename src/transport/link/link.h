@@ -49,6 +49,10 @@ bool tw_link_poll(tw_socket *link);
  * once now. That costs each such call a system call. */
 void tw_link_watch(tw_socket *link);
 
+/* From now on only a signal's handler interrupts a wait, as with ZeroMQ, and not a stop of the
+ * process. That is for a caller who may not try again, since it costs each wait a system call. */
+void tw_link_outlast_stops(tw_socket *link);
+
 /* Makes the present wait, and all later ones, return TW_ERR_INTERRUPTED. Any thread may call it. */
 void tw_link_interrupt(tw_socket *link);
 

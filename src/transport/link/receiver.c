@@ -190,13 +190,14 @@ static TW_COLD void take_marker(tw_receiver *r)
     }
 }
 
-/* Puts ZeroMQ's next frame in `next`. Beside an open pipe, that takes an event. */
+/* Puts ZeroMQ's next frame in `next`. Where pipes may come, that takes an event, since to ask
+ * ZeroMQ is a system call. */
 static tw_status fetch(tw_receiver *r, tw_error *error)
 {
     tw_link_end *end = r->end;
     if (r->next.owner)
         return TW_OK;
-    if (!end->zmq || (r->open_count > 0 && !end->zmq_seen && !r->is_mid_message))
+    if (!end->zmq || (end->endpoint && !end->zmq_seen && !r->is_mid_message))
         return TW_ERR_TIMEOUT;
     const tw_status status = end->zmq->transport->receive(end->zmq, &r->next, TW_NO_WAIT, error);
     end->zmq_seen = status != TW_ERR_TIMEOUT;

@@ -1,7 +1,10 @@
 #include "transport/link/link.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <stdio.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 #include <zmq.h>
 
@@ -145,6 +148,30 @@ TEST(a_sender_that_keeps_track_reports_what_its_receiver_left)
     assert_string_equal(lost, "bc");
 }
 
+TEST(a_wait_can_outlast_a_stop_of_its_process)
+{
+    int ends[2], status;
+    tw_error error = {0};
+    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
+    const pid_t child = fork();
+    if (child == 0) {
+        tw_socket *receiver = tw_link_direct(ends[1], false, 0, NULL, &error);
+        tw_link_outlast_stops(receiver);
+        _exit((int)tw_link_transport.receive(receiver, NULL, PATIENCE_MS, &error));
+    }
+    tw_socket *sender = tw_link_direct(ends[0], true, 0, NULL, &error);
+    for (int i = 0; i < 5; i++) {
+        tw_sleep(10 * TW_MS);
+        assert_true(kill(child, SIGSTOP) == 0 && waitpid(child, &status, WUNTRACED) == child);
+        assert_true(WIFSTOPPED(status) && kill(child, SIGCONT) == 0);
+    }
+    assert_int_equal(
+        tw_link_transport.send(sender, &(tw_frame){SPAN("x"), .more = false}, 0, &error), TW_OK);
+    assert_true(waitpid(child, &status, 0) == child && status == 0);
+    tw_socket_close(sender);
+    close(ends[1]);
+}
+
 #define LINKED(test) cmocka_unit_test_setup_teardown(test, link_up, close_down)
 
 int main(void)
@@ -153,6 +180,7 @@ int main(void)
         LINKED(a_watched_descriptor_is_readable_for_each_frame_after_a_timeout),
         LINKED(after_a_withdrawal_zeromq_has_every_new_frame_and_none_overtakes),
         LINKED(slots_travel_beside_a_frame_or_else_in_it),
+        cmocka_unit_test(a_wait_can_outlast_a_stop_of_its_process),
         LINKED(a_sender_that_keeps_track_reports_what_its_receiver_left),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -248,7 +248,7 @@ def test_async_sends_wait_their_turn(channel, run):
     assert run(main()) == list(range(60))
 
 
-def test_an_empty_poll_and_a_wait_make_no_system_calls_of_their_own(endpoint, tmp_path):
+def test_an_empty_poll_and_an_idle_wait_make_no_system_calls(endpoint, tmp_path):
     script = f"""
 import os, tokenwire
 out, jobs = tokenwire.bind("push", {endpoint!r}), tokenwire.connect("pull", {endpoint!r})
@@ -298,6 +298,20 @@ def test_a_recording_has_each_frame_with_its_buffers(linked, tmp_path, monkeypat
     receiver.recv(30)
     (path,) = tmp_path.glob("*.twr")
     assert path.read_bytes().count(array.tobytes()) == 2
+
+
+def test_keys_protect_a_channel_on_tcp(tmp_path, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        endpoint = f"tcp://127.0.0.1:{free.getsockname()[1]}"
+    for name in ("ours", "theirs"):
+        subprocess.run([sys.executable, "-m", "tokenwire", "keygen", tmp_path / name], check=True)
+    monkeypatch.setenv("TOKENWIRE_CURVE", str(tmp_path / "ours"))
+    with tokenwire.bind("pull", endpoint) as jobs, tokenwire.connect("push", endpoint) as out:
+        out.send(Job("secret"))
+        assert jobs.recv(30) == Job("secret")
+        monkeypatch.setenv("TOKENWIRE_CURVE", str(tmp_path / "theirs"))
+        with tokenwire.connect("pull", endpoint) as stranger, pytest.raises(OSError, match="keys"):
+            stranger.recv(30)
 
 
 def test_mistakes_are_named(channel, endpoint, tmp_path):
