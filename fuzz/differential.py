@@ -68,8 +68,9 @@ def _was_mapped(frame: bytes, value: object) -> bool:
     """C then checks more: the forms in a field that it skips, and the type of a changed one."""
 
     def layout(native: bytes) -> bytes:
-        items = msgspec.msgpack.decode(native, type=list[msgspec.Raw])
-        return bytes(items[1]) if _HAS_LAYOUT.match(native) else b""
+        """With the fingerprint."""
+        header, first, *_ = msgspec.msgpack.decode(native, type=list[msgspec.Raw])
+        return bytes(header)[4:] + bytes(first)
 
     return bool(_HAS_LAYOUT.match(frame)) and layout(frame) != layout(CODEC.encode(value))
 

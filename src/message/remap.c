@@ -15,7 +15,7 @@
 /* A class that the frame names. */
 typedef struct named_class {
     const tw_type *type; /* the sender's if it has a match, or else ours; NULL if we have none */
-    bool is_described;
+    const tw_mapping *mapping; /* if the frame describes it */
     tw_mapping *own;
     struct named_class *next;
 } named_class;
@@ -70,17 +70,15 @@ static const named_class *find_class(remapper *r, tw_span name, place at)
         return NULL;
     }
     const tw_span description = tw_find_description(r->layout, name);
-    *class =
-        (named_class){tw_schema_named(r->schema, name), description.size > 0, NULL, r->classes};
+    *class = (named_class){tw_schema_named(r->schema, name), .next = r->classes};
     known->pointer = r->classes = class;
-    if (!class->type && class->is_described && !at.ours->open)
+    if (!class->type && description.size > 0 && !at.ours->open)
         class->type = tw_find_moved(r->schema, name);
-    if (!class->type || !class->is_described)
+    if (!class->type || description.size == 0)
         return class;
-    const tw_mapping *mapping =
-        tw_schema_mapping(r->schema, description, class->type, &class->own, error);
-    class->type = mapping ? mapping->read_as : NULL;
-    return mapping ? class : NULL;
+    class->mapping = tw_schema_mapping(r->schema, description, class->type, &class->own, error);
+    class->type = class->mapping ? class->mapping->read_as : NULL;
+    return class->mapping ? class : NULL;
 }
 
 static bool declares(place at, const tw_type *class)
@@ -198,10 +196,12 @@ static TW_NOINLINE bool remap_message(remapper *r, tw_item *item, place at)
     const tw_type *type = class->type;
     if (!type || type->kind != TW_KIND_RECORD)
         return FAIL(r, "schema %s has no type \"%.*s\"", r->schema->name, TW_SHOW(item->name));
+    if (class->mapping && item->fingerprint != class->mapping->ours->fingerprint)
+        type = class->mapping->theirs; /* even if ours could read it, a value may no longer fit */
     if (tw_writer_size(r->out) == 0)
         r->title = our_type(type)->name;
-    return (class->is_described || tw_check_layout(type, item->inside.left, item->fingerprint,
-                                                   r->schema->name, 0, r->out->error)) &&
+    return (class->mapping || tw_check_layout(type, item->inside.left, item->fingerprint,
+                                              r->schema->name, 0, r->out->error)) &&
            remap_record(r, type, &item->inside, IN_ORDER, at);
 }
 
@@ -270,7 +270,7 @@ static TW_NOINLINE bool remap_object(remapper *r, tw_item *item, place at)
     const named_class *class = find_class(r, item->name, at);
     if (!class)
         return false;
-    const tw_type *type = class->is_described ? class->type : NULL;
+    const tw_type *type = class->mapping ? class->type : NULL;
     const tw_span name = type ? tw_detail_of(our_type(type))->qualified : item->name;
     tw_wire_cursor ahead = item->inside;
     tw_item state;
@@ -418,7 +418,7 @@ static bool remap_root(remapper *r, tw_wire_cursor *c)
         return false;
     const named_class *class =
         value.form == TW_FORM_OBJECT ? find_class(r, value.name, undeclared(r)) : NULL;
-    if (!(class && class->is_described && class->type && class->type->kind == TW_KIND_RECORD &&
+    if (!(class && class->mapping && class->type->kind == TW_KIND_RECORD &&
           tw_enter(&value.inside, &state) && state.token.family == TW_MAP))
         tw_write_header(r->out, 0, 1);
     return remap(r, &root.inside, undeclared(r)) && tw_leave(c, &root);

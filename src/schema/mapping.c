@@ -266,13 +266,14 @@ static bool reads_as(const tw_type *theirs, const tw_type *ours)
 typedef struct mapper {
     const tw_types *ours;
     tw_arena *arena;
-    unsigned depth;
     tw_error *error;
+    bool assumes_same; /* of a class that holds itself, while it is being paired */
+    bool has_changes;
+    unsigned depth;
 } mapper;
 
 static bool pair_types(mapper *m, const tw_type *theirs, const tw_type *ours);
 
-/* Until this returns the two are not the same, so a class that holds itself is always mapped. */
 static bool pair_classes(mapper *m, const tw_type *theirs, const tw_type *ours)
 {
     tw_match *match = theirs->match;
@@ -280,6 +281,8 @@ static bool pair_classes(mapper *m, const tw_type *theirs, const tw_type *ours)
         return TW_FAIL(m->error, TW_ERR_LIMIT, 0, "classes nest over %d deep", MAX_DEPTH);
     if (!tw_match_names(match, theirs, ours, m->arena))
         return TW_NO_MEMORY(m->error);
+    if (theirs->kind != TW_KIND_ENUM)
+        match->same = m->assumes_same;
     bool same = theirs->count == ours->count && theirs->as_map == ours->as_map &&
                 tw_span_equal(theirs->tag, ours->tag) &&
                 tw_span_equal(theirs->tag_field, ours->tag_field);
@@ -296,6 +299,7 @@ static bool pair_classes(mapper *m, const tw_type *theirs, const tw_type *ours)
         same &= field->read_as == type;
     }
     match->same = theirs->kind == TW_KIND_ENUM ? match->same : same;
+    m->has_changes |= !match->same;
     m->depth--;
     return true;
 }
@@ -328,24 +332,33 @@ static bool pair_types(mapper *m, const tw_type *theirs, const tw_type *ours)
     return ok;
 }
 
+/* Starts afresh, since what was assumed may have turned out wrong. */
+static bool pair_all(mapper *m, tw_mapping *mapping)
+{
+    for (tw_type *type = mapping->table.newest; type; type = type->next) {
+        if (type->kind != TW_KIND_RECORD && type->kind != TW_KIND_ENUM &&
+            type->kind != TW_KIND_CONTENTS)
+            continue;
+        type->match = tw_arena_alloc(m->arena, 1, sizeof *type->match);
+        if (!type->match)
+            return TW_NO_MEMORY(m->error);
+        type->match->theirs = type;
+    }
+    return pair_classes(m, mapping->theirs, mapping->ours);
+}
+
 static bool build(tw_mapping *mapping, tw_span description, const tw_types *types, tw_error *error)
 {
-    tw_types *table = &mapping->theirs;
+    tw_types *table = &mapping->table;
     const tw_type *theirs = tw_read_description(table, description, error), *ours = mapping->ours;
     if (!theirs)
         return false;
     if (theirs->kind != ours->kind)
         return DIFFER(error, "the sender's %s is another kind of class", ours->name.data);
-    for (tw_type *type = table->newest; type; type = type->next) {
-        if (type->kind != TW_KIND_RECORD && type->kind != TW_KIND_ENUM &&
-            type->kind != TW_KIND_CONTENTS)
-            continue;
-        type->match = tw_arena_alloc(&table->arena, 1, sizeof *type->match);
-        if (!type->match)
-            return TW_NO_MEMORY(error);
-        type->match->theirs = type;
-    }
-    if (!pair_classes(&(mapper){types, &table->arena, 0, error}, theirs, ours))
+    mapping->theirs = theirs;
+    mapper hopeful = {types, &table->arena, error, .assumes_same = true};
+    mapper wary = {types, &table->arena, error, .assumes_same = false};
+    if (!pair_all(&hopeful, mapping) || (hopeful.has_changes && !pair_all(&wary, mapping)))
         return false;
     mapping->read_as = theirs->match->same ? ours : theirs;
     return tw_types_name(table, description, &mapping->description) || TW_NO_MEMORY(error);
@@ -366,6 +379,6 @@ tw_mapping *tw_mapping_new(tw_span description, const tw_types *types, const tw_
 void tw_mapping_free(tw_mapping *mapping)
 {
     if (mapping)
-        tw_types_reset(&mapping->theirs);
+        tw_types_reset(&mapping->table);
     free(mapping);
 }

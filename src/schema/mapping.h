@@ -45,9 +45,9 @@ bool tw_map_member(const tw_match *match, const tw_token *value, tw_choice *ours
 /* The types of a sender's description, each with its `match`. It never changes once it is made. */
 typedef struct tw_mapping {
     tw_span description; /* a copy */
-    const tw_type *ours;
-    const tw_type *read_as; /* `ours` if the two are the same, or else the sender's type */
-    tw_types theirs;
+    const tw_type *theirs, *ours;
+    const tw_type *read_as; /* `ours` if that reads every value rightly, or else `theirs` */
+    tw_types table;
 } tw_mapping;
 
 /* `ours` is one of `types`, which must outlive the mapping. NULL on an error. */

@@ -3,11 +3,12 @@
 import random
 
 import msgspec
+import pytest
 
 from tests import evolution
 from tests.command.support import start
 from tests.evolution import UnreadableError, build, shown
-from tokenwire import DecodeError
+from tokenwire import Codec, DecodeError, Message
 from tokenwire._codec import _export
 
 from .tokenwire_c import NATIVE, Error, Schema
@@ -60,3 +61,17 @@ def test_c_reads_and_writes_what_was_meant_and_the_diff_foretells_it(tmp_path):
 def hides_types(version):
     """A schema does not say what a deque or a named tuple holds."""
     return "deque" in repr(version) or any(spec["kind"] == "tuple" for spec in version.values())
+
+
+def test_a_type_that_was_only_narrowed_is_checked_and_an_unchanged_one_is_not(tmp_path):
+    def job(annotation):
+        fields = [("a", annotation), ("next", "Job | None", None)]
+        return msgspec.defstruct("Job", fields, bases=(Message,))
+
+    wide, narrow = job(int | None), job(int)
+    (path := tmp_path / "narrow.json").write_text(_export.dumps(_export.of_classes("s", [narrow])))
+    schema = Schema(path)
+    assert schema.decode(Codec(wide).encode(wide(1))).json()["a"] == 1
+    with pytest.raises(Error, match=r"Job\.next\.a: expected int"):
+        schema.decode(Codec(wide).encode(wide(1, wide(None))))
+    assert schema.decode(Codec(narrow, strict=False).encode(narrow(None))).json()["a"] is None
