@@ -46,7 +46,7 @@ bool tw_split_open(tw_split *split, const tw_split_layout *layout, tw_span frame
 tw_span tw_split_text(const tw_split *split, size_t field, size_t row);
 
 /* Writes a frame of `count` rows, at least one and in rising order, into an empty writer. The
- * batch must have no pooled buffers, because each of those can have only one receiver. */
+ * batch must have no pooled buffers, since their bytes are not in it. */
 bool tw_split_write(tw_split *split, const size_t *rows, size_t count, tw_writer *w);
 
 #endif

@@ -19,8 +19,6 @@ static tw_peer *detokenizer_of_row(tw_routed_frame *f, const tw_split *split, si
 
 static bool send_to_all(tw_routed_frame *f)
 {
-    if (!tw_routed_inline(f))
-        return false;
     for (size_t i = 0; i < f->routing->options.target_count; i++)
         tw_routed_send(f, f->routing->targets[i], f->frame);
     return true;

@@ -144,10 +144,7 @@ bool tw_route_dp(tw_routed_frame *f)
 {
     tw_routing *routing = f->routing;
     tw_role role = f->envelope.meaning->role;
-    /* Requests that share a value may be going to different ranks. */
-    bool one_receiver_each = role == TW_ROLE_REQUEST || (role == TW_ROLE_REQUEST_BATCH &&
-                                                         !(f->envelope.flags & TW_FLAG_SHARED));
-    if (!(one_receiver_each || tw_routed_inline(f)) || !tw_routed_read(f))
+    if (!tw_routed_read(f))
         return false;
 
     switch (role) {

@@ -116,7 +116,7 @@ static bool relay_batch(tw_routed_frame *f)
     }
     tw_error_clear(&f->error);
     if (!is_whole)
-        return tw_routed_inline(f) && tw_routed_read(f) && tw_routed_unbatch(f, relay_request);
+        return tw_routed_read(f) && tw_routed_unbatch(f, relay_request);
 
     relay(f, f->frame);
     if (routing->options.inputs[TW_FLOW_OUTPUTS] && !tw_early_aborts_any(&routing->early_aborts))

@@ -48,7 +48,8 @@ struct tw_transport {
     /* The frame has no owner, and gets one only on success. */
     tw_status (*receive)(tw_socket *socket, tw_frame *frame, int timeout, tw_error *error);
     void (*release)(tw_frame *frame);
-    /* Sleeps until one of these sockets, all of this transport, has a frame. */
+    /* Sleeps until one of these sockets, all of this transport, may have a frame. ZeroMQ has none,
+     * so a router's inputs are links. */
     tw_status (*wait)(tw_socket *const *sockets, size_t count, int timeout, tw_error *error);
     /* Reports, once, the frames that a peer left unread when it hung up. With `gives_up` it reports
      * all that are unread, and the socket is good only for closing. */

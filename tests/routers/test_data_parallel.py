@@ -270,6 +270,7 @@ class TestPooledBuffers:
     def test_reach_both_of_two_requests_that_share_one(self, sglang, route):
         items = [generate(sglang, f"r{i}", time_stats=self.IMAGE) for i in range(2)]
         first, second = map(route(sglang.io.BatchTokenizedGenerateReqInput(batch=items)), range(2))
+        assert is_in_pool(first)
         first.zero_()
         assert torch.equal(second, self.IMAGE)
 

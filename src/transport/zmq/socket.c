@@ -409,23 +409,12 @@ static void release_frame(tw_frame *frame)
     (void)tw_zmq.msg_close(frame->storage);
 }
 
-static tw_status wait_for_frame(tw_socket *const *sockets, size_t count, int timeout,
-                                tw_error *error)
-{
-    tw_zmq_poll_item items[TW_MAX_AWAITED];
-    for (size_t i = 0; i < count; i++)
-        items[i] = (tw_zmq_poll_item){.socket = tw_zmq_handle(sockets[i]), .events = ZMQ_POLLIN};
-    const int ready = tw_zmq.poll(items, (int)count, timeout);
-    return ready < 0 ? failure(error, "wait for") : ready > 0 ? TW_OK : TW_ERR_TIMEOUT;
-}
-
 const tw_transport tw_zmq_transport = {
     .attach = attach,
     .limit = limit_queues,
     .send = send_frame,
     .receive = receive_frame,
     .release = release_frame,
-    .wait = wait_for_frame,
     .check = check,
     .close = close_socket,
 };
