@@ -48,7 +48,8 @@ tw_handed tw_take_over(int socket, void *note, size_t size, int *fds, size_t cou
         return errno == EAGAIN ? TW_HANDED_NOTHING : TW_HANDED_WRONG;
 
     const bool has_rights = message.msg_controllen > 0 && c.head.cmsg_type == SCM_RIGHTS;
-    const size_t taken = has_rights ? (c.head.cmsg_len - CMSG_LEN(0)) / sizeof *fds : 0;
+    const size_t passed = has_rights ? (c.head.cmsg_len - CMSG_LEN(0)) / sizeof *fds : 0;
+    const size_t taken = passed < count ? passed : count; /* the kernel had room for no more */
     memcpy(fds, c.room + CMSG_LEN(0), taken * sizeof *fds);
     if (taken == count && (size_t)got == size) {
         while (recv(socket, NULL, 0, MSG_DONTWAIT) < 0 && errno == ECONNRESET)

@@ -43,8 +43,9 @@ bool tw_inline_slots(tw_span frame, tw_slots slots, tw_writer *w)
         copied = r.pos;
     }
     tw_slot_ref ref;
-    for (const uint8_t *at; (at = tw_find_form(&r, TW_FORM_POOLED)) && tw_read_slot_ref(&r, &ref);
-         copied = r.pos) {
+    for (const uint8_t *at; (at = tw_find_form(&r, TW_FORM_POOLED)); copied = r.pos) {
+        if (!tw_read_slot_ref(&r, &ref))
+            return false;
         const tw_slot_file *slot = tw_slots_find(slots, ref);
         if (!slot)
             return TW_FAIL(w->error, TW_ERR_MALFORMED, (size_t)(at - frame.data),

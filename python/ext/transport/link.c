@@ -85,7 +85,9 @@ static PyObject *wrap_link(PyObject *module, tw_socket *socket, tw_socket *zmq, 
 {
     PyTypeObject *type = ((module_state *)PyModule_GetState(module))->link_type;
     link_object *self = socket ? (link_object *)type->tp_alloc(type, 0) : NULL;
-    if (self && (self->lock = PyThread_allocate_lock())) {
+    if (self)
+        self->lock = PyThread_allocate_lock();
+    if (self && self->lock) {
         self->socket = socket;
         self->zmq = zmq;
         self->own_context = own_context;

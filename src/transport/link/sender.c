@@ -196,23 +196,22 @@ static void report_returned(tw_sender *s, tw_loss_fn *lost, void *user)
     tw_pipe *pipe = s->returned;
     s->returned = NULL; /* first, since `lost` may send */
     tw_ring_entry entry;
-    for (uint8_t *bytes; pipe && (bytes = peek_returned(pipe, &entry)); free(bytes)) {
+    for (uint8_t *bytes; (bytes = peek_returned(pipe, &entry)); free(bytes)) {
         tw_ring_skip(&pipe->ring, &entry);
-        if (lost)
-            lost(user, (tw_span){bytes, entry.size});
+        lost(user, (tw_span){bytes, entry.size});
     }
     tw_pipe_destroy(pipe);
 }
 
-typedef struct listener {
+typedef struct loss_handler {
     tw_loss_fn *lost;
     void *user;
-} listener;
+} loss_handler;
 
 static void report_unless_marker(void *user, tw_span frame)
 {
-    const listener *l = user;
-    if (l->lost && !tw_is_marker(frame))
+    const loss_handler *l = user;
+    if (!tw_is_marker(frame))
         l->lost(l->user, frame);
 }
 
@@ -222,8 +221,9 @@ tw_backlog tw_sender_check(tw_sender *s, bool gives_up, tw_loss_fn *lost, void *
     tw_socket *zmq = s->end->zmq;
     s->reports_losses = true;
     const tw_backlog backlog =
-        zmq->transport->check(zmq, gives_up, report_unless_marker, &(listener){lost, user});
-    report_returned(s, lost, user);
+        zmq->transport->check(zmq, gives_up, report_unless_marker, &(loss_handler){lost, user});
+    if (s->returned)
+        report_returned(s, lost, user);
     return backlog;
 }
 
