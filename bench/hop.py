@@ -16,6 +16,7 @@ import gc
 import importlib
 import mmap
 import os
+import pickle
 import statistics
 import sys
 import time
@@ -46,11 +47,13 @@ from bench.harness import (
 from tokenwire._transport._linked_sockets import adopt
 
 ROUNDS = 5
-WARM_UP = 40
+WARM_UP = 20
 PAUSE_S = 0.002
-PACES = {"spaced": (PAUSE_S, 240), "back to back": (0.0, 2000)}  # and the number of hops
+PACES = {"spaced": (PAUSE_S, 160), "back to back": (0.0, 1000)}  # and the number of hops
 FRAME = bytes(2048)
 POLLS = 2000
+
+_in_hand: list[object] = []  # a message is freed once its hop has been timed
 
 
 @dataclasses.dataclass
@@ -76,6 +79,8 @@ def through_sglang(
     pull = get_zmq_socket(context, zmq.PULL, pull_from, True)
     stats = [batch.time_stats for batch in stream if hasattr(batch, "time_stats")]
 
+    pickle.dumps(stream)  # or the hops would pay for the pages that a fork has yet to copy
+
     def wrapped(hop: int) -> Any:
         batch = stream[hop % len(stream)]
         if stats:
@@ -83,6 +88,7 @@ def through_sglang(
         return batch
 
     def unwrap(batch: Any) -> None:
+        _in_hand.append(batch)
         if stats:
             batch.time_stats = io_struct.unwrap_from_pickle(batch.time_stats)
 
@@ -117,6 +123,27 @@ def _bare(push_to: str, pull_from: str, *, links: bool) -> Ends:
         push.close(linger=1000)
         pull.close()
         context.term()
+
+    return Ends(send, receive, close)
+
+
+def _wake_up(push_to: str, pull_from: str) -> Ends:
+    """The floor: one byte through a pipe."""
+    paths = [endpoint.removeprefix("ipc://") for endpoint in (push_to, pull_from)]
+    for path in paths:
+        with contextlib.suppress(FileExistsError):
+            os.mkfifo(path)
+    files = [open(path, "r+b", buffering=0) for path in paths]  # noqa: SIM115
+
+    def send(_hop: int) -> None:
+        files[0].write(b".")
+
+    def receive() -> None:
+        files[1].read(1)
+
+    def close() -> None:
+        for file in files:
+            file.close()
 
     return Ends(send, receive, close)
 
@@ -181,6 +208,7 @@ async def _play(
             await waiting
         if not is_sender:
             stamps[2 * hop + 1] = clock()
+            _in_hand.clear()
     stamps[first - 2] = time.process_time() - cpu
     ends.close()
 
@@ -244,9 +272,19 @@ def _frames() -> None:
     routes: list[Route] = [
         functools.partial(_bare, links=False),
         _iceoryx2,
+        _wake_up,
         functools.partial(_bare, links=True),
     ]
-    header = ["2 KB", "ZeroMQ", "iceoryx2", "link", "vs ZeroMQ", "vs iceoryx2"]
+    header = [
+        "2 KB",
+        "ZeroMQ",
+        "iceoryx2",
+        "a byte in a pipe",
+        "link",
+        "vs ZeroMQ",
+        "vs iceoryx2",
+        "vs pipe",
+    ]
     print_table(
         "One hop of a bare frame, from Python, µs", header, _rows("", routes, asyncio.run, cells)
     )
@@ -277,18 +315,19 @@ def _idle() -> None:
         push = get_zmq_socket(zmq.Context(), zmq.PUSH, there, True)
         for _ in range(WARM_UP):
             io_struct.sock_send(push, io_struct.AbortReq(rid="x" * (1 << 21)))
-            time.sleep(PAUSE_S)
+            time.sleep(10 * PAUSE_S)
         time.sleep(3600)
 
     polls: dict[str, list[float]] = {name: [] for name in TRANSPORTS}
     with contextlib.ExitStack() as stack:
         theres = [stack.enter_context(peer(functools.partial(tokenizer, n)))[0] for n in polls]
         context = stack.enter_context(zmq.Context())
-        pulls = [stack.enter_context(get_zmq_socket(context, zmq.PULL, e, False)) for e in theres]
-        for name, pull in zip(polls, pulls, strict=True):
+        pulls = []
+        for name, there in zip(polls, theres, strict=True):
             select(name)
+            pulls.append(stack.enter_context(get_zmq_socket(context, zmq.PULL, there, False)))
             for _ in range(WARM_UP):
-                io_struct.sock_recv(pull)
+                io_struct.sock_recv(pulls[-1])
         for name, pull in 3 * ROUNDS * [*zip(polls, pulls, strict=True)]:
             select(name)
             polls[name].append(min(_empty_polls(pull, POLLS) for _ in range(3)))

@@ -29,7 +29,8 @@ void tw_routed_run(tw_routing *routing, tw_span frame, tw_flow_fn *flow);
 /* Finds the fields of the envelope. */
 bool tw_routed_read(tw_routed_frame *f);
 
-/* Puts the pooled buffers into the frame, for when their bytes are to be read or cut. Call it first. */
+/* Puts the pooled buffers into the frame, for when their bytes are to be read or cut. Call it
+ * first. */
 bool tw_routed_inline(tw_routed_frame *f);
 
 /* Empties the draft, clears the error, and returns the draft's writer. */

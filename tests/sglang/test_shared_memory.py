@@ -1,6 +1,5 @@
 """Large features inside SGLang: the pool, routers, and the hops between ranks."""
 
-
 import numpy as np
 import pytest
 import torch

@@ -33,6 +33,12 @@ _streak = 0  # frames taken without a visit to the event loop
 
 def send_frame(socket: Any, frame: bytes, flags: int, envelope: Sequence[bytes] = ()) -> Any:
     """Returns what the socket does."""
+    if type(socket) is LinkedSocket and not (flags or envelope):
+        try:
+            if socket.link.send(frame, 0):
+                return None
+        except (OSError, ValueError):
+            pass  # the next try explains it
     if type(socket) in LINKED and not envelope:
         return socket.send_frame(frame, flags)
     if type(frame) is PooledFrame:

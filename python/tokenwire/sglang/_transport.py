@@ -23,7 +23,7 @@ from tokenwire._transport._frames import (
     receive_frame,
     send_frame,
 )
-from tokenwire._transport._linked_sockets import LINKED, NOBLOCK, adopt_if_local
+from tokenwire._transport._linked_sockets import LINKED, NOBLOCK, LinkedSocket, adopt_if_local
 from tokenwire.sglang import _batches
 from tokenwire.sglang._callbacks import SGLangCallbacks
 from tokenwire.sglang._failures import Failures, is_notice, subjects_of
@@ -71,8 +71,9 @@ class Transport:
 
     def send(self, socket: Any, obj: Any, flags: int) -> Any:
         """On an asyncio socket this returns pyzmq's future, which SGLang's tokenizer watches."""
-        try:
-            frame = self.encode(obj, self._link_of(socket))
+        try:  # each Python call costs microseconds after a sleep, so the common case makes none
+            link = socket.link if type(socket) is LinkedSocket else self._link_of(socket)
+            frame = self.encode(obj, link)
         except EncodeError as error:
             frames = self._salvage(obj, socket, error)
         else:
@@ -131,9 +132,10 @@ class Transport:
     def receive(self, socket: Any, flags: int) -> Any:
         if self.notices and socket.underlying == self.failures.outputs_socket:
             return self.notices.popleft()
-        self._link_of(socket)
+        is_linked = self._link_of(socket) and type(socket) is LinkedSocket
         start = time.monotonic()
-        message = self._read(socket, receive_frame(socket, flags))
+        frame = socket.receive_frame(flags) if is_linked else receive_frame(socket, flags)
+        message = self._read(socket, frame)
         while message is _NOTHING:
             timeout = None if int(flags) & NOBLOCK else milliseconds_left(socket, start)
             if timeout is not None and not (timeout and socket.poll(timeout)):

@@ -42,7 +42,8 @@ static int open_at(const char *endpoint, tw_service service, bool binds, struct 
                        (uintmax_t)file->st_dev, (uintmax_t)file->st_ino,
                        (uintmax_t)file->st_mtim.tv_sec, (unsigned long)file->st_mtim.tv_nsec);
     const struct sockaddr *any = (struct sockaddr *)&address;
-    const socklen_t size = (socklen_t)offsetof(struct sockaddr_un, sun_path) + 1 + (socklen_t)length;
+    const socklen_t size =
+        (socklen_t)offsetof(struct sockaddr_un, sun_path) + 1 + (socklen_t)length;
     int fd = (size_t)length < room ? socket(AF_UNIX, SOCK_SEQPACKET | FLAGS, 0) : -1;
     if (fd >= 0 && (binds ? bind(fd, any, size) : connect(fd, any, size)) != 0)
         tw_close(&fd);
