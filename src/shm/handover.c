@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "shm/memory.h"
@@ -71,19 +72,43 @@ int tw_open_spare(void)
     return eventfd(0, EFD_CLOEXEC);
 }
 
-tw_handed tw_take_slot(int socket, int *spare, tw_slot_file *slot)
+size_t tw_begin_shortage(int *spare)
+{
+    tw_close(spare);
+    struct rlimit limit;
+    const bool is_lifted =
+        getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < limit.rlim_max &&
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0;
+    return is_lifted ? limit.rlim_cur : SIZE_MAX;
+}
+
+void tw_end_shortage(int *spare, size_t limit)
+{
+    *spare = tw_open_spare();
+    struct rlimit now;
+    if (limit != SIZE_MAX && getrlimit(RLIMIT_NOFILE, &now) == 0)
+        (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit, now.rlim_max});
+}
+
+static tw_handed take_slot(int socket, tw_slot_file *slot)
 {
     tw_slot_ref ref;
     int fd;
-    tw_handed result = tw_take_over(socket, &ref, sizeof ref, &fd, 1);
-    const bool is_short = result == TW_HANDED_LATER;
-    if (is_short) {
-        tw_close(spare);
-        result = tw_take_over(socket, &ref, sizeof ref, &fd, 1);
-    }
-    if (result == TW_HANDED && tw_slot_open(slot, ref, fd) && is_short)
+    const tw_handed result = tw_take_over(socket, &ref, sizeof ref, &fd, 1);
+    if (result == TW_HANDED)
+        (void)tw_slot_open(slot, ref, fd);
+    return result;
+}
+
+tw_handed tw_take_slot(int socket, int *spare, tw_slot_file *slot)
+{
+    tw_handed result = take_slot(socket, slot);
+    if (result != TW_HANDED_LATER)
+        return result;
+    const size_t limit = tw_begin_shortage(spare);
+    result = take_slot(socket, slot);
+    if (result == TW_HANDED)
         tw_close(&slot->fd);
-    if (*spare < 0)
-        *spare = tw_open_spare();
+    tw_end_shortage(spare, limit);
     return result;
 }

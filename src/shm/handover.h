@@ -26,6 +26,11 @@ bool tw_hand_slot(int socket, const tw_slot_file *slot);
  * now. */
 int tw_open_spare(void);
 
+/* For a moment in which a descriptor must be had: closes a spare, and lifts the soft limit to the
+ * hard one, since it may have been lowered past that spare. The second call undoes both. */
+size_t tw_begin_shortage(int *spare);
+void tw_end_shortage(int *spare, size_t limit);
+
 /* A slot that had to take the place of `spare` has no descriptor. One that cannot be mapped is
  * taken all the same, and has no data. */
 tw_handed tw_take_slot(int socket, int *spare, tw_slot_file *slot);

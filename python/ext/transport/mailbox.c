@@ -4,6 +4,7 @@
  * waits with them in the listener's queue, so neither end keeps anything about the other. */
 #include "transport/slots.h"
 
+#include <errno.h>
 #include <sys/socket.h>
 
 #include "shm/handover.h"
@@ -49,8 +50,12 @@ static void mailbox_dealloc(mailbox_object *self)
 static PyObject *mailbox_take(mailbox_object *self, PyObject *Py_UNUSED(unused))
 {
     const module_state *state = PyType_GetModuleState(Py_TYPE(self));
-    tw_close(&self->spares[0]);
-    int connection = tw_address_accept(self->listener, PyBytes_AS_STRING(self->endpoint));
+    const char *endpoint = PyBytes_AS_STRING(self->endpoint);
+    int connection = tw_address_accept(self->listener, endpoint);
+    const bool is_short = connection < 0 && errno != EAGAIN;
+    const size_t limit = is_short ? tw_begin_shortage(&self->spares[0]) : 0;
+    if (is_short)
+        connection = tw_address_accept(self->listener, endpoint);
     PyObject *slots = connection < 0 ? Py_NewRef(Py_None) : PyList_New(0);
     /* A sender that has not finished now fails, and puts the bytes in its frame. */
     const bool is_open = connection >= 0 && shutdown(connection, SHUT_RD) == 0;
@@ -64,7 +69,8 @@ static PyObject *mailbox_take(mailbox_object *self, PyObject *Py_UNUSED(unused))
         Py_XDECREF(slot);
     }
     tw_close(&connection);
-    self->spares[0] = tw_open_spare();
+    if (is_short)
+        tw_end_shortage(&self->spares[0], limit);
     return slots;
 }
 

@@ -45,10 +45,10 @@ def messages(receiver):
 
 
 @contextlib.contextmanager
-def no_descriptors():
+def no_descriptors(limit=None):
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     highest = max(map(int, os.listdir("/proc/self/fd")))
-    resource.setrlimit(resource.RLIMIT_NOFILE, (highest + 1, limits[1]))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limit or highest + 1, limits[1]))
     taken = []
     with contextlib.suppress(OSError):
         while True:
@@ -125,12 +125,15 @@ def test_a_message_that_cannot_be_encoded_gives_its_slots_back(ends):
     assert is_in_pool(receive())
 
 
-def test_a_receiver_that_is_out_of_descriptors_gets_its_buffers(ends):
+@pytest.mark.parametrize("limit", [None, 3])
+def test_a_receiver_that_is_out_of_descriptors_gets_its_buffers(ends, limit):
     send, receive = ends
     for fill in (1, 3):
         send([block(fill), block(fill + 1)])
-    with no_descriptors():
+    with no_descriptors(limit):
+        before = resource.getrlimit(resource.RLIMIT_NOFILE)
         got = [*receive(), *receive()]
+        assert resource.getrlimit(resource.RLIMIT_NOFILE) == before
     assert [array[-1] for array in got] == [1, 2, 3, 4]
 
 
