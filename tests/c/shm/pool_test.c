@@ -65,8 +65,8 @@ TEST(a_file_is_taken_until_a_forked_child_that_has_it_is_gone)
     tw_slot_file slot = filled_slot(*state, UNIT, 7);
     tw_close(&slot.fd);
     const pid_t child = fork();
-    while (child == 0)
-        pause();
+    if (child == 0)
+        _exit(pause());
     tw_slot_close(&slot);
     const bool was_free = is_free(*state);
     assert_true(kill(child, SIGKILL) == 0 && waitpid(child, NULL, 0) == child);
@@ -128,7 +128,7 @@ TEST(slots_of_any_sizes_never_share_bytes_or_pass_the_capacity)
 
 TEST(a_slot_must_be_sealed_shared_memory_of_its_size)
 {
-    int unsealed = memfd_create("test", 0), pipe_ends[2];
+    int unsealed = memfd_create("test", 0), pipe_ends[2] = {-1, -1};
     assert_true(ftruncate(unsealed, UNIT) == 0 && pipe(pipe_ends) == 0);
     const int files[] = {unsealed, pipe_ends[0], pipe_ends[1], open("/dev/zero", O_RDWR),
                          tw_memory_create("test", UNIT - 1)};

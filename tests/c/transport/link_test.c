@@ -150,7 +150,7 @@ TEST(a_sender_that_keeps_track_reports_what_its_receiver_left)
 
 TEST(a_wait_can_outlast_a_stop_of_its_process)
 {
-    int ends[2], status;
+    int ends[2], status = 0;
     tw_error error = {0};
     assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
     const pid_t child = fork();

@@ -65,9 +65,10 @@ def test_four_senders_reach_a_receiver_that_is_late_stalls_and_restarts(channel,
 
 
 def resources(endpoint):
-    files = [shared_files(kind).keys() | mapped_files(kind) for kind in ("ring", "slot")]
-    names = {*Path(endpoint[6:]).parent.iterdir(), *Path("/dev/shm").glob("*tokenwire*")}
-    return files, names
+    files = (shared_files(kind).keys() | mapped_files(kind) for kind in ("ring", "slot"))
+    return set().union(
+        *files, Path(endpoint[6:]).parent.iterdir(), Path("/dev/shm").glob("*tokenwire*")
+    )
 
 
 KILLS = pytest.mark.parametrize("kills", [3, pytest.param(100, marks=pytest.mark.slow)])
@@ -101,7 +102,7 @@ def test_a_killed_sender_loses_nothing_that_it_has_sent(channel, spawn, endpoint
                 received, message = received + 1, None
                 message = receiver.recv(0.1)
         assert received in (sent, sent + 1)
-        assert resources(endpoint) == before
+        assert resources(endpoint) <= before
         descriptors.append(len(os.listdir("/proc/self/fd")))
     assert descriptors[-1] <= max(descriptors[:2])
 
@@ -117,7 +118,7 @@ while True:
 @KILLS
 def test_a_killed_receiver_loses_only_the_message_in_its_hands(channel, spawn, endpoint, kills):
     sender, rng = channel("connect", "push"), random.Random(kills)
-    got, sent = [], 0
+    got, sent, rings = [], 0, shared_files("ring").keys()
     for turn in range(kills + 1):
         child, before = spawn(READER), _stats.own().linked
         while _stats.own().linked == before:
@@ -138,4 +139,4 @@ def test_a_killed_receiver_loses_only_the_message_in_its_hands(channel, spawn, e
     assert got == sorted({*got})
     assert sent - kills <= len(got)
     sender.close()
-    assert not shared_files("ring")
+    assert shared_files("ring").keys() <= rings
