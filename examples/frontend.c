@@ -20,7 +20,7 @@ typedef struct frontend {
     tw_channel *requests, *outputs;
     int64_t vocab_size, prompt[LONGEST_PROMPT];
     size_t prompt_size;
-    int64_t last_token;
+    int64_t first_token; /* or -1 */
     tw_error error; /* after the first failure every call does nothing, so only main checks it */
 } frontend;
 
@@ -66,8 +66,9 @@ static tw_message *await(frontend *f, const char *type)
 static void print_row(frontend *f, tw_text rid, tw_tokens ids, tw_value finished)
 {
     for (size_t i = 0; i < ids.count; i++) {
-        f->last_token = tw_token_at(ids, i);
-        printf("%.*s token %" PRId64 "\n", (int)rid.size, rid.data, f->last_token);
+        printf("%.*s token %" PRId64 "\n", (int)rid.size, rid.data, tw_token_at(ids, i));
+        if (f->first_token < 0)
+            f->first_token = tw_token_at(ids, i);
     }
     if (tw_is_set(finished)) {
         tw_text why = tw_as_str(tw_get(finished, "type"));
@@ -116,7 +117,7 @@ static void run(frontend *f)
     while (print_next_output(f))
         continue;
 
-    submit(f, "stopped", 100, &(int64_t){f->last_token});
+    submit(f, "stopped", 100, &f->first_token);
     while (print_next_output(f))
         continue;
 
@@ -138,7 +139,7 @@ int main(int argc, char **argv)
                     stderr);
         return 2;
     }
-    frontend f = {.vocab_size = strtoll(argv[4], NULL, 10)};
+    frontend f = {.vocab_size = strtoll(argv[4], NULL, 10), .first_token = -1};
     for (int i = FIRST_TOKEN_ARGUMENT; i < argc; i++)
         f.prompt[f.prompt_size++] = strtoll(argv[i], NULL, 10);
 

@@ -227,7 +227,7 @@ static tw_cursor column(tw_value list, size_t room)
             wrong_kind(list, &view, "a list");
     } else if (view.token.count > room) {
         tw_value_fail(list, TW_ERR_ARGUMENT, "there are %zu items, and room for %zu",
-                      (size_t)view.token.count, room);
+                      view.token.count, room);
     } else {
         return tw_view_items(&view);
     }

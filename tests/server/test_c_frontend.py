@@ -43,9 +43,8 @@ def test_a_c_frontend_streams_aborts_and_flushes(launch, llama, transport, front
     with launch(f"c-{transport}", llama, transport, env={"PYTHONPATH": PLUGIN_DIR}) as server:
         answer = server.post("/generate", {"input_ids": PROMPT, "sampling_params": GREEDY})
         ids = answer["output_ids"]
-        stopped = ids[: ids.index(ids[-1]) + 1]
         expected = [*(f"short token {token}" for token in ids), "short finished length"]
-        expected += [*(f"stopped token {token}" for token in stopped), "stopped finished stop"]
+        expected += [f"stopped token {ids[0]}", "stopped finished stop"]
         handed = server.post("/hand_over", None)
 
         for settings in frontends:

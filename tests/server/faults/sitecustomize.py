@@ -17,9 +17,8 @@ from unittest import mock
 
 import _tokenwire_hook
 
-SCHEDULER_LIMIT = (
-    100_000  # enough for the image of the warm-up request, which comes before any link
-)
+# Enough for the image of the warm-up request, which comes before any link.
+SCHEDULER_LIMIT = 100_000
 
 
 @dataclasses.dataclass
@@ -56,8 +55,8 @@ def damage_frames(_):
     def read(self, socket, frame, read=_transport.Transport._read):
         return read(self, socket, damaged(frame) if is_text(frame) else frame)
 
-    def encode(self, value, encode=_ranks.Ranks._encode):
-        frame = encode(self, value)
+    def encode(self, *args, encoder_of=_ranks.Ranks._encode.func):
+        frame = encoder_of(self)(*args)
         return frame[:-1] if only(frame, "rank-") and b"AbortReq" not in frame else frame
 
     _transport.send_frame, _ranks.Ranks._encode = send_frame, encode
