@@ -94,7 +94,7 @@ class Recorder:
         """What the Python loop behind `method` sends for `message`."""
         self._inbox.append(message)
         try:
-            result = method.__wrapped__(method.__self__)
+            result = inspect.unwrap(method)(method.__self__)
             if inspect.iscoroutine(result):
                 asyncio.run(result)
         except _DrainedError:
