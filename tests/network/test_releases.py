@@ -26,5 +26,5 @@ def test_an_added_field_is_skipped_and_a_missing_one_is_named(peer, style):
         receiver.reach(3)
 
     (error,) = receiver.remarks()
-    assert "sender's Numbered lacks the required field `body`" in error
+    assert "sender's Numbered lacks the required field 'body'" in error
     assert receiver.numbers() == [2, 3]
