@@ -132,8 +132,8 @@ def _why_python(transport: Transport, manager: Any) -> str | None:
         return reason
     if not manager.vocab_size:
         return "it has no tokenizer, or none of a known size"
-    observability = importlib.import_module(_MANAGER).get_observability()
-    if _has_headers() and observability.kv_canary != "none":
+    module = importlib.import_module(_MANAGER)
+    if _has_headers() and module.get_observability().kv_canary != "none":
         return "--kv-canary is on, and only that loop perturbs the outputs"
     if hasattr(manager, "send_to_tokenizer"):
         return None
