@@ -78,7 +78,7 @@ def _tokenizer_router(source: str, sinks: list[str]) -> None:
 
 
 def _detokenizer_router(source: str, sinks: list[str]) -> None:
-    ports = SimpleNamespace(detokenizer_ipc_name=source)
+    ports = SimpleNamespace(detokenizer_ipc_name=source, tokenizer_ipc_name=f"{source}-notices")
     multi_tokenizer_mixin.MultiDetokenizerRouter(sinks, ports).event_loop()
 
 
