@@ -48,6 +48,8 @@ TW_INLINE Py_UCS4 next_wide(const uint8_t **at, const uint8_t *end)
  * time that it must widen and at the end, which is most of the cost of a short one. */
 static PyObject *decode_anew(tw_span utf8)
 {
+    if (utf8.size == 0) /* an empty name in a layout has no address */
+        return PyUnicode_New(0, 0);
     Py_UCS4 codes[TEXT_CACHE_LONGEST], greatest = 0;
     Py_ssize_t count = 0;
     for (const uint8_t *p = utf8.data, *end = p + utf8.size; p < end; count++) {
