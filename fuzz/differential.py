@@ -21,9 +21,10 @@ _UNOPENED = re.compile(r"PickleWrapper|msgpack\.Ext")
 # SGLang's stock frames may be a bare number or bytes, which a codec of messages has no use for.
 _BARE_ROOT = re.compile(r"expected Scalars \| Containers \| Tree, got (bool|int|float|bytes)")
 
-# C shows a timestamp that is no datetime as the extension that it is. Python must make a datetime.
-_NO_DATETIME = re.compile(
-    r"ValidationError: (Invalid MessagePack timestamp|Timestamp is out of range)"
+# C takes an extension wherever a class is declared, and shows a timestamp that is no datetime as
+# the extension that it is. Only Python makes an object of one, and can judge that.
+_JUDGED_EXTENSION = re.compile(
+    r"got (msgspec\.msgpack\.Ext|datetime)|MessagePack timestamp|Timestamp is out of range"
 )
 
 # C keeps a call whose result only a library can make, such as numpy's structured dtype.
@@ -95,7 +96,7 @@ def compare(frame: bytes, native: bytes | None, refusal: str) -> None:
 
     again = _read(native)
     if isinstance(value, tokenwire.DecodeError):
-        if _BARE_ROOT.match(str(value)) or _NO_DATETIME.search(str(value)):
+        if _BARE_ROOT.match(str(value)) or _JUDGED_EXTENSION.search(str(value)):
             return
         # A pickle's names are checked as it is read, and C keeps only those of its result.
         assert _is_pickle(frame) or (

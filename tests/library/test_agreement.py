@@ -73,6 +73,7 @@ def test_c_and_python_agree_on_forms(compare, value, is_valid):
         (["Scalars", True, 1, 2], True),
         (["Tree", {"width": 1, "depth": [2]}, None, None, None, None, "newer"], True),
         (["Tree", None, None, "no Stats"], False),
+        (["Tree", None, None, msgspec.msgpack.Ext(64, b"no Stats")], True),
         (["Tree", None, None, None, None, msgspec.msgpack.Ext(-1, b"no time")], True),
         (["Tree", None, None, None, None, msgspec.msgpack.Ext(-1, bytes(4) + b"\x7f" * 8)], True),
     ],
