@@ -21,7 +21,7 @@ from sglang.srt.managers import io_struct
 from bench import hop, messages
 from bench.harness import figure, print_table, select, summary
 from tokenwire import _stats
-from tokenwire.sglang import _metrics
+from tokenwire.sglang._monitoring import _metrics
 
 ROUNDS = 400
 BATCHES = 50

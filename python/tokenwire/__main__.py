@@ -46,7 +46,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _schema_of(targets: list[str]) -> _export.Json:
-    from tokenwire.sglang import _schema
+    from tokenwire.sglang._messages import _schema
 
     if targets:
         sys.path.insert(0, os.getcwd())  # as `python -m` has it
@@ -68,7 +68,7 @@ def _run_export(arguments: argparse.Namespace) -> int:
 
 
 def _run_doctor(arguments: argparse.Namespace) -> int:
-    from tokenwire.sglang import _doctor
+    from tokenwire.sglang._attach import _doctor
 
     with contextlib.redirect_stdout(sys.stderr):
         report = _doctor.examine()

@@ -52,7 +52,8 @@ def test_doctor_and_export_are_subcommands(tmp_path):
 
 
 def test_they_need_neither_numpy_nor_torch_until_sglang_is_imported():
-    imports = "import sys, tokenwire.sglang._doctor, tokenwire.sglang._schema; print(*sys.modules)"
+    modules = "tokenwire.sglang._attach._doctor, tokenwire.sglang._messages._schema"
+    imports = f"import sys, {modules}; print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", imports], text=True).split()
     assert {"numpy", "torch"}.isdisjoint(imported)
 

@@ -136,7 +136,7 @@ def trial(tmp_path):
 @functools.cache
 def exported():
     from tokenwire._codec import _export
-    from tokenwire.sglang import _schema
+    from tokenwire.sglang._messages import _schema
 
     return _export.dumps(_schema.of_sglang()).encode()
 

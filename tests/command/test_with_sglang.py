@@ -17,7 +17,7 @@ from sglang.srt.managers import io_struct
 
 import tokenwire.sglang
 from dev.oracle import describe
-from tokenwire.sglang import _doctor
+from tokenwire.sglang._attach import _doctor
 
 from .support import decode, every_capture, run, split
 

@@ -4,7 +4,7 @@ import copy
 import inspect
 
 from tests.routers.wiring import Driver
-from tokenwire.sglang import _detokenizer
+from tokenwire.sglang._detokenizer import _loop
 
 
 def manager(module, tokenizer, **attributes):
@@ -38,7 +38,7 @@ class Stage:
         else:
             attributes["send_to_tokenizer"] = wiring.target("tokenizer")
         self.manager = manager(module, tokenizer, **attributes)
-        router = _detokenizer.router_for(sglang.transport, self.manager)
+        router = _loop.router_for(sglang.transport, self.manager)
         self.driver = Driver(router, wiring, sglang.transport)
 
     def sent(self, message):

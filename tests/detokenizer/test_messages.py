@@ -14,7 +14,7 @@ import tokenwire.sglang
 from tests.links import eventually
 from tests.resources import assert_flat
 from tokenwire import _stats
-from tokenwire.sglang._failures import is_notice
+from tokenwire.sglang._messages._failures import is_notice
 
 A, B, C = b"abc"  # in the vocabulary "tiktoken"
 LENGTH = {"type": "length", "length": 1}

@@ -10,7 +10,7 @@ import pytest
 import tokenizers
 
 import tokenwire.sglang
-from tokenwire.sglang import _detokenizer
+from tokenwire.sglang._detokenizer import _loop
 
 from . import stage, vocabularies
 
@@ -138,4 +138,4 @@ def test_a_setting_keeps_sglangs_loop(module, setting):
         file = file_of_the_loop()
     tokenwire.sglang.install()
 
-    assert (file, file_of_the_loop()) == (module.__file__, _detokenizer.__file__)
+    assert (file, file_of_the_loop()) == (module.__file__, _loop.__file__)

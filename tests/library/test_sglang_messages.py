@@ -21,7 +21,7 @@ from tests.sglang.test_multimodal import inputs, mm_utils
 from tests.values import assert_same
 from tokenwire._codec import _export
 from tokenwire._names import import_class
-from tokenwire.sglang._catalog import NAMES
+from tokenwire.sglang._messages._catalog import NAMES
 
 from .tokenwire_c import MSGPACK, NATIVE, PICKLE, ROOT, Schema
 

@@ -15,7 +15,7 @@ PROMTOOL = ROOT / "build/promtool"
 
 SCRAPE = """
 from tokenwire import _stats
-from tokenwire.sglang import _metrics
+from tokenwire.sglang._monitoring import _metrics
 
 _stats.report("link", None)
 _stats._set("queued_bytes", 5)

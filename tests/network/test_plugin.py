@@ -17,7 +17,7 @@ from sglang.srt.utils import network
 
 import _tokenwire_hook
 from dev.server import free_port
-from tokenwire.sglang import _doctor
+from tokenwire.sglang._attach import _doctor
 
 from .keys import FLAWS, PATIENCE_MS, STRANGERS, client, keygen, save_as_on_windows
 

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 from types import SimpleNamespace
 
-from tokenwire.sglang import _routers
+from tokenwire.sglang._routers import _loops
 
 from .wiring import Driver
 
@@ -43,7 +43,7 @@ def native_controller(sglang, wiring, method, workers, **options):
     sender, receiver = wiring.pipe("requests")
     sockets = {"recv_from_tokenizer": receiver, "send_to_tokenizer": wiring.target("back")}
     owner = controller(sglang, method, workers, **options, **sockets)
-    router = _routers.for_controller(sglang.transport, owner)
+    router = _loops.for_controller(sglang.transport, owner)
     return Driver(router, wiring, sglang.transport), sender
 
 

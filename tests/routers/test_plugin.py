@@ -10,8 +10,8 @@ import pytest
 import zmq
 
 import tokenwire.sglang
-from tokenwire.sglang import _router_rules as rules
-from tokenwire.sglang._native_router import Flow, NativeRouter
+from tokenwire.sglang._routers import _router_rules as rules
+from tokenwire.sglang._routers._native_router import Flow, NativeRouter
 
 from . import stock
 from .traffic import request

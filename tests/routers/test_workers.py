@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from tests.release import RELEASE
-from tokenwire.sglang import _routers
+from tokenwire.sglang._routers import _loops
 
 from . import stock
 from .traffic import SEEDS, batch, plain, request, rows_of
@@ -62,7 +62,7 @@ def tokenizers(sglang, wiring, monkeypatch):
             recv_from_detokenizer=from_detokenizer,
             send_to_scheduler=wiring.target("scheduler"),
         )
-        driver = Driver(_routers.for_tokenizers(sglang.transport, owner), wiring, sglang.transport)
+        driver = Driver(_loops.for_tokenizers(sglang.transport, owner), wiring, sglang.transport)
         routes = list(map(wiring.sink, WORKERS))
         return SimpleNamespace(
             driver=driver, owner=owner, requests=requests, outputs=outputs, routes=routes
@@ -152,7 +152,7 @@ def test_the_detokenizer_router_delivers_what_sglangs_does(sglang, wiring, monke
     io = sglang.io
     sender, receiver = wiring.pipe("outputs")
     theirs = detokenizer_router(sglang, list(map(wiring.sink, DETOKENIZERS)), receiver)
-    driver = Driver(_routers.for_detokenizers(sglang.transport, theirs), wiring, sglang.transport)
+    driver = Driver(_loops.for_detokenizers(sglang.transport, theirs), wiring, sglang.transport)
     recorder = stock.Recorder(sglang.workers, monkeypatch)
     routes = [f"ipc:///tmp/tokenizer-{i}" for i in range(5)]
 
@@ -178,7 +178,7 @@ def split(sglang, wiring):
     """Sends an output as a detokenizer does, and returns what each tokenizer worker gets."""
 
     def split(message):
-        driver = Driver(_routers.for_split(sglang.transport, None), wiring, sglang.transport)
+        driver = Driver(_loops.for_split(sglang.transport, None), wiring, sglang.transport)
         driver.router.route_output(sglang.transport.encode(message))
         return driver.decoded(driver.sent())
 

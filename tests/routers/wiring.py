@@ -7,7 +7,7 @@ import zmq
 
 from tests.links import until_linked
 from tokenwire._transport._linked_sockets import adopt
-from tokenwire.sglang._failures import is_notice
+from tokenwire.sglang._messages._failures import is_notice
 
 PATIENCE_MS = 30_000
 

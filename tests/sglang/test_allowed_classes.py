@@ -23,7 +23,7 @@ from tests.resources import in_child
 from tests.sglang.test_multimodal import media, vmm
 from tokenwire import DecodeError
 from tokenwire._names import qualified_name
-from tokenwire.sglang._catalog import _CLASSES, FOREIGN
+from tokenwire.sglang._messages._catalog import _CLASSES, FOREIGN
 
 pytestmark = pytest.mark.usefixtures("native")
 

@@ -12,7 +12,7 @@ from sglang.srt.managers import io_struct
 
 from tests.sglang.messages import batch, request
 from tokenwire import DecodeError, EncodeError
-from tokenwire.sglang import _failures
+from tokenwire.sglang._messages import _failures
 
 pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
 

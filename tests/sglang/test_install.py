@@ -127,4 +127,7 @@ def test_a_module_that_is_the_first_to_import_io_struct_is_patched_too(tmp_path)
         "mm_utils._wrap_shm_or_inline.__module__)"
     )
     output = run(code, tmp_path, SGLANG_USE_PICKLE_IPC="0").stdout
-    assert output.splitlines()[-1] == "tokenwire.sglang._hops tokenwire.sglang._hops"
+    assert (
+        output.splitlines()[-1]
+        == "tokenwire.sglang._messages._hops tokenwire.sglang._messages._hops"
+    )

@@ -20,7 +20,7 @@ from tests import values
 from tests.sglang.messages import by_pickle, request
 from tests.values import assert_same
 from tokenwire import EncodeError
-from tokenwire.sglang import _ranks
+from tokenwire.sglang._scheduler import _ranks
 
 _MODULE = "sglang.srt.utils.process_group"
 hops = importlib.import_module(

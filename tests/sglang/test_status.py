@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from tokenwire import __version__, _stats
-from tokenwire.sglang import _status
+from tokenwire.sglang._attach import _status
 
 
 def process(name, **parts):

@@ -18,7 +18,7 @@ from tests.sglang.messages import by_pickle, by_sglang, request
 from tests.values import assert_same
 from tokenwire import DecodeError, EncodeError
 from tokenwire._adapters import _objects
-from tokenwire.sglang._time_stats import fast_adapter
+from tokenwire.sglang._messages._time_stats import fast_adapter
 
 CLASSES = [
     req_time_stats.APIServerReqTimeStats,

@@ -9,7 +9,7 @@ from sglang.srt.managers.communicator import FanOutCommunicator
 
 from tests.sglang.messages import MESSAGE_CLASSES
 from tokenwire import Error
-from tokenwire.sglang import _tokenizer
+from tokenwire.sglang._http import _notices
 
 REPLIES = [spec[1] for spec in tokenizer_control_mixin._COMMUNICATOR_SPECS]
 
@@ -29,7 +29,7 @@ def manager_with(handlers, **attributes):
         _dispatch_to_scheduler=sent.append,
         **{"rid_to_state": {}, **attributes},
     )
-    _tokenizer.take_notices(io_struct, manager)
+    _notices.take_notices(io_struct, manager)
     return manager._result_dispatcher._mapping[io_struct.AbortReq], ended, sent
 
 
@@ -51,7 +51,7 @@ def call(reply, *arrivals):
 @pytest.mark.parametrize("reply", REPLIES, ids=lambda cls: cls.__name__)
 def test_each_control_call_returns_the_loss_of_its_request(native, reply):
     names = (cls.__name__ for cls in MESSAGE_CLASSES)
-    asked = [n for n in names if not n.endswith("Output") and _tokenizer.answers(reply.__name__, n)]
+    asked = [n for n in names if not n.endswith("Output") and _notices.answers(reply.__name__, n)]
     assert asked
     for name in asked:
         try:

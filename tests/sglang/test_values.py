@@ -19,7 +19,7 @@ from tests.forged import Calls
 from tests.sglang.messages import batch, by_pickle, by_sglang, request
 from tests.values import anything, assert_same, at_the_limits, small_edge_leaves
 from tokenwire import DecodeError, EncodeError
-from tokenwire.sglang._transport import Transport
+from tokenwire.sglang._messages._transport import Transport
 
 
 def rpc(**parameters):

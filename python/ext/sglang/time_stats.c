@@ -1,7 +1,7 @@
 /* The state codec for SGLang's time statistics.
  *
  * Every request, and in some releases every row of a batch, carries one of these objects, so their
- * __getstate__ and __setstate__ decide how fast the codec is. tokenwire/sglang/_time_stats.py
+ * __getstate__ and __setstate__ decide how fast the codec is. tokenwire/sglang/_messages/_time_stats.py
  * describes the class in a Layout and checks the result against the live methods. Whatever that
  * does not cover, such as an active trace, goes to those methods. */
 #include "codec/state_codec.h"

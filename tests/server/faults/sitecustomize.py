@@ -31,7 +31,8 @@ ROW_VALUES = {6: Unlisted(0.5), 7: "x" * SCHEDULER_LIMIT}
 
 def damage_frames(_):
     from tokenwire import _core
-    from tokenwire.sglang import _ranks, _transport
+    from tokenwire.sglang._messages import _transport
+    from tokenwire.sglang._scheduler import _ranks
 
     def only(frame, fault):
         name, subjects = _core.subjects_of(frame)

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from tokenwire._errors import EncodeError, Error
-from tokenwire.sglang._failures import is_notice
+from tokenwire.sglang._messages._failures import is_notice
 from tokenwire.sglang._patches import Patches
 
 _REASON_FIELDS = ("message", "error_message", "error")

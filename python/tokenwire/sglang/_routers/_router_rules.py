@@ -2,7 +2,7 @@
 
 Rules are code, and no schema shows them. So each router is known by a digest of the functions
 that hold its rules, as they are when its loop starts: a later release, a local edit, a subclass or
-a plugin's hook all change it. `python -m tokenwire.sglang._router_rules` prints the digests.
+a plugin's hook all change it. Run as a program, this module prints the digests.
 """
 
 import hashlib
@@ -93,7 +93,10 @@ DETOKENIZER_SPLIT = Rules(
 _OPEN_TO_SUBCLASSES = ("BaseReq", "BaseBatchReq")
 _HARMLESS_WRAPPERS = (
     "contextlib",
-    *(f"tokenwire.sglang.{name}" for name in ("_routers", "_processes", "_detokenizer")),
+    *(
+        f"tokenwire.sglang.{name}"
+        for name in ("_routers._loops", "_attach._processes", "_detokenizer._loop")
+    ),
 )
 
 

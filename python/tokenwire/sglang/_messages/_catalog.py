@@ -15,7 +15,7 @@ from tokenwire._adapters._objects import Adapter
 from tokenwire._codec import _records
 from tokenwire._codec._registry import Catalog, subclasses_of
 from tokenwire._names import import_class, imported_class
-from tokenwire.sglang import _states, _time_stats
+from tokenwire.sglang._messages import _states, _time_stats
 
 # The classes that cannot be derived, by the modules that have held them: they run code as they are
 # rebuilt, or lie outside _MULTIMODAL and no annotation of a message names them.

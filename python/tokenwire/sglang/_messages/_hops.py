@@ -7,8 +7,8 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from tokenwire import _settings
+from tokenwire.sglang._messages._transport import Transport
 from tokenwire.sglang._patches import Patches
-from tokenwire.sglang._transport import Transport
 
 # An encoder pickles EmbeddingData in a method, and its receivers call safe_pickle_loads.
 _ENCODERS = ("sglang.srt.disaggregation.encode_server", "sglang.srt.disaggregation.encoder.server")

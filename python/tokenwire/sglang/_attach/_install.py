@@ -9,20 +9,14 @@ from types import ModuleType
 
 import _tokenwire_hook
 from tokenwire import _settings, _stats
-from tokenwire.sglang import (
-    _curve,
-    _detokenizer,
-    _hops,
-    _io_struct,
-    _metrics,
-    _processes,
-    _ranks,
-    _recording,
-    _routers,
-    _status,
-)
+from tokenwire.sglang._attach import _processes, _status
+from tokenwire.sglang._detokenizer import _loop
+from tokenwire.sglang._messages import _curve, _hops, _io_struct, _recording
+from tokenwire.sglang._messages._transport import Transport
+from tokenwire.sglang._monitoring import _metrics
 from tokenwire.sglang._patches import Patches
-from tokenwire.sglang._transport import Transport
+from tokenwire.sglang._routers import _loops
+from tokenwire.sglang._scheduler import _ranks
 
 logger = logging.getLogger("tokenwire")
 
@@ -101,9 +95,9 @@ def _apply(io_struct: ModuleType, mode: _settings.Mode) -> None:
     if mode == "native":
         _ranks.replace(transport, _patches)
     if _settings.native_routers() and mode == "native":
-        _routers.replace(transport, _patches)
+        _loops.replace(transport, _patches)
     if _settings.native_detokenizer() and mode == "native":
-        _detokenizer.replace(transport, _patches)
+        _loop.replace(transport, _patches)
     if not _tokenwire_hook.started:
         logger.warning(
             "tokenwire.pth did not run, so processes that SGLang starts will not use tokenwire; "

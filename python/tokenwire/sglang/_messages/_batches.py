@@ -8,7 +8,7 @@ import copy
 import pickle
 from typing import Any
 
-from tokenwire.sglang._failures import Subject
+from tokenwire.sglang._messages._failures import Subject
 
 
 def size_of(message: Any) -> int:

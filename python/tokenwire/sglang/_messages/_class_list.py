@@ -7,7 +7,7 @@ import ast
 import re
 from pathlib import Path
 
-from tokenwire.sglang._catalog import FOREIGN, NAMES, RUN_BY_A_FRAME
+from tokenwire.sglang._messages._catalog import FOREIGN, NAMES, RUN_BY_A_FRAME
 
 _METHODS_WITH_ARGUMENTS = {"__reduce__", "__reduce_ex__", "__getnewargs__", "__getnewargs_ex__"}
 

@@ -11,17 +11,18 @@ from types import ModuleType
 from typing import Any
 
 from tokenwire import _stats
-from tokenwire.sglang import _ranks, _tokenizer
-from tokenwire.sglang._failures import is_notice
+from tokenwire.sglang._http import _notices
+from tokenwire.sglang._messages._failures import is_notice
+from tokenwire.sglang._messages._transport import Transport
 from tokenwire.sglang._patches import Patches
-from tokenwire.sglang._transport import Transport
+from tokenwire.sglang._scheduler import _ranks
 
 Part = Callable[[Transport, Any], None]
 
 
 def _tokenizer_manager(transport: Transport, manager: Any) -> None:
     transport.failures.outputs_socket = manager.recv_from_detokenizer.underlying
-    _tokenizer.take_notices(transport.io_struct, manager)
+    _notices.take_notices(transport.io_struct, manager)
 
 
 def _scheduler(transport: Transport, scheduler: Any) -> None:
@@ -117,4 +118,4 @@ def replace(transport: Transport, patches: Patches) -> None:
 
     for name in _PARTS:
         patches.when_imported(f"sglang.srt.managers.{name}", patch)
-    _tokenizer.replace(transport.io_struct, patches)
+    _notices.replace(transport.io_struct, patches)

@@ -13,11 +13,12 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from tokenwire import _settings, _stats
-from tokenwire.sglang import _router_rules as rules
-from tokenwire.sglang import _routers, _vocabulary
-from tokenwire.sglang._native_router import Flow, NativeRouter
+from tokenwire.sglang._detokenizer import _vocabulary
+from tokenwire.sglang._messages._transport import Transport
 from tokenwire.sglang._patches import Patches
-from tokenwire.sglang._transport import Transport
+from tokenwire.sglang._routers import _loops
+from tokenwire.sglang._routers import _router_rules as rules
+from tokenwire.sglang._routers._native_router import Flow, NativeRouter
 
 logger = logging.getLogger("tokenwire")
 
@@ -145,15 +146,15 @@ def _why_python(transport: Transport, manager: Any) -> str | None:
 def router_for(transport: Transport, manager: Any) -> NativeRouter:
     """Raises UnknownTokenizerError, and what NativeRouter raises."""
     detokenizer = _Detokenizer(transport, manager)
-    connect = _routers.connector()
+    connect = _loops.connector()
     tokenizer = getattr(manager, "send_to_tokenizer", None)
     return NativeRouter(
         transport,
         connect,
         {Flow.DETOKENIZERS: manager.recv_from_scheduler},
         [] if tokenizer is None else [tokenizer],
-        _routers.connect_way_back(transport, connect) if tokenizer is None else None,
-        row_by_row=_routers.wants_single_rows(),
+        _loops.connect_way_back(transport, connect) if tokenizer is None else None,
+        row_by_row=_loops.wants_single_rows(),
         detokenizer=detokenizer,
     )
 
@@ -183,7 +184,7 @@ def _in_place_of(transport: Transport, stock: Any) -> Any:
     @functools.wraps(stock)
     def loop(manager: Any) -> None:
         if router := _try(transport, manager):
-            _routers.run_under_watchdog(router, manager.soft_watchdog)
+            _loops.run_under_watchdog(router, manager.soft_watchdog)
         else:
             stock(manager)
 
@@ -191,7 +192,7 @@ def _in_place_of(transport: Transport, stock: Any) -> Any:
 
 
 def replace(transport: Transport, patches: Patches) -> None:
-    """After `_routers.replace`, whose loop is the next best with several tokenizer workers."""
+    """After `_loops.replace`, whose loop is the next best with several tokenizer workers."""
 
     def patch(module: ModuleType) -> None:
         for known, name in _LOOPS:

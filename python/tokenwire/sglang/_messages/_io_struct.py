@@ -12,8 +12,8 @@ import zmq
 
 from tokenwire._core import raise_if_empty
 from tokenwire._transport._linked_sockets import Again, LinkedSocket, adopt_when_bound
+from tokenwire.sglang._messages._transport import Transport
 from tokenwire.sglang._patches import Patches
-from tokenwire.sglang._transport import Transport
 
 # Only for the type checker. Two are the Transport's methods, a lookup closer.
 _tokenwire = cast(Transport, None)

@@ -20,10 +20,10 @@ from typing import Any, NamedTuple
 from tokenwire import _settings, _stats
 from tokenwire._errors import DecodeError, EncodeError
 from tokenwire._transport._links import why_no_link
-from tokenwire.sglang._failures import subjects_of
+from tokenwire.sglang._messages._failures import subjects_of
+from tokenwire.sglang._messages._transport import Transport
 from tokenwire.sglang._patches import Patches, clone
-from tokenwire.sglang._rank_links import RankLinks, connect
-from tokenwire.sglang._transport import Transport
+from tokenwire.sglang._scheduler._rank_links import RankLinks, connect
 
 _PROCESS_GROUP = ("sglang.srt.utils.common", "sglang.srt.utils.process_group")  # one or the other
 _RECEIVER = "sglang.srt.managers.scheduler_components.request_receiver"

@@ -9,8 +9,8 @@ import _tokenwire_hook
 from tokenwire._codec import _export
 from tokenwire._mooncake import MooncakeMMUrlItem
 from tokenwire._names import import_class, qualified_name
-from tokenwire.sglang._catalog import SHM_HANDLE, SGLangCatalog
-from tokenwire.sglang._class_list import listed_classes
+from tokenwire.sglang._messages._catalog import SHM_HANDLE, SGLangCatalog
+from tokenwire.sglang._messages._class_list import listed_classes
 
 # The structs and enums that SGLang sends where no annotation names them.
 _UNDECLARED = (

@@ -10,7 +10,7 @@ import msgspec
 
 from tokenwire import _settings, _stats
 from tokenwire._codec._callbacks import Callbacks
-from tokenwire.sglang._catalog import SHM_HANDLE, SGLangCatalog
+from tokenwire.sglang._messages._catalog import SHM_HANDLE, SGLangCatalog
 
 _SHM_POINTER_EXT = 4
 _PICKLED_VALUE_EXT = 6
@@ -26,7 +26,7 @@ class SGLangCallbacks(Callbacks):
         max_frame: int | None = None,
         max_depth: int | None = None,
     ) -> None:
-        from tokenwire.sglang import _stock  # which needs PyTorch, as the command must not
+        from tokenwire.sglang._messages import _stock  # it needs PyTorch, and the command does not
 
         self._read_shm_state = _stock.read_shm_state
         self._native = native

@@ -9,7 +9,7 @@ from typing import Any, cast
 from tokenwire import _settings
 from tokenwire._codec import _export
 from tokenwire._transport._recording import RecordedAsyncSocket, RecordedSocket, Recording
-from tokenwire.sglang import _schema
+from tokenwire.sglang._messages import _schema
 from tokenwire.sglang._patches import Patches, clone
 
 _tokenwire_recorded = cast(SimpleNamespace, None)  # only for the type checker

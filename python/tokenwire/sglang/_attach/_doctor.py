@@ -10,8 +10,8 @@ import os
 import _tokenwire_hook
 from tokenwire import __version__, _settings
 from tokenwire._adapters import _objects
-from tokenwire.sglang import _status
-from tokenwire.sglang._curve import checked_folder
+from tokenwire.sglang._attach import _status
+from tokenwire.sglang._messages._curve import checked_folder
 
 _TIME_STATS = "sglang.srt.observability.req_time_stats"
 _EXIT_BROKEN, _EXIT_OFF = 1, 3
@@ -102,7 +102,7 @@ def _examine(report: Report) -> None:
 
 
 def _why_slow_time_stats() -> str | None:
-    from tokenwire.sglang._time_stats import fast_adapter
+    from tokenwire.sglang._messages._time_stats import fast_adapter
 
     module = importlib.import_module(_TIME_STATS)
     slow = [

@@ -19,10 +19,10 @@ from typing import Any, get_args
 from tokenwire import __version__, _pool, _settings, _stats
 from tokenwire._stats import NATIVE, Part, ProcessStats
 from tokenwire._transport._links import why_no_link
-from tokenwire.sglang import _detokenizer
-from tokenwire.sglang import _router_rules as rules
+from tokenwire.sglang._detokenizer import _loop
+from tokenwire.sglang._messages._transport import Transport
 from tokenwire.sglang._patches import Patches
-from tokenwire.sglang._transport import Transport
+from tokenwire.sglang._routers import _router_rules as rules
 
 logger = logging.getLogger("tokenwire")
 
@@ -64,7 +64,7 @@ def forecast(transport: Transport) -> dict[Part, str | None]:
     """The same, and what this release's code rules out. It imports much of SGLang."""
     reasons = ruled_out()
     reasons["routers"] = reasons["routers"] or _why_unknown_routers(transport)
-    reasons["detokenizer"] = reasons["detokenizer"] or _detokenizer.why_unknown(transport)
+    reasons["detokenizer"] = reasons["detokenizer"] or _loop.why_unknown(transport)
     return reasons
 
 

@@ -10,7 +10,7 @@ import zmq
 from tokenwire import _core, _stats
 from tokenwire._errors import DecodeError
 from tokenwire._transport._linked_sockets import adopt
-from tokenwire.sglang._transport import Transport
+from tokenwire.sglang._messages._transport import Transport
 
 logger = logging.getLogger("tokenwire")
 

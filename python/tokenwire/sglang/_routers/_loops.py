@@ -15,10 +15,10 @@ from typing import Any, NoReturn
 import zmq
 
 from tokenwire import _stats
-from tokenwire.sglang import _router_rules as rules
-from tokenwire.sglang._native_router import Flow, NativeRouter, Socket
+from tokenwire.sglang._messages._transport import Transport
 from tokenwire.sglang._patches import Patches
-from tokenwire.sglang._transport import Transport
+from tokenwire.sglang._routers import _router_rules as rules
+from tokenwire.sglang._routers._native_router import Flow, NativeRouter, Socket
 
 logger = logging.getLogger("tokenwire")
 

@@ -24,9 +24,9 @@ from tokenwire._transport._frames import (
     send_frame,
 )
 from tokenwire._transport._linked_sockets import LINKED, NOBLOCK, LinkedSocket, adopt_if_local
-from tokenwire.sglang import _batches
-from tokenwire.sglang._callbacks import SGLangCallbacks
-from tokenwire.sglang._failures import Failures, is_notice, subjects_of
+from tokenwire.sglang._messages import _batches
+from tokenwire.sglang._messages._callbacks import SGLangCallbacks
+from tokenwire.sglang._messages._failures import Failures, is_notice, subjects_of
 
 _NOTHING = object()
 _ARRAY_HEADS = frozenset((*range(0x90, 0xA0), 0xDC, 0xDD))

@@ -1,0 +1,1 @@
+"""How tokenwire attaches to SGLang: the manifest of changes, its checks, and the doctor."""

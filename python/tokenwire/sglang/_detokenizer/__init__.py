@@ -1,0 +1,1 @@
+"""The native detokenizer, in place of SGLang's Python loop."""

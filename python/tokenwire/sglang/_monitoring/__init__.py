@@ -1,0 +1,1 @@
+"""A server's counters, as Prometheus metrics."""

@@ -1,0 +1,1 @@
+"""The native routers, in place of SGLang's Python loops."""

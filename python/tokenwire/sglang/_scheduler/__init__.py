@@ -1,0 +1,1 @@
+"""What tokenwire does inside SGLang's schedulers."""
