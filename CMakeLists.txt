@@ -22,10 +22,9 @@ if(TOKENWIRE_SANITIZE)
   add_link_options(-fsanitize=${TOKENWIRE_SANITIZE})
 endif()
 
-# The layers that need nothing but the C library. The Python extension links these alone.
-file(GLOB core_sources CONFIGURE_DEPENDS src/base/*.c src/wire/*.c src/schema/*.c src/pickle/*.c
-     src/message/split*.c src/shm/*.c src/record/*.c src/router/*.c src/text/*.c src/sglang/*.c)
-list(FILTER core_sources EXCLUDE REGEX "src/sglang/(mooncake|sampling|regex|row_tokens)\\.c$")
+include(cmake/folders.cmake)
+
+sources_in(core_sources ${core_folders})
 add_library(tokenwire_core OBJECT ${core_sources})
 target_include_directories(tokenwire_core PUBLIC include src)
 

@@ -6,15 +6,14 @@ pkg_check_modules(tokenwire_jansson REQUIRED IMPORTED_TARGET jansson>=2.14)
 set(dependencies PkgConfig::tokenwire_zmq PkgConfig::tokenwire_jansson pthread)
 
 # The layers above the core.
-file(GLOB_RECURSE upper_sources CONFIGURE_DEPENDS src/*.c tools/structgen/*.c)
-list(REMOVE_ITEM upper_sources ${core_sources})
+sources_in(upper_sources ${socket_folders} src/transport/zmq/linked ${library_folders})
 add_library(tokenwire_upper OBJECT ${upper_sources})
 target_link_libraries(tokenwire_upper PUBLIC tokenwire_core ${dependencies})
 target_include_directories(tokenwire_upper PUBLIC tools)
 set(objects $<TARGET_OBJECTS:tokenwire_core> $<TARGET_OBJECTS:tokenwire_upper>
     $<TARGET_OBJECTS:tokenwire_schemas>)
 
-file(GLOB command_sources CONFIGURE_DEPENDS tools/cli/*.c)
+sources_in(command_sources tools/cli tools/main)
 add_executable(tokenwire ${command_sources})
 target_link_libraries(tokenwire PRIVATE tokenwire_core tokenwire_upper tokenwire_schemas)
 

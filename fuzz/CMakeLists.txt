@@ -17,8 +17,8 @@ foreach(name IN ITEMS msgpack pickle schema json split link text)
   add_library_fuzzer(${name})
 endforeach()
 
-list(FILTER command_sources EXCLUDE REGEX "/main\\.c$")
-add_library_fuzzer(recording ${command_sources})
+sources_in(commands tools/cli)
+add_library_fuzzer(recording ${commands})
 target_link_options(fuzz_recording PRIVATE -Wl,--wrap=tw_schema_builtin)
 
 add_fuzzer(python)

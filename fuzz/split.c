@@ -1,7 +1,7 @@
 /* A byte that picks the schema and the rules, then a native frame for each flow of a router. The
  * router splits batches for workers that exist only here, and may be a detokenizer. */
 #include "schema/schema.h"
-#include "sglang/stage.h"
+#include "sglang/routers/routers.h"
 #include "support.h"
 
 typedef struct host {

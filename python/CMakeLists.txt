@@ -1,12 +1,8 @@
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS ext/*.c)
-list(FILTER sources EXCLUDE REGEX "/ext/command/")
-# The transport, but for the table that links it to libzmq: ext/transport/libzmq.c has its own.
-file(GLOB transport CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/transport/zmq/*.c
-     ${PROJECT_SOURCE_DIR}/src/transport/link/*.c)
-list(FILTER transport EXCLUDE REGEX "/linked\\.c$")
-Python_add_library(_core MODULE WITH_SOABI ${sources} ${transport})
+sources_in(sources python/ext python/ext/codec python/ext/libzmq python/ext/transport
+           python/ext/sglang ${socket_folders})
+Python_add_library(_core MODULE WITH_SOABI ${sources})
 target_include_directories(_core PRIVATE ext)
 target_link_libraries(_core PRIVATE tokenwire_core)
 target_compile_options(_core PRIVATE -fno-plt)
@@ -19,15 +15,13 @@ set_target_properties(_core tokenwire_core PROPERTIES
 
 # The command, from the library's own sources. ext/command stands in for jansson, and libzmq is
 # pyzmq's. They are compiled apart from _core, whose linking would otherwise take them all in.
-file(GLOB_RECURSE shared CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.c
-     ${PROJECT_SOURCE_DIR}/tools/*.c)
-list(FILTER shared EXCLUDE REGEX "/(zmq/linked|cli/main)\\.c$")
+sources_in(shared ${core_folders} ${socket_folders} ${library_folders} tools/cli)
 add_library(command_objects OBJECT ${shared})
 target_include_directories(command_objects PUBLIC ext/command ../include ../src ../tools)
 set_target_properties(command_objects PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
-file(GLOB edge CONFIGURE_DEPENDS ext/command/*.c)
-Python_add_library(_command MODULE WITH_SOABI ${edge} ext/transport/libzmq.c)
+sources_in(edge python/ext/command python/ext/libzmq)
+Python_add_library(_command MODULE WITH_SOABI ${edge})
 target_include_directories(_command PRIVATE ext)
 target_link_libraries(_command PRIVATE command_objects tokenwire_schemas pthread)
 

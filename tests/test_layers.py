@@ -11,13 +11,16 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 
-SRC = ["base", "wire", "schema", "pickle", "message", "convert", "shm", "transport", "record"]
-SRC += ["router", "text", "sglang"]
+SRC = ["base", "wire", "schema", "pickle", "split", "message", "convert", "shm", "transport"]
+SRC += ["record", "router", "text", "sglang"]
 C_LIBRARY = ["include/tokenwire", *(f"src/{name}" for name in SRC)]
 # In each of these lists, a folder uses only those before it.
-TOOLS = [*C_LIBRARY, "tools/structgen", "tools/cli"]
-COMMAND = [*TOOLS, "python/ext/command"]
-EXTENSION = [*C_LIBRARY, *(f"python/ext/{name}" for name in ("codec", "transport", "sglang"))]
+TOOLS = [*C_LIBRARY, "tools/structgen", "tools/cli", "tools/main"]
+COMMAND = [*TOOLS, "python/ext/libzmq", "python/ext/command"]
+EXTENSION = [
+    *C_LIBRARY,
+    *(f"python/ext/{name}" for name in ("libzmq", "codec", "transport", "sglang")),
+]
 PACKAGE = [f"python/tokenwire/{name}" for name in ("_adapters", "_codec", "_transport", "sglang")]
 # A file that lies directly in one of these is below or above the folders, as its uses decide.
 BETWEEN_LAYERS = ("python", "python/ext", "python/tokenwire")

@@ -248,7 +248,7 @@ def decode_tokens(vocabulary: _Vocabulary, ids: Buffer, skips_special: bool, /) 
     """`ids` is an array of typecode `q`."""
 
 class _Detokenizer(Protocol):
-    """See tw_detokenizing in src/sglang/detokenizer.h."""
+    """See tw_detokenizing in src/sglang/detokenizer/detokenizer.h."""
 
     vocabulary: _Vocabulary
     max_states: int
@@ -258,7 +258,7 @@ class _Detokenizer(Protocol):
     def decode_beams(self, frame: bytes, rows: bytes, /) -> bytes: ...
 
 class Router:
-    """See src/sglang/routing.h. A socket is the address of a Link, or 0."""
+    """See src/sglang/routers/routing.h. A socket is the address of a Link, or 0."""
 
     def __new__(
         cls,

@@ -1,9 +1,10 @@
 find_package(cmocka CONFIG REQUIRED)
 
 # One program for each file, which mirrors a file of src/. Those in library/ test the whole.
-file(GLOB tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.c)
+file(GLOB_RECURSE tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
 foreach(source IN LISTS tests)
-  string(REGEX REPLACE "(.*)/(.*)\\.c" "\\1_\\2" name ${source})
+  cmake_path(REMOVE_EXTENSION source OUTPUT_VARIABLE name)
+  string(REPLACE "/" "_" name ${name})
   add_executable(${name} ${source})
   target_include_directories(${name} PRIVATE .)
   target_compile_definitions(${name} PRIVATE FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")

@@ -7,7 +7,7 @@
 #include "cli/output.h"
 #include "cli/route_host.h"
 #include "schema/schema.h"
-#include "sglang/stage.h"
+#include "sglang/routers/routers.h"
 
 static const char help[] =
     "usage: tokenwire route dp [--method M] --from ENDPOINT --to ENDPOINT...\n"

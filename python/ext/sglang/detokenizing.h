@@ -3,7 +3,7 @@
 #define TW_EXT_SGLANG_DETOKENIZING_H
 
 #include "module.h"
-#include "sglang/detokenizer.h"
+#include "sglang/detokenizer/detokenizer.h"
 
 typedef struct detokenizing {
     tw_detokenizing base;

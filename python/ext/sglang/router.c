@@ -1,8 +1,8 @@
-/* The Router type: src/sglang/stage.h as Python sees it. */
+/* The Router type: src/sglang/routers/routers.h as Python sees it. */
 #include "codec/core.h"
 #include "sglang/detokenizing.h"
 #include "sglang/router_host.h"
-#include "sglang/stage.h"
+#include "sglang/routers/routers.h"
 
 typedef struct router_object {
     PyObject_HEAD

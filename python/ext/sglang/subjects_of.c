@@ -1,7 +1,7 @@
-/* src/sglang/subjects.h as Python sees it. */
+/* src/sglang/protocol/subjects.h as Python sees it. */
 #include "module.h"
 
-#include "sglang/subjects.h"
+#include "sglang/protocol/subjects.h"
 
 /* Lone surrogates are kept, so that a rid matches the one that was sent. */
 static PyObject *text_or_none(tw_span text)

@@ -1,6 +1,6 @@
 /* Key folders and the ZAP handler, for the sockets that SGLang opens. See sglang/_curve.py. */
+#include "libzmq/libzmq.h"
 #include "module.h"
-#include "transport/libzmq.h"
 
 #include "transport/zmq/curve.h"
 #include "transport/zmq/keys.h"

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "libzmq/libzmq.h"
 #include "stats.h"
-#include "transport/libzmq.h"
 #include "transport/slots.h"
 #include "transport/zmq/socket.h"
 

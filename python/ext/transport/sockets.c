@@ -3,8 +3,8 @@
  * pyzmq reports an empty queue by raising, and on an asyncio socket through a future, either of
  * which costs more than decoding a batch. These only say whether they succeeded. After a failure
  * the caller asks pyzmq, which waits or raises as it should. See _transport/_frames.py. */
+#include "libzmq/libzmq.h"
 #include "module.h"
-#include "transport/libzmq.h"
 #include "transport/zmq/socket.h"
 
 static PyObject *try_receive(PyObject *Py_UNUSED(module), PyObject *address)

@@ -3,8 +3,8 @@
 #define TW_TRANSPORT_LINK_END_H
 
 #include "base/clock.h"
+#include "transport/events/events.h"
 #include "transport/link/address.h"
-#include "transport/link/events.h"
 #include "transport/transport.h"
 
 typedef struct tw_link_end {

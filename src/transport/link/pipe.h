@@ -7,7 +7,7 @@
 
 #include "shm/handover.h"
 #include "shm/ring.h"
-#include "transport/link/events.h"
+#include "transport/events/events.h"
 #include "transport/transport.h"
 
 /* The flags of a side of the ring. */

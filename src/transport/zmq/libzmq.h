@@ -1,7 +1,8 @@
 /* The part of libzmq that tokenwire calls. These declarations have held since libzmq 4.3.
  *
- * The library links libzmq (linked.c). The Python extension is built without it, and must use the
- * very copy that pyzmq has loaded, since its sockets are pyzmq's. So calls go through a table. */
+ * The library links libzmq (see linked/). The Python extension is built without it, and must use
+ * the very copy that pyzmq has loaded, since its sockets are pyzmq's. So calls go through a table.
+ */
 #ifndef TW_TRANSPORT_ZMQ_LIBZMQ_H
 #define TW_TRANSPORT_ZMQ_LIBZMQ_H
 

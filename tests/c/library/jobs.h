@@ -4,7 +4,7 @@
 
 #include "messages.h"
 #include "schema/schema.h"
-#include "sglang/stage.h"
+#include "sglang/routers/routers.h"
 
 typedef struct job {
     const tw_schema *schema;

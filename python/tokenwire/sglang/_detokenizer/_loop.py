@@ -58,11 +58,11 @@ STATE_RULES = rules.Rules(
 _LOOPS = ((RULES, "event_loop"), (rules.DETOKENIZER_SPLIT, "multi_http_worker_event_loop"))
 
 _GPT_OSS_CALL = 200012
-_BEAM_HAS_STATE, _BEAM_SKIPS_SPECIAL, _BEAM_KEEPS_STOP = 1, 2, 4  # of src/sglang/detokenizer.h
+_BEAM_HAS_STATE, _BEAM_SKIPS_SPECIAL, _BEAM_KEEPS_STOP = 1, 2, 4  # as in detokenizer.h
 
 
 class _Detokenizer:
-    """What src/sglang/detokenizer.h needs of the process."""
+    """What src/sglang/detokenizer/detokenizer.h needs of the process."""
 
     def __init__(self, transport: Transport, manager: Any) -> None:
         self._transport = transport

@@ -1,6 +1,6 @@
 """Cutting a batch that cannot be encoded whole, to send it in parts or to find its bad rows.
 
-The rules are those of src/message/split.h, which cuts frames. A value that cannot be encoded is in
+The rules are those of src/split/split.h, which cuts frames. A value that cannot be encoded is in
 no frame, so this cuts the objects.
 """
 
