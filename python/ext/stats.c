@@ -31,6 +31,13 @@ static PyObject *map_stats(PyObject *Py_UNUSED(module), PyObject *argument)
     return PyArg_Parse(argument, "i", &file) && map_record(file) ? Py_NewRef(Py_None) : NULL;
 }
 
+/* os.memfd_create is missing from a Python that was built on an old C library. */
+static PyObject *create_stats_file(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+{
+    const int file = memfd_create("tokenwire" TW_STATS_SUFFIX, MFD_CLOEXEC);
+    return file < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(file);
+}
+
 static PyObject *own_stats(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
     return PyMemoryView_FromMemory((char *)process_stats, sizeof *process_stats, PyBUF_WRITE);
@@ -180,6 +187,7 @@ bool add_stats(PyObject *module)
 {
     static PyMethodDef functions[] = {
         {"map_stats", map_stats, METH_O, NULL},
+        {"create_stats_file", create_stats_file, METH_NOARGS, NULL},
         {"own_stats", own_stats, METH_NOARGS, NULL},
         {"stats_of_process", stats_of_process, METH_O, NULL},
         {"count", count, METH_VARARGS, NULL},

@@ -289,6 +289,9 @@ class Router:
 # The process's record: see _stats.py.
 
 def own_stats() -> memoryview: ...
+def create_stats_file() -> int:
+    """The descriptor of an empty file in memory, which has the name that readers look for."""
+
 def map_stats(file: int, /) -> None:
     """Move the record into a file; or with -1, put an empty private page in its place."""
 

@@ -185,7 +185,7 @@ def _sample() -> None:
 
 def _open_file(folder: str) -> int:
     if not folder:
-        return os.memfd_create("tokenwire.counters")
+        return _core.create_stats_file()
     path = Path(folder, f"{os.getpid()}.new")
     path.write_bytes(_record)
     return os.open(path.rename(path.with_suffix(".counters")), os.O_RDWR)

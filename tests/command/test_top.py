@@ -16,6 +16,8 @@ from .support import CONTROLS, is_printable, objects, report, run, start
 # Each line of its input is a statement.
 PROCESS = """
 import os, sys
+
+vars(os).pop("memfd_create", None)  # as in conda-forge's builds of Python
 from tokenwire import _stats
 
 _stats.start("native", sys.argv[1])
