@@ -12,7 +12,7 @@ import struct
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -22,9 +22,11 @@ logger = logging.getLogger("tokenwire")
 
 Cause = Literal["encode", "decode", "delivery"]
 Level = Literal["queued_bytes", "pool_used_bytes", "pool_size_bytes"]
-Part = Literal["link", "pool", "routers", "detokenizer"]
+# The parts of a server that can be native. This is their only list: a record holds their names.
+Part = Literal["link", "pool", "ranks", "routers", "detokenizer"]
 
 NATIVE = "native"
+NOT_NEEDED = "not needed"
 PERIOD_S = 1.0
 
 meter_encode = _core.meter_encode
@@ -63,7 +65,7 @@ class Counts:
 
 @dataclasses.dataclass(frozen=True)
 class ProcessStats(Counts):
-    """In the order of src/base/stats.h. A part is NATIVE, the reason why not, or empty."""
+    """In the order of src/base/stats.h."""
 
     queued_bytes: int
     pool_used_bytes: int
@@ -72,16 +74,14 @@ class ProcessStats(Counts):
     magic: str
     mode: str
     name: str
-    link: str
-    pool: str
-    routers: str
-    detokenizer: str
+    parts: dict[Part, str]  # those that it has reported: NATIVE, NOT_NEEDED or why not native
 
 
-_TEXT_SIZES = {"magic": 8, "mode": 16, "name": 64, **dict.fromkeys(get_args(Part), 256)}
-_NAMES = [field.name for field in dataclasses.fields(ProcessStats)]
+_TEXT_SIZES = {"magic": 8, "mode": 16, "name": 64}
+_NAMES = [field.name for field in dataclasses.fields(ProcessStats) if field.name != "parts"]
 _FORMATS = [f"{_TEXT_SIZES[name]}s" if name in _TEXT_SIZES else "Q" for name in _NAMES]
-_RECORD = struct.Struct("".join(_FORMATS))
+_HEAD = struct.Struct("".join(_FORMATS))
+_PART = struct.Struct("256s16s")  # a tw_part
 
 _record = _core.own_stats()
 _lock = threading.Lock()
@@ -95,12 +95,24 @@ _sampler: threading.Thread | None = None
 # Reading
 
 
-def _parse(record: bytes | memoryview) -> ProcessStats:
-    fields: list[Any] = [
+def _unpack(layout: struct.Struct, record: bytes | memoryview, offset: int = 0) -> list[Any]:
+    return [
         field.rstrip(b"\0").decode(errors="replace") if isinstance(field, bytes) else field
-        for field in _RECORD.unpack(record)
+        for field in layout.unpack_from(record, offset)
     ]
-    return ProcessStats(*fields)
+
+
+def _parts_in(record: bytes | memoryview) -> Iterator[tuple[Part, str]]:
+    for offset in range(_HEAD.size, len(record), _PART.size):
+        state, part = _unpack(_PART, record, offset)
+        if part:
+            yield part, state
+
+
+def _parse(record: bytes | memoryview) -> ProcessStats:
+    head = dict(zip(_NAMES, _unpack(_HEAD, record), strict=True))
+    names_parts = head["magic"] != "twstats1"  # a file that release 0.2 left has only the same head
+    return ProcessStats(**head, parts=dict(_parts_in(record)) if names_parts else {})
 
 
 def own() -> ProcessStats:
@@ -134,8 +146,13 @@ def count_change(before: Sequence[int], after: Sequence[int], first: str = "enco
 
 
 def report(part: Part, why_not: str | None) -> None:
-    """Say that a part runs natively in this process, or else why not."""
-    _set(part, why_not or NATIVE)
+    """Say that a part runs natively in this process, or else why not.
+
+    The reason NOT_NEEDED says that this server has no use for the part. That is no fault, so the
+    part is left out of the metric `tokenwire_native`. A later report replaces an earlier one.
+    """
+    state = (why_not or NATIVE).encode(errors="replace")
+    _write(_HEAD.size + get_args(Part).index(part) * _PART.size, _PART.pack(state, part.encode()))
 
 
 def watch(level: Level, measure: Callable[[], int]) -> None:
@@ -152,9 +169,11 @@ def observe(observer: Callable[[ProcessStats], None]) -> None:
 def _set(name: str, value: int | str) -> None:
     index = _NAMES.index(name)
     data = value.encode(errors="replace") if isinstance(value, str) else value
-    packed = struct.pack(_FORMATS[index], data)  # pack_into would show zeros to a reader first
-    offset = struct.calcsize("".join(_FORMATS[:index]))
-    _record[offset : offset + len(packed)] = packed
+    _write(struct.calcsize("".join(_FORMATS[:index])), struct.pack(_FORMATS[index], data))
+
+
+def _write(offset: int, packed: bytes) -> None:
+    _record[offset : offset + len(packed)] = packed  # pack_into would show zeros to a reader first
 
 
 def process_name() -> str:
@@ -200,7 +219,7 @@ def publish() -> None:
             return
         mode, folder = _started_with
         _set("pid", os.getpid())
-        _set("magic", "twstats1")
+        _set("magic", "twstats2")
         _set("mode", mode)
         try:
             _set("name", process_name())

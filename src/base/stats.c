@@ -27,8 +27,8 @@ static bool read_record(int folder, const char *descriptor, tw_stats *stats)
     const bool is_whole = read(file, stats, sizeof *stats) == sizeof *stats;
     (void)close(file);
     stats->mode[sizeof stats->mode - 1] = stats->name[sizeof stats->name - 1] = '\0';
-    for (tw_part part = 0; part < TW_PART_COUNT; part++)
-        stats->parts[part][sizeof *stats->parts - 1] = '\0';
+    for (tw_part *part = stats->parts; part < stats->parts + TW_MAX_PARTS; part++)
+        part->state[sizeof part->state - 1] = part->name[sizeof part->name - 1] = '\0';
     return is_whole && memcmp(stats->magic, TW_STATS_MAGIC, sizeof stats->magic) == 0;
 }
 

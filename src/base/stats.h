@@ -11,15 +11,17 @@
 
 #include "base/counters.h"
 
-#define TW_STATS_MAGIC "twstats1"
+#define TW_STATS_MAGIC "twstats2"
 #define TW_STATS_SUFFIX ".counters" /* of the file's name */
 
-typedef enum tw_part {
-    TW_PART_LINK,
-    TW_PART_POOL,
-    TW_PART_ROUTERS,
-    TW_PART_DETOKENIZER,
-    TW_PART_COUNT,
+enum {
+    TW_MAX_PARTS = 12
+};
+
+/* A part of a server that can be native, such as the detokenizer. Only _stats.py lists them. */
+typedef struct tw_part {
+    char state[256]; /* "native", "not needed", or why it is not native */
+    char name[16];   /* empty if the process has said nothing of it */
 } tw_part;
 
 typedef struct tw_stats {
@@ -28,8 +30,8 @@ typedef struct tw_stats {
     uint64_t pid;
     char magic[8];
     char mode[16];
-    char name[64];                  /* such as scheduler_TP0 */
-    char parts[TW_PART_COUNT][256]; /* "native", or why not; empty if the process has not said */
+    char name[64]; /* such as scheduler_TP0 */
+    tw_part parts[TW_MAX_PARTS];
 } tw_stats;
 
 /* False if the process has no record, or is not ours to look at. The texts are terminated. */

@@ -4,6 +4,7 @@ import contextlib
 import os
 import pty
 import signal
+import struct
 import subprocess
 import sys
 
@@ -54,6 +55,7 @@ def test_counters_are_seen_from_outside_by_process_and_cause(spawn, tmp_path, in
     process = spawn(
         "_stats.watch('queued_bytes', lambda: 70); _stats.watch('queued_bytes', lambda: 7)",
         "_stats.report('pool', 'no memory'); _stats.report('link', None)",
+        "_stats.report('ranks', _stats.NOT_NEEDED)",
         "encode(5); encode(6); decode(b'abc')",
         "_stats.count('failed_encode', 4); _stats.count('dropped_delivery', 9)",
         "while not _stats.own().queued_bytes: os.sched_yield()",
@@ -73,6 +75,7 @@ def test_counters_are_seen_from_outside_by_process_and_cause(spawn, tmp_path, in
         "parts": [
             who | {"part": "link", "state": "native"},
             who | {"part": "pool", "state": "no memory"},
+            who | {"part": "ranks", "state": "not needed"},
         ],
     }
 
@@ -140,3 +143,10 @@ def test_a_terminal_is_redrawn_until_an_interrupt(spawn):
     assert b"RECEIVED" in shown
     os.close(terminal)
     os.close(device)
+
+
+def test_the_counters_in_a_file_of_release_0_2_are_still_read(tmp_path):
+    head = struct.pack("20Q8s16s64s", 7, *[0] * 18, 123, b"twstats1", b"native", b"scheduler")
+    (tmp_path / "123.counters").write_bytes(head + struct.pack("256s" * 4, *[b"native"] * 4))
+    (kept,) = _stats.read_stats(tmp_path)
+    assert (kept.encoded, kept.pid, kept.name) == (7, 123, "scheduler")

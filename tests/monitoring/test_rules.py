@@ -18,6 +18,11 @@ from tokenwire import _stats
 from tokenwire.sglang._monitoring import _metrics
 
 _stats.report("link", None)
+_stats.report("pool", "no memory")
+_stats.report("ranks", _stats.NOT_NEEDED)
+_stats.report("routers", "it is not yet known that there are none")
+_metrics.export(_stats.own())
+_stats.report("routers", _stats.NOT_NEEDED)
 _stats._set("queued_bytes", 5)
 _stats.count("failed_encode", 2)
 _metrics.export(_stats.own())
@@ -61,6 +66,11 @@ def test_a_process_that_has_gone_leaves_its_counts_but_not_its_levels(tmp_path):
     page = scrape(tmp_path)
     assert 'tokenwire_failed_requests_total{cause="encode",process=""} 4.0' in page
     assert 'tokenwire_queued_bytes{process=""} 5.0' in page
+
+
+def test_only_a_part_that_is_needed_and_not_native_shows_as_0(page):
+    shown = dict(re.findall(r'tokenwire_native{part="(\w+)"} (\d)', page))
+    assert shown == {"link": "1", "pool": "0", "routers": "1"}
 
 
 def test_the_docs_list_every_metric(page):

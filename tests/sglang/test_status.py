@@ -13,7 +13,7 @@ from tokenwire.sglang._attach import _status
 
 
 def process(name, **parts):
-    return dataclasses.replace(_stats.own(), name=name, **parts)
+    return dataclasses.replace(_stats.own(), name=name, parts=parts)
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def test_it_waits_for_each_process_and_gives_the_reason_of_any(native, announce)
     )
     assert line.startswith("mode native: link ")
     assert line.endswith("; routers not needed; detokenizer not native (its tokenizer is odd)")
-    assert _stats.own().detokenizer == "its tokenizer is odd"
+    assert _stats.own().parts["detokenizer"] == "its tokenizer is odd"
 
 
 def test_a_process_that_never_decides_is_not_called_native(native, announce, monkeypatch):

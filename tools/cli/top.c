@@ -125,13 +125,13 @@ static void add_losses(json_t *table, const tw_stats *p)
 
 static void add_parts(json_t *table, const tw_stats *p)
 {
-    static const char *const parts[TW_PART_COUNT] = {"link", "pool", "routers", "detokenizer"};
-    for (tw_part part = 0; part < TW_PART_COUNT; part++) {
-        if (!*p->parts[part])
+    for (const tw_part *part = p->parts; part < p->parts + TW_MAX_PARTS; part++) {
+        if (!*part->name)
             continue;
         json_t *row = row_of(p);
-        json_object_update_new(row, json_pack("{ss so}", "part", parts[part], "state",
-                                              json_of_text(tw_span_of(p->parts[part]))));
+        json_object_update_new(row,
+                               json_pack("{so so}", "part", json_of_text(tw_span_of(part->name)),
+                                         "state", json_of_text(tw_span_of(part->state))));
         json_array_append_new(table, row);
     }
 }

@@ -109,8 +109,8 @@ def _states(launched: Sequence[Any]) -> dict[Part, str]:
 
     states: dict[Part, str] = {}
     for part, reason in ruled_out().items():
-        said = [state for record in records if (state := getattr(record, part))]
-        said += [getattr(record, part) or _UNDECIDED for its, record in owed if its == part]
+        said = [state for record in records if (state := record.parts.get(part))]
+        said += [record.parts.get(part, _UNDECIDED) for its, record in owed if its == part]
         if part not in _DECIDED_BY.values():
             said.append(NATIVE)  # unless a process has fallen back
         if said:
@@ -125,7 +125,7 @@ def _line(states: dict[Part, str]) -> str:
         return f"{part} not native ({state})" if is_reason else f"{part} {state}"
 
     mode = _settings.mode()
-    phrases = list(map(phrase, get_args(Part))) if mode == "native" else [_OTHER_MODES[mode]]
+    phrases = list(map(phrase, ruled_out())) if mode == "native" else [_OTHER_MODES[mode]]
     if folder := _settings.record_folder():
         phrases.append(f"recording to {folder}")
     return f"tokenwire {__version__}, mode {mode}: {'; '.join(phrases)}"

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from tokenwire import __version__
-from tokenwire._stats import NATIVE, Cause, Part, ProcessStats
+from tokenwire._stats import NATIVE, NOT_NEEDED, Cause, Part, ProcessStats
 
 _FOLDER = "PROMETHEUS_MULTIPROC_DIR"  # which --enable-metrics sets
 
@@ -86,6 +86,7 @@ class _Metrics:
             for name, text in _LEVELS.items()
         }
         self._native = gauge("native", "1 if the part is native throughout.", ["part"], "livemin")
+        self._shown_parts: set[Part] = set()
         info = gauge("info", "The version and the mode.", ["version", "mode"], "livemax")
         info.labels(__version__, first.mode).set(1)
 
@@ -97,9 +98,11 @@ class _Metrics:
                 self._exported[field] += gain
         for name, level in self._levels.items():
             level.set(getattr(stats, name))
-        for part in get_args(Part):
-            if state := getattr(stats, part):
-                self._native.labels(part).set(state == NATIVE)
+        for part, state in stats.parts.items():
+            # A series cannot be taken out of the files, so one that is there is left to read 1.
+            if state != NOT_NEEDED or part in self._shown_parts:
+                self._native.labels(part).set(state in (NATIVE, NOT_NEEDED))
+                self._shown_parts.add(part)
 
 
 _by_pid: dict[int, _Metrics] = {}  # a forked child starts its own
