@@ -104,14 +104,14 @@ def ranks(use, tmp_path, monkeypatch, medium):
         join(rank, size)
         while True:
             result = globals()[pipe.recv()](None, rank)
-            pipe.send_bytes(io_struct._tokenwire.roomy.core.encode(result))
+            pipe.send_bytes(io_struct._tokenwire.unlimited.core.encode(result))
 
     def through(hop, data):
         for pipe in pipes:
             pipe.send(hop.__name__)
         kept = hop(data, 0)
         assert all(pipe.poll(60) for pipe in pipes)
-        return kept, *(io_struct._tokenwire.roomy.core.decode(p.recv_bytes()) for p in pipes)
+        return kept, *(io_struct._tokenwire.unlimited.core.decode(p.recv_bytes()) for p in pipes)
 
     def ranks(*followers, **common):
         use("native", **common)

@@ -91,7 +91,7 @@ class _Detokenizer:
         self._manager._request_dispatcher(self._transport.callbacks.core.decode(frame))
 
     def decode_beams(self, frame: bytes, rows: bytes) -> bytes:
-        codec = self._transport.roomy.core  # a batch over the limit goes in parts afterwards
+        codec = self._transport.unlimited.core  # a batch over the limit goes in parts afterwards
         batch = codec.decode(frame)
         options = {
             "skip_special_tokens": [bool(row & _BEAM_SKIPS_SPECIAL) for row in rows],

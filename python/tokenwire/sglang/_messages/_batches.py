@@ -8,7 +8,7 @@ import copy
 import pickle
 from typing import Any
 
-from tokenwire.sglang._messages._failures import Subject
+from tokenwire.sglang._messages._failures import LostRequest
 
 
 def size_of(message: Any) -> int:
@@ -20,7 +20,7 @@ def has_rows(message: Any) -> bool:
     return not hasattr(message, "batch") and size_of(message) > 0
 
 
-def subject_of_row(row: Any) -> Subject:
+def request_of_row(row: Any) -> LostRequest:
     """`row` is a batch of one. A request's first row may have its route in its header alone."""
     (route,) = row.http_worker_ipcs or [None]
     (header,) = getattr(row, "detokenize_headers", None) or [None]

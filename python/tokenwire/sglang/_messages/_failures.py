@@ -21,7 +21,7 @@ from tokenwire._errors import EncodeError
 
 logger = logging.getLogger("tokenwire")
 
-Subject = tuple[str, str | None]  # a request's id, and its tokenizer worker
+LostRequest = tuple[str, str | None]  # a request's id, and its tokenizer worker
 
 _ERROR_TYPE = "TransportError"
 _LONGEST_CAUSE = 1000
@@ -34,7 +34,7 @@ def is_notice(message: Any) -> bool:
     return isinstance(reason, dict) and reason.get("err_type") == _ERROR_TYPE
 
 
-def subjects_of(message: Any) -> list[Subject]:
+def requests_in(message: Any) -> list[LostRequest]:
     """The requests in a message that has no rows. A control message's id may be empty."""
     return [
         (getattr(request, "rid", None) or "", getattr(request, "http_worker_ipc", None))
@@ -61,7 +61,7 @@ class Failures:
         self.outputs_socket = 0
         """The `underlying` of the socket on which outputs arrive, whose reader takes notices."""
 
-    def notices(self, lost: str, subjects: Iterable[Subject], cause: object) -> list[Any]:
+    def notices(self, lost: str, requests: Iterable[LostRequest], cause: object) -> list[Any]:
         """Log the loss of a message, and return a notice for each request in it."""
         text = f"tokenwire: {str(cause)[:_LONGEST_CAUSE]}".encode(
             errors="backslashreplace"
@@ -79,7 +79,7 @@ class Failures:
             self._io_struct.AbortReq(
                 rid=rid, http_worker_ipc=route, finished_reason=reason, abort_message=text
             )
-            for rid, route in subjects
+            for rid, route in requests
         ]
         _stats.count(f"failed_{_step_of(cause)}", len(notices))
         self._log("%d request(s) of a %.80r fail: %s", len(notices), lost, text)

@@ -26,7 +26,7 @@ from tokenwire._transport._frames import (
 from tokenwire._transport._linked_sockets import LINKED, NOBLOCK, LinkedSocket, adopt_if_local
 from tokenwire.sglang._messages import _batches
 from tokenwire.sglang._messages._callbacks import SGLangCallbacks
-from tokenwire.sglang._messages._failures import Failures, is_notice, subjects_of
+from tokenwire.sglang._messages._failures import Failures, is_notice, requests_in
 
 _NOTHING = object()
 _ARRAY_HEADS = frozenset((*range(0x90, 0xA0), 0xDC, 0xDD))
@@ -47,7 +47,7 @@ class Transport:
         self.notices: collections.deque[Any] = collections.deque()  # for the reader of outputs
 
     @functools.cached_property
-    def roomy(self) -> SGLangCallbacks:
+    def unlimited(self) -> SGLangCallbacks:
         """For what no limit may stop: a notice, or a request that a scheduler has admitted."""
         return SGLangCallbacks(
             self.io_struct,
@@ -93,7 +93,7 @@ class Transport:
 
     def _salvage(self, obj: Any, socket: Any, error: EncodeError) -> list[bytes]:
         if is_notice(obj):
-            return [self.roomy.core.encode(obj)]
+            return [self.unlimited.core.encode(obj)]
         name = type(getattr(obj, "payload", obj)).__name__  # an elastic scheduler wraps its replies
         has_caller = not (self.failures.relays or name.endswith(("Output", "Metrics")))
         if _is_lockstep(socket) or (has_caller and _batches.size_of(obj) < 2):
@@ -106,10 +106,10 @@ class Transport:
             elif has_caller:
                 raise result
             elif _batches.has_rows(part):
-                notices = self.failures.notices(name, [_batches.subject_of_row(part)], result)
-                frames += map(self.roomy.core.encode, notices)
+                notices = self.failures.notices(name, [_batches.request_of_row(part)], result)
+                frames += map(self.unlimited.core.encode, notices)
             elif hasattr(part, "rid") or hasattr(part, "batch"):
-                self.failures.send_back(self.failures.notices(name, subjects_of(part), result))
+                self.failures.send_back(self.failures.notices(name, requests_in(part), result))
             else:
                 self.failures.drop(f"a {name}", result)
         return frames
@@ -167,14 +167,14 @@ class Transport:
     def _lose(self, socket: Any, frame: bytes, cause: object) -> object:
         """End the requests that the frame names. Returns what the socket's reader gets for it."""
         failures = self.failures
-        name, subjects = _core.subjects_of(frame)
+        name, requests = _core.subjects_of(frame)
         is_known = name is not None and self.callbacks.catalog.find_messages(name)
-        if name is None or not any(rid or is_known for rid, _ in subjects):
+        if name is None or not any(rid or is_known for rid, _ in requests):
             failures.drop(f"a frame of {len(frame)} bytes", cause)
             return _NOTHING
 
         _stats.count("dropped_decode")
-        notices = failures.notices(name, subjects, f"a {name} could not be decoded: {cause}")
+        notices = failures.notices(name, requests, f"a {name} could not be decoded: {cause}")
         if name.startswith("RpcReq") and socket.type == zmq.DEALER:  # the Engine's own socket
             reply = self.io_struct.RpcReqOutput(success=False, message=notices[0].abort_message)
             if name == "RpcReqOutput":

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 from tokenwire import _settings, _stats
 from tokenwire._errors import DecodeError, EncodeError
 from tokenwire._transport._links import why_no_link
-from tokenwire.sglang._messages._failures import subjects_of
+from tokenwire.sglang._messages._failures import requests_in
 from tokenwire.sglang._messages._transport import Transport
 from tokenwire.sglang._patches import Patches, clone
 from tokenwire.sglang._scheduler._rank_links import RankLinks, connect
@@ -59,11 +59,11 @@ class Ranks:
 
     @functools.cached_property
     def _encode(self) -> Callable[..., bytes]:
-        return _stats.meter_encode(self._transport.roomy.core.encode)
+        return _stats.meter_encode(self._transport.unlimited.core.encode)
 
     @functools.cached_property
     def _decode(self) -> Callable[[Any], Any]:
-        return _stats.meter_decode(self._transport.roomy.core.decode)
+        return _stats.meter_decode(self._transport.unlimited.core.decode)
 
     def _is_step(self, data: object) -> bool:
         return type(data) is list and all(isinstance(item, self._messages) for item in data)
@@ -93,7 +93,7 @@ class Ranks:
 
     def _fail(self, message: Any, cause: str) -> None:
         failures, name = self._transport.failures, type(message).__name__
-        failures.send_back(failures.notices(name, subjects_of(message), cause))
+        failures.send_back(failures.notices(name, requests_in(message), cause))
 
     def _without(self, unread: dict[int, str], step: _Step, group: _Group) -> list[Any]:
         if group.rank == group.leader:
