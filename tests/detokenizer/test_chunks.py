@@ -12,7 +12,10 @@ from .vocabularies import TEXTS
 
 MAX_WAIT = 16  # steps for which the stage holds back whole characters
 BAD = "\ufffd"
-TRAINED = ["llama-2", "llama-3", "gemma", "tiktoken"]
+TRAINED = ["llama-2", "llama-3", "gemma", "tiktoken", "tiktoken-added"]
+FROM_MAKERS = ["meta-llama-3", "meta-llama-4"]
+FROM_MAKERS += ["mistral-tekken", "mistral-sentencepiece", "mistral-mode-sentencepiece"]
+WITH_BYTE_FALLBACK = ["llama-2", "gemma", "mistral-sentencepiece"]
 PUBLISHED = ["openai-community/gpt2", "google-t5/t5-small"]
 PUBLISHED += [
     pytest.param(f"FacebookAI/{name}", marks=pytest.mark.slow)
@@ -33,15 +36,16 @@ class Answer:
 
 class Traffic:
     def __init__(self, manager, steps, seed):
-        self.tokenizer, self.size = manager.tokenizer, manager.vocab_size
+        self.manager, self.tokenizer, self.size = manager, manager.tokenizer, manager.vocab_size
         self.steps, self.rng = steps, random.Random(seed)
         self.texts = [self.tokenizer.encode(text, add_special_tokens=False) for text in TEXTS]
         self.special = getattr(self.tokenizer, "all_special_ids", [self.size - 1])
         self.seen = [*itertools.chain(*self.texts)]
 
     def decode(self, ids, request):
+        """The tokenizer's text for all of `ids` at once, when it is called as SGLang calls it."""
         known = [i if 0 <= i < self.size else 0 for i in ids]
-        return self.tokenizer.decode(known, skip_special_tokens=request.skip_special_tokens)
+        return self.manager._grouped_batch_decode([known], [request.skip_special_tokens], [True])[0]
 
     def random_id(self):
         pools = (range(self.size), self.seen, self.special, range(self.size - 4, self.size))
@@ -161,7 +165,7 @@ def check(traffic, answer, trim, spoils_runs):
 
 
 @pytest.mark.parametrize("count", [250, pytest.param(4000, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("name", TRAINED + PUBLISHED)
+@pytest.mark.parametrize("name", TRAINED + PUBLISHED + FROM_MAKERS)
 def test_the_chunks_are_sglangs_unless_those_are_wrong(stage_for, steps, name, count):
     stage = stage_for(name)
     traffic = Traffic(stage.manager, steps, seed=count)
@@ -169,7 +173,7 @@ def test_the_chunks_are_sglangs_unless_those_are_wrong(stage_for, steps, name, c
     answers = run(stage, traffic, count)
 
     for answer in answers:
-        check(traffic, answer, stage.manager.trim_matched_stop, name in ("llama-2", "gemma"))
+        check(traffic, answer, stage.manager.trim_matched_stop, name in WITH_BYTE_FALLBACK)
     assert sum(answer.native == answer.python for answer in answers) > 0.8 * count
 
 

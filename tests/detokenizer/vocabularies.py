@@ -1,13 +1,24 @@
-"""Tokenizers of each kind: published ones, and small ones trained here with a model's pipeline."""
+"""Tokenizers of each kind.
+
+Some are published on Hugging Face's hub, some come from the wheels of a model's makers, and the
+small ones are trained here with a model's pipeline.
+"""
 
 import functools
+import importlib
 import json
+import shutil
 import tempfile
+from importlib import resources
 from pathlib import Path
 
+import pytest
 import transformers
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, trainers
 from tokenizers import pre_tokenizers as pre
+from transformers.convert_slow_tokenizer import TikTokenConverter
+
+from tests.release import RELEASE
 
 TEXTS = [
     "The quick brown fox jumps over the lazy dog, doesn't it? I'm sure ; they 've said ' so ' .",
@@ -74,16 +85,86 @@ def tiktoken():
         return TiktokenTokenizer(str(path))
 
 
+class WithAddedTokens:
+    """Like some models' own classes, it keeps tokens beside those of its tiktoken.Encoding."""
+
+    def __init__(self, added=("<tool_call>", "</tool_call>", None, "", "<pad>")):
+        """Each of `added` is a text, some bytes, or None for an id that it cannot decode."""
+        self.encoding = load("tiktoken").tokenizer
+        self.added = dict(enumerate(added, self.encoding.n_vocab))
+        self.vocab_size = self.encoding.n_vocab + len(added)
+        self.all_special_ids = [index for index, text in self.added.items() if text == "<pad>"]
+
+    def encode(self, text, **_):
+        return self.encoding.encode(text)
+
+    def bytes_of(self, index):
+        if index not in self.added:
+            return self.encoding.decode_single_token_bytes(index)
+        token = self.added[index]
+        if token is None:
+            raise KeyError(index)
+        return token.encode() if isinstance(token, str) else token
+
+    def decode(self, ids, skip_special_tokens=False, **_):
+        kept = (i for i in ids if not (skip_special_tokens and i in self.all_special_ids))
+        return b"".join(map(self.bytes_of, kept)).decode(errors="replace")
+
+
+def _as_sglang_loads(folder, **options):
+    manager = importlib.import_module("sglang.srt.managers.detokenizer_manager")
+    return manager.get_tokenizer(folder, **options)
+
+
+def from_meta(model):
+    """Meta's checkpoints on the hub have the tokenizer.json that this converter makes."""
+    source = importlib.import_module(f"llama_models.{model}.tokenizer").Tokenizer.get_instance()
+    path = resources.files(f"llama_models.{model}") / "tokenizer.model"
+    words = source.pat_str if model == "llama3" else source.O200K_PATTERN
+    backend = TikTokenConverter(str(path), words).converted()
+    backend.add_special_tokens(list(source.special_tokens))
+    assert backend.get_vocab_size() == source.n_words
+    with tempfile.TemporaryDirectory() as folder:
+        backend.save(f"{folder}/tokenizer.json")
+        config = {"tokenizer_class": "PreTrainedTokenizerFast"}
+        Path(folder, "tokenizer_config.json").write_text(json.dumps(config))
+        tokenizer = _as_sglang_loads(folder)
+    tokenizer.eos_token = "<|end_of_text|>"
+    return tokenizer
+
+
+def from_mistral(source, name, config=None, **options):
+    """A checkpoint that has the wheel's file `source` under `name`."""
+    if "tokenizer_mode" in options and RELEASE < (1, 0):
+        pytest.skip("this release has no --tokenizer-mode mistral")
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copy(resources.files("mistral_common") / "data" / source, Path(folder, name))
+        if config:
+            Path(folder, "tokenizer_config.json").write_text(json.dumps(config))
+        return _as_sglang_loads(folder, **options)
+
+
 def published(name, clean_up=False):
     """SGLang turns the clean-up off."""
     return transformers.AutoTokenizer.from_pretrained(name, clean_up_tokenization_spaces=clean_up)
 
 
+_SENTENCEPIECE = "mistral_instruct_tokenizer_240323.model.v3"
 _MAKERS = {
     "llama-2": llama_2,
     "llama-3": llama_3,
     "gemma": lambda: llama_2(strips=False),
     "tiktoken": tiktoken,
+    "tiktoken-added": lambda: WithAddedTokens(("<tool_call>", "</tool_call>", "", "<pad>")),
+    "meta-llama-3": lambda: from_meta("llama3"),
+    "meta-llama-4": lambda: from_meta("llama4"),
+    "mistral-tekken": lambda: from_mistral("tekken_240911.json", "tekken.json"),
+    "mistral-sentencepiece": lambda: from_mistral(
+        _SENTENCEPIECE, "tokenizer.model", {"tokenizer_class": "LlamaTokenizer"}
+    ),
+    "mistral-mode-sentencepiece": lambda: from_mistral(
+        _SENTENCEPIECE, "tokenizer.model.v3", tokenizer_mode="mistral"
+    ),
     "t5-cleaned": lambda: published("google-t5/t5-small", clean_up=True),
 }
 

@@ -1,143 +1,77 @@
-"""The table of tokens that src/text decodes by, read off a live tokenizer and compared with it."""
+"""Builds the table of tokens that src/text decodes by, and checks it against the live tokenizer.
 
-import enum
-import inspect
-import json
+The check decodes every id that the tokenizer can decode, both with the table and as SGLang would.
+If any text differs, the table is not used, and SGLang's own detokenizer stays.
+"""
+
+import contextlib
 import random
-import sys
 from array import array
-from collections.abc import Callable, Container, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 from tokenwire import _core
+from tokenwire.sglang._detokenizer import _token_tables
+from tokenwire.sglang._detokenizer._token_tables import Table, UnknownTokenizerError
 
 if TYPE_CHECKING:
     from tokenwire._core import _Vocabulary
 
+__all__ = ["Decode", "UnknownTokenizerError", "of"]
+
 Decode = Callable[[list[list[int]], bool, bool], list[str]]
-"""Some runs of ids, `skip_special_tokens` and `spaces_between_special_tokens`, to their texts."""
+"""Decodes some runs of ids as SGLang would, given `skip_special_tokens` and
+`spaces_between_special_tokens`."""
 
-_RUN = 512  # tokens in each run of the sample that covers the vocabulary
+_LONG_RUN = 512  # ids in each of the runs that together cover the vocabulary
 _SHORT_RUNS = 200
+_REPLACEMENT = "\ufffd"  # what a decoder makes of bytes that are no character
 
 
-class UnknownTokenizerError(Exception):
-    """The tokenizer decodes in a way that a table cannot describe."""
+def _texts_beside(table: Table, decode: Decode) -> dict[int, str]:
+    """The text of each id that the tokenizer decodes, though the source of the table lacks it.
+
+    A tokenizer's class may keep added tokens, such as "<tool_call>", beside its library's
+    vocabulary. An id for which it raises is a gap in the vocabulary, and has no text.
+    """
+    texts = {}
+    for index, token in enumerate(table.tokens):
+        if token is None:
+            with contextlib.suppress(Exception):  # each tokenizer raises a different one
+                (texts[index],) = decode([[index]], False, False)
+    for index, text in texts.items():
+        if _REPLACEMENT in text:
+            raise UnknownTokenizerError(f"the bytes of its token {index} cannot be read")
+    return texts
 
 
-class _Spelling(enum.IntEnum):
-    """As `tw_spelling`."""
-
-    BYTES = 0
-    BYTE_LEVEL = 1
-    METASPACE = 2
-    BYTE_FALLBACK = 3
-
-
-class _Opening(enum.IntEnum):
-    """As `tw_opening`."""
-
-    KEPT = 0
-    LOSES_SPACE = 1
-    LOSES_MARKS = 2
-
-
-class _Table(NamedTuple):
-    tokens: tuple[str | bytes | None, ...]
-    special: Container[int]
-    spelling: _Spelling
-    opening: _Opening = _Opening.KEPT
-    cleans_up_spaces: bool = False
-
-
-def _steps(decoder: dict[str, Any]) -> list[dict[str, Any]]:
-    if decoder["type"] != "Sequence":
-        return [decoder]
-    return [step for inner in decoder["decoders"] for step in _steps(inner)]
-
-
-def _kind_of(decoder: Any) -> tuple[_Spelling, _Opening]:
-    try:
-        steps = _steps(json.loads(decoder.__getstate__()))
-    except Exception as error:  # tokenizers raises no narrower one for a decoder in Python
-        raise UnknownTokenizerError("its decoder is not one of Hugging Face's own") from error
-    match steps:
-        case [{"type": "ByteLevel"}]:
-            return _Spelling.BYTE_LEVEL, _Opening.KEPT
-        case [{"type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme}]:
-            return _Spelling.METASPACE, _Opening.KEPT if scheme == "never" else _Opening.LOSES_MARKS
-        case [
-            {"type": "Replace", "pattern": {"String": "▁"}, "content": " "},
-            {"type": "ByteFallback"},
-            {"type": "Fuse"},
-            *rest,
-        ] if rest in ([], [{"type": "Strip", "content": " ", "start": 1, "stop": 0}]):
-            return _Spelling.BYTE_FALLBACK, _Opening.LOSES_SPACE if rest else _Opening.KEPT
-    names = ", ".join(step["type"] for step in steps)
-    raise UnknownTokenizerError(f"its decoder ({names}) is not of a kind that tokenwire knows")
-
-
-def _read_hugging_face(tokenizer: Any, size: int) -> _Table:
-    # A sample can miss what a model's own code does to a text.
-    for name in ("decode", "batch_decode", "_decode", "clean_up_tokenization"):
-        method = getattr(getattr(tokenizer, name), "__func__", None)
-        module = method.__globals__["__name__"] if inspect.isfunction(method) else ""
-        if not module.startswith("transformers.tokenization_utils"):
-            raise UnknownTokenizerError(f"it has a {name} of its own")
-    backend = tokenizer.backend_tokenizer
-    kind = _kind_of(backend.decoder)
-    tokens = tuple(map(backend.id_to_token, range(size)))
-    added = backend.get_added_tokens_decoder().values()
-    texts = {token.content for token in added if token.special}
-    special = {index for index, token in enumerate(tokens) if token in texts}
-    exempts_bpe = not getattr(
-        tokenizer, "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output", True
-    )
-    is_exempt = exempts_bpe and type(backend.model).__name__ == "BPE"
-    return _Table(tokens, special, *kind, tokenizer.clean_up_tokenization_spaces and not is_exempt)
-
-
-def _read_tiktoken(tokenizer: Any, encoding: Any, size: int) -> _Table:
-    def bytes_of(index: int) -> bytes | None:
-        try:
-            return bytes(encoding.decode_single_token_bytes(index))
-        except KeyError:
-            return None
-
-    special = set(getattr(tokenizer, "all_special_ids", ()))
-    return _Table(tuple(map(bytes_of, range(size))), special, _Spelling.BYTES)
-
-
-def _is_instance(value: object, module: str, name: str) -> bool:
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
-
-
-def _read(tokenizer: Any, size: int) -> _Table:
-    if _is_instance(getattr(tokenizer, "backend_tokenizer", None), "tokenizers", "Tokenizer"):
-        return _read_hugging_face(tokenizer, size)
-    for value in vars(tokenizer).values():
-        if _is_instance(value, "tiktoken", "Encoding"):
-            return _read_tiktoken(tokenizer, value, size)
-    raise UnknownTokenizerError("it is built on neither tokenizers nor tiktoken")
-
-
-def _short_runs(table: _Table, ids: Sequence[int]) -> Iterator[list[int]]:
-    """For what depends on a token's place: the opening, special neighbours, clean-up."""
+def _short_runs(pools: Sequence[Sequence[int]]) -> Iterator[list[int]]:
+    """Random runs, which show the rules that depend on a token's place or on its neighbours."""
     rng = random.Random(0)
-    special = [index for index in ids if index in table.special]
-    # Bytes, punctuation and spaces come first in most vocabularies.
-    pools = [ids, ids[:_RUN], special or ids]
+    pools = [pool for pool in pools if pool]
     for _ in range(_SHORT_RUNS):
         yield [rng.choice(rng.choice(pools)) for _ in range(rng.randint(1, 6))]
 
 
-def _compare(vocabulary: "_Vocabulary", table: _Table, decode: Decode) -> None:
-    ids = [index for index, token in enumerate(table.tokens) if token is not None]
-    short = list(_short_runs(table, ids))
-    every = [ids[start : start + _RUN] for start in range(0, len(ids), _RUN)]
+def _interrupted_characters(table: Table, ids: Sequence[int]) -> list[list[int]]:
+    """The two bytes of "é" with each of `ids` between them.
+
+    Tokenizers differ in whether bytes join across a token that is left out, and a random run would
+    seldom ask.
+    """
+    halves = (b"\xc3", b"\xa9")
+    if not all(half in table.tokens for half in halves):
+        return []
+    first, second = map(table.tokens.index, halves)
+    return [[first, index, second] for index in ids]
+
+
+def _compare(
+    vocabulary: "_Vocabulary", long: list[list[int]], short: list[list[int]], decode: Decode
+) -> None:
     for runs, skips, spaces in (
-        (short + every, False, True),
-        (short + every, True, False),
+        (short + long, False, True),
+        (short + long, True, False),
         (short, False, False),
         (short, True, True),
     ):
@@ -149,11 +83,23 @@ def _compare(vocabulary: "_Vocabulary", table: _Table, decode: Decode) -> None:
 
 
 def of(tokenizer: Any, size: int, decode: Decode) -> "_Vocabulary":
-    """The table of the ids below `size`, which gives what `decode` does for each and for a sample.
+    """The table of the ids below `size`, which SGLang takes for the size of the vocabulary.
 
-    Raises UnknownTokenizerError.
+    Raises UnknownTokenizerError if there is no table that gives the texts that `decode` gives.
     """
-    table = _read(tokenizer, size)
-    vocabulary = _core.vocabulary(*table)
-    _compare(vocabulary, table, decode)
+    table = _token_tables.read(tokenizer, size)
+    beside = _texts_beside(table, decode)
+    tokens = tuple(beside.get(index) or token for index, token in enumerate(table.tokens))
+    vocabulary = _core.vocabulary(*table._replace(tokens=tokens))
+
+    ids = [index for index, token in enumerate(tokens) if token is not None or index in beside]
+    special = [index for index in ids if index in table.special]
+    long = [ids[start : start + _LONG_RUN] for start in range(0, len(ids), _LONG_RUN)]
+    # Bytes, punctuation and spaces are the first ordinary tokens of most vocabularies.
+    first = [index for index in ids[: len(special) + _LONG_RUN] if index not in table.special]
+    short = [
+        *_short_runs([ids, first, special, list(beside)]),
+        *_interrupted_characters(table, [*special[:1], *beside]),
+    ]
+    _compare(vocabulary, long, short, decode)
     return vocabulary
