@@ -1,5 +1,9 @@
 cmake_minimum_required(VERSION 3.21)
-project(tokenwire VERSION 0.1.0 LANGUAGES C)
+
+file(STRINGS include/tokenwire/base.h version REGEX "^#define TW_VERSION ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/tokenwire/base.h)
+project(tokenwire VERSION ${version} LANGUAGES C)
 
 option(TOKENWIRE_TESTS "Build the C tests, which need cmocka" OFF)
 option(TOKENWIRE_PYTHON "Build the Python extensions" OFF)

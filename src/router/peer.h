@@ -31,13 +31,13 @@ typedef struct tw_peer {
 } tw_peer;
 
 /* Told of each frame that goes no further. `peer` is whom it was for, or NULL. It may send. */
-typedef void tw_lost_fn(void *user, const tw_peer *peer, tw_span frame, const char *reason);
+typedef void tw_dropped_fn(void *user, const tw_peer *peer, tw_span frame, const char *reason);
 
 /* With the first four set and the rest zeroed, it is empty and ready. */
 typedef struct tw_peers {
     tw_host *host;
     tw_log log;
-    tw_lost_fn *lost;
+    tw_dropped_fn *lost;
     void *user;
 
     tw_counters counters;

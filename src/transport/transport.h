@@ -38,7 +38,7 @@ typedef struct tw_backlog {
 } tw_backlog;
 
 /* Told of a frame that was sent, and that its peer may never get. It may send on the socket. */
-typedef void tw_loss_fn(void *user, tw_span frame);
+typedef void tw_undelivered_fn(void *user, tw_span frame);
 
 struct tw_transport {
     bool (*attach)(tw_socket *socket, bool binds, const char *endpoint, tw_error *error);
@@ -53,7 +53,7 @@ struct tw_transport {
     tw_status (*wait)(tw_socket *const *sockets, size_t count, int timeout, tw_error *error);
     /* Reports, once, the frames that a peer left unread when it hung up. With `gives_up` it reports
      * all that are unread, and the socket is good only for closing. */
-    tw_backlog (*check)(tw_socket *socket, bool gives_up, tw_loss_fn *lost, void *user);
+    tw_backlog (*check)(tw_socket *socket, bool gives_up, tw_undelivered_fn *lost, void *user);
     void (*close)(tw_socket *socket);
 };
 

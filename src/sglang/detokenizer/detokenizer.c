@@ -1,6 +1,6 @@
 #include "sglang/detokenizer/detokenizer.h"
 
-static const tw_meaning *meaning_of(const tw_protocol *protocol, const char *name)
+static const tw_message_info *info_of(const tw_protocol *protocol, const char *name)
 {
     const tw_named *entry = tw_names_find(&protocol->by_name, tw_span_of(name));
     return entry ? entry->pointer : NULL;
@@ -9,12 +9,12 @@ static const tw_meaning *meaning_of(const tw_protocol *protocol, const char *nam
 bool tw_detokenizer_init(tw_detokenizer *d, const tw_detokenizing *options,
                          const tw_protocol *protocol, tw_arena *arena, tw_error *error)
 {
-    const tw_meaning *tokens = meaning_of(protocol, "BatchTokenIDOutput");
-    const tw_meaning *text = meaning_of(protocol, "BatchStrOutput");
+    const tw_message_info *tokens = info_of(protocol, "BatchTokenIDOutput");
+    const tw_message_info *text = info_of(protocol, "BatchStrOutput");
     if (!tokens || !text)
         return TW_FAIL(error, TW_ERR_UNSUPPORTED, 0,
                        "detokenizing needs the messages BatchTokenIDOutput and BatchStrOutput");
-    d->release = meaning_of(protocol, "DetokenizeReleaseReq");
+    d->release = info_of(protocol, "DetokenizeReleaseReq");
     return tw_token_layout_init(&d->tokens, tokens, options->vocabulary->count, error) &&
            tw_text_layout_init(&d->text, text, &d->tokens, arena, error) &&
            tw_states_init(&d->states, options->max_states, error);

@@ -31,7 +31,7 @@ struct tw_detokenizing {
 typedef struct tw_detokenizer {
     tw_token_layout tokens;
     tw_text_layout text;
-    const tw_meaning *release; /* NULL in the releases that have no such message */
+    const tw_message_info *release; /* NULL in the releases that have no such message */
     tw_request_states states;
 } tw_detokenizer;
 

@@ -30,26 +30,26 @@ static field_rule rule_for(tw_span name, const tw_token_layout *tokens)
     return tw_span_among(name, "routed_experts indexer_topk") ? FIELD_BASE64 : FIELD_COPIED;
 }
 
-bool tw_text_layout_init(tw_text_layout *layout, const tw_meaning *meaning,
+bool tw_text_layout_init(tw_text_layout *layout, const tw_message_info *info,
                          const tw_token_layout *tokens, tw_arena *arena, tw_error *error)
 {
-    const tw_type *type = meaning->type;
-    *layout = (tw_text_layout){meaning, tw_arena_alloc(arena, type->count, sizeof(text_field))};
+    const tw_type *type = info->type;
+    *layout = (tw_text_layout){info, tw_arena_alloc(arena, type->count, sizeof(text_field))};
     if (!layout->fields)
         return TW_NO_MEMORY(error);
     for (size_t i = 0; i < type->count; i++) {
         const char *name = (const char *)type->members[i].name.data;
         const text_field field = layout->fields[i] = (text_field){
-            rule_for(type->members[i].name, tokens), tw_field_named(tokens->meaning, name)};
+            rule_for(type->members[i].name, tokens), tw_field_named(tokens->info, name)};
         if (field.rule != FIELD_COPIED && field.rule != FIELD_BASE64)
             continue;
         /* The same bytes are the same value only under the same declared type. */
         if (field.source == TW_SPLIT_NO_FIELD ||
             (field.rule == FIELD_COPIED &&
              strcmp(tw_describe(type->members[i].type).text,
-                    tw_describe(tokens->meaning->type->members[field.source].type).text) != 0))
+                    tw_describe(tokens->info->type->members[field.source].type).text) != 0))
             return TW_FAIL(error, TW_ERR_UNSUPPORTED, 0, "%s has no field like %s.%s",
-                           tokens->meaning->name, meaning->name, name);
+                           tokens->info->name, info->name, name);
     }
     return true;
 }
@@ -106,7 +106,7 @@ static TW_NOINLINE bool write_tensors(const tw_token_batch *b, size_t field,
         if (item.token.family != TW_NIL && row < b->rows) {
             char reason[200];
             (void)snprintf(reason, sizeof reason, "its %s is not a plain tensor below 3 GiB",
-                           b->layout->meaning->type->members[field].name.data);
+                           b->layout->info->type->members[field].name.data);
             columns->fails(columns->user, row, reason);
         }
     }
@@ -138,10 +138,10 @@ static bool write_field(const tw_token_batch *b, text_field field, const tw_text
 bool tw_text_batch_write(const tw_text_layout *layout, const tw_token_batch *tokens,
                          const tw_text_columns *columns, tw_writer *w)
 {
-    const tw_type *type = layout->meaning->type;
+    const tw_type *type = layout->info->type;
     (void)tw_reserve(w, tokens->index->frame.size + columns->texts.size + columns->routes.size);
     tw_begin_excerpt(tokens->index, type->fingerprint, 1 + type->count, w);
-    tw_write_str(w, tw_span_of(layout->meaning->name));
+    tw_write_str(w, tw_span_of(layout->info->name));
     for (size_t i = 0; i < type->count; i++) {
         if (!write_field(tokens, layout->fields[i], columns, w))
             return false;

@@ -5,12 +5,12 @@
 #include "sglang/detokenizer/token_batch.h"
 
 typedef struct tw_text_layout {
-    const tw_meaning *meaning;
+    const tw_message_info *info;
     struct tw_text_field *fields;
 } tw_text_layout;
 
 /* Fails if the text has a field that it does not know how to make of the tokens' fields. */
-bool tw_text_layout_init(tw_text_layout *layout, const tw_meaning *meaning,
+bool tw_text_layout_init(tw_text_layout *layout, const tw_message_info *info,
                          const tw_token_layout *tokens, tw_arena *arena, tw_error *error);
 
 typedef struct tw_text_columns {

@@ -40,17 +40,17 @@ static const tw_type *find_header(const tw_type *column)
     return header;
 }
 
-bool tw_token_layout_init(tw_token_layout *layout, const tw_meaning *meaning,
+bool tw_token_layout_init(tw_token_layout *layout, const tw_message_info *info,
                           size_t vocabulary_size, tw_error *error)
 {
-    *layout = (tw_token_layout){.meaning = meaning, .vocabulary_size = vocabulary_size};
+    *layout = (tw_token_layout){.info = info, .vocabulary_size = vocabulary_size};
     for (tw_token_column column = 0; column < TW_COLUMN_COUNT; column++) {
-        const size_t field = tw_field_named(meaning, column_names[column]);
+        const size_t field = tw_field_named(info, column_names[column]);
         if (column == TW_COLUMN_HEADERS && field != TW_SPLIT_NO_FIELD)
-            layout->header = find_header(meaning->type->members[field].type);
+            layout->header = find_header(info->type->members[field].type);
         if (is_read(layout, column) && column != TW_COLUMN_BEAMS && field == TW_SPLIT_NO_FIELD)
             return TW_FAIL(error, TW_ERR_UNSUPPORTED, 0,
-                           "%s has no field %s, which detokenizing needs", meaning->name,
+                           "%s has no field %s, which detokenizing needs", info->name,
                            column_names[column]);
         layout->field[column] = field;
     }
@@ -62,9 +62,9 @@ bool tw_token_layout_init(tw_token_layout *layout, const tw_meaning *meaning,
 
 static TW_COLD bool malformed(const tw_token_batch *b, size_t field, const char *rule)
 {
-    const tw_meaning *meaning = b->layout->meaning;
+    const tw_message_info *info = b->layout->info;
     return TW_FAIL(b->error, TW_ERR_MALFORMED, (size_t)(b->fields[field] - b->index->frame.data),
-                   "%s.%s must %s", meaning->name, meaning->type->members[field].name.data, rule);
+                   "%s.%s must %s", info->name, info->type->members[field].name.data, rule);
 }
 
 /* Passes over the next cell if it is nil. A column that has ended has only those. */
@@ -259,7 +259,7 @@ static bool skip_field(tw_reader *r)
 
 static bool find_fields(tw_token_batch *b, tw_span fields)
 {
-    const size_t count = b->layout->meaning->type->count;
+    const size_t count = b->layout->info->type->count;
     b->fields = (const uint8_t **)tw_arena_alloc(b->arena, count + 1, sizeof *b->fields);
     if (!b->fields)
         return TW_NO_MEMORY(b->error);

@@ -28,14 +28,14 @@ typedef enum tw_token_column {
 } tw_token_column;
 
 typedef struct tw_token_layout {
-    const tw_meaning *meaning;
+    const tw_message_info *info;
     const tw_type *header;         /* NULL in the older releases */
     size_t field[TW_COLUMN_COUNT]; /* the index of each that the release reads */
     size_t vocabulary_size;
 } tw_token_layout;
 
 /* Fails if the message is not laid out as either. */
-bool tw_token_layout_init(tw_token_layout *layout, const tw_meaning *meaning,
+bool tw_token_layout_init(tw_token_layout *layout, const tw_message_info *info,
                           size_t vocabulary_size, tw_error *error);
 
 /* Those outside the vocabulary have been made 0, as SGLang makes them. */

@@ -22,7 +22,7 @@ static bool send_output(tw_routed_frame *f)
 {
     if (!tw_has_one_tokenizer(f->routing))
         return tw_route_outputs(f);
-    if (f->frame.size <= f->peers->host->limits.max_frame || !tw_has_rows(f->envelope.meaning)) {
+    if (f->frame.size <= f->peers->host->limits.max_frame || !tw_has_rows(f->envelope.info)) {
         tw_routed_send(f, f->routing->targets[0], f->frame);
         return true;
     }
@@ -217,12 +217,12 @@ static bool pass_on_notice(tw_routed_frame *f, tw_request_state *state)
 bool tw_route_tokens(tw_routed_frame *f)
 {
     tw_detokenizer *d = &f->routing->detokenizer;
-    const tw_meaning *meaning = f->envelope.meaning;
-    if (meaning == d->tokens.meaning)
+    const tw_message_info *info = f->envelope.info;
+    if (info == d->tokens.info)
         return detokenize(f);
-    if (tw_has_rows(meaning)) /* embeddings */
+    if (tw_has_rows(info)) /* embeddings */
         return send_output(f);
-    if (meaning != d->release && meaning->role != TW_ROLE_ABORT) {
+    if (info != d->release && info->role != TW_ROLE_ABORT) {
         tw_detokenizing *options = f->routing->options.detokenizing;
         return options->control(options, f->frame, &f->error);
     }
@@ -231,7 +231,7 @@ bool tw_route_tokens(tw_routed_frame *f)
         return false;
     tw_request_state *state =
         tw_states_find(&d->states, tw_envelope_text(&f->envelope, TW_LABEL_RID));
-    if (meaning->role == TW_ROLE_ABORT)
+    if (info->role == TW_ROLE_ABORT)
         return pass_on_notice(f, state);
     tw_states_remove(&d->states, state);
     return true;

@@ -11,8 +11,8 @@ static bool look_up(tw_envelope *e, const tw_protocol *protocol, tw_span name, s
     if (!entry)
         return TW_FAIL(error, TW_ERR_UNSUPPORTED, 0, "'%.*s' is not a known message type",
                        TW_SHOW(name));
-    e->meaning = entry->pointer;
-    return tw_check_layout(e->meaning->type, field_count, fingerprint, NULL, 0, error);
+    e->info = entry->pointer;
+    return tw_check_layout(e->info->type, field_count, fingerprint, NULL, 0, error);
 }
 
 bool tw_envelope_open(tw_envelope *e, const tw_protocol *protocol, tw_span frame, tw_error *error)
@@ -24,7 +24,7 @@ bool tw_envelope_open(tw_envelope *e, const tw_protocol *protocol, tw_span frame
         return false;
     if (head.form != TW_FORM_MESSAGE)
         return TW_FAIL(error, TW_ERR_MALFORMED, 0, "a native frame must open with a header");
-    *e = (tw_envelope){.meaning = &protocol->untyped, .flags = head.flags};
+    *e = (tw_envelope){.info = &protocol->untyped, .flags = head.flags};
     if (head.fingerprint &&
         !(tw_expect(&r, TW_STR, "a message's name", &token) &&
           look_up(e, protocol, token.bytes, head.count - 1, head.fingerprint, error)))
@@ -42,11 +42,11 @@ static bool is_one_byte(uint8_t first)
 
 static bool find_fields(tw_envelope *e, tw_reader *r)
 {
-    const tw_meaning *meaning = e->meaning;
-    if (!meaning->type)
+    const tw_message_info *info = e->info;
+    if (!info->type)
         return tw_skip(r, 1);
-    for (size_t i = 0; i < meaning->type->count; i++) {
-        e->at[meaning->labels[i]] = r->pos;
+    for (size_t i = 0; i < info->type->count; i++) {
+        e->at[info->labels[i]] = r->pos;
         if (r->pos < r->end && is_one_byte(*r->pos))
             r->pos++;
         else if (!tw_skip(r, 1))
@@ -140,8 +140,7 @@ static size_t length_of(const tw_envelope *e, tw_label label)
     field f;
     if (!enter(&f, e, label))
         return 0;
-    const tw_type *owner =
-        e->meaning->type->members[e->meaning->field[label]].type->owner[TW_ARRAY];
+    const tw_type *owner = e->info->type->members[e->info->field[label]].type->owner[TW_ARRAY];
     tw_buffer_kind kind = tw_item_buffer_kind(&f.item);
     if (f.item.token.family == TW_ARRAY && !f.item.undeclared && owner &&
         owner->kind == TW_KIND_ARRAY)
@@ -183,7 +182,7 @@ bool tw_requests_open(tw_wire_cursor *requests, const tw_envelope *batch, tw_err
         return false;
     if (!tw_item_is_sequence(&list) || list.form == TW_FORM_TABLE)
         return TW_READER_FAIL(&c.in, TW_ERR_MALFORMED, "%s.batch must be a list",
-                              batch->meaning->name);
+                              batch->info->name);
     *requests = list.inside;
     return true;
 }
@@ -201,9 +200,9 @@ static bool read_request(tw_item *item, const tw_protocol *protocol, tw_envelope
         return TW_FAIL(error, TW_ERR_MALFORMED, 0, "an item of a batch must be a request");
     if (!look_up(request, protocol, name.bytes, fields->left, item->fingerprint, error))
         return false;
-    if (request->meaning->role != TW_ROLE_REQUEST)
+    if (request->info->role != TW_ROLE_REQUEST)
         return TW_FAIL(error, TW_ERR_MALFORMED, 0, "an item of a batch must be a request, not %s",
-                       request->meaning->name);
+                       request->info->name);
     request->fields.data = fields->in.pos;
     bool ok = find_fields(request, &fields->in);
     request->fields.size = (size_t)(fields->in.pos - request->fields.data);
@@ -226,9 +225,9 @@ bool tw_requests_next(tw_wire_cursor *requests, const tw_envelope *batch,
 
 bool tw_envelope_write(const tw_envelope *request, tw_writer *w)
 {
-    const tw_type *type = request->meaning->type;
+    const tw_type *type = request->info->type;
     tw_begin_excerpt(request->index, type->fingerprint, 1 + type->count, w);
-    tw_write_str(w, tw_span_of(request->meaning->name));
+    tw_write_str(w, tw_span_of(request->info->name));
     if (request->flags == 0) {
         tw_write_raw(w, request->fields);
         return tw_writer_finish(w);

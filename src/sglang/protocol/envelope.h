@@ -6,7 +6,7 @@
 #include "wire/cursor.h"
 
 typedef struct tw_envelope {
-    const tw_meaning *meaning;
+    const tw_message_info *info;
     unsigned flags;                    /* of the frame */
     tw_span fields;                    /* all of them, encoded */
     tw_index *index;                   /* of the frame, once the fields are read */

@@ -15,7 +15,7 @@ enum {
 
 bool tw_is_notice(const tw_protocol *protocol, tw_span message_name, tw_span frame)
 {
-    const tw_meaning *abort = protocol->by_role[TW_ROLE_ABORT];
+    const tw_message_info *abort = protocol->by_role[TW_ROLE_ABORT];
     return abort && tw_span_is(message_name, abort->name) &&
            memmem(frame.data, frame.size, ERROR_TYPE, strlen(ERROR_TYPE));
 }
@@ -26,7 +26,7 @@ static void write_entry(tw_writer *w, const char *key, const char *text)
     tw_write_str(w, tw_span_of(text));
 }
 
-bool tw_notice_write(const tw_meaning *abort, const tw_subject *subject, const char *reason,
+bool tw_notice_write(const tw_message_info *abort, const tw_subject *subject, const char *reason,
                      tw_writer *w)
 {
     char text[MAX_TEXT], name[MAX_NAME + 1];

@@ -8,7 +8,7 @@
 #include "sglang/protocol/subjects.h"
 
 /* Writes the notice for one request into an empty writer. `abort` is the release's AbortReq. */
-bool tw_notice_write(const tw_meaning *abort, const tw_subject *subject, const char *reason,
+bool tw_notice_write(const tw_message_info *abort, const tw_subject *subject, const char *reason,
                      tw_writer *w);
 
 bool tw_is_notice(const tw_protocol *protocol, tw_span message_name, tw_span frame);

@@ -59,71 +59,72 @@ const char *tw_label_name(tw_label label)
     return label_names[label];
 }
 
-size_t tw_field_named(const tw_meaning *meaning, const char *name)
+size_t tw_field_named(const tw_message_info *info, const char *name)
 {
-    for (size_t i = 0; meaning->type && i < meaning->type->count; i++) {
-        if (tw_span_is(meaning->type->members[i].name, name))
+    for (size_t i = 0; info->type && i < info->type->count; i++) {
+        if (tw_span_is(info->type->members[i].name, name))
             return i;
     }
     return TW_SPLIT_NO_FIELD;
 }
 
-static void label_fields(tw_meaning *meaning)
+static void label_fields(tw_message_info *info)
 {
     for (tw_label label = 0; label < TW_LABEL_COUNT; label++) {
-        const size_t field = meaning->field[label] = tw_field_named(meaning, label_names[label]);
+        const size_t field = info->field[label] = tw_field_named(info, label_names[label]);
         if (field != TW_SPLIT_NO_FIELD)
-            meaning->labels[field] = label;
+            info->labels[field] = label;
     }
 }
 
-static bool check_has(const tw_meaning *meaning, tw_label label, tw_error *error)
+static bool check_has(const tw_message_info *info, tw_label label, tw_error *error)
 {
-    return label == TW_LABEL_NONE || meaning->field[label] != TW_SPLIT_NO_FIELD ||
+    return label == TW_LABEL_NONE || info->field[label] != TW_SPLIT_NO_FIELD ||
            TW_FAIL(error, TW_ERR_UNSUPPORTED, 0, "%s has no field %s, which routing needs",
-                   meaning->name, label_names[label]);
+                   info->name, label_names[label]);
 }
 
 /* Type tables have no defaults, so a message that we write must be able to do without. */
-static bool check_composable(const tw_meaning *meaning, tw_error *error)
+static bool check_composable(const tw_message_info *info, tw_error *error)
 {
-    for (size_t i = 0; meaning && i < meaning->type->count; i++) {
-        const tw_member *field = &meaning->type->members[i];
-        if (!meaning->labels[i] && !(field->type->plain & (TW_BIT(TW_NIL) | TW_BIT(TW_BOOL))))
+    for (size_t i = 0; info && i < info->type->count; i++) {
+        const tw_member *field = &info->type->members[i];
+        if (!info->labels[i] && !(field->type->plain & (TW_BIT(TW_NIL) | TW_BIT(TW_BOOL))))
             return TW_FAIL(error, TW_ERR_UNSUPPORTED, 0, "a router has no value for %s.%s",
-                           meaning->name, field->name.data);
+                           info->name, field->name.data);
     }
     return true;
 }
 
-static bool assign_role(tw_protocol *protocol, tw_meaning *meaning, tw_error *error)
+static bool assign_role(tw_protocol *protocol, tw_message_info *info, tw_error *error)
 {
     for (const role_entry *entry = roles; entry < roles + TW_COUNT(roles); entry++) {
-        if (strcmp(entry->name, meaning->name) != 0)
+        if (strcmp(entry->name, info->name) != 0)
             continue;
-        meaning->role = entry->role;
-        protocol->by_role[entry->role] = meaning;
+        info->role = entry->role;
+        protocol->by_role[entry->role] = info;
         for (size_t i = 0; i < TW_COUNT(entry->needs); i++) {
-            if (!check_has(meaning, entry->needs[i], error))
+            if (!check_has(info, entry->needs[i], error))
                 return false;
         }
     }
-    if (meaning->field[TW_LABEL_FLAT] == meaning->field[TW_LABEL_OFFSETS]) /* it has neither */
+    if (info->field[TW_LABEL_FLAT] == info->field[TW_LABEL_OFFSETS]) /* it has neither */
         return true;
-    return check_has(meaning, TW_LABEL_FLAT, error) && check_has(meaning, TW_LABEL_OFFSETS, error);
+    return check_has(info, TW_LABEL_FLAT, error) && check_has(info, TW_LABEL_OFFSETS, error);
 }
 
 static bool add_message(tw_protocol *protocol, const tw_type *type, tw_error *error)
 {
     tw_named *entry = tw_names_add(&protocol->by_name, type->tag.size ? type->tag : type->name);
-    tw_meaning *meaning = tw_arena_alloc(&protocol->arena, 1, sizeof *meaning);
+    tw_message_info *info = tw_arena_alloc(&protocol->arena, 1, sizeof *info);
     tw_label *labels = tw_arena_alloc(&protocol->arena, type->count, sizeof *labels);
-    if (!entry || !meaning || !labels)
+    if (!entry || !info || !labels)
         return TW_FAIL(error, TW_ERR_MEMORY, 0, "no memory for the routing rules");
-    *meaning = (tw_meaning){.type = type, .name = (const char *)entry->name.data, .labels = labels};
-    entry->pointer = meaning;
-    label_fields(meaning);
-    return assign_role(protocol, meaning, error);
+    *info =
+        (tw_message_info){.type = type, .name = (const char *)entry->name.data, .labels = labels};
+    entry->pointer = info;
+    label_fields(info);
+    return assign_role(protocol, info, error);
 }
 
 bool tw_protocol_init(tw_protocol *protocol, const tw_type *const *messages, size_t count,
@@ -146,14 +147,14 @@ void tw_protocol_reset(tw_protocol *protocol)
     tw_arena_reset(&protocol->arena);
 }
 
-tw_split_layout tw_layout_of_rows(const tw_meaning *meaning)
+tw_split_layout tw_layout_of_rows(const tw_message_info *info)
 {
     return (tw_split_layout){
-        .type = meaning->type,
-        .ids = meaning->field[TW_LABEL_RIDS],
-        .flat = meaning->field[TW_LABEL_FLAT],
-        .offsets = meaning->field[TW_LABEL_OFFSETS],
-        .stacked = meaning->field[TW_LABEL_STACKED],
+        .type = info->type,
+        .ids = info->field[TW_LABEL_RIDS],
+        .flat = info->field[TW_LABEL_FLAT],
+        .offsets = info->field[TW_LABEL_OFFSETS],
+        .stacked = info->field[TW_LABEL_STACKED],
     };
 }
 
@@ -169,13 +170,13 @@ void tw_write_text(tw_writer *w, tw_span text)
     tw_write_str(w, text);
 }
 
-bool tw_compose(const tw_meaning *meaning, const tw_span *texts, tw_label set, tw_writer *w)
+bool tw_compose(const tw_message_info *info, const tw_span *texts, tw_label set, tw_writer *w)
 {
-    const tw_type *type = meaning->type;
+    const tw_type *type = info->type;
     tw_write_header(w, type->fingerprint, 1 + type->count);
-    tw_write_str(w, tw_span_of(meaning->name));
+    tw_write_str(w, tw_span_of(info->name));
     for (size_t i = 0; i < type->count; i++) {
-        tw_label label = meaning->labels[i];
+        tw_label label = info->labels[i];
         bool is_set = label != TW_LABEL_NONE && label == set;
         if (texts[label].data && label == TW_LABEL_FINISH)
             tw_write_raw(w, texts[label]);

@@ -56,19 +56,19 @@ typedef enum tw_label {
     TW_LABEL_COUNT,
 } tw_label;
 
-typedef struct tw_meaning {
+typedef struct tw_message_info {
     const tw_type *type; /* NULL for a frame that holds a plain value */
     const char *name;    /* on the wire */
     tw_role role;
     size_t field[TW_LABEL_COUNT]; /* the index of each, or TW_SPLIT_NO_FIELD */
     tw_label *labels;             /* of each field */
-} tw_meaning;
+} tw_message_info;
 
 typedef struct tw_protocol {
     tw_release release;
     tw_names by_name;
-    const tw_meaning *by_role[TW_ROLE_COUNT]; /* NULL where the release has no such message */
-    tw_meaning untyped;
+    const tw_message_info *by_role[TW_ROLE_COUNT]; /* NULL where the release has no such message */
+    tw_message_info untyped;
     tw_arena arena;
 } tw_protocol;
 
@@ -82,16 +82,16 @@ void tw_protocol_reset(tw_protocol *protocol);
 const char *tw_label_name(tw_label label);
 
 /* Its index, or TW_SPLIT_NO_FIELD. */
-size_t tw_field_named(const tw_meaning *meaning, const char *name);
+size_t tw_field_named(const tw_message_info *info, const char *name);
 
 /* Whether the message is a batch of outputs, with a row for each request. */
-static inline bool tw_has_rows(const tw_meaning *meaning)
+static inline bool tw_has_rows(const tw_message_info *info)
 {
-    return meaning->field[TW_LABEL_RIDS] != TW_SPLIT_NO_FIELD &&
-           meaning->field[TW_LABEL_ROUTES] != TW_SPLIT_NO_FIELD;
+    return info->field[TW_LABEL_RIDS] != TW_SPLIT_NO_FIELD &&
+           info->field[TW_LABEL_ROUTES] != TW_SPLIT_NO_FIELD;
 }
 
-tw_split_layout tw_layout_of_rows(const tw_meaning *meaning);
+tw_split_layout tw_layout_of_rows(const tw_message_info *info);
 
 /* Writes text that was read from a frame. It may hold lone surrogates, which a string may not. */
 void tw_write_text(tw_writer *w, tw_span text);
@@ -99,6 +99,6 @@ void tw_write_text(tw_writer *w, tw_span text);
 /* Writes an abort or a pause notice into an empty writer. `texts` has an entry for each label:
  * text, or for TW_LABEL_FINISH an encoded value. Other fields are nil or false, except the one
  * labelled `set`, which is true. */
-bool tw_compose(const tw_meaning *meaning, const tw_span *texts, tw_label set, tw_writer *w);
+bool tw_compose(const tw_message_info *info, const tw_span *texts, tw_label set, tw_writer *w);
 
 #endif

@@ -37,7 +37,7 @@ static void send_to_one(tw_routed_frame *f)
 
 bool tw_route_detokenizers(tw_routed_frame *f)
 {
-    if (tw_has_rows(f->envelope.meaning)) {
+    if (tw_has_rows(f->envelope.info)) {
         tw_split split;
         if (!tw_routed_open_rows(f, &split))
             return false;
@@ -47,7 +47,7 @@ bool tw_route_detokenizers(tw_routed_frame *f)
 
     if (!tw_routed_read(f))
         return false;
-    tw_role role = f->envelope.meaning->role;
+    tw_role role = f->envelope.info->role;
     if (role == TW_ROLE_FREEZE_GC ||
         (role == TW_ROLE_CONFIGURE_LOGGING && f->routing->protocol.release >= TW_RELEASE_0_5_23))
         return send_to_all(f);

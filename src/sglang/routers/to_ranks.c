@@ -107,7 +107,7 @@ static bool update_status(tw_routed_frame *f)
     tw_routing *routing = f->routing;
     if (!tw_envelope_flags(&f->envelope, TW_LABEL_STATUS, routing->marks, routing->balancer.count))
         return TW_FAIL(&f->error, TW_ERR_MALFORMED, 0, "%s.status must be a list of %zu flags",
-                       f->envelope.meaning->name, routing->balancer.count);
+                       f->envelope.info->name, routing->balancer.count);
     tw_balancer_report_status(&routing->balancer, routing->marks);
     refuse_held(routing);
     return true;
@@ -143,7 +143,7 @@ static bool finish_scaling(tw_routed_frame *f)
 bool tw_route_dp(tw_routed_frame *f)
 {
     tw_routing *routing = f->routing;
-    tw_role role = f->envelope.meaning->role;
+    tw_role role = f->envelope.info->role;
     if (!tw_routed_read(f))
         return false;
 

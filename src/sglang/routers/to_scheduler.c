@@ -21,10 +21,10 @@ static bool register_worker(tw_routed_frame *f)
 
 static bool announce_pause(tw_routed_frame *f, bool paused)
 {
-    const tw_meaning *notice = f->routing->protocol.by_role[TW_ROLE_PAUSE_NOTICE];
+    const tw_message_info *notice = f->routing->protocol.by_role[TW_ROLE_PAUSE_NOTICE];
     if (!notice)
         return TW_FAIL(&f->error, TW_ERR_UNSUPPORTED, 0, "the schema has no way to announce %s",
-                       f->envelope.meaning->name);
+                       f->envelope.info->name);
     const tw_span texts[TW_LABEL_COUNT] = {
         [TW_LABEL_CONTROL_ID] = tw_envelope_text(&f->envelope, TW_LABEL_CONTROL_ID),
     };
@@ -131,7 +131,7 @@ bool tw_route_requests(tw_routed_frame *f)
 {
     if (!tw_routed_read(f))
         return false;
-    switch (f->envelope.meaning->role) {
+    switch (f->envelope.info->role) {
     case TW_ROLE_REQUEST:
         count_request(f, &f->envelope);
         relay_request(f, &f->envelope, f->frame);

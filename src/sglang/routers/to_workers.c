@@ -18,7 +18,7 @@ static tw_peer *worker_of_row(tw_routed_frame *f, const tw_split *split, size_t 
 
 bool tw_route_outputs(tw_routed_frame *f)
 {
-    if (tw_has_rows(f->envelope.meaning)) {
+    if (tw_has_rows(f->envelope.info)) {
         tw_split split;
         return tw_routed_open_rows(f, &split) &&
                tw_routed_scatter(f, &split, worker_of_row, f->routing->options.row_by_row);
@@ -31,7 +31,7 @@ bool tw_route_outputs(tw_routed_frame *f)
     tw_peer *worker = tw_peers_reach(f->peers, route, &f->error);
     if (worker)
         tw_routed_send(f, worker, f->frame);
-    else if (tw_is_notice(&f->routing->protocol, tw_span_of(f->envelope.meaning->name), f->frame))
+    else if (tw_is_notice(&f->routing->protocol, tw_span_of(f->envelope.info->name), f->frame))
         tw_forward_notice(f->routing, f->frame);
     else
         tw_routed_refuse(f, &f->envelope, f->error.message);

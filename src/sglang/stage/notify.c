@@ -48,7 +48,7 @@ static void send_notice(tw_routing *routing, const tw_subject *subject, tw_span 
 static void notify(tw_routing *routing, const tw_subject *subject, tw_cause cause,
                    const char *reason)
 {
-    const tw_meaning *abort = routing->protocol.by_role[TW_ROLE_ABORT];
+    const tw_message_info *abort = routing->protocol.by_role[TW_ROLE_ABORT];
     tw_error error;
     tw_error_clear(&error);
     tw_writer w = tw_writer_on_heap(TW_DEFAULT_LIMITS.max_frame, &error);

@@ -14,7 +14,7 @@ void tw_notify_unrouted(tw_routing *routing, const tw_subject *subject, const ch
 void tw_notify_all_unrouted(tw_routing *routing, tw_span message, const char *reason);
 
 /* Sends a notice for each request of a frame that was dropped. `routing` is a tw_routing. */
-tw_lost_fn tw_notify_loss;
+tw_dropped_fn tw_notify_loss;
 
 /* Sends on a notice that names no worker. */
 void tw_forward_notice(tw_routing *routing, tw_span notice);

@@ -45,7 +45,7 @@ bool tw_routed_read(tw_routed_frame *f)
         return false;
     /* A shared value is read or copied again for each request that refers to it. */
     const tw_expanded_size size = f->index.size;
-    if (f->envelope.meaning->role == TW_ROLE_REQUEST_BATCH &&
+    if (f->envelope.info->role == TW_ROLE_REQUEST_BATCH &&
         (size.values > tw_expansion_limit(f->frame.size) || size.bytes > byte_limit(f)))
         return too_large(f);
     return tw_envelope_read(&f->envelope, &f->index, &f->error);
@@ -82,7 +82,7 @@ void tw_routed_send(tw_routed_frame *f, tw_peer *peer, tw_span message)
 
 void tw_routed_refuse(tw_routed_frame *f, const tw_envelope *message, const char *reason)
 {
-    const tw_subject subject = {tw_span_of(message->meaning->name),
+    const tw_subject subject = {tw_span_of(message->info->name),
                                 tw_envelope_text(message, TW_LABEL_RID),
                                 tw_envelope_text(message, TW_LABEL_ROUTE)};
     tw_notify_unrouted(f->routing, &subject, reason);
@@ -115,13 +115,13 @@ bool tw_routed_unbatch(tw_routed_frame *f, tw_request_step *step)
 
 bool tw_routed_open_rows(tw_routed_frame *f, tw_split *split)
 {
-    tw_split_layout layout = tw_layout_of_rows(f->envelope.meaning);
+    tw_split_layout layout = tw_layout_of_rows(f->envelope.info);
     return tw_split_open(split, &layout, f->frame, f->peers->host->limits, &f->arena, &f->error);
 }
 
 void tw_routed_refuse_row(tw_routed_frame *f, const tw_split *split, size_t row, const char *reason)
 {
-    const tw_subject subject = {tw_span_of(f->envelope.meaning->name),
+    const tw_subject subject = {tw_span_of(f->envelope.info->name),
                                 tw_row_text(f, split, TW_LABEL_RIDS, row),
                                 tw_row_text(f, split, TW_LABEL_ROUTES, row)};
     tw_notify_unrouted(f->routing, &subject, reason);

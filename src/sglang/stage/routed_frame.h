@@ -61,7 +61,7 @@ typedef tw_peer *tw_row_rule(tw_routed_frame *f, const tw_split *split, size_t r
 static inline tw_span tw_row_text(const tw_routed_frame *f, const tw_split *split, tw_label label,
                                   size_t row)
 {
-    return tw_split_text(split, f->envelope.meaning->field[label], row);
+    return tw_split_text(split, f->envelope.info->field[label], row);
 }
 
 /* Ends the request of a row that cannot go on. */

@@ -281,7 +281,7 @@ static tw_status wait_for_frame(tw_socket *const *sockets, size_t count, int tim
     return ready > 0 ? TW_OK : ready == 0 ? TW_ERR_TIMEOUT : TW_ERR_INTERRUPTED;
 }
 
-static tw_backlog check(tw_socket *socket, bool gives_up, tw_loss_fn *lost, void *user)
+static tw_backlog check(tw_socket *socket, bool gives_up, tw_undelivered_fn *lost, void *user)
 {
     link_socket *l = link_of(socket);
     collect_if_due(l);

@@ -191,7 +191,7 @@ static TW_COLD tw_status resend_returned(tw_sender *s, tw_error *error)
     return TW_OK;
 }
 
-static void report_returned(tw_sender *s, tw_loss_fn *lost, void *user)
+static void report_returned(tw_sender *s, tw_undelivered_fn *lost, void *user)
 {
     tw_pipe *pipe = s->returned;
     s->returned = NULL; /* first, since `lost` may send */
@@ -204,7 +204,7 @@ static void report_returned(tw_sender *s, tw_loss_fn *lost, void *user)
 }
 
 typedef struct loss_handler {
-    tw_loss_fn *lost;
+    tw_undelivered_fn *lost;
     void *user;
 } loss_handler;
 
@@ -215,7 +215,7 @@ static void report_unless_marker(void *user, tw_span frame)
         l->lost(l->user, frame);
 }
 
-tw_backlog tw_sender_check(tw_sender *s, bool gives_up, tw_loss_fn *lost, void *user)
+tw_backlog tw_sender_check(tw_sender *s, bool gives_up, tw_undelivered_fn *lost, void *user)
 {
     /* What is in a pipe is the receiver's already: it can read that after this end has gone. */
     tw_socket *zmq = s->end->zmq;

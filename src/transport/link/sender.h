@@ -32,7 +32,7 @@ tw_status tw_sender_send(tw_sender *s, const tw_frame *frame, tw_error *error);
 
 /* The transport's `check`. From its first call on, the frames that a receiver leaves in a pipe are
  * reported, and not sent again. */
-tw_backlog tw_sender_check(tw_sender *s, bool gives_up, tw_loss_fn *lost, void *user);
+tw_backlog tw_sender_check(tw_sender *s, bool gives_up, tw_undelivered_fn *lost, void *user);
 
 /* Gives ZeroMQ the frames that a receiver has left in a pipe. False if it does not take them. */
 bool tw_sender_flush(tw_sender *s);

@@ -111,7 +111,7 @@ void tw_ledger_write_off(tw_ledger *ledger)
     }
 }
 
-void tw_ledger_report(tw_ledger *ledger, tw_loss_fn *lost, void *user)
+void tw_ledger_report(tw_ledger *ledger, tw_undelivered_fn *lost, void *user)
 {
     for (entry *e; (e = ledger->lost);) {
         ledger->lost = e->next;

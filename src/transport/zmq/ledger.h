@@ -30,6 +30,6 @@ size_t tw_ledger_settle(tw_ledger *ledger, int connection);
 void tw_ledger_write_off(tw_ledger *ledger);
 
 /* Forgets the frames that are lost, and tells `lost` of each unless that is NULL. */
-void tw_ledger_report(tw_ledger *ledger, tw_loss_fn *lost, void *user);
+void tw_ledger_report(tw_ledger *ledger, tw_undelivered_fn *lost, void *user);
 
 #endif

@@ -281,7 +281,7 @@ static size_t take_stock(own_socket *s)
     return unread;
 }
 
-static tw_backlog check(tw_socket *socket, bool gives_up, tw_loss_fn *lost, void *user)
+static tw_backlog check(tw_socket *socket, bool gives_up, tw_undelivered_fn *lost, void *user)
 {
     own_socket *s = own(socket);
     tw_backlog backlog = {0};

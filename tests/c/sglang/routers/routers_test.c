@@ -109,7 +109,7 @@ static tw_status send_frame(tw_socket *socket, const tw_frame *frame, int timeou
     return TW_OK;
 }
 
-static tw_backlog check(tw_socket *socket, bool gives_up, tw_loss_fn *lost, void *user)
+static tw_backlog check(tw_socket *socket, bool gives_up, tw_undelivered_fn *lost, void *user)
 {
     (void)gives_up, (void)lost, (void)user;
     return (tw_backlog){.connected = !((queue *)socket)->absent};
