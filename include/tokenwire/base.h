@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#define TW_VERSION "0.1.0"
+#define TW_VERSION "0.3.0"
 
 #ifdef __cplusplus
 #define TW_API extern "C" __attribute__((visibility("default")))

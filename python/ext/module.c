@@ -38,6 +38,7 @@ static int module_exec(PyObject *module)
               import_from("tokenwire._errors", "DecodeError", &state->decode_error) &&
               import_from("tokenwire._pooled_frame", "PooledFrame", &state->pooled_frame_type) &&
               import_from("array", "array", &state->array_type) && add_stats(module) &&
+              PyModule_AddStringConstant(module, "__version__", TW_VERSION) == 0 &&
               add_type(module, &binding_spec, &state->binding_type) &&
               add_type(module, &core_spec, &state->core_type) &&
               add_type(module, &time_stats_codec_spec, &state->state_codec_type) &&

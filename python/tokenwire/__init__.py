@@ -2,13 +2,12 @@
 
 from tokenwire._codec._codec import Codec
 from tokenwire._codec._wrapping import unwrap_from_pickle, wrap_as_pickle
+from tokenwire._core import __version__
 from tokenwire._errors import DecodeError, EncodeError, Error
 from tokenwire._message import Message, PickleWrapper
 from tokenwire._mooncake import Modality, MooncakeMMUrlItem
 from tokenwire._transport._channel import Channel, bind, connect
 from tokenwire._transport._sockets import async_sock_recv, async_sock_send, sock_recv, sock_send
-
-__version__ = "0.1.0"
 
 __all__ = [
     "Channel",
@@ -20,6 +19,7 @@ __all__ = [
     "Modality",
     "MooncakeMMUrlItem",
     "PickleWrapper",
+    "__version__",
     "async_sock_recv",
     "async_sock_send",
     "bind",

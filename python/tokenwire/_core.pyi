@@ -6,6 +6,8 @@ from typing import Any, Literal, Protocol, TypeAlias, final
 
 from typing_extensions import Buffer
 
+__version__: str
+
 _Shape: TypeAlias = tuple[int, ...]
 
 @final
