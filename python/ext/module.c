@@ -38,6 +38,7 @@ static int module_exec(PyObject *module)
               import_from("tokenwire._errors", "DecodeError", &state->decode_error) &&
               import_from("tokenwire._pooled_frame", "PooledFrame", &state->pooled_frame_type) &&
               import_from("array", "array", &state->array_type) && add_stats(module) &&
+              add_failures(module) &&
               PyModule_AddStringConstant(module, "__version__", TW_VERSION) == 0 &&
               add_type(module, &binding_spec, &state->binding_type) &&
               add_type(module, &core_spec, &state->core_type) &&
@@ -88,7 +89,6 @@ static PyObject *after_fork(PyObject *module, PyObject *Py_UNUSED(unused))
 
 static PyMethodDef functions[] = {
     {"after_fork", after_fork, METH_NOARGS, "Undo what another thread's decode had paused."},
-    {"subjects_of", subjects_of, METH_O, "The message and the requests that a frame names."},
     {"setting", read_setting, METH_VARARGS, "The value of an environment variable."},
     {0},
 };

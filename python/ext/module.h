@@ -31,7 +31,7 @@ extern PyMethodDef vocabulary_functions[];
 
 bool add_stats(PyObject *module);
 PyObject *read_setting(PyObject *module, PyObject *args);
-PyObject *subjects_of(PyObject *module, PyObject *frame);
+bool add_failures(PyObject *module);
 
 /* Function pointers go into CPython's tables under other types. */
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))

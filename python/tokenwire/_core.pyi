@@ -308,5 +308,15 @@ def after_fork() -> None: ...
 def setting(name: str, default: object = ..., /) -> Any:
     """An environment variable, or `default` or else its own default. Raises ValueError."""
 
-def subjects_of(frame: Buffer, /) -> tuple[str | None, list[tuple[str, str | None]]]:
+def requests_in(frame: Buffer, /) -> tuple[str | None, list[tuple[str, str | None]]]:
     """The message's name (None for junk), and each request's rid and route, however damaged."""
+
+NOTICE_ERROR_TYPE: str
+NOTICE_PREFIX: str
+
+def notice_reason(lost: bytes, cause: bytes, /) -> bytes:
+    """The `finished_reason` of a failure notice, in msgpack."""
+
+class LogLimiter:
+    def admit(self, line: bytes, now_ns: int, /) -> list[str]:
+        """What to log now: this line, unless there have been too many, and any count of those."""

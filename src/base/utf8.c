@@ -41,3 +41,16 @@ bool tw_is_python_text(tw_span text)
 {
     return is_text(text, true);
 }
+
+void tw_make_printable(char *text)
+{
+    uint8_t *p = (uint8_t *)text;
+    for (size_t left = strlen(text), size; left > 0; p += size, left -= size) {
+        size = *p < 0x80 ? 1 : character_size(p, left, false);
+        const bool is_control = *p < ' ' || *p == 0x7f || (size == 2 && *p == 0xc2 && p[1] < 0xa0);
+        if (size == 0 || is_control) {
+            *p = '?';
+            size = 1;
+        }
+    }
+}

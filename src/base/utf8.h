@@ -9,6 +9,10 @@ bool tw_is_utf8(tw_span text);
 /* The same, but it may have lone surrogates, as a Python string may. */
 bool tw_is_python_text(tw_span text);
 
+/* Replaces each control character, and each byte that is not UTF-8, with a question mark. It is for
+ * text that may quote a frame, and that goes to a log or a client. */
+void tw_make_printable(char *text);
+
 /* The quick answer for most text. */
 TW_INLINE bool tw_is_ascii(tw_span text)
 {

@@ -5,20 +5,13 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/utf8.h"
 
 enum {
-    MAX_LINE = 600,
+    MAX_LINE = 1400,
     LINES_IN_A_PERIOD = 20,
     PERIOD_MS = 10 * 1000,
 };
-
-void tw_make_printable(char *text)
-{
-    for (; *text; text++) {
-        if (*text < ' ' || *text > '~')
-            *text = '?';
-    }
-}
 
 void tw_log_turn(tw_log *log, uint64_t now)
 {

@@ -1,5 +1,6 @@
 """A fault at each hop of a real server ends one request with its cause, and harms nothing else."""
 
+import contextlib
 import json
 import signal
 import uuid
@@ -8,7 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.server import control_calls, routes
 from tests.server.client import greedy, wait_until
+from tests.server.client import stream as stream_of
 
 FAULTS_DIR = Path(__file__).parent / "faults"
 WORKERS = ("--dp-size=2", "--tokenizer-worker-num=2", "--detokenizer-worker-num=2")
@@ -108,6 +111,63 @@ def test_each_fault_ends_its_request_and_no_other(kind, server, expected, stream
             assert bystander.result() == expected
             assert_idle(server)
     assert answer_of(server, BYSTANDER) == expected
+
+
+# The start of the request's id, the status of a whole answer, and words of the cause.
+HOPS = {
+    "tokenizer": ("refused", 400, "TOKENWIRE_ALLOW=sitecustomize.Unlisted"),
+    "scheduler": ("cut-TokenizedGenerateReqInput", 500, "cut short"),
+    "detokenizer": ("cut-BatchTokenIDOutput", 500, "cut short"),
+    "after-some-tokens": ("late-BatchStrOutput", 500, "cut short"),
+}
+
+
+@pytest.mark.parametrize("route", routes.ROUTES)
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+def test_each_route_gives_its_client_the_cause(server, route, stream, subtests):
+    for hop, (prefix, status, cause) in HOPS.items():
+        if hop == "after-some-tokens" and not stream:
+            continue
+        with subtests.test(hop):
+            headers = {"X-Test-Id": f"{prefix}-{uuid.uuid4().hex}"}
+            with pytest.raises(routes.Failure, match=f"tokenwire: .*{cause}") as failure:
+                routes.ROUTES[route](server, headers, stream)
+            # SGLang answers 400 to every exception on /v1/responses.
+            if not stream and route != "responses":
+                assert failure.value.status == status
+            assert_idle(server)
+
+
+def test_a_failure_spares_a_request_whose_id_starts_with_its_own(kind, server):
+    if kind.endswith("routers"):
+        pytest.skip("only the tokenizer worker that has a request knows that its id is taken")
+    longer = greedy(sampling=ENDLESS, rid="job-12")
+    with contextlib.closing(stream_of(server, "/generate", longer)) as events:
+        next(events)
+        victim = greedy(sampling=ENDLESS, rid="job-1", stream=False, token_ids_logprob=[6])
+        assert error_of(server, victim)[0] == 500
+        server.post("/generate", BYSTANDER)  # which reaches the scheduler after the abort
+        retry = server.request("POST", "/generate", BYSTANDER | {"rid": "job-12"})
+        assert "uplicate" in retry.text, "it was aborted too"
+        server.request("POST", "/abort_request", {"rid": "job-12"})
+    assert_idle(server)
+
+
+def test_each_control_call_gives_the_cause_of_a_loss(server, expected, subtests):
+    for method, path, body, lost in control_calls.of_this_release():
+        with subtests.test(f"{path} without its {lost}"), control_calls.losing(server, lost):
+            response = server.request(method, path, body)
+            assert f"a {lost} could not be decoded" in response.text
+            assert not response.ok
+    assert answer_of(server, BYSTANDER) == expected
+
+
+def test_generation_continues_although_the_message_that_says_so_was_lost(server, expected):
+    server.post("/pause_generation", {"mode": "in_place"})
+    with control_calls.losing(server, "ContinueGenerationReqInput", times=1):
+        server.post("/continue_generation", {})
+        assert answer_of(server, BYSTANDER) == expected
+    assert "a ContinueGenerationReqInput could not be decoded" in server.log()
 
 
 def test_the_id_of_a_failed_request_is_free_again(server, expected):

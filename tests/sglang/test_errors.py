@@ -70,6 +70,39 @@ def test_a_request_that_cannot_be_encoded_raises_and_sends_nothing(native, conne
     assert io_struct.sock_recv(receiver).rid == "next"
 
 
+def nested(depth):
+    return [nested(depth - 1)] if depth else []
+
+
+@pytest.mark.parametrize(
+    ("value", "setting"),
+    [("x" * 20_000, "MAX_FRAME"), (nested(300), "MAX_DEPTH")],
+    ids=["size", "depth"],
+)
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_refused_request_is_counted_and_logged_and_names_the_setting(
+    use, counters, connect, caplog, value, setting, size
+):
+    use("native", TOKENWIRE_MAX_FRAME="10000")
+    sender, _ = connect()
+    requests = [request(rid=str(n)) for n in range(1, size)]
+    message = request({"custom_params": {"x": value}})
+    if requests:
+        message = io_struct.BatchTokenizedGenerateReqInput(batch=[*requests, message])
+    with pytest.raises(EncodeError, match=f"limit of .*TOKENWIRE_{setting}") as refusal:
+        io_struct.sock_send(sender, message)
+    assert counters().failed_encode == size
+    assert str(refusal.value) in caplog.text
+
+
+def test_a_cause_keeps_its_letters_and_loses_its_control_characters(native, caplog):
+    cause = "é漢\n\x1b[2J\0\x9b\ud800" + "漢" * 1000
+    (notice,) = io_struct._tokenwire.failures.notices("BatchStrOutput", [("r", None)], cause)
+    assert notice.abort_message.startswith("tokenwire: é漢??[2J???\\ud800漢")
+    assert len(notice.abort_message.encode()) == len("tokenwire: ") + 1000
+    assert notice.abort_message in caplog.text
+
+
 @pytest.mark.parametrize("mode", ["native", "compat"])
 @pytest.mark.parametrize(
     ("bad", "cause"),
@@ -227,14 +260,14 @@ def test_a_damaged_rpc_is_answered_on_its_own_socket(native, connect):
 
 def test_junk_cannot_flood_the_log(counters, connect, caplog):
     sender, receiver = connect()
-    with mock.patch.object(_failures, "time", monotonic=lambda: 0):
+    with mock.patch.object(_failures, "time", monotonic_ns=lambda: 0):
         for _ in range(500):
             sender.send(b"junk")
         assert drain(receiver, sender) == []
     assert (counters().dropped, len(caplog.records)) == (500, 20)
     sender.send(b"junk")
     drain(receiver, sender)
-    assert "480 more errors were not logged" in caplog.text
+    assert "480 more lines were left out of the log" in caplog.text
 
 
 @pytest.mark.parametrize("asynchronous", [False, True])

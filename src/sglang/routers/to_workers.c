@@ -31,7 +31,7 @@ bool tw_route_outputs(tw_routed_frame *f)
     tw_peer *worker = tw_peers_reach(f->peers, route, &f->error);
     if (worker)
         tw_routed_send(f, worker, f->frame);
-    else if (tw_is_notice(&f->routing->protocol, tw_span_of(f->envelope.info->name), f->frame))
+    else if (tw_is_notice(f->frame))
         tw_forward_notice(f->routing, f->frame);
     else
         tw_routed_refuse(f, &f->envelope, f->error.message);

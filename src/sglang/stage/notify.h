@@ -8,7 +8,7 @@
 #include "sglang/routers/routing.h"
 
 /* Logs and counts a request, a row or a reply that has nowhere to go, and sends its notice. */
-void tw_notify_unrouted(tw_routing *routing, const tw_subject *subject, const char *reason);
+void tw_notify_unrouted(tw_routing *routing, const tw_lost_request *request, const char *reason);
 
 /* The same for each request that these bytes name. */
 void tw_notify_all_unrouted(tw_routing *routing, tw_span message, const char *reason);

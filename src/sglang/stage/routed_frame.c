@@ -82,10 +82,10 @@ void tw_routed_send(tw_routed_frame *f, tw_peer *peer, tw_span message)
 
 void tw_routed_refuse(tw_routed_frame *f, const tw_envelope *message, const char *reason)
 {
-    const tw_subject subject = {tw_span_of(message->info->name),
-                                tw_envelope_text(message, TW_LABEL_RID),
-                                tw_envelope_text(message, TW_LABEL_ROUTE)};
-    tw_notify_unrouted(f->routing, &subject, reason);
+    const tw_lost_request request = {tw_span_of(message->info->name),
+                                     tw_envelope_text(message, TW_LABEL_RID),
+                                     tw_envelope_text(message, TW_LABEL_ROUTE)};
+    tw_notify_unrouted(f->routing, &request, reason);
 }
 
 /* Batches of requests */
@@ -121,10 +121,10 @@ bool tw_routed_open_rows(tw_routed_frame *f, tw_split *split)
 
 void tw_routed_refuse_row(tw_routed_frame *f, const tw_split *split, size_t row, const char *reason)
 {
-    const tw_subject subject = {tw_span_of(f->envelope.info->name),
-                                tw_row_text(f, split, TW_LABEL_RIDS, row),
-                                tw_row_text(f, split, TW_LABEL_ROUTES, row)};
-    tw_notify_unrouted(f->routing, &subject, reason);
+    const tw_lost_request request = {tw_span_of(f->envelope.info->name),
+                                     tw_row_text(f, split, TW_LABEL_RIDS, row),
+                                     tw_row_text(f, split, TW_LABEL_ROUTES, row)};
+    tw_notify_unrouted(f->routing, &request, reason);
 }
 
 /* Where the rows of a batch go. */

@@ -4,15 +4,23 @@
 |-----------------------|--------------------------------------------------------------|
 | cut-NAME-...          | a frame of the message NAME that holds only it is cut short  |
 | layout-NAME-...       | such a frame has another fingerprint                         |
+| late-NAME-...         | its third frame of that message is cut short                 |
+| refused-...           | it holds a value that the tokenizer manager cannot send      |
 | rank-...              | its frame for the other ranks is cut short                   |
 
 A request that asks for the logprob of a token of `ROW_VALUES` gets that `customized_info`.
+On any route, the header `X-Test-Id` sets a request's id, and makes its answer endless.
+While the file `lose` in the server's TMPDIR holds "NAME TIMES ANYTHING", each process cuts short
+the first TIMES frames of the message NAME that it reads.
 Schedulers have a frame limit that no other process has.
 """
 
+import collections
 import dataclasses
 import multiprocessing.process
 import os
+import tempfile
+from pathlib import Path
 from unittest import mock
 
 import _tokenwire_hook
@@ -35,11 +43,24 @@ def damage_frames(_):
     from tokenwire.sglang._scheduler import _ranks
 
     def only(frame, fault):
-        name, subjects = _core.subjects_of(frame)
-        return subjects and all(rid.startswith(fault.format(name)) for rid, _ in subjects)
+        name, requests = _core.requests_in(frame)
+        return requests and all(rid.startswith(fault.format(name)) for rid, _ in requests)
+
+    seen = collections.Counter()
+
+    def count(key):
+        seen[key] += 1
+        return seen[key]
+
+    def is_to_be_lost(frame):
+        file = Path(tempfile.gettempdir(), "lose")
+        order = file.read_text() if file.exists() else "- 0"
+        name, times, *_ = order.split()
+        return _core.requests_in(frame)[0] == name and count(order) <= int(times)
 
     def damaged(frame):
-        if only(frame, "cut-{}-"):
+        is_late = only(frame, "late-{}-") and count(str(_core.requests_in(frame))) == 3
+        if is_late or only(frame, "cut-{}-"):
             return frame[:-1]
         if only(frame, "layout-{}-"):
             at = frame.index(b"\xd7T") + 9
@@ -48,12 +69,13 @@ def damage_frames(_):
 
     def is_text(frame):
         """C may have sent it, so it is damaged as it is read."""
-        return _core.subjects_of(frame)[0] == "BatchStrOutput"
+        return _core.requests_in(frame)[0] == "BatchStrOutput"
 
     def send_frame(socket, frame, flags, send=_transport.send_frame):
         return send(socket, frame if is_text(frame) else damaged(frame), flags)
 
     def read(self, socket, frame, read=_transport.Transport._read):
+        frame = frame[:-1] if is_to_be_lost(frame) else frame
         return read(self, socket, damaged(frame) if is_text(frame) else frame)
 
     def encode(self, *args, encoder_of=_ranks.Ranks._encode.func):
@@ -77,6 +99,22 @@ def add_row_values(module):
     module.Sampler.forward = with_values
 
 
+def take_ids_from_headers(_):
+    from sglang.srt.managers.tokenizer_manager import TokenizerManager
+
+    generate = TokenizerManager.generate_request
+
+    def generate_request(self, obj, request=None):
+        if rid := request and request.headers.get("X-Test-Id"):
+            obj.rid = rid
+            obj.sampling_params |= {"ignore_eos": True, "max_new_tokens": 8000}
+            if rid.startswith("refused-"):
+                obj.sampling_params["custom_params"] = {"extra": Unlisted(0.5)}
+        return generate(self, obj, request)
+
+    TokenizerManager.generate_request = generate_request
+
+
 def start(process, start=multiprocessing.process.BaseProcess.start):
     is_scheduler = "scheduler" in getattr(process._target, "__name__", "")
     limit = {"TOKENWIRE_MAX_FRAME": str(SCHEDULER_LIMIT)} if is_scheduler else {}
@@ -86,4 +124,5 @@ def start(process, start=multiprocessing.process.BaseProcess.start):
 
 _tokenwire_hook.after_import("sglang.srt.utils.watchdog", damage_frames)
 _tokenwire_hook.after_import("sglang.srt.layers.sampler", add_row_values)
+_tokenwire_hook.after_import("sglang.srt.entrypoints.openai.serving_base", take_ids_from_headers)
 multiprocessing.process.BaseProcess.start = start

@@ -1,9 +1,8 @@
-"""The part that each of SGLang's processes takes in passing on failure notices.
+"""Attaches the handling of failures to each of SGLang's processes.
 
-A process learns which it is when SGLang builds its main object.
+A process learns which one it is when SGLang builds its main object, so we wrap the constructors.
 """
 
-import copy
 import functools
 import inspect
 from collections.abc import Callable
@@ -11,111 +10,78 @@ from types import ModuleType
 from typing import Any
 
 from tokenwire import _stats
-from tokenwire.sglang._http import _notices
-from tokenwire.sglang._messages._failures import is_notice
+from tokenwire._errors import Error
+from tokenwire.sglang._detokenizer._notices import join_detokenizer
+from tokenwire.sglang._http import _control_calls, _routes
+from tokenwire.sglang._http._notices import join_tokenizer_manager
 from tokenwire.sglang._messages._transport import Transport
 from tokenwire.sglang._patches import Patches
-from tokenwire.sglang._scheduler import _ranks
+from tokenwire.sglang._routers._notices import (
+    join_controller,
+    join_detokenizer_router,
+    join_tokenizer_router,
+)
+from tokenwire.sglang._scheduler._notices import join_scheduler, matches
 
-Part = Callable[[Transport, Any], None]
+Join = Callable[[Transport, Any], None]
 
+# The main class of each process, and what is called once an instance has been built.
+_PROCESSES: dict[str, Join] = {
+    "managers.tokenizer_manager:TokenizerManager": join_tokenizer_manager,
+    "managers.scheduler:Scheduler": join_scheduler,
+    "managers.data_parallel_controller:DataParallelController": join_controller,
+    "managers.detokenizer_manager:DetokenizerManager": join_detokenizer,
+    "managers.multi_tokenizer_mixin:MultiTokenizerRouter": join_tokenizer_router,
+    "managers.multi_tokenizer_mixin:MultiDetokenizerRouter": join_detokenizer_router,
+}
 
-def _tokenizer_manager(transport: Transport, manager: Any) -> None:
-    transport.failures.outputs_socket = manager.recv_from_detokenizer.underlying
-    _notices.take_notices(transport.io_struct, manager)
-
-
-def _scheduler(transport: Transport, scheduler: Any) -> None:
-    transport.failures.relays = True
-    transport.failures.scheduler = scheduler
-    if transport.native and scheduler.server_args.pp_size > 1:
-        _ranks.check_stages_agree(transport, scheduler.world_group.cpu_group)
-
-
-def _controller(transport: Transport, _controller: Any) -> None:
-    transport.failures.relays = True
-
-
-def _detokenizer_router(transport: Transport, router: Any) -> None:
-    transport.failures.relays = True
-    transport.failures.outputs_socket = router.recv_from_scheduler.underlying
-
-
-def _detokenizer(transport: Transport, detokenizer: Any) -> None:
-    def pass_on(notice: Any) -> Any:
-        route = _forget(detokenizer, notice.rid)
-        notice.http_worker_ipc = notice.http_worker_ipc or route
-        if notice.http_worker_ipc or hasattr(detokenizer, "send_to_tokenizer"):
-            return notice
-        transport.failures.send_back([notice])  # to the router, which knows every worker
-        return None
-
-    _detokenizer_router(transport, detokenizer)
-    detokenizer._request_dispatcher._mapping[transport.io_struct.AbortReq] = pass_on
-
-
-def _forget(detokenizer: Any, rid: str) -> str | None:
-    """Free a request's state, since its last row may be the one lost. Returns its route."""
-    table = getattr(detokenizer, "detokenize_state_table", None)
-    if table is None:
-        detokenizer.decode_status.pop(rid, None)
-        return None
-    state = table.get(rid)
-    table.release(rid)
-    return None if state is None else state.header.http_worker_ipc
-
-
-def _tokenizer_router(transport: Transport, router: Any) -> None:
-    """For SGLang's own loop, which drops what has no route."""
-    distribute = router._distribute_result_to_workers
-
-    async def tell_everyone_if_need_be(output: Any) -> None:
-        if not is_notice(output) or output.http_worker_ipc:
-            await distribute(output)
-            return
-        for worker in router.all_worker_ipcs:
-            notice = copy.copy(output)
-            notice.http_worker_ipc = worker
-            await distribute(notice)
-
-    transport.failures.relays = True
-    transport.failures.outputs_socket = router.recv_from_detokenizer.underlying
-    router._distribute_result_to_workers = tell_everyone_if_need_be
-
-
-_PARTS: dict[str, dict[str, Part]] = {
-    "tokenizer_manager": {"TokenizerManager": _tokenizer_manager},
-    "scheduler": {"Scheduler": _scheduler},
-    "data_parallel_controller": {"DataParallelController": _controller},
-    "detokenizer_manager": {"DetokenizerManager": _detokenizer},
-    "multi_tokenizer_mixin": {
-        "MultiTokenizerRouter": _tokenizer_router,
-        "MultiDetokenizerRouter": _detokenizer_router,
-    },
+# Methods, and their replacements, which take the stock method as their first argument.
+_METHODS: dict[str, Callable[..., Any]] = {
+    "managers.io_struct:AbortReq.matches": matches,
+    "managers.communicator:FanOutCommunicator.__call__": _control_calls.call_communicator,
+    "managers.tokenizer_manager:TokenizerManager.generate_request": _routes.generate_request,
+    "entrypoints.ollama.serving:OllamaServing.handle_chat": _routes.handle_ollama,
+    "entrypoints.ollama.serving:OllamaServing.handle_generate": _routes.handle_ollama,
+    "entrypoints.anthropic.serving:AnthropicServing._error_response": (
+        _routes.anthropic_error_response
+    ),
+    "entrypoints.openai.serving_responses:OpenAIServingResponses.create_responses": (
+        _routes.create_responses
+    ),
 }
 
 
-def _constructor(transport: Transport, stock: Any, part: Part) -> Callable[..., None]:
-    @functools.wraps(stock)
-    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
-        port_args = inspect.signature(stock).bind(self, *args, **kwargs).arguments["port_args"]
-        transport.failures.endpoint = port_args.tokenizer_ipc_name
-        if port_args.tokenizer_ipc_name.startswith("tcp://"):  # as with data-parallel attention
-            _stats.report("link", "the server's sockets are TCP")
-            _stats.report("pool", "the server's sockets are TCP")
-        stock(self, *args, **kwargs)
-        part(transport, self)
-        _stats.publish()
+def _construct(transport: Transport, join: Join, stock: Any, *args: Any, **kwargs: Any) -> None:
+    transport.join_server(inspect.signature(stock).bind(*args, **kwargs).arguments["port_args"])
+    stock(*args, **kwargs)
+    join(transport, args[0])
+    _stats.publish()
 
-    return __init__
+
+def _replace_method(patches: Patches, target: str, replacement: Callable[..., Any]) -> None:
+    module_name, _, path = target.partition(":")
+    class_name, _, name = path.partition(".")
+
+    def patch(module: ModuleType) -> None:
+        cls = getattr(module, class_name, None)
+        if stock := cls and getattr(cls, name, None):
+
+            @functools.wraps(stock)
+            def method(*args: Any, **kwargs: Any) -> Any:
+                return replacement(stock, *args, **kwargs)
+
+            patches.set(cls, name, method)
+
+    patches.when_imported(f"sglang.srt.{module_name}", patch)
 
 
 def replace(transport: Transport, patches: Patches) -> None:
-    def patch(module: ModuleType) -> None:
-        for name, part in _PARTS[module.__name__.rpartition(".")[2]].items():
-            if cls := getattr(module, name, None):
-                patches.set(cls, "__init__", _constructor(transport, cls.__init__, part))
+    def http_server(module: ModuleType) -> None:
+        handlers = module.app.exception_handlers | {Error: _routes.answer_error}
+        patches.set(module.app, "exception_handlers", handlers)
 
-    for name in _PARTS:
-        patches.when_imported(f"sglang.srt.managers.{name}", patch)
-    _notices.replace(transport.io_struct, patches)
+    for cls, join in _PROCESSES.items():
+        _replace_method(patches, f"{cls}.__init__", functools.partial(_construct, transport, join))
+    for target, replacement in _METHODS.items():
+        _replace_method(patches, target, replacement)
+    patches.when_imported("sglang.srt.entrypoints.http_server", http_server)

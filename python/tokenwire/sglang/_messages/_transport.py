@@ -1,7 +1,7 @@
 """Sending and receiving inside SGLang, where every request must end and the server must live.
 
-What cannot be encoded or decoded becomes a failure notice for each request that it names. Only a
-sender that has a caller of its own, the tokenizer above all, gets an exception.
+A message that cannot be encoded or decoded becomes a failure notice for each request that it names.
+Only a sender that has a caller of its own, above all the tokenizer manager, gets an exception.
 """
 
 import collections
@@ -44,11 +44,19 @@ class Transport:
         self.encode = _stats.meter_encode(self.callbacks.core.encode)
         self.decode = _stats.meter_decode(self.callbacks.core.decode)
         self.unwrap_object_fields = self.callbacks.unwrap_object_fields
-        self.notices: collections.deque[Any] = collections.deque()  # for the reader of outputs
+        # Notices for outputs that were lost here, which the next receives of outputs return.
+        self.notices: collections.deque[Any] = collections.deque()
+
+    def join_server(self, port_args: Any) -> None:
+        """Learn the server's addresses, before SGLang builds this process's main object."""
+        self.failures.endpoint = port_args.tokenizer_ipc_name
+        if port_args.tokenizer_ipc_name.startswith("tcp://"):  # as with data-parallel attention
+            _stats.report("link", "the server's sockets are TCP")
+            _stats.report("pool", "the server's sockets are TCP")
 
     @functools.cached_property
     def unlimited(self) -> SGLangCallbacks:
-        """For what no limit may stop: a notice, or a request that a scheduler has admitted."""
+        """The codec for what no limit may stop: notices, and requests that a scheduler admitted."""
         return SGLangCallbacks(
             self.io_struct,
             native=self.native,
@@ -78,7 +86,10 @@ class Transport:
             frames = self._salvage(obj, socket, error)
         else:
             return send_frame(socket, frame, flags)
-        return [None, *(send_frame(socket, frame, flags) for frame in frames)][-1]
+        last_sent = None
+        for frame in frames:
+            last_sent = send_frame(socket, frame, flags)
+        return last_sent
 
     async def async_send(self, socket: Any, obj: Any, flags: int) -> None:
         for frame in self.frames_of(obj, socket):
@@ -92,11 +103,13 @@ class Transport:
             return self._salvage(obj, socket, error)
 
     def _salvage(self, obj: Any, socket: Any, error: EncodeError) -> list[bytes]:
+        """The frames that take the place of a message that cannot be encoded whole: its good parts,
+        and a notice for each bad row. For a sender that has a caller it is all or nothing."""
         if is_notice(obj):
             return [self.unlimited.core.encode(obj)]
         name = type(getattr(obj, "payload", obj)).__name__  # an elastic scheduler wraps its replies
         has_caller = not (self.failures.relays or name.endswith(("Output", "Metrics")))
-        if _is_lockstep(socket) or (has_caller and _batches.size_of(obj) < 2):
+        if _is_lockstep(socket):
             raise error
 
         frames: list[bytes] = []
@@ -104,7 +117,7 @@ class Transport:
             if isinstance(result, bytes):
                 frames.append(result)
             elif has_caller:
-                raise result
+                raise self.failures.refusal(obj, result) from None
             elif _batches.has_rows(part):
                 notices = self.failures.notices(name, [_batches.request_of_row(part)], result)
                 frames += map(self.unlimited.core.encode, notices)
@@ -165,9 +178,10 @@ class Transport:
         return message
 
     def _lose(self, socket: Any, frame: bytes, cause: object) -> object:
-        """End the requests that the frame names. Returns what the socket's reader gets for it."""
+        """End the requests that an unreadable frame names. Returns what the socket's reader gets
+        in its place, or `_NOTHING` if the reader should go on waiting."""
         failures = self.failures
-        name, requests = _core.subjects_of(frame)
+        name, requests = _core.requests_in(frame)
         is_known = name is not None and self.callbacks.catalog.find_messages(name)
         if name is None or not any(rid or is_known for rid, _ in requests):
             failures.drop(f"a frame of {len(frame)} bytes", cause)

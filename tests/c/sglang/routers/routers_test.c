@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "sglang/frames.h"
-#include "sglang/protocol/subjects.h"
+#include "sglang/protocol/lost_requests.h"
 
 enum {
     TARGETS = 2, /* the first peers; the rest are the workers "w0" and "w1" */
@@ -224,18 +224,18 @@ static void assert_got(host *h, size_t peer, message type, const char *fields)
     assert_got_frame(h, peer, frame_of(&h->arena, h->messages[type], fields));
 }
 
-static void keep_subject(void *context, const tw_subject *subject)
+static void keep_request(void *context, const tw_lost_request *request)
 {
-    *(tw_subject *)context = *subject;
+    *(tw_lost_request *)context = *request;
 }
 
 static void assert_notice(queue *q, const char *rid, const char *cause)
 {
     tw_span frame = {0};
-    tw_subject subject = {0};
+    tw_lost_request request = {0};
     assert_true(take(q, &frame));
-    assert_true(tw_span_is(tw_subjects_of(frame, keep_subject, &subject), "AbortReq"));
-    assert_span_equal(subject.rid, tw_span_of(rid));
+    assert_true(tw_span_is(tw_find_lost_requests(frame, keep_request, &request), "AbortReq"));
+    assert_span_equal(request.rid, tw_span_of(rid));
     assert_true(frame.data && memmem(frame.data, frame.size, cause, strlen(cause)));
 }
 

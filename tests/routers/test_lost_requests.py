@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 import tokenwire
-from tokenwire._core import subjects_of
+from tokenwire._core import requests_in
 
 
 class Single(msgspec.Struct, tag=True, kw_only=True, array_like=True):
@@ -50,43 +50,43 @@ def rows():
 
 @every_kind
 def test_whole_frames(encode):
-    assert subjects_of(encode(Single(http_worker_ipc="w"))) == ("Single", [("", "w")])
-    assert subjects_of(encode(rows())) == ("Rows", PAIRS)
-    assert subjects_of(encode(batch())) == ("BatchTokenizedGenerateReqInput", PAIRS)
+    assert requests_in(encode(Single(http_worker_ipc="w"))) == ("Single", [("", "w")])
+    assert requests_in(encode(rows())) == ("Rows", PAIRS)
+    assert requests_in(encode(batch())) == ("BatchTokenizedGenerateReqInput", PAIRS)
 
 
 @every_kind
 def test_frames_that_are_cut(encode):
-    assert subjects_of(encode(rows())[:-60]) == ("Rows", PAIRS)
+    assert requests_in(encode(rows())[:-60]) == ("Rows", PAIRS)
     request = TokenizedGenerateReqInput(rid="a", text="x" * 100)
-    assert subjects_of(encode(request)[:-60])[1] == [("a", None)]
-    assert subjects_of(encode(batch("x" * 100))[:-3])[1][:19] == PAIRS[:19]
+    assert requests_in(encode(request)[:-60])[1] == [("a", None)]
+    assert requests_in(encode(batch("x" * 100))[:-3])[1][:19] == PAIRS[:19]
 
 
 @pytest.mark.parametrize("encode", MSGPACK)
 @pytest.mark.parametrize("head", [b"\xc1", b"\xdb", b"\xbf", b"\x9f"])
 def test_requests_behind_the_damage(encode, head):
-    assert subjects_of(encode(batch()).replace(b"\xa6PROMPT", head + b"PROMPT", 1))[1] == PAIRS
+    assert requests_in(encode(batch()).replace(b"\xa6PROMPT", head + b"PROMPT", 1))[1] == PAIRS
 
 
 @pytest.mark.parametrize("encode", MSGPACK)
 def test_rids_behind_a_damaged_one(encode):
     frame = encode(rows()).replace(b"\xa9request-3", b"\xc1request-3", 1)
-    assert subjects_of(frame)[1] == [(rid, None) for rid, _ in PAIRS if rid != "request-3"]
+    assert requests_in(frame)[1] == [(rid, None) for rid, _ in PAIRS if rid != "request-3"]
 
 
 def test_a_prompt_cannot_name_another_request():
     frame = native.encode(batch(b"\xb9TokenizedGenerateReqInput\xa5other\xc0"))
-    assert subjects_of(frame)[1] == PAIRS
+    assert requests_in(frame)[1] == PAIRS
 
 
 def test_lone_surrogates_are_kept():
-    assert subjects_of(native.encode(Single(rid="a\ud800")))[1] == [("a\ud800", None)]
+    assert requests_in(native.encode(Single(rid="a\ud800")))[1] == [("a\ud800", None)]
 
 
 @pytest.mark.parametrize("junk", [b"", b"\xc1", b"junk", b"\x80\x05", b"\x92\x01\x02"])
 def test_junk_names_nothing(junk):
-    assert subjects_of(junk) == (None, [])
+    assert requests_in(junk) == (None, [])
 
 
 @every_kind
@@ -96,4 +96,4 @@ def test_any_damage_is_survived(encode):
         for _ in range(2000):
             frame = bytearray(encode(message))
             frame[chance.randrange(len(frame))] = chance.randrange(256)
-            assert len(subjects_of(frame)[1]) <= len(frame)
+            assert len(requests_in(frame)[1]) <= len(frame)

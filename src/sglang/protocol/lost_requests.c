@@ -1,4 +1,4 @@
-#include "sglang/protocol/subjects.h"
+#include "sglang/protocol/lost_requests.h"
 
 #include "base/names.h"
 #include "pickle/opcodes.h"
@@ -11,10 +11,12 @@ enum {
 };
 
 static const char batch_prefix[] = "BatchTokenized";
+static const char abort_name[] = "AbortReq";
 
+/* One search of a frame. */
 typedef struct salvage {
     tw_span frame, name;
-    tw_subject_visitor *visit;
+    tw_lost_request_visitor *visit;
     void *context;
     tw_names shared; /* the offset of each shared value, by its id */
     bool indexed;
@@ -23,7 +25,7 @@ typedef struct salvage {
 
 static void report(const salvage *s, tw_span rid, tw_span route)
 {
-    s->visit(s->context, &(tw_subject){s->name, rid.data ? rid : tw_span_of(""), route});
+    s->visit(s->context, &(tw_lost_request){s->name, rid.data ? rid : tw_span_of(""), route});
 }
 
 static bool is_batch(tw_span name)
@@ -32,7 +34,7 @@ static bool is_batch(tw_span name)
     return name.size > size && memcmp(name.data, batch_prefix, size) == 0;
 }
 
-/* The name of the requests in such a batch. */
+/* The name of the requests in a batch of requests. */
 static tw_span item_name(tw_span batch)
 {
     return (tw_span){batch.data + strlen("Batch"), batch.size - strlen("Batch")};
@@ -69,7 +71,7 @@ static tw_span key_of(const uint64_t *id)
     return (tw_span){(const uint8_t *)id, sizeof *id};
 }
 
-/* Searches, because a walk would not get past the damage. */
+/* Finds the shared values by searching for their heads, because a walk would stop at the damage. */
 static void index_shared(salvage *s)
 {
     static const uint8_t head[] = {TW_MP_FIXARRAY + 3, TW_MP_FIXEXT1, TW_NATIVE_EXT,
@@ -245,6 +247,27 @@ static void salvage_msgpack(salvage *s)
         report_single(s, fields);
 }
 
+/* Without a schema, `finished_reason` is known as the only field of an abort that is a map. */
+static bool msgpack_abort_has(salvage *s, const char *key, const char *text)
+{
+    tw_reader fields = reader_at(s, s->frame.data), reason;
+    if (!read_name(s, &fields, &s->name) || !tw_span_is(s->name, abort_name))
+        return false;
+    tw_token head;
+    do {
+        reason = fields;
+        if (!tw_skip(&fields, 1) || !read_value(s, &reason, &head))
+            return false;
+    } while (head.family != TW_MAP);
+    for (size_t i = 0; i < head.count; i++) {
+        if (tw_span_is(take_text(s, &reason), key))
+            return tw_span_is(take_text(s, &reason), text);
+        if (!tw_skip(&reason, 1))
+            break;
+    }
+    return false;
+}
+
 /* Pickle frames, in which a message is rebuild(its class, a dict of its fields) */
 
 static bool is_a(const tw_node *node, tw_node_kind kind)
@@ -279,12 +302,17 @@ static void report_fields(const salvage *s, const tw_node *class, tw_node *const
     rids->count = 0; /* a pickle may use one list any number of times */
 }
 
+/* What the unpickler has read stays in it, whether or not it gets to the end. */
+static void read_pickle(salvage *s, tw_unpickler *u)
+{
+    tw_unpickler_init(u, s->frame, (tw_limits){.max_frame = SIZE_MAX, .max_depth = 1}, &s->ignored);
+    (void)tw_unpickle(u);
+}
+
 static void salvage_pickle(salvage *s)
 {
     tw_unpickler u;
-    tw_unpickler_init(&u, s->frame, (tw_limits){.max_frame = SIZE_MAX, .max_depth = 1},
-                      &s->ignored);
-    (void)tw_unpickle(&u); /* what it has read stays, whether or not it fails */
+    read_pickle(s, &u);
     for (size_t i = 0; i < u.named.count && !s->name.data; i++) {
         tw_span name = class_name(u.named.items[i]);
         if (name.size > 0 && name.size <= MAX_NAME && !tw_span_is(name, "rebuild"))
@@ -304,10 +332,47 @@ static void salvage_pickle(salvage *s)
     tw_unpickler_reset(&u);
 }
 
-tw_span tw_subjects_of(tw_span frame, tw_subject_visitor *visit, void *context)
+static const tw_node *value_under(const tw_node *dict, const char *key)
+{
+    for (size_t i = 0; is_a(dict, TW_NODE_DICT) && i + 1 < dict->count; i += 2) {
+        if (tw_span_is(text_of(dict->items[i]), key))
+            return dict->items[i + 1];
+    }
+    return NULL;
+}
+
+/* The call that makes the message is the pickle's last. */
+static bool pickle_abort_has(salvage *s, const char *key, const char *text)
+{
+    tw_unpickler u;
+    read_pickle(s, &u);
+    const tw_node *args =
+        u.calls.count > 0 ? u.calls.items[u.calls.count - 1]->items[TW_CALL_ARGS] : NULL;
+    const bool has =
+        args && args->count == 2 && tw_span_is(class_name(args->items[0]), abort_name) &&
+        tw_span_is(text_of(value_under(value_under(args->items[1], "finished_reason"), key)), text);
+    tw_unpickler_reset(&u);
+    return has;
+}
+
+static bool is_pickle(tw_span frame)
+{
+    return frame.size > 1 && frame.data[0] == TW_OP_PROTO;
+}
+
+bool tw_is_abort_with(tw_span frame, const char *key, const char *text)
+{
+    salvage s = {.frame = frame};
+    const bool has = is_pickle(frame) ? pickle_abort_has(&s, key, text)
+                                      : frame.size > 0 && msgpack_abort_has(&s, key, text);
+    tw_names_reset(&s.shared);
+    return has;
+}
+
+tw_span tw_find_lost_requests(tw_span frame, tw_lost_request_visitor *visit, void *context)
 {
     salvage s = {.frame = frame, .visit = visit, .context = context};
-    if (frame.size > 1 && frame.data[0] == TW_OP_PROTO)
+    if (is_pickle(frame))
         salvage_pickle(&s);
     else if (frame.size > 0)
         salvage_msgpack(&s);
