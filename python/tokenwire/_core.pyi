@@ -148,9 +148,31 @@ def try_send(handle: int, frame: bytes, /) -> bool: ...
 def checked_key_folder() -> bytes:
     """The folder of TOKENWIRE_CURVE, with which a program can reach itself. Or ValueError."""
 
-def set_keys(handle: int, binds: bool, folder: bytes, /) -> None: ...
-def serve_zap(handle: int, folder: bytes, judge: Callable[[bytes, bytes, int], bool], /) -> None:
-    """Until the context ends. `judge` gets the domain, the address and the folder's verdict."""
+def secure(folder: bytes, context: int, handle: int, binds: bool, endpoint: str, /) -> None:
+    """Gives a socket its keys, before it binds or connects to `endpoint`. Or ValueError."""
+
+def judge_clients(
+    folder: bytes, context: int, judge: Callable[[bytes, str, bool], bool], /
+) -> None:
+    """Starts the context's ZAP handler, unless an earlier call has. Or ValueError.
+
+    `judge` gets the socket's domain, the client's address, and whether the folder allows its key.
+    """
+
+@final
+class _Monitor:
+    """A capsule. See src/transport/zmq/monitor.h."""
+
+def open_monitor(context: int, handle: int, /) -> _Monitor: ...
+def close_monitor(monitor: _Monitor, handle: int, /) -> None: ...
+def refusal(monitor: _Monitor, /) -> str | None:
+    """The error to show, if the events so far prove that the server refuses the socket."""
+
+def await_verdict(monitor: _Monitor, /) -> bool:
+    """After a connect. True if a server has admitted the socket."""
+
+def await_events(monitor: _Monitor, /) -> bool:
+    """False once the socket has closed or its context ends. The monitor is then closed."""
 
 @final
 class Recorder:

@@ -8,16 +8,21 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
+from pathlib import Path
 
 import pytest
 import zmq
 import zmq.asyncio
+import zmq.auth.thread
 from sglang.srt.managers import io_struct, load_snapshot
 from sglang.srt.utils import network
 
 import _tokenwire_hook
 from dev.server import free_port
+from tokenwire import _core
 from tokenwire.sglang._attach import _doctor
+from tokenwire.sglang._messages import _curve
 
 from .keys import FLAWS, PATIENCE_MS, STRANGERS, client, keygen, save_as_on_windows
 
@@ -130,24 +135,89 @@ def test_a_forked_process_has_a_zap_handler_of_its_own(protect, keys, context):
     assert io_struct.sock_recv(parents[1]) == PING
 
 
+def threads_named(name):
+    found = set()
+    for task in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(OSError):  # it has just ended
+            if (task / "comm").read_text().strip() == name:
+                found.add(task.name)
+    return found
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE_MS / 1000
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
-def test_a_context_that_is_dropped_takes_its_zap_handler_with_it(protect):
+def test_a_context_that_is_dropped_takes_its_one_zap_handler_with_it(protect):
+    protect()
+    before, context = threads_named("tokenwire-zap"), zmq.Context()
+    for _ in range(2):
+        network.get_zmq_socket(context, zmq.PULL, ANY_PORT, True).close()
+    (handler,) = threads_named("tokenwire-zap") - before
+    del context
+    wait_until(lambda: handler not in threads_named("tokenwire-zap"))
+
+
+@pytest.mark.parametrize("ends", ["socket", "context"])
+def test_the_wait_for_an_absent_server_ends_with_the_socket(protect, context, ends):
     protect()
     before = set(threading.enumerate())
-    socket = network.get_zmq_socket(zmq.Context(), zmq.PULL, ANY_PORT, True)
-    (handler,) = set(threading.enumerate()) - before
-    socket.close()
-    del socket
-    handler.join(60)
-    assert not handler.is_alive()
+    socket = network.get_zmq_socket(context, zmq.PUSH, f"tcp://127.0.0.1:{free_port()}", False)
+    (watcher,) = set(threading.enumerate()) - before
+    (socket.close if ends == "socket" else context.destroy)(0)
+    wait_until(lambda: not watcher.is_alive())
+
+
+@pytest.mark.parametrize("last", ["pass", "atexit.register(context.destroy, 0)", "os.fork()"])
+def test_a_process_exits_cleanly_while_its_threads_check_keys(keys, last):
+    program = f"""
+import atexit, os, zmq
+from tokenwire.sglang._messages import _curve
+
+context, folder = zmq.Context(), _curve.checked_folder()
+server, client, early = (context.socket(kind) for kind in (zmq.PULL, zmq.PUSH, zmq.PUSH))
+_curve._bind(zmq.Socket.bind, server, "{ANY_PORT}", folder)
+_curve._connect(zmq.Socket.connect, client, server.last_endpoint.decode(), folder)
+_curve._connect(zmq.Socket.connect, early, "tcp://127.0.0.1:{free_port()}", folder)
+{last}
+"""
+    done = subprocess.run(
+        [sys.executable, "-Wignore", "-c", program],
+        env=os.environ | {"TOKENWIRE_CURVE": str(keys)},
+        capture_output=True,
+        timeout=PATIENCE_MS / 1000,
+        check=False,
+    )
+    assert (done.returncode, done.stderr) == (0, b"")
 
 
 def test_a_context_with_another_handler_is_refused(protect, context):
     protect()
-    handler = context.socket(zmq.REP)
-    handler.bind("inproc://zeromq.zap.01")
-    with pytest.raises(RuntimeError, match="cannot be the ZAP handler"):
+    theirs = zmq.auth.thread.ThreadAuthenticator(context)
+    theirs.start()
+    try:
+        with pytest.raises(ValueError, match="has another ZAP handler"):
+            pair(context)
+    finally:
+        theirs.stop()
+
+
+def test_so_is_one_whose_handler_would_not_check_addresses(protect, context):
+    protect()
+    with context.socket(zmq.PULL) as socket:  # as a channel in C does
+        _core.secure(_curve.checked_folder(), context.underlying, socket.underlying, True, ANY_PORT)
+    with pytest.raises(ValueError, match="has another ZAP handler"):
         pair(context)
+
+
+def test_a_transport_that_keys_cannot_protect_is_refused(protect, context):
+    protect()
+    with pytest.raises(ValueError, match="protects tcp://, and not ws://"):
+        network.get_zmq_socket(context, zmq.PULL, "ws://127.0.0.1:*", True)
 
 
 @pytest.mark.skipif(not hasattr(network, "restrict_zmq_peers"), reason="not in this release")

@@ -17,23 +17,44 @@ static bool set_key(void *socket, int option, const char *key)
     return tw_zmq.setsockopt(socket, option, key, TW_KEY_TEXT_SIZE) == 0;
 }
 
-bool tw_set_keys(void *socket, bool binds, const char *folder, tw_error *error)
+static bool ensure_domain(void *socket)
+{
+    char domain[1]; /* which has room only for the lack of one */
+    return tw_zmq.getsockopt(socket, ZMQ_ZAP_DOMAIN, domain, &(size_t){sizeof domain}) != 0 ||
+           tw_zmq.setsockopt(socket, ZMQ_ZAP_DOMAIN, TW_ZAP_DOMAIN, strlen(TW_ZAP_DOMAIN)) == 0;
+}
+
+static bool make_server(const char *folder, void *context, void *socket, tw_error *error)
+{
+    tw_key_pair own;
+    /* Unless it enforces its domain, a server whose ZAP handler has gone admits every client. */
+    return tw_read_key_pair(folder, TW_SERVER_SECRET, &own, error) &&
+           tw_check_allowed(folder, error) &&
+           check_option(ensure_domain(socket) && tw_zmq_set(socket, ZMQ_ZAP_ENFORCE_DOMAIN, 1) &&
+                            set_key(socket, ZMQ_CURVE_SECRETKEY, own.secret_key) &&
+                            tw_zmq_set(socket, ZMQ_CURVE_SERVER, 1),
+                        error) &&
+           tw_zap_start(context, folder, (tw_zap_judge){0}, error);
+}
+
+static bool make_client(const char *folder, void *socket, tw_error *error)
 {
     tw_key_pair own, server;
-    /* Unless it enforces its domain, a server whose ZAP handler has gone admits every client. */
-    if (binds)
-        return tw_read_key_pair(folder, TW_SERVER_SECRET, &own, error) &&
-               tw_check_allowed(folder, error) &&
-               check_option(tw_zmq_set(socket, ZMQ_ZAP_ENFORCE_DOMAIN, 1) &&
-                                set_key(socket, ZMQ_CURVE_SECRETKEY, own.secret_key) &&
-                                tw_zmq_set(socket, ZMQ_CURVE_SERVER, 1),
-                            error);
     return tw_read_key_pair(folder, TW_CLIENT_SECRET, &own, error) &&
            tw_read_public_key(folder, TW_SERVER_PUBLIC, &server, error) &&
            check_option(set_key(socket, ZMQ_CURVE_PUBLICKEY, own.public_key) &&
                             set_key(socket, ZMQ_CURVE_SECRETKEY, own.secret_key) &&
                             set_key(socket, ZMQ_CURVE_SERVERKEY, server.public_key),
                         error);
+}
+
+bool tw_secure_with(const char *folder, void *context, void *socket, bool binds,
+                    const char *endpoint, tw_error *error)
+{
+    if (!tw_has_scheme(endpoint, "tcp://"))
+        return TW_FAIL(error, TW_ERR_ARGUMENT, 0, "TOKENWIRE_CURVE protects tcp://, and not %s",
+                       endpoint);
+    return binds ? make_server(folder, context, socket, error) : make_client(folder, socket, error);
 }
 
 bool tw_secure(void *context, void *socket, bool binds, const char *endpoint, bool *has_keys,
@@ -45,14 +66,6 @@ bool tw_secure(void *context, void *socket, bool binds, const char *endpoint, bo
         return error->status == TW_OK;
     if (tw_has_scheme(endpoint, "ipc://") || tw_has_scheme(endpoint, "inproc://"))
         return check_option(tw_zmq_set(socket, ZMQ_CURVE_SERVER, 0), error); /* an earlier one's */
-    if (!tw_has_scheme(endpoint, "tcp://"))
-        return TW_FAIL(error, TW_ERR_ARGUMENT, 0, "TOKENWIRE_CURVE protects tcp://, and not %s",
-                       endpoint);
     *has_keys = true;
-    const tw_span domain = tw_span_of(TW_ZAP_DOMAIN);
-    return tw_set_keys(socket, binds, folder, error) &&
-           (!binds ||
-            (check_option(tw_zmq.setsockopt(socket, ZMQ_ZAP_DOMAIN, domain.data, domain.size) == 0,
-                          error) &&
-             tw_zap_start(context, folder, error)));
+    return tw_secure_with(folder, context, socket, binds, endpoint, error);
 }

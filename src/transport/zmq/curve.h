@@ -9,7 +9,9 @@
 bool tw_secure(void *context, void *socket, bool binds, const char *endpoint, bool *has_keys,
                tw_error *error);
 
-/* Its last step, for a caller that sees to the ZAP handler and the socket's domain itself. */
-bool tw_set_keys(void *socket, bool binds, const char *folder, tw_error *error);
+/* The same with a given key folder, for an endpoint that is neither ipc:// nor inproc://. A socket
+ * that binds keeps its ZAP domain, if it has one. */
+bool tw_secure_with(const char *folder, void *context, void *socket, bool binds,
+                    const char *endpoint, tw_error *error);
 
 #endif

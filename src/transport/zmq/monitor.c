@@ -13,8 +13,8 @@ enum {
     MADE = ZMQ_EVENT_CONNECTED | ZMQ_EVENT_ACCEPTED,
     /* A server with another key just hangs up, as does one that is stopping. That one only once. */
     FAILURES_TO_BE_SURE = 3,
-    CONNECTION_MS = 250,
-    VERDICT_MS = 5000,
+    CONNECTION_MS = 250, /* after which a server that has not answered is taken for absent */
+    VERDICT_MS = 5000,   /* for the handshake of a server that has answered */
 };
 
 bool tw_monitor_open(tw_monitor *monitor, void *context, void *socket)
@@ -22,7 +22,8 @@ bool tw_monitor_open(tw_monitor *monitor, void *context, void *socket)
     static atomic_uint_fast64_t serial; /* an address outlives its socket for a moment */
     char address[80];
     (void)snprintf(address, sizeof address, "inproc://tokenwire.%p.%" PRIuFAST64, socket, serial++);
-    const int events = MADE | FAILED | ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED;
+    const int events = MADE | FAILED | ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED |
+                       ZMQ_EVENT_MONITOR_STOPPED;
 
     /* With a limit on the queue, libzmq's thread would block once it is full. */
     monitor->events = tw_zmq.socket(context, ZMQ_PAIR);
@@ -41,6 +42,8 @@ static void take_event(tw_monitor *m, unsigned event, int descriptor)
         m->peers++;
         m->failures = 0;
         m->connection = m->newest;
+    } else if (event == ZMQ_EVENT_MONITOR_STOPPED) {
+        m->has_ended = true;
     } else if (!m->after_failure && m->peers > 0) {
         m->peers--;
         m->hung_up = true;
@@ -69,17 +72,24 @@ bool tw_monitor_check_admission(const tw_monitor *monitor, tw_error *error)
                    "ends. It must have our client.key in allowed/, and we its server.key");
 }
 
+bool tw_monitor_wait(tw_monitor *monitor, int timeout)
+{
+    tw_zmq_poll_item item = {.socket = monitor->events, .events = ZMQ_POLLIN};
+    if (!monitor->has_ended && tw_zmq.poll(&item, 1, timeout) < 0 && errno != EINTR)
+        monitor->has_ended = true;
+    tw_monitor_update(monitor);
+    return !monitor->has_ended;
+}
+
 void tw_monitor_await_verdict(tw_monitor *monitor)
 {
     const uint64_t start = tw_now();
-    for (;;) {
-        tw_monitor_update(monitor);
+    int left = 0;
+    while (tw_monitor_wait(monitor, left) && monitor->peers == 0 &&
+           monitor->failures < FAILURES_TO_BE_SURE) {
         const int patience = monitor->newest ? VERDICT_MS : CONNECTION_MS;
-        const int left = patience - (int)((tw_now() - start) / TW_MS);
-        if (left <= 0 || monitor->peers > 0 || monitor->failures >= FAILURES_TO_BE_SURE)
-            return;
-        tw_zmq_poll_item item = {.socket = monitor->events, .events = ZMQ_POLLIN};
-        if (tw_zmq.poll(&item, 1, left) < 0 && errno != EINTR)
+        left = patience - (int)((tw_now() - start) / TW_MS);
+        if (left <= 0)
             return;
     }
 }
@@ -87,8 +97,8 @@ void tw_monitor_await_verdict(tw_monitor *monitor)
 void tw_monitor_close(tw_monitor *monitor, void *socket)
 {
     if (monitor->events) {
-        /* First, or libzmq's thread would block on the next event. */
-        (void)tw_zmq.socket_monitor(socket, NULL, 0);
+        if (socket) /* first, or libzmq's thread would block on the next event */
+            (void)tw_zmq.socket_monitor(socket, NULL, 0);
         (void)tw_zmq.close(monitor->events);
     }
     *monitor = (tw_monitor){0};

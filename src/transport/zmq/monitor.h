@@ -13,6 +13,7 @@ typedef struct tw_monitor {
     unsigned failures; /* of handshakes, since one last succeeded */
     int newest;        /* the descriptor of the last connection to be made */
     bool after_failure;
+    bool has_ended; /* no event will follow: the socket has closed, or its context is ending */
 } tw_monitor;
 
 bool tw_monitor_open(tw_monitor *monitor, void *context, void *socket);
@@ -27,6 +28,12 @@ bool tw_monitor_check_admission(const tw_monitor *monitor, tw_error *error);
  * no frame is taken for one that refuses. An absent server costs a quarter of a second. */
 void tw_monitor_await_verdict(tw_monitor *monitor);
 
+/* Waits for more events, for `timeout` milliseconds or for ever if it is -1, and takes them in.
+ * False once the monitor has ended. It does not touch the socket, so another thread may be using
+ * that. */
+bool tw_monitor_wait(tw_monitor *monitor, int timeout);
+
+/* `socket` may be NULL if the monitor has ended. */
 void tw_monitor_close(tw_monitor *monitor, void *socket);
 
 #endif

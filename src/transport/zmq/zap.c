@@ -9,6 +9,8 @@
 #include "transport/zmq/libzmq.h"
 
 #define ZAP_ENDPOINT "inproc://zeromq.zap.01"
+#define THREAD_NAME "tokenwire-zap"
+#define HAS_JUDGE "judged"
 
 /* The parts of a request, and of a reply. */
 enum {
@@ -35,6 +37,7 @@ enum {
 
 typedef struct handler {
     void *socket;
+    tw_zap_judge judge;
     char folder[];
 } handler;
 
@@ -103,33 +106,45 @@ static bool admits(const char *folder, exchange *request)
            tw_zmq.z85_encode(text, key.data, key.size) && tw_is_allowed(folder, text);
 }
 
-void tw_zap_serve(void *socket, const char *folder, tw_zap_judge *judge, void *user)
+/* False when the context ends. */
+static bool answer_next(const handler *h)
 {
-    for (bool is_open = true; is_open;) {
-        exchange request;
-        exchange_init(&request);
-        is_open = receive_parts(socket, &request);
-        bool admitted = is_open && admits(folder, &request);
-        if (is_open && judge)
-            admitted = judge(user, part(&request, DOMAIN), part(&request, ADDRESS), admitted);
-        /* The status text, which no peer sees, says whose handler this is. */
+    exchange request;
+    exchange_init(&request);
+    bool is_open = receive_parts(h->socket, &request);
+    if (is_open) {
+        const tw_span address = part(&request, ADDRESS);
+        bool admitted = admits(h->folder, &request);
+        if (h->judge.admits && address.size > 0)
+            admitted = h->judge.admits(h->judge.user, part(&request, DOMAIN), address, admitted);
+        /* No peer sees the status text or the user of a refusal. They answer has_our_handler. */
         const tw_span reply[REPLY_PARTS] = {
             [VERSION] = tw_span_of("1.0"),
             [REQUEST_ID] = part(&request, REQUEST_ID),
             [STATUS_CODE] = tw_span_of(admitted ? "200" : "400"),
-            [STATUS_TEXT] = tw_span_of(folder),
+            [STATUS_TEXT] = tw_span_of(h->folder),
+            [USER_ID] = tw_span_of(h->judge.admits && !admitted ? HAS_JUDGE : ""),
         };
-        is_open = is_open && send_parts(socket, reply, REPLY_PARTS);
-        exchange_reset(&request);
+        is_open = send_parts(h->socket, reply, REPLY_PARTS);
     }
+    exchange_reset(&request);
+    return is_open;
 }
 
-/* A context that is ending waits for this socket to close. */
+static void release(tw_zap_judge judge)
+{
+    if (judge.release)
+        judge.release(judge.user);
+}
+
+/* A context that is ending waits for the socket to close, so that comes last. */
 static void *run_handler(void *argument)
 {
     handler *h = argument;
     void *socket = h->socket;
-    tw_zap_serve(socket, h->folder, NULL, NULL);
+    while (answer_next(h))
+        continue;
+    release(h->judge);
     free(h);
     (void)tw_zmq.close(socket);
     return NULL;
@@ -137,14 +152,15 @@ static void *run_handler(void *argument)
 
 /* Opening */
 
-/* Takes `socket` if it succeeds. The thread gets none of the program's signals. */
-static bool start_thread(void *socket, const char *folder, tw_error *error)
+/* Takes `socket` and `judge` if it succeeds. The thread gets none of the program's signals. */
+static bool start_thread(void *socket, const char *folder, tw_zap_judge judge, tw_error *error)
 {
     const size_t size = strlen(folder) + 1;
     handler *h = malloc(sizeof *h + size);
     if (!h)
         return TW_NO_MEMORY(error);
     h->socket = socket;
+    h->judge = judge;
     memcpy(h->folder, folder, size);
 
     sigset_t all, before;
@@ -157,6 +173,7 @@ static bool start_thread(void *socket, const char *folder, tw_error *error)
         free(h);
         return TW_FAIL(error, TW_ERR_SYSTEM, 0, "cannot start a thread: %s", tw_zmq.strerror(code));
     }
+    (void)pthread_setname_np(thread, THREAD_NAME);
     (void)pthread_detach(thread);
     return true;
 }
@@ -164,13 +181,15 @@ static bool start_thread(void *socket, const char *folder, tw_error *error)
 static void *open_socket(void *context, int type, int timeout)
 {
     void *socket = tw_zmq.socket(context, type);
-    (void)tw_zmq_set(socket, ZMQ_LINGER, 0);
-    (void)tw_zmq_set(socket, ZMQ_RCVTIMEO, timeout);
+    if (socket) {
+        (void)tw_zmq_set(socket, ZMQ_LINGER, 0);
+        (void)tw_zmq_set(socket, ZMQ_RCVTIMEO, timeout);
+    }
     return socket;
 }
 
 /* Asks the context's handler about a key that nobody has, to see who answers. */
-static bool has_handler_of(void *context, const char *folder)
+static bool has_our_handler(void *context, const char *folder, bool needs_judge)
 {
     static const uint8_t key[TW_KEY_SIZE];
     const tw_span request[REQUEST_PARTS] = {
@@ -183,26 +202,25 @@ static bool has_handler_of(void *context, const char *folder)
     void *socket = open_socket(context, ZMQ_REQ, PATIENCE_MS);
     const bool is_ours = socket && tw_zmq.connect(socket, ZAP_ENDPOINT) == 0 &&
                          send_parts(socket, request, REQUEST_PARTS) &&
-                         receive_parts(socket, &reply) && has(&reply, STATUS_TEXT, folder);
+                         receive_parts(socket, &reply) && has(&reply, STATUS_TEXT, folder) &&
+                         (!needs_judge || has(&reply, USER_ID, HAS_JUDGE));
     exchange_reset(&reply);
     (void)tw_zmq.close(socket);
     return is_ours;
 }
 
-bool tw_zap_start(void *context, const char *folder, tw_error *error)
+bool tw_zap_start(void *context, const char *folder, tw_zap_judge judge, tw_error *error)
 {
     void *socket = open_socket(context, ZMQ_REP, -1);
-    if (!socket)
-        return TW_FAIL(error, TW_ERR_SYSTEM, 0, "cannot open a socket to check clients' keys");
-    const bool is_first = tw_zmq.bind(socket, ZAP_ENDPOINT) == 0;
-    const int code = errno;
-    if (is_first && start_thread(socket, folder, error))
+    const int code = socket && tw_zmq.bind(socket, ZAP_ENDPOINT) == 0 ? 0 : errno;
+    if (code == 0 && start_thread(socket, folder, judge, error))
         return true;
     (void)tw_zmq.close(socket);
-    if (is_first || code != EADDRINUSE)
+    release(judge);
+    if (code != EADDRINUSE)
         return TW_FAIL(error, TW_ERR_SYSTEM, 0, "cannot check keys: %s", tw_zmq.strerror(code));
-    return has_handler_of(context, folder) ||
+    return has_our_handler(context, folder, judge.admits != NULL) ||
            TW_FAIL(error, TW_ERR_ARGUMENT, 0,
-                   "TOKENWIRE_CURVE: the ZeroMQ context has another ZAP handler; give the channel "
-                   "a context of its own");
+                   "TOKENWIRE_CURVE: the ZeroMQ context has another ZAP handler; give the sockets "
+                   "that use keys a context of their own");
 }

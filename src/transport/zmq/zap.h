@@ -6,16 +6,20 @@
 
 #define TW_ZAP_DOMAIN "tokenwire"
 
+/* Has the last word on each client that comes over the network. The handler's thread calls it. */
+typedef struct tw_zap_judge {
+    /* `is_allowed` says whether the key folder allows the client. */
+    bool (*admits)(void *user, tw_span domain, tw_span address, bool is_allowed);
+    void (*release)(void *user);
+    void *user;
+} tw_zap_judge;
+
 /* Sees to it that `context` admits only the clients that the key folder allows, until the context
- * ends. A context has room for one handler, so this fails if it has any but ours for this folder,
- * which is an absolute path. */
-bool tw_zap_start(void *context, const char *folder, tw_error *error);
-
-/* Has the last word on a client. `is_allowed` is the key folder's. */
-typedef bool tw_zap_judge(void *user, tw_span domain, tw_span address, bool is_allowed);
-
-/* The handler's loop, for a caller with a thread and a bound ZMQ_REP socket of its own. It returns
- * when the context ends. `judge` may be NULL. */
-void tw_zap_serve(void *socket, const char *folder, tw_zap_judge *judge, void *user);
+ * ends. `folder` is an absolute path. The first call for a context starts the handler's thread.
+ *
+ * A context has room for one handler. So this fails if it has any but ours for this folder, or one
+ * without a judge when a judge is given. A zeroed `judge` is none. Any other is released once: when
+ * the context ends if this call started the handler, and otherwise before the call returns. */
+bool tw_zap_start(void *context, const char *folder, tw_zap_judge judge, tw_error *error);
 
 #endif

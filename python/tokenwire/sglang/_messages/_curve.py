@@ -1,47 +1,44 @@
-"""TOKENWIRE_CURVE, in every mode: CURVE on the TCP sockets of SGLang's runtime.
+"""Puts the keys of TOKENWIRE_CURVE on the TCP sockets of SGLang's runtime, in every mode.
 
 SGLang opens sockets in many places, and a release may add more. So this wraps pyzmq's `bind` and
 `connect`, and protects whatever SGLang calls them for, unless it is listed below. The sockets of
 other code in the process are left alone.
+
+The keys, the check of clients and the verdict on a handshake are those of src/transport/zmq, which
+channels use too. This file only chooses the sockets, and reports in Python's terms.
 """
 
-import contextlib
 import functools
 import logging
 import sys
 import threading
-import uuid
 import weakref
 from collections.abc import Callable
 from types import ModuleType, SimpleNamespace
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import zmq
-from zmq.utils.monitor import recv_monitor_message
 
 from tokenwire import _core
 from tokenwire._transport import _links  # noqa: F401 (it finds libzmq)
 from tokenwire.sglang._patches import Patches
 
+if TYPE_CHECKING:
+    from tokenwire._core import _Monitor
+
 logger = logging.getLogger("tokenwire")
 
-# Their peers are other programs, with protocols of their own and none of our keys.
+# The sockets of these modules talk to other programs, which have none of our keys.
 _TO_OUTSIDERS = (
     "sglang.srt.disaggregation.kv_events",
     "sglang.srt.managers.scheduler_components.load_publisher",
     "sglang.srt.mem_cache.storage.",
     "sglang.srt.observability.forward_pass_metrics",
 )
-_SGLANG_DOMAIN = b"sglang"  # of the sockets that obey SGLANG_ZMQ_ALLOWED_PEERS
+_SGLANG_DOMAIN = b"sglang"  # SGLang's mark on the sockets that obey SGLANG_ZMQ_ALLOWED_PEERS
 
-_VERDICT_MS = 2000  # that `connect` waits for a server that is there
-# How sure each makes us. A server that is stopping also hangs up, but only once.
-_REFUSALS: dict[int, int] = {
-    zmq.EVENT_HANDSHAKE_FAILED_AUTH: 3,
-    zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL: 3,
-    zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL: 1,
-}
-_SURE = 3
+# That setting's addresses, by the address of a context. SGLang never ends a context that has some.
+_allowed_peers: dict[int, set[str]] = {}
 
 
 def checked_folder() -> bytes:
@@ -52,127 +49,78 @@ def checked_folder() -> bytes:
         raise ValueError(f"TOKENWIRE_CURVE: {error}") from None
 
 
-class _ZapHandler:
-    """The thread that tells ZeroMQ which clients may connect.
+# Servers
 
-    Unlike pyzmq's authenticators it does not keep its context alive, and it ends with it. SGLang
-    makes some contexts for a single request.
-    """
 
-    def __init__(self, context: int, folder: bytes) -> None:
-        self.addresses: set[str] = set()
-        self._context, self._folder = context, folder
-        self._warn = functools.lru_cache(1024)(logger.warning)  # once, however often it retries
-        self._socket: zmq.Socket[bytes] = zmq.Context.shadow(context).socket(zmq.REP)
-        try:
-            self._socket.bind("inproc://zeromq.zap.01")
-            threading.Thread(target=self._serve, name="tokenwire-zap", daemon=True).start()
-        except (zmq.ZMQError, RuntimeError) as error:
-            self._socket.close()
-            raise RuntimeError(f"TOKENWIRE_CURVE: cannot be the ZAP handler: {error}") from None
+def _judge_clients(context: int, folder: bytes) -> None:
+    """Has the context log each client that it refuses, and obey SGLANG_ZMQ_ALLOWED_PEERS."""
+    warn = functools.lru_cache(1024)(logger.warning)  # once, however often a client retries
 
-    def _serve(self) -> None:
-        with self._socket:
-            _core.serve_zap(self._socket.underlying, self._folder, self._admits)
-            # Until the socket closes, no new context can have this one's address. The lock may be
-            # with a thread whose garbage collection waits for this context to end.
-            del _handlers[self._context, self._folder]
-
-    def _admits(self, domain: bytes, address: bytes, is_allowed: int) -> bool:
-        if not is_allowed:
+    def admits(domain: bytes, address: str, has_allowed_key: bool) -> bool:
+        if not has_allowed_key:
             reason = "its key is not allowed"
-        elif domain == _SGLANG_DOMAIN and address.decode() not in self.addresses:
+        elif domain == _SGLANG_DOMAIN and address not in _allowed_peers.get(context, ()):
             reason = "SGLANG_ZMQ_ALLOWED_PEERS lacks its address"
         else:
             return True
-        self._warn("refused a client at %s: %s", address.decode(), reason)
+        warn("refused a client at %s: %s", address, reason)
         return False
 
-
-_lock = threading.Lock()
-_handlers: dict[tuple[int, bytes], _ZapHandler] = {}
-
-
-def _handler_of(context: "zmq.Context[Any]", folder: bytes) -> _ZapHandler:
-    place = context.underlying, folder
-    with _lock:
-        if place not in _handlers:
-            _handlers[place] = _ZapHandler(*place)
-        return _handlers[place]
+    _core.judge_clients(folder, context, admits)
 
 
 def _bind(stock: Any, socket: Any, address: str, folder: bytes) -> Any:
-    _handler_of(socket.context, folder)
-    socket.zap_domain = socket.zap_domain or b"tokenwire"
-    _core.set_keys(socket.underlying, True, folder)
+    _judge_clients(socket.context.underlying, folder)
+    _core.secure(folder, socket.context.underlying, socket.underlying, True, address)
     return stock(socket, address)
 
 
-class _Handshake:
-    """Watches a client's handshakes. ZeroMQ itself takes a refusal in silence."""
+# Clients
 
-    def __init__(self, socket: Any, address: str) -> None:
-        self._socket, self._address, self._doubt = weakref.ref(socket), address, 0
-        name = f"inproc://tokenwire.{uuid.uuid4()}"
-        ends = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_CLOSED | zmq.EVENT_MONITOR_STOPPED
-        socket.monitor(name, ends | sum(_REFUSALS))
-        self.events: zmq.Socket[bytes] = zmq.Context.shadow(socket.context.underlying).socket(
-            zmq.PAIR
-        )
-        self.events.connect(name)
 
-    def next_event(self) -> int:
-        """Raises ConnectionRefusedError once it is sure."""
-        event = recv_monitor_message(self.events)["event"]
-        self._doubt = 0 if event == zmq.EVENT_HANDSHAKE_SUCCEEDED else self._doubt
-        self._doubt += _REFUSALS.get(event, 0)
-        if self._doubt >= _SURE and event in _REFUSALS:
-            self._refuse()
-        return int(event)
+def _disable(socket: Any, message: str) -> None:
+    def refuse(*_args: Any, **_kwargs: Any) -> NoReturn:
+        raise ConnectionRefusedError(message)
 
-    def _refuse(self, *_args: Any, **_kwargs: Any) -> NoReturn:
-        raise ConnectionRefusedError(
-            f"{self._address} refuses the handshake: check the keys of TOKENWIRE_CURVE at both "
-            "ends. It must have our client.key in allowed/, and we its server.key"
-        )
+    if socket is not None:
+        socket.send = socket.recv = refuse
+    logger.error("%s", message)
 
-    def watch(self) -> None:
-        """Until the socket closes, since libzmq would block on an event that nobody takes."""
-        is_refused = False
-        with self.events, contextlib.suppress(zmq.ContextTerminated):
-            while True:
-                try:
-                    if self.next_event() == zmq.EVENT_MONITOR_STOPPED:
-                        return
-                except ConnectionRefusedError as error:
-                    if not is_refused:
-                        self._disable(error)
-                    is_refused = True
 
-    def _disable(self, error: Exception) -> None:
-        if (socket := self._socket()) is not None:
-            socket.send = socket.recv = self._refuse
-        logger.error("%s", error)
+def _watch_for_refusal(monitor: "_Monitor", socket: "weakref.ref[Any]", address: str) -> None:
+    """If a server that starts later refuses the socket, makes its sends and receives raise.
+
+    This runs until the socket closes, because only the socket's own thread may stop its monitor.
+    """
+    reason = None
+    while _core.await_events(monitor):
+        if reason is None and (reason := _core.refusal(monitor)):
+            _disable(socket(), f"{address}: {reason}")
 
 
 def _connect(stock: Any, socket: Any, address: str, folder: bytes) -> Any:
-    """A refusal raises: here if the server is there, or else in the socket's later calls."""
-    _core.set_keys(socket.underlying, False, folder)
-    handshake = _Handshake(socket, address)
-    is_settled = True
+    """ZeroMQ takes a refusal in silence, so this waits for the server's verdict."""
+    context, handle = socket.context.underlying, socket.underlying
+    _core.secure(folder, context, handle, False, address)
+    monitor = _core.open_monitor(context, handle)
+    is_watched = False
     try:
         result = stock(socket, address)
-        event: int = zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
-        while event in _REFUSALS:
-            event = handshake.next_event() if handshake.events.poll(_VERDICT_MS) else 0
-        is_settled = event == zmq.EVENT_HANDSHAKE_SUCCEEDED
+        if not _core.await_verdict(monitor):
+            if reason := _core.refusal(monitor):
+                raise ConnectionRefusedError(f"{address}: {reason}")
+            arguments = monitor, weakref.ref(socket), address
+            threading.Thread(
+                None, _watch_for_refusal, "tokenwire-keys", arguments, daemon=True
+            ).start()
+            is_watched = True
         return result
     finally:
-        if is_settled:
-            socket.monitor(None, 0)
-            handshake.events.close()
-        else:
-            threading.Thread(target=handshake.watch, name="tokenwire-keys", daemon=True).start()
+        if not is_watched:
+            _core.close_monitor(monitor, handle)
+
+
+# Which sockets are protected
 
 
 def _caller() -> str:
@@ -183,35 +131,53 @@ def _caller() -> str:
     return str(frame.f_globals.get("__name__"))
 
 
-def _secured(stock: Any, secure: Callable[[Any, Any, str, bytes], Any], folder: bytes) -> Any:
+def _secured(stock: Any, secure: Callable[[Any, Any, str, bytes], Any]) -> Any:
+    folder = checked_folder()
+
     @functools.wraps(stock)
     def attach(socket: Any, addr: Any) -> Any:
         caller = _caller()
         if caller.startswith("sglang.srt.") and not addr.startswith(("ipc://", "inproc://")):
-            if caller.startswith(_TO_OUTSIDERS):
-                logger.warning("TOKENWIRE_CURVE does not cover %s, of %s", addr, caller)
-            elif addr.startswith("tcp://"):
+            if not caller.startswith(_TO_OUTSIDERS):
                 return secure(stock, socket, addr, folder)
-            else:
-                raise ValueError(f"TOKENWIRE_CURVE protects tcp://, and not {addr}")
+            logger.warning("TOKENWIRE_CURVE does not cover %s, of %s", addr, caller)
         return stock(socket, addr)
 
     return attach
 
 
-def replace(patches: Patches) -> None:
+def bind(stock: Any) -> Any:
+    """The replacement of `zmq.Socket.bind`. A flaw in the key folder raises ValueError."""
+    return _secured(stock, _bind)
+
+
+def connect(stock: Any) -> Any:
+    """The replacement of `zmq.Socket.connect`. A flaw in the key folder raises ValueError."""
+    return _secured(stock, _connect)
+
+
+def authenticator(_stock: Any) -> Any:
+    """The replacement of the `ThreadAuthenticator` with which SGLang checks clients' addresses.
+
+    That is a ZAP handler, and a context has room for only one. So ours checks the addresses too.
+    """
     folder = checked_folder()
 
-    def authenticator(context: "zmq.Context[Any]") -> SimpleNamespace:
-        """A context has room for one handler, so ours checks SGLang's list of addresses too."""
-        addresses = _handler_of(context, folder).addresses
+    def make(context: "zmq.Context[Any]") -> SimpleNamespace:
+        addresses = _allowed_peers[context.underlying] = set()
         return SimpleNamespace(
-            context=context, start=lambda: None, allow=lambda *more: addresses.update(more)
+            context=context,
+            start=lambda: _judge_clients(context.underlying, folder),
+            allow=lambda *more: addresses.update(more),
         )
 
-    def network(module: ModuleType) -> None:
-        patches.set(module, "ThreadAuthenticator", authenticator)
+    return make
 
-    patches.set(zmq.Socket, "bind", _secured(zmq.Socket.bind, _bind, folder))
-    patches.set(zmq.Socket, "connect", _secured(zmq.Socket.connect, _connect, folder))
+
+def replace(patches: Patches) -> None:
+    def network(module: ModuleType) -> None:
+        patches.set(module, "ThreadAuthenticator", authenticator(None))
+
+    patches.set(zmq.Socket, "bind", bind(zmq.Socket.bind))
+    patches.set(zmq.Socket, "connect", connect(zmq.Socket.connect))
     patches.when_imported("sglang.srt.utils.network", network)
