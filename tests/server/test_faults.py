@@ -170,11 +170,14 @@ def test_generation_continues_although_the_message_that_says_so_was_lost(server,
     assert "a ContinueGenerationReqInput could not be decoded" in server.log()
 
 
-def test_the_id_of_a_failed_request_is_free_again(server, expected):
-    victim = greedy(sampling=ENDLESS, rid="again", stream=False, token_ids_logprob=[6])
-    assert error_of(server, victim)[0] == 500
-    assert_idle(server)
-    assert answer_of(server, BYSTANDER | {"rid": "again"}) == expected
+def test_a_retry_with_the_same_id_gets_none_of_the_failed_requests_rows(server, expected):
+    rid = "late-BatchStrOutput-again"
+    server.post("/slow_down", {"forward_sleep_time": 0.2})  # so that the retry comes before them
+    assert error_of(server, greedy(sampling=ENDLESS, rid=rid, stream=True))[0] == 500
+    with ThreadPoolExecutor(1) as pool:
+        retry = pool.submit(answer_of, server, BYSTANDER | {"rid": rid})
+        server.post("/slow_down", {"forward_sleep_time": None})
+        assert retry.result() == expected
 
 
 def nested(depth):

@@ -12,7 +12,7 @@ from sglang.srt.managers.tokenizer_manager import TokenizerManager
 
 from tests.sglang.messages import MESSAGE_CLASSES
 from tokenwire import EncodeError, Error
-from tokenwire.sglang._http import _control_calls, _routes
+from tokenwire.sglang._http import _control_calls, _failed_ids, _routes
 from tokenwire.sglang._http._notices import join_tokenizer_manager
 from tokenwire.sglang._scheduler._notices import abort_request
 
@@ -229,10 +229,46 @@ def test_with_no_word_of_the_state_generation_continues_only_if_that_is_safe(
 
 def test_a_request_is_ended_and_freed_once_and_only_by_its_own_worker(native):
     manager = Manager(rid_to_state={"mine": None, "mine too": None})
-    for rid in ("", "theirs", "mine"):
-        manager.receive(notice("BatchStrOutput", rid))
+
+    async def main():
+        for rid in ("", "theirs", "mine", "mine"):
+            manager.receive(notice("BatchStrOutput", rid))
+
+    asyncio.run(main())
     assert [a.rid for a in manager.ended] == [a.rid for a in manager.sent] == ["mine"]
     assert manager.ended[0].finished_reason["status_code"] is HTTPStatus.INTERNAL_SERVER_ERROR
+
+
+@pytest.mark.parametrize("end", ["last row", "abort", "silence"])
+@pytest.mark.parametrize("rid", ["r", ["other", "r"]])
+def test_a_retry_starts_only_when_the_failed_request_has_ended(native, monkeypatch, end, rid):
+    async def outputs(*_):
+        yield "started"
+
+    async def main():
+        manager = Manager(rid_to_state={"r": None})
+        manager.receive(notice("BatchStrOutput", "r"))
+        retry = _routes.generate_request(outputs, manager, io_struct.GenerateReqInput(rid=rid))
+        first = asyncio.ensure_future(anext(retry))
+
+        async def row(reason):
+            await manager._handle_batch_output(mock.Mock(rids=["r"], finished_reasons=[reason]))
+
+        await row(None)
+        assert not (await asyncio.wait([first], timeout=0.05))[0]
+        if end == "abort":
+            manager.receive(io_struct.AbortReq(rid="r"))
+        elif end == "last row":
+            await row({"type": "abort"})
+        else:
+            monkeypatch.setattr(_failed_ids, "SILENCE_S", 0)
+            await row(None)
+        assert await asyncio.wait_for(first, 20) == "started"
+        assert "_handle_batch_output" not in vars(manager)
+
+    monkeypatch.setattr(_failed_ids, "SILENCE_S", 600)
+    monkeypatch.setattr(Manager, "_handle_batch_output", mock.AsyncMock())
+    asyncio.run(main())
 
 
 def test_a_transcription_stream_raises_its_failure(native):
@@ -242,7 +278,8 @@ def test_a_transcription_stream_raises_its_failure(native):
 
     async def read(path):
         request = types.SimpleNamespace(scope={"path": path})
-        return [output async for output in _routes.generate_request(outputs, None, None, request)]
+        stream = _routes.generate_request(outputs, Manager(), io_struct.GenerateReqInput(), request)
+        return [output async for output in stream]
 
     assert len(asyncio.run(read("/generate"))) == 2
     with pytest.raises(ValueError, match="the cause"):

@@ -5,6 +5,7 @@ from http import HTTPStatus
 from typing import Any
 
 from tokenwire.sglang._http._control_calls import ControlCalls
+from tokenwire.sglang._http._failed_ids import FailedIds
 from tokenwire.sglang._messages._failures import is_notice
 from tokenwire.sglang._messages._transport import Transport
 
@@ -13,15 +14,23 @@ def join_tokenizer_manager(transport: Transport, manager: Any) -> None:
     """Make a tokenizer manager that has just been built act on the notices that reach it."""
     transport.failures.outputs_socket = manager.recv_from_detokenizer.underlying
     control_calls = ControlCalls(manager)
+    failed_ids = manager._tokenwire_failed_ids = FailedIds(manager)
     handlers = manager._result_dispatcher._mapping
     end_request = handlers[transport.io_struct.AbortReq]
 
     def handle_abort(abort: Any) -> None:
         if not is_notice(abort):
+            failed_ids.release(abort.rid)  # a scheduler sends this in place of a last row
             end_request(abort)
-        elif not control_calls.fail(abort) and abort.rid in manager.rid_to_state:
+        elif control_calls.fail(abort):
+            return
+        elif abort.rid in failed_ids:  # another of its rows was lost
+            failed_ids.hold(abort.rid)
+        elif abort.rid in manager.rid_to_state:
             manager._dispatch_to_scheduler(abort)  # which frees the request, if it is running
             end_request(_with_http_status(abort))
+            if "Tokenized" not in str(abort.finished_reason.get("lost")):  # or it never started
+                failed_ids.hold(abort.rid)
 
     handlers[transport.io_struct.AbortReq] = handle_abort
 

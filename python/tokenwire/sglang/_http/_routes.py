@@ -28,8 +28,9 @@ Stream = AsyncGenerator[Any, None]
 
 def generate_request(stock: Any, manager: Any, obj: Any, request: Any = None) -> Stream:
     """Replaces `TokenizerManager.generate_request`. On the routes that overlook a failure in the
-    last output, it raises the failure instead. The other routes get SGLang's own generator."""
-    outputs: Stream = stock(manager, obj, request)
+    last output, it raises the failure instead. It also makes the retry of a failed request wait.
+    Any other request gets SGLang's own generator, and so pays nothing for each output."""
+    outputs: Stream = manager._tokenwire_failed_ids.delay(obj.rid, stock(manager, obj, request))
     scope = getattr(request, "scope", {})
     if _CAUSE in scope or scope.get("path", "").endswith("/audio/transcriptions"):
         return _raising_failures(outputs, scope)
