@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.server import control_calls, routes
+from tests.server.audit import Audit
 from tests.server.client import greedy, wait_until
 from tests.server.client import stream as stream_of
 
@@ -163,11 +164,13 @@ def test_each_control_call_gives_the_cause_of_a_loss(server, expected, subtests)
 
 
 def test_generation_continues_although_the_message_that_says_so_was_lost(server, expected):
+    audit = Audit(server, None)
+    dropped = audit.dropped()
     server.post("/pause_generation", {"mode": "in_place"})
     with control_calls.losing(server, "ContinueGenerationReqInput", times=1):
         server.post("/continue_generation", {})
         assert answer_of(server, BYSTANDER) == expected
-    assert "a ContinueGenerationReqInput could not be decoded" in server.log()
+    assert audit.dropped() > dropped
 
 
 def test_a_retry_with_the_same_id_gets_none_of_the_failed_requests_rows(server, expected):

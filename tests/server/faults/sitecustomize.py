@@ -109,7 +109,7 @@ def take_ids_from_headers(_):
             obj.rid = rid
             obj.sampling_params |= {"ignore_eos": True, "max_new_tokens": 8000}
             if rid.startswith("refused-"):
-                obj.sampling_params["custom_params"] = {"extra": Unlisted(0.5)}
+                obj.session_params = {"replace": Unlisted(0.5)}
         return generate(self, obj, request)
 
     TokenizerManager.generate_request = generate_request

@@ -5,6 +5,7 @@ A process learns which one it is when SGLang builds its main object, so we wrap 
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -72,7 +73,10 @@ def _replace_method(patches: Patches, target: str, replacement: Callable[..., An
 
             patches.set(cls, name, method)
 
-    patches.when_imported(f"sglang.srt.{module_name}", patch)
+    if module_name == "managers.io_struct":  # its import is what has brought us here
+        patch(sys.modules[f"sglang.srt.{module_name}"])
+    else:
+        patches.when_imported(f"sglang.srt.{module_name}", patch)
 
 
 def replace(transport: Transport, patches: Patches) -> None:
