@@ -157,8 +157,7 @@ class Compiler:
             return self._add(cls.__supertype__)
         if type(cls).__name__ == "TypeAliasType":
             return self._alias(annotation, cls, args)
-        if isinstance(cls, typing.TypeVar) and (bounds := cls.__constraints__ or cls.__bound__):
-            choices = bounds if type(bounds) is tuple else (bounds,)
+        if isinstance(cls, typing.TypeVar) and (choices := _hints.bounds_of(cls)):
             return self._narrowed(
                 cls, self._add(Any), lambda: self._union(map(self._add, choices), cls)
             )
@@ -195,8 +194,9 @@ class Compiler:
             return self._add(Any)
         self._open_aliases.append(alias)
         try:
-            filled = _hints.substitute(alias.__value__, _hints.arguments_of(alias, args))
-            return self._narrowed(annotation, self._add(alias.__value__), lambda: self._add(filled))
+            value = _hints.value_of(alias)
+            filled = _hints.substitute(value, _hints.arguments_of(alias, args))
+            return self._narrowed(annotation, self._add(value), lambda: self._add(filled))
         finally:
             self._open_aliases.pop()
 

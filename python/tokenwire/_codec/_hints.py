@@ -1,10 +1,32 @@
 """The annotations of a class, with names resolved and type variables filled in."""
 
+import inspect
+import sys
 import typing
 from collections.abc import Mapping
 from typing import Any
 
 Arguments = dict[Any, Any]  # by type variable
+
+# What evaluating an annotation raises if only a type checker can read it.
+_UNREADABLE = (NameError, AttributeError, SyntaxError, TypeError)
+
+# From Python 3.14 on, an annotation is evaluated when it is first asked for, and a class does not
+# hold its annotations in its __dict__. FORWARDREF leaves those that fail as forward references.
+if sys.version_info >= (3, 14):
+    from annotationlib import Format, get_annotations
+
+    def _own_annotations(cls: type) -> dict[str, Any]:
+        return get_annotations(cls, format=Format.FORWARDREF)
+
+    def signature(cls: type) -> inspect.Signature:
+        return inspect.signature(cls, annotation_format=Format.FORWARDREF)
+
+else:
+    signature = inspect.signature
+
+    def _own_annotations(cls: type) -> dict[str, Any]:
+        return dict(vars(cls).get("__annotations__", {}))
 
 
 def resolve(cls: type, known: Mapping[str, type]) -> dict[str, Any]:
@@ -19,8 +41,12 @@ def resolve(cls: type, known: Mapping[str, type]) -> dict[str, Any]:
         return hints
     hints = {}
     for base in reversed(cls.__mro__):
-        for name, annotation in vars(base).get("__annotations__", {}).items():
-            alone = {"__annotations__": {name: annotation}, "__module__": base.__module__}
+        for name, annotation in _own_annotations(base).items():
+            alone = {
+                "__annotations__": {name: annotation},
+                "__module__": base.__module__,
+                "__type_params__": getattr(base, "__type_params__", ()),
+            }
             hints |= _evaluate(type(base.__name__, (), alone), local, known) or {name: Any}
     return hints
 
@@ -35,8 +61,24 @@ def _evaluate(cls: type, local: dict[str, Any], known: Mapping[str, type]) -> di
             if name not in known or name in local:
                 return None
             local[name] = known[name]
-        except (AttributeError, SyntaxError, TypeError):  # as only a type checker would read it
+        except _UNREADABLE:
             return None
+
+
+def value_of(alias: Any) -> Any:
+    """What a `type` statement stands for, or `Any` if that cannot be evaluated."""
+    try:
+        return alias.__value__
+    except _UNREADABLE:
+        return Any
+
+
+def bounds_of(variable: Any) -> tuple[Any, ...]:
+    """The types that a type variable is limited to, or none if they cannot be evaluated."""
+    try:
+        return (variable.__bound__,) if variable.__bound__ else tuple(variable.__constraints__)
+    except _UNREADABLE:
+        return ()
 
 
 def specialize(hints: dict[str, Any], cls: type, args: tuple[Any, ...] = ()) -> dict[str, Any]:
@@ -45,7 +87,7 @@ def specialize(hints: dict[str, Any], cls: type, args: tuple[Any, ...] = ()) -> 
     owners = {
         name: base
         for base in reversed(cls.__mro__ if any(arguments.values()) else ())
-        for name in vars(base).get("__annotations__", ())
+        for name in _own_annotations(base)
     }
     return {
         name: substitute(hint, arguments.get(owners.get(name, cls), {}))

@@ -11,7 +11,6 @@ import binascii
 import contextvars
 import dataclasses
 import functools
-import inspect
 import operator
 import re
 import types
@@ -187,7 +186,7 @@ def _is_ours_to_describe(cls: type) -> bool:
         return is_typed_dict(cls) or is_named_tuple(cls)
     fields = dataclasses.fields(cls)
     is_plain = all(f.init and not isinstance(f.default, FieldInfo) for f in fields)
-    return is_plain and len(fields) == len(inspect.signature(cls).parameters)
+    return is_plain and len(fields) == len(_hints.signature(cls).parameters)
 
 
 def _stand_in(annotation: Any) -> type:

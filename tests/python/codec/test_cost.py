@@ -98,7 +98,7 @@ CASES = {
     "a nested pickle": (lambda: pickled(b"\x80\x02N" + b"\x85" * 1_000_000 + b"."), "nests deeper"),
     "a nested dtype": (
         lambda: frame(form(forged.NDARRAY, [0], "[" * 100_000, b"")),
-        "dtype|recurs",
+        "dtype|[rR]ecursion",
     ),
     # Cycles
     "a cycle": (lambda: frame(form(forged.SHARED, 1, [form(forged.REF, 1)])), "before its end"),
