@@ -11,21 +11,26 @@ JOBS ?= $(shell nproc)
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 PY := $(VENV)/bin/python
-PIP := $(PY) -m pip install --quiet --disable-pip-version-check --no-deps
+PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
+PIP := $(PY) $(PIP_INSTALL) --no-deps
 # Some tests run make, which must not take this one's job slots.
 PYTEST := MAKEFLAGS= $(PY) -m pytest
+PACKAGE_FILES = pyproject.toml CMakeLists.txt \
+	$(shell find src include tools schemas cmake python -type f -not -name '*.pyc')
 C_FILES = $(shell find $(wildcard src include tools python tests bench examples fuzz) -name '*.[ch]')
 
 # $(call build,PRESET,FOLDER)
 build = cmake --preset $(1) --log-level=WARNING && cmake --build $(2) -j $(JOBS) -- -s
 # $(call build_only,PRESET,TARGET)
 build_only = $(call build,$(1),build/$(1) --target $(2))
+# $(call build_package,ENVIRONMENT)
+build_package = echo "[$(1)] building tokenwire" && $(1)/bin/python $(PIP_INSTALL) --no-deps \
+	--no-build-isolation --config-settings=build-dir=$(abspath $(1))/cmake -e .
 # Makes its targets side by side, and prints the output of each when it ends.
 TOGETHER = --no-print-directory --jobs=$(JOBS) --output-sync=target
 
 .PHONY: all built install wheel example schemas venv packages run bench clean
-.PHONY: test-releases run-release
-.PHONY: test test-full test-c test-python test-servers test-fuzz test-sanitized check
+.PHONY: test test-c test-python test-servers test-fuzz check
 .PHONY: c-tests run-c run-python run-servers run-fuzz lint tidy format fuzz fuzzers
 
 all:
@@ -58,28 +63,14 @@ packages:
 
 venv: $(VENV)/tokenwire.stamp
 
-$(VENV)/sglang-$(SGLANG).stamp: dev/venv.sh \
-		$(filter-out %/bench.txt %/deployments.txt %/wheel.txt,$(wildcard dev/requirements/* dev/placeholder/*.*))
+$(VENV)/sglang-$(SGLANG).stamp: dev/venv.sh $(wildcard dev/placeholder/*.* \
+		$(patsubst %,dev/requirements/%.txt,tools common vocabularies sglang-$(SGLANG)))
 	@sh dev/venv.sh $(VENV) $(SGLANG)
 	@rm -f $(VENV)/sglang-*.stamp && touch $@
 
-$(VENV)/tokenwire.stamp: $(VENV)/sglang-$(SGLANG).stamp pyproject.toml CMakeLists.txt \
-		$(shell find src include tools schemas cmake python -type f -not -name '*.pyc')
-	@echo "[$(VENV)] building tokenwire"
-	@$(PIP) --no-build-isolation --config-settings=build-dir=$(abspath $(VENV))/cmake -e .
+$(VENV)/tokenwire.stamp: $(VENV)/sglang-$(SGLANG).stamp $(PACKAGE_FILES)
+	@$(call build_package,$(VENV))
 	@touch $@
-
-$(VENV)/deployments.stamp: dev/requirements/deployments.txt | venv
-	@echo "[$(VENV)] what the larger deployments need"
-	@sh dev/packages.sh libibverbs1
-	@$(PIP) -r $<
-	@touch $@
-
-# Unpacked and not installed, since Debian's package would start a service.
-build/promtool:
-	mkdir -p build/prometheus && cd build/prometheus && apt-get download -qq prometheus
-	dpkg-deb --fsys-tarfile build/prometheus/*.deb | tar -xO ./usr/bin/promtool > $@.part
-	chmod +x $@.part && mv $@.part $@ && rm -r build/prometheus
 
 run: venv
 	@$(PY) -m dev.demo $(if $(MODEL),--model '$(MODEL)')
@@ -87,21 +78,6 @@ run: venv
 # Everything is built before a suite runs, since the suites share what is built.
 test: built venv c-tests fuzzers
 	$(MAKE) $(TOGETHER) run-servers run-python run-c run-fuzz
-
-test-full: built build/promtool test-c test-sanitized $(VENV)/deployments.stamp
-	ROUND_TRIPS=1000000 build/debug/tests/c/library_allocation_test
-	$(PYTEST) tests
-	COMMAND_UNDER_TEST=$(abspath $(VENV))/bin/tokenwire $(PYTEST) tests/command -m 'not slow'
-	$(MAKE) test-releases
-
-# The releases take turns in one environment, since they share most of its 6 GB.
-RELEASES ?= $(filter-out 1.0.1,$(patsubst sglang-%.txt,%,$(notdir $(wildcard dev/requirements/sglang-*))))
-test-releases: built
-	for release in $(RELEASES); do $(MAKE) run-release SGLANG=$$release VENV=.venv-releases || exit; done
-
-run-release: venv
-	$(PYTEST) -m 'not slow' tests/sglang tests/routers tests/detokenizer tests/server \
-		tests/library/test_sglang_messages.py tests/command/test_with_sglang.py
 
 check: lint built c-tests
 	$(MAKE) $(TOGETHER) run-python run-c
@@ -131,9 +107,7 @@ run-servers:
 run-fuzz:
 	$(PY) -m fuzz --runs 2000
 
-test-sanitized: built test-c
-	COMMAND_UNDER_TEST=build/asan/tokenwire $(PYTEST) tests/command -m 'not slow'
-	sh dev/sanitized.sh $(VENV) -m pytest tests/python -m 'not slow'
+include dev/full.mk
 
 fuzzers: venv
 	@sh dev/packages.sh clang libclang-rt-dev llvm

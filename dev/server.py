@@ -122,7 +122,7 @@ def serve(
     *,
     transport: Transport = "native",
     args: Sequence[str] = (),
-    env: Mapping[str, str] | None = None,
+    env: Mapping[str, str | None] | None = None,
     port: int = 0,
     program: Sequence[str] = LAUNCH,
     wait: bool = True,
@@ -132,6 +132,7 @@ def serve(
     """Start SGLang, wait until it answers, and stop all of its processes afterwards.
 
     The log and the counters stay in `folder`. `program` is given SGLang's arguments.
+    `env` adds environment variables, and takes away those for which it has None.
     Servers that start together do not `wait`, and are then given to `Server.wait_for`.
     """
     stats_dir = folder / "stats"
@@ -148,17 +149,18 @@ def serve(
         requests.Session() as http,
     ):
         http.trust_env = False  # loopback must not go through a proxy
+        settings: dict[str, str | None] = {
+            **os.environ,
+            **_CPU_ENV,
+            **_transport_env(transport),
+            **_rank_env(args, temp_dir),
+            "TOKENWIRE_STATS": str(stats_dir),
+            "TMPDIR": temp_dir,
+            **(env or {}),
+        }
         process = subprocess.Popen(
             command,
-            env={
-                **os.environ,
-                **_CPU_ENV,
-                **_transport_env(transport),
-                **_rank_env(args, temp_dir),
-                "TOKENWIRE_STATS": str(stats_dir),
-                "TMPDIR": temp_dir,
-                **(env or {}),
-            },
+            env={name: value for name, value in settings.items() if value is not None},
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=subprocess.STDOUT,

@@ -24,5 +24,6 @@ echo "This target needs SGLang $release, and will now install it with pip into $
 step "1/4 build and test tools" -r "$dev/requirements/tools.txt"
 step "2/4 PyTorch and SGLang's other imports (6 GB and some minutes, the first time)" \
     -r "$dev/requirements/sglang-$release.txt"
-step "3/4 SGLang $release" --no-deps "sglang==$release"
+step "3/4 SGLang $release, and real vocabularies" --no-deps "sglang==$release" \
+    -r "$dev/requirements/vocabularies.txt"
 step "4/4 placeholder for SGLang's GPU kernels" "$dev/placeholder/"

@@ -6,16 +6,19 @@ import datetime
 import decimal
 import fractions
 import http
+import importlib.util
 import pathlib
 import types
 import uuid
 
 import numpy as np
 import PIL.Image
-import torch
 from hypothesis import strategies as st
 
 from dev.oracle import describe
+
+# The tests also run on a Python that is too new for our release of PyTorch.
+torch = importlib.import_module("torch") if importlib.util.find_spec("torch") else None
 
 
 def assert_same(actual, expected):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-BINARY = os.environ.get("COMMAND_UNDER_TEST", ROOT / "build/tokenwire")
+BINARY = ROOT / os.environ.get("COMMAND_UNDER_TEST", "build/tokenwire")
 STOCK = ROOT / "tests/fixtures/0.5.18-msgpack-sample.frames"
 PICKLES = ROOT / "tests/fixtures/0.5.18-pickle-sample.frames"
 SCHEMA = ("--schema", "0.5.18")

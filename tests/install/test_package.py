@@ -14,13 +14,13 @@ from pathlib import Path
 
 import pytest
 
-from dev.server import serve
+from dev.server import LAUNCH, serve
 from tests.server.audit import Audit
 
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
-OLDEST, NEWEST = "3.10", "3.13"  # for which SGLang publishes wheels
+OLDEST, NEWEST = "3.10", "3.14"
 COMPILERS = {"gcc": "GNU", "clang": "Clang"}
 
 
@@ -128,9 +128,8 @@ def test_an_installed_manylinux_wheel_carries_a_real_servers_traffic(tmp_path, m
 
     (tmp_path / "model").mkdir()
     model = build_llama(tmp_path / "model")
-    monkeypatch.setattr(sys, "executable", str(env.python))
     monkeypatch.chdir(tmp_path)
-    with serve(model, tmp_path / "server") as server:
+    with serve(model, tmp_path / "server", program=[str(env.python), *LAUNCH[1:]]) as server:
         params = {"max_new_tokens": 4, "ignore_eos": True}
         answer = server.post("/generate", {"text": "Hello", "sampling_params": params})
         assert answer["meta_info"]["completion_tokens"] == 4
