@@ -27,9 +27,10 @@ if(TOKENWIRE_SANITIZE)
 endif()
 
 include(cmake/folders.cmake)
+include(cmake/releases.cmake)
 
 sources_in(core_sources ${core_folders})
-add_library(tokenwire_core OBJECT ${core_sources})
+add_library(tokenwire_core OBJECT ${core_sources} ${releases_source})
 target_include_directories(tokenwire_core PUBLIC include src)
 
 include(cmake/schemas.cmake)

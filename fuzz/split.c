@@ -1,6 +1,7 @@
 /* A byte that picks the schema and the rules, then a native frame for each flow of a router. The
  * router splits batches for workers that exist only here, and may be a detokenizer. */
 #include "schema/schema.h"
+#include "sglang/detokenizer/detokenizer.h"
 #include "sglang/routers/routers.h"
 #include "support.h"
 
@@ -68,28 +69,57 @@ static const char *const names[] = {
     "ElasticDrainClearReq",
 };
 
-static bool ignore_control(tw_detokenizing *self, tw_span frame, tw_error *error)
+static bool ignore_control(tw_detokenizer_host *self, tw_span frame, tw_error *error)
 {
     (void)self, (void)frame, (void)error;
     return true;
 }
 
-static bool leave_beams(tw_detokenizing *self, tw_span rows, tw_span *frame, tw_error *error)
+static bool leave_beams(tw_detokenizer_host *self, tw_span rows, tw_span *frame, tw_error *error)
 {
     (void)rows;
     return ignore_control(self, *frame, error);
 }
 
-static tw_detokenizing *detokenizing(void)
+static bool refuse_odd_value(tw_detokenizer_host *self, tw_use use, tw_span *frame, tw_error *error)
 {
-    static tw_detokenizing it = {
-        .max_states = 2, .control = ignore_control, .decode_beams = leave_beams};
+    (void)self, (void)use, (void)frame;
+    return TW_FAIL(error, TW_ERR_TYPE, 0, "there is no Python to ask");
+}
+
+/* Twice, so that the second batch meets the states that the first has left, or evicted. */
+static void detokenize(tw_stage_options stage, bool has_one_tokenizer, tw_span frame)
+{
+    static tw_detokenizer_host python = {ignore_control, leave_beams, refuse_odd_value};
+    static const tw_vocabulary *vocabulary;
     const tw_vocabulary_entry entries[] = {
         {tw_span_of("a"), false}, {tw_span_of("\xc3"), false}, {tw_span_of("\xa9 "), true}};
-    if (!it.vocabulary)
-        it.vocabulary =
-            tw_vocabulary_create((tw_decoding){0}, entries, TW_COUNT(entries), &(tw_error){0});
-    return &it;
+    tw_error error = {0};
+    if (!vocabulary)
+        vocabulary = tw_vocabulary_create((tw_decoding){0}, entries, TW_COUNT(entries), &error);
+    const tw_detokenizer_options options = {
+        .stage = stage,
+        .has_one_tokenizer = has_one_tokenizer,
+        .text = {.host = &python, .vocabulary = vocabulary, .max_states = 2},
+    };
+    tw_detokenizer *detokenizer = tw_detokenizer_create(&options, &error);
+    REQUIRE(detokenizer, error.message);
+    tw_router_route(&detokenizer->stage.router, 0, frame);
+    tw_router_route(&detokenizer->stage.router, 0, frame);
+    tw_detokenizer_destroy(detokenizer);
+}
+
+static void route(tw_stage_options stage, tw_socket *target, tw_span frame)
+{
+    tw_socket *const targets[] = {target, target};
+    const tw_routing_options options = {
+        .stage = stage, .targets = targets, .target_count = TW_COUNT(targets)};
+    tw_error error = {0};
+    tw_routing *routing = tw_routing_create(&options, &error);
+    REQUIRE(routing, error.message);
+    for (tw_flow flow = 0; flow < TW_FLOW_COUNT; flow++)
+        tw_router_route(&routing->stage.router, flow, frame);
+    tw_routing_destroy(routing);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -115,21 +145,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         messages[count] = tw_schema_find(schema, names[i]);
         count += messages[count] != NULL;
     }
-    tw_socket *const targets[] = {&h.socket, &h.socket};
-    const tw_routing_options options = {
+    const bool detokenizes = data[0] & 4, has_one_tokenizer = detokenizes && data[0] & 8;
+    const tw_stage_options stage = {
         .host = &h.base,
         .messages = messages,
         .message_count = count,
-        .targets = targets,
-        .target_count = data[0] & 4 ? (data[0] & 8) != 0 : TW_COUNT(targets),
+        .way_back = has_one_tokenizer ? &h.socket : NULL,
         .row_by_row = data[0] & 2,
-        .detokenizing = data[0] & 4 ? detokenizing() : NULL,
     };
-    tw_error error = {0};
-    tw_routing *routing = tw_routing_create(&options, &error);
-    REQUIRE(routing, error.message);
-    for (tw_flow flow = 0; flow < TW_FLOW_COUNT; flow++)
-        tw_router_route(&routing->router, flow, frame);
-    tw_routing_destroy(routing);
+    if (detokenizes)
+        detokenize(stage, has_one_tokenizer, frame);
+    else
+        route(stage, &h.socket, frame);
     return 0;
 }

@@ -16,7 +16,7 @@ set_target_properties(_core tokenwire_core PROPERTIES
 # The command, from the library's own sources. ext/command stands in for jansson, and libzmq is
 # pyzmq's. They are compiled apart from _core, whose linking would otherwise take them all in.
 sources_in(shared ${core_folders} ${socket_folders} ${library_folders} tools/cli)
-add_library(command_objects OBJECT ${shared})
+add_library(command_objects OBJECT ${shared} ${releases_source})
 target_include_directories(command_objects PUBLIC ext/command ../include ../src ../tools)
 set_target_properties(command_objects PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 

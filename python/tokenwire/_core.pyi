@@ -271,28 +271,48 @@ def vocabulary(
 def decode_tokens(vocabulary: _Vocabulary, ids: Buffer, skips_special: bool, /) -> str:
     """`ids` is an array of typecode `q`."""
 
-class _Detokenizer(Protocol):
-    """See tw_detokenizing in src/sglang/detokenizer/detokenizer.h."""
+# What both kinds of stage are given: the host, the codec, the messages, the release's name, the way
+# back, the seconds to wait for an absent peer, and whether workers get their rows one by one. A
+# socket is given as the address of its Link, or as 0 for none.
+_StageSetup: TypeAlias = tuple[
+    _RouterHost, CodecCore, tuple[Binding, ...], str | None, int, float, bool
+]
 
-    vocabulary: _Vocabulary
-    max_states: int
-    kept_stop_tokens: array[int]
-    ignores_empty_stop: bool
+class _DetokenizerHost(Protocol):
+    """See src/sglang/detokenizer/host.h."""
+
     def control(self, frame: bytes, /) -> None: ...
     def decode_beams(self, frame: bytes, rows: bytes, /) -> bytes: ...
+    def make_plain(self, use: int, frame: bytes, /) -> bytes: ...
 
-class Router:
-    """See src/sglang/routers/routing.h. A socket is the address of a Link, or 0."""
+@final
+class Detokenizer:
+    """See src/sglang/detokenizer/detokenizer.h. Its methods are those of Router."""
 
     def __new__(
         cls,
-        host: _RouterHost,
-        core: CodecCore,
-        messages: tuple[Binding, ...],
+        setup: _StageSetup,
+        input: int,
+        callbacks: _DetokenizerHost,
+        has_one_tokenizer: bool,
+        vocabulary: _Vocabulary,
+        max_states: int,
+        kept_stop_tokens: array[int],
+        ignores_empty_stop: bool,
+    ) -> Detokenizer: ...
+    def run(self, milliseconds: int, /) -> None: ...
+    def counters(self) -> tuple[int, ...]: ...
+    def held_bytes(self) -> int: ...
+
+@final
+class Router:
+    """See src/sglang/routers/routing.h."""
+
+    def __new__(
+        cls,
+        setup: _StageSetup,
         inputs: tuple[int, ...],
         targets: tuple[int, ...],
-        way_back: int,
-        timeout: float,
         *,
         method: str = ...,
         launched: int = ...,
@@ -300,8 +320,6 @@ class Router:
         elastic: bool = ...,
         loads_path: str | None = ...,
         relayed: Buffer = ...,
-        row_by_row: bool = ...,
-        detokenizer: _Detokenizer = ...,
     ) -> Router: ...
     def run(self, milliseconds: int, /) -> None: ...
     def route_output(self, frame: bytes, /) -> None: ...

@@ -30,3 +30,14 @@ def steps(module):
 @pytest.fixture
 def stage_for(sglang, module, wiring):  # noqa: F811
     return lambda name, **options: Stage(sglang, module, wiring, vocabularies.load(name), **options)
+
+
+@pytest.fixture
+def with_headers(steps):
+    if not steps.HAS_HEADERS:
+        pytest.skip("this release sends the options and the route in every row")
+
+
+@pytest.fixture
+def stage(stage_for):
+    return stage_for("tiktoken")

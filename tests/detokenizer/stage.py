@@ -4,7 +4,7 @@ import copy
 import inspect
 
 from tests.routers.wiring import Driver
-from tokenwire.sglang._detokenizer import _loop
+from tokenwire.sglang._detokenizer import _native_detokenizer
 
 
 def manager(module, tokenizer, **attributes):
@@ -38,8 +38,8 @@ class Stage:
         else:
             attributes["send_to_tokenizer"] = wiring.target("tokenizer")
         self.manager = manager(module, tokenizer, **attributes)
-        router = _loop.router_for(sglang.transport, self.manager)
-        self.driver = Driver(router, wiring, sglang.transport)
+        native = _native_detokenizer.stage_for(sglang.transport, self.manager)
+        self.driver = Driver(native, wiring, sglang.transport)
 
     def sent(self, message):
         """What reaches each sink for a message or a frame."""

@@ -1,8 +1,6 @@
 """All that the stage does besides text: the other fields and messages, routes, and failures."""
 
-import itertools
 import logging
-from array import array
 
 import msgspec
 import numpy as np
@@ -12,47 +10,15 @@ import zmq
 
 import tokenwire.sglang
 from tests.links import eventually
-from tests.resources import assert_flat
 from tokenwire import _stats
-from tokenwire.sglang._messages._failures import is_notice
 
-A, B, C = b"abc"  # in the vocabulary "tiktoken"
-LENGTH = {"type": "length", "length": 1}
-
-
-@pytest.fixture
-def with_headers(steps):
-    if not steps.HAS_HEADERS:
-        pytest.skip("this release sends the options and the route in every row")
-
-
-@pytest.fixture
-def stage(stage_for):
-    return stage_for("tiktoken")
-
-
-def one_each(steps, requests, token=A, finish=None, **more):
-    return steps.batch([steps.Row(request, [token], finish) for request in requests], **more)
+from .rows import LENGTH, A, B, C, notice, one_each, summaries
 
 
 def embeddings(sglang, **more):
     cls = sglang.io.BatchEmbeddingOutput
     nothing = {field.name: None for field in msgspec.structs.fields(cls)}
     return cls(**nothing | {"rids": ["a"], "embeddings": [[0.5, -1.0]]} | more)
-
-
-def notice(sglang, rid):
-    return sglang.transport.failures.notices("BatchTokenIDOutput", [(rid, None)], "lost")[0]
-
-
-def summary(message):
-    if is_notice(message):
-        return "notice", message.rid
-    return dict(zip(message.rids, message.output_strs, strict=True))
-
-
-def summaries(sent):
-    return {name: list(map(summary, messages)) for name, messages in sent.items()}
 
 
 def test_other_fields_arrive_as_they_were_sent(sglang, stage, steps):
@@ -87,21 +53,6 @@ def test_columns_that_are_read_may_be_shared(stage, steps):
 
 def test_an_idle_batch_goes_on(stage, steps):
     assert stage.native(steps.batch([])) == stage.python(steps.batch([]))
-
-
-@pytest.mark.parametrize("option", [0, 1, None, "", "no", 0.0, [], [0]], ids=repr)
-def test_an_option_of_another_type_counts_as_python_would_count_it(stage, steps, option):
-    request = steps.Request("a", no_stop_trim=option)
-    batch = one_each(steps, [request], finish={"type": "stop", "matched": A})
-
-    assert stage.native(batch) == stage.python(batch)
-
-
-@pytest.mark.parametrize("ids", [[A, -1], array("i", [A, -1]), (np.int64(A), 2**70)], ids=repr)
-def test_ids_in_another_container_are_read(stage, steps, with_headers, ids):
-    batch = steps.batch([steps.Row(steps.Request("a"), [0, 0])], output_ids_flat=ids)
-
-    assert stage.native(batch).output_strs == ["a\0"]
 
 
 def test_routed_experts_become_base64(stage, steps):
@@ -145,7 +96,7 @@ def test_experts_that_are_no_tensor_fail_their_request_alone(stage, steps):
 
     rows = dict.fromkeys("abc", "a")
     assert summaries(sent) == {"tokenizer": [("notice", "b"), ("notice", "c"), rows]}
-    assert "routed_experts is not a plain tensor" in sent["tokenizer"][0].abort_message
+    assert "routed_experts cannot be read as a tensor" in sent["tokenizer"][0].abort_message
 
 
 def test_sglang_decodes_the_beams_and_the_stage_goes_on(sglang, stage_for, steps):
@@ -209,63 +160,6 @@ def test_a_message_that_a_detokenizer_does_not_take_fails_its_call(sglang, stage
     assert "Invalid object" in sent["tokenizer"][0].abort_message
 
 
-# States
-
-
-def test_a_released_request_has_no_more_text(sglang, stage, steps, with_headers, caplog):
-    requests = [steps.Request("released"), steps.Request("other")]
-    stage.native(one_each(steps, requests))
-
-    assert stage.sent(sglang.io.DetokenizeReleaseReq(rid="released")) == {}
-
-    assert stage.native(one_each(steps, requests)).output_strs == ["", "a"]
-    assert "an output of released has no text" in caplog.text
-
-
-def test_a_header_replaces_the_state_of_a_reused_id(stage, steps, with_headers):
-    stage.native(one_each(steps, [steps.Request("a")], 0xC3))
-
-    assert stage.native(one_each(steps, [steps.Request("a")], B)).output_strs == ["b"]
-
-
-def test_the_oldest_state_is_evicted(module, monkeypatch, stage_for, steps, with_headers):
-    monkeypatch.setattr(module, "DETOKENIZER_MAX_STATES", 100)
-    stage = stage_for("tiktoken")
-    requests = [steps.Request(str(number)) for number in range(130)]
-
-    for batch in (one_each(steps, requests), one_each(steps, requests, finish=LENGTH)):
-        output = stage.native(batch)
-        assert output == stage.python(batch)
-    assert output.output_strs == [""] * 30 + ["a"] * 100
-
-
-def test_a_gap_in_a_requests_tokens_is_logged_once(stage, steps, with_headers, caplog):
-    request = steps.Request("a")
-    stage.native(one_each(steps, [request]))
-    request.sent += 300
-
-    assert [stage.native(one_each(steps, [request])).output_strs for _ in range(2)] == [["a"]] * 2
-    assert caplog.messages == [
-        "a has 302 output tokens by its scheduler's count, and 2 have arrived"
-    ]
-
-
-def test_memory_is_flat_over_a_million_requests(sglang, module, monkeypatch, stage_for, steps):
-    """Half of them finish, and the others are evicted."""
-    monkeypatch.setattr(module, "DETOKENIZER_MAX_STATES", 1000)
-    stage = stage_for("tiktoken")
-    rows = [
-        steps.Row(steps.Request(f"########-{row}", [A]), [B, 0xC3], LENGTH if row % 2 else None)
-        for row in range(500)
-    ]
-    frame, numbers = sglang.transport.encode(steps.batch(rows)), itertools.count()
-
-    def serve(_):
-        assert stage.driver.frames(stage.sender, frame.replace(b"#" * 8, b"%08d" % next(numbers)))
-
-    assert_flat(serve, 2000, ())
-
-
 # Failures
 
 
@@ -275,7 +169,7 @@ def test_a_notice_keeps_its_place_and_frees_its_request(sglang, stage, steps):
 
     assert stage.native(notice(sglang, "a")) == notice(sglang, "a")
 
-    assert stage.native(one_each(steps, [request], 0xA9)).output_strs == [""]
+    assert stage.sent(one_each(steps, [request], 0xA9)) == {}
 
 
 @pytest.mark.parametrize("cause", ["cut short", "layout", "finished_reasons must"])

@@ -102,8 +102,7 @@ static bool route(const arguments *a, route_host *host, tw_error *error)
     const tw_type **messages = (const tw_type **)allocate(schema->record_count, sizeof *messages);
     tw_socket **targets = (tw_socket **)allocate(a->to.count, sizeof *targets);
     tw_routing_options o = {
-        .host = &host->base,
-        .messages = messages,
+        .stage = {.host = &host->base, .messages = messages},
         .targets = targets,
         .target_count = a->to.count,
         .balancing = a->balancing,
@@ -111,19 +110,19 @@ static bool route(const arguments *a, route_host *host, tw_error *error)
     };
     for (size_t i = 0; i < schema->record_count; i++) {
         if (tw_type_is_message(schema->records[i]))
-            messages[o.message_count++] = schema->records[i];
+            messages[o.stage.message_count++] = schema->records[i];
     }
     for (size_t i = 0; i < a->to.count; i++)
         targets[i] = route_host_socket(host, TW_PUSH, kind->binds_targets, a->to.items[i], error);
     if (a->aborts)
-        o.way_back = route_host_socket(host, TW_PUSH, false, a->aborts, error);
+        o.stage.way_back = route_host_socket(host, TW_PUSH, false, a->aborts, error);
     o.inputs[kind->flow] = route_host_socket(host, TW_PULL, kind->binds_input, a->from, error);
 
     tw_routing *routing = error->status == TW_OK ? tw_routing_create(&o, error) : NULL;
-    const bool ok = routing && serve(&routing->router, error);
+    const bool ok = routing && serve(&routing->stage.router, error);
     tw_routing_destroy(routing);
     tw_socket_close(o.inputs[kind->flow]);
-    tw_socket_close(o.way_back);
+    tw_socket_close(o.stage.way_back);
     for (size_t i = 0; i < a->to.count; i++)
         tw_socket_close(targets[i]);
     free((void *)targets);

@@ -4,7 +4,7 @@
 
 #include "message/validate.h"
 #include "schema/schema.h"
-#include "sglang/protocol/release.h"
+#include "sglang/protocol/profile.h"
 #include "wire/copy.h"
 
 enum {
@@ -20,7 +20,7 @@ typedef struct place {
 
 /* The media are walked twice: to count, with no writer, and then to write. */
 typedef struct walk {
-    tw_release release;
+    tw_profile profile;
     tw_writer *out;
     size_t modality, *counts;
     tw_wire_cursor hashes;
@@ -103,7 +103,7 @@ static bool read_item(const walk *k, const place *source, item *it)
         if (!next(&c, &key) || !next(&c, &value))
             return false;
         it->option_count += is_option(&key, &value);
-        if (is_text(&key, "url") && (!is_video || k->release >= TW_RELEASE_0_5_23))
+        if (is_text(&key, "url") && (!is_video || k->profile.video_object_gives_its_url))
             it->url = value;
         else if (is_text(&key, "content_hash"))
             it->content_hash = value;
@@ -147,7 +147,7 @@ static bool visit(walk *k, const place *value, bool is_nested)
     item it;
     if (!read_item(k, value, &it))
         return false;
-    if (is_nil(&it.url) && k->release >= TW_RELEASE_0_5_19)
+    if (is_nil(&it.url) && k->profile.media_without_url_is_skipped)
         return true;
     k->counts[k->modality]++;
     return !k->out || write_item(k, &it);
@@ -211,7 +211,8 @@ tw_message *tw_mooncake_items(tw_message *request, size_t counts[TW_MODALITIES],
         return NULL;
     frame.data = encoded;
     const tw_schema *schema = request->schema;
-    walk k = {.release = tw_release_of(schema->records, schema->record_count)};
+    walk k = {0};
+    (void)tw_profile_init(&k.profile, NULL, schema->records, schema->record_count, error);
     k.counts = counts;
     tw_arena arena = {0};
     tw_index index;

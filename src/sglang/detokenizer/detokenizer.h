@@ -1,46 +1,34 @@
-/* The state of a router that is a detokenizer. tokens.c has its flow, and docs/detokenizer.md its
- * rules. */
+/* SGLang's detokenizer, as a stage of the loop in router/router.h.
+ *
+ * It takes the schedulers' batches of tokens and sends on batches of text: to the one tokenizer
+ * manager, or to the tokenizer worker that each request names. docs/detokenizer.md gives its rules.
+ */
 #ifndef TW_SGLANG_DETOKENIZER_DETOKENIZER_H
 #define TW_SGLANG_DETOKENIZER_DETOKENIZER_H
 
-#include "sglang/detokenizer/request_states.h"
-#include "sglang/detokenizer/text_batch.h"
+#include "sglang/detokenizer/text_step.h"
 
-/* A row's byte for `decode_beams`. */
-enum {
-    TW_BEAM_HAS_STATE = 1,
-    TW_BEAM_SKIPS_SPECIAL = 2,
-    TW_BEAM_KEEPS_STOP = 4,
-};
+typedef struct tw_detokenizer_options {
+    tw_stage_options stage;
+    tw_socket *input;
+    /* There is one tokenizer manager and no workers, so all text goes along the way back. */
+    bool has_one_tokenizer;
+    tw_text_options text;
+} tw_detokenizer_options;
 
-/* Whoever runs the detokenizer makes this the first member of its own state. */
-typedef struct tw_detokenizing tw_detokenizing;
-struct tw_detokenizing {
-    const tw_vocabulary *vocabulary;
-    size_t max_states;
-    tw_id_run kept_stop_tokens; /* they close a tool call, so its parser must see them */
-    bool ignores_empty_stop;    /* which otherwise ends the text before it starts */
-
-    /* What is left to SGLang's own code: a message that is about the process, not a request; */
-    bool (*control)(tw_detokenizing *self, tw_span frame, tw_error *error);
-    /* and the texts of the beams in a batch of text, whose new frame lasts until the next call. */
-    bool (*decode_beams)(tw_detokenizing *self, tw_span rows, tw_span *frame, tw_error *error);
-};
-
-/* Zeroed in any other router. */
 typedef struct tw_detokenizer {
-    tw_token_layout tokens;
-    tw_text_layout text;
-    const tw_message_info *release; /* NULL in the releases that have no such message */
-    tw_request_states states;
+    tw_sglang_stage stage; /* run its `router` */
+    tw_text_maker maker;
+    tw_peer *tokenizer;             /* NULL if there are several tokenizer workers */
+    const tw_message_info *release; /* DetokenizeReleaseReq, or NULL if SGLang has none */
+    const tw_row_fate *fates;       /* of the batch of text that is being sent; it may be NULL */
 } tw_detokenizer;
 
-/* Fails if the messages are not ones that it can read and write. Reset `states` either way. */
-bool tw_detokenizer_init(tw_detokenizer *d, const tw_detokenizing *options,
-                         const tw_protocol *protocol, tw_arena *arena, tw_error *error);
+/* Borrows all that the options point to. Returns NULL with an error if the messages are not ones
+ * that it can read and write. */
+tw_detokenizer *tw_detokenizer_create(const tw_detokenizer_options *options, tw_error *error);
 
-/* Takes a row's tokens into its request's state, and returns the text that can be sent. */
-tw_text tw_detokenize_row(const tw_detokenizing *options, tw_request_state *state,
-                          const tw_token_row *row, tw_error *error);
+/* Does nothing for NULL. The sockets stay open. */
+void tw_detokenizer_destroy(tw_detokenizer *detokenizer);
 
 #endif

@@ -5,8 +5,9 @@
 #include <sys/random.h>
 
 enum {
+    ENDINGS_KEPT = 16 * 1024,
     FIRST_BUCKETS = 64,
-    BUCKETS_PER_STATE = 4, /* a second link in a chain is a missed branch and a missed cache */
+    BUCKETS_PER_STATE = 4, /* A second link in a chain costs a missed branch and a cache miss. */
 };
 
 TW_INLINE uint64_t fold(uint64_t a, uint64_t b)
@@ -68,6 +69,7 @@ void tw_states_reset(tw_request_states *states)
     while (states->oldest)
         tw_states_remove(states, states->oldest);
     free((void *)states->buckets);
+    tw_recent_names_reset(&states->endings);
     *states = (tw_request_states){0};
 }
 
@@ -79,11 +81,21 @@ tw_request_state *tw_states_find(const tw_request_states *states, tw_span rid)
     return state;
 }
 
+static void evict_oldest(tw_request_states *states)
+{
+    /* An earlier request with this id may have ended, but this one has not. */
+    tw_named *ending = tw_recent_names_find(&states->endings, rid_of(states->oldest));
+    if (ending)
+        ending->number = TW_NOT_ENDED;
+    states->has_evicted = true;
+    tw_states_remove(states, states->oldest);
+}
+
 tw_request_state *tw_states_add(tw_request_states *states, tw_span rid, tw_span route)
 {
     tw_states_remove(states, tw_states_find(states, rid));
-    if (states->count >= states->capacity)
-        tw_states_remove(states, states->oldest);
+    if (states->oldest && states->count >= states->capacity)
+        evict_oldest(states);
     if (BUCKETS_PER_STATE * states->count >= states->bucket_count && !grow(states))
         return NULL;
     tw_request_state *state = malloc(sizeof *state + rid.size + route.size);
@@ -114,4 +126,21 @@ void tw_states_remove(tw_request_states *states, tw_request_state *state)
     states->count--;
     tw_text_stream_reset(&state->stream);
     free(state);
+}
+
+void tw_states_end(tw_request_states *states, tw_span rid, tw_ending ending)
+{
+    if (!rid.data)
+        return;
+    /* If the ending is not remembered, a later row only causes a notice that nobody needs. */
+    tw_named *entry = tw_recent_names_add(&states->endings, rid, ENDINGS_KEPT);
+    if (entry)
+        entry->number = ending;
+    tw_states_remove(states, tw_states_find(states, rid));
+}
+
+tw_ending tw_states_ending(const tw_request_states *states, tw_span rid)
+{
+    const tw_named *entry = tw_recent_names_find(&states->endings, rid);
+    return entry ? (tw_ending)entry->number : TW_NOT_ENDED;
 }

@@ -11,7 +11,7 @@ typedef enum field_rule {
     FIELD_NIL,
     FIELD_TEXTS,
     FIELD_ROUTES,
-    FIELD_BASE64, /* of each row's tensor */
+    FIELD_BASE64, /* Each row's tensor becomes base64 text. */
 } field_rule;
 
 typedef struct tw_text_field {
@@ -68,22 +68,36 @@ static bool copy_field(const tw_token_batch *b, size_t field, tw_writer *w)
     return true;
 }
 
-/* False, and nothing is written, for an item that is no tensor whose text fits a string. */
-static bool write_base64(const tw_item *item, tw_writer *w)
+/* Finds the bytes of the tensor that `value` is about to read, which is `item`. One that is not
+ * laid out in the frame, such as an expanded view, is spelled out by the host. */
+static bool find_elements(const tw_token_batch *b, tw_wire_cursor value, const tw_item *item,
+                          tw_span *elements, tw_error *error)
 {
-    tw_error ignored;
-    tw_error_clear(&ignored);
-    tw_buffer tensor;
     const bool is_declared = item->token.family == TW_ARRAY && !item->undeclared;
-    if ((!is_declared && tw_item_buffer_kind(item) != TW_BUFFER_TENSOR) ||
-        !tw_item_buffer(item, TW_BUFFER_TENSOR, &tensor, &ignored) || tensor.pooled)
+    if (is_declared || tw_item_buffer_kind(item) == TW_BUFFER_TENSOR) {
+        tw_buffer tensor;
+        if (!tw_item_buffer(item, TW_BUFFER_TENSOR, &tensor, error))
+            return false;
+        *elements = tensor.data;
+        return !tensor.pooled || TW_FAIL(error, TW_ERR_MALFORMED, 0, "its data did not arrive");
+    }
+    tw_item plain;
+    value.in.error = error;
+    if (!tw_plain_value(&b->odd, TW_USE_AS_TENSOR, value, &plain))
         return false;
-    const size_t size = tw_base64_size(tensor.data.size);
+    *elements = plain.token.bytes;
+    return true;
+}
+
+/* Writes nothing if it fails. */
+static bool write_base64(tw_span bytes, tw_writer *w, tw_error *error)
+{
+    const size_t size = tw_base64_size(bytes.size);
     if (size > UINT32_MAX)
-        return false;
+        return TW_FAIL(error, TW_ERR_LIMIT, 0, "it has 3 GiB or more");
     tw_write_length(w, TW_STR, size);
     if (tw_reserve(w, size)) {
-        tw_base64_write(w->pos, tensor.data);
+        tw_base64_write(w->pos, bytes);
         w->pos += size;
     }
     return true;
@@ -97,16 +111,21 @@ static TW_NOINLINE bool write_tensors(const tw_token_batch *b, size_t field,
         return false;
     tw_write_length(w, TW_ARRAY, cells.left);
     for (size_t row = 0; cells.left > 0; row++) {
+        const tw_wire_cursor value = cells;
         tw_item item;
         if (!tw_take(&cells, &item))
             return false;
-        if (write_base64(&item, w))
+        tw_span elements;
+        tw_error error;
+        tw_error_clear(&error);
+        if (item.token.family != TW_NIL && find_elements(b, value, &item, &elements, &error) &&
+            write_base64(elements, w, &error))
             continue;
         tw_write_nil(w);
-        if (item.token.family != TW_NIL && row < b->rows) {
-            char reason[200];
-            (void)snprintf(reason, sizeof reason, "its %s is not a plain tensor below 3 GiB",
-                           b->layout->info->type->members[field].name.data);
+        if (error.status != TW_OK && row < b->rows) {
+            char reason[sizeof error.message + 100];
+            (void)snprintf(reason, sizeof reason, "its %.50s cannot be read as a tensor: %s",
+                           b->layout->info->type->members[field].name.data, error.message);
             columns->fails(columns->user, row, reason);
         }
     }

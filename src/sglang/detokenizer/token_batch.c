@@ -15,7 +15,7 @@ static const char *const column_names[TW_COLUMN_COUNT] = {
     [TW_COLUMN_KEEPS_STOP] = "no_stop_trim",
 };
 
-/* No decoder that a vocabulary can describe looks at the third. */
+/* spaces_between_special_tokens is not read: it changes nothing for the tokenizers that we take. */
 static const char *const header_fields[] = {"prompt_tail_ids", "skip_special_tokens",
                                             "spaces_between_special_tokens", "no_stop_trim",
                                             "http_worker_ipc"};
@@ -58,7 +58,7 @@ bool tw_token_layout_init(tw_token_layout *layout, const tw_message_info *info,
 }
 
 /* Cells. The frame is known to be whole, so the first byte of one that is left can be looked at.
- * Inside SGLang a value may break its annotation, so these take what Python would. */
+ * A value may break its annotation. What is not read here is made plain by the host. */
 
 static TW_COLD bool malformed(const tw_token_batch *b, size_t field, const char *rule)
 {
@@ -91,11 +91,7 @@ static bool take_item(tw_wire_cursor *c, tw_item *item)
 static tw_token take_token(tw_wire_cursor *c)
 {
     tw_item item;
-    if (takes_nil(c) || !take_item(c, &item))
-        return (tw_token){.family = TW_NIL};
-    if (item.token.family == TW_ARRAY || item.token.family == TW_MAP)
-        item.token.count = item.inside.left;
-    return item.token;
+    return takes_nil(c) || !take_item(c, &item) ? (tw_token){.family = TW_NIL} : item.token;
 }
 
 static TW_NOINLINE tw_span take_any_text(tw_wire_cursor *c)
@@ -125,13 +121,13 @@ static TW_NOINLINE bool take_any_count(tw_wire_cursor *c, uint64_t *count)
     return true;
 }
 
-/* False, with no error, for a cell that is not a number from 0 up. */
+/* Returns false, with no error, for a cell that is not a number from 0 up. */
 TW_INLINE bool take_count(tw_wire_cursor *c, uint64_t *count)
 {
     const uint8_t *cell = c->in.pos, first = c->left > 0 ? *cell : TW_MP_NIL;
     if (first >= TW_MP_FIXMAP && first != TW_MP_UINT8 && first != TW_MP_UINT16)
         return take_any_count(c, count);
-    /* Without a branch, since the requests of a batch are at counts of every width. */
+    /* This has no branch, since the requests of a batch are at counts of every width. */
     const size_t width = first < TW_MP_FIXMAP ? 0 : 1U + (first == TW_MP_UINT16);
     *count = (uint64_t)(cell[width >> 1] * (width >> 1)) << 8 | cell[width];
     c->in.pos += 1 + width;
@@ -139,29 +135,31 @@ TW_INLINE bool take_count(tw_wire_cursor *c, uint64_t *count)
     return true;
 }
 
-static bool take_truth(tw_wire_cursor *c)
+static TW_COLD bool take_odd_flag(const tw_token_batch *b, tw_wire_cursor *c)
 {
-    const tw_token token = take_token(c);
-    switch (token.family) {
-    case TW_NIL:
+    const tw_wire_cursor value = *c;
+    tw_item item;
+    if (!take_item(c, &item))
         return false;
-    case TW_BOOL:
-        return token.boolean;
-    case TW_INT:
-        return token.u != 0;
-    case TW_FLOAT:
-        return token.real != 0;
-    case TW_ARRAY:
-    case TW_MAP:
-        return token.count > 0;
-    default:
-        return token.bytes.size > 0;
-    }
+    if (item.token.family == TW_INT)
+        return item.token.u != 0;
+    return tw_plain_value(&b->odd, TW_USE_AS_FLAG, value, &item) && item.token.boolean;
+}
+
+/* Returns what Python's `bool` makes of the cell. */
+TW_INLINE bool take_flag(const tw_token_batch *b, tw_wire_cursor *c)
+{
+    if (takes_nil(c))
+        return false;
+    if (*c->in.pos != TW_MP_TRUE && *c->in.pos != TW_MP_FALSE)
+        return take_odd_flag(b, c);
+    c->left--;
+    return *c->in.pos++ == TW_MP_TRUE;
 }
 
 static int64_t *allocate_ids(tw_token_batch *b, size_t count, tw_id_run *ids)
 {
-    int64_t *at = tw_arena_alloc(b->arena, count, sizeof *at);
+    int64_t *at = tw_arena_alloc(b->odd.arena, count, sizeof *at);
     *ids = (tw_id_run){at, count};
     if (!at)
         (void)TW_NO_MEMORY(b->error);
@@ -173,49 +171,65 @@ static int64_t known_id(const tw_token_batch *b, uint64_t id)
     return id < b->layout->vocabulary_size ? (int64_t)id : 0;
 }
 
+/* Returns false, perhaps with no error, if an item is not a number from 0 up. */
 static bool read_id_list(tw_token_batch *b, tw_wire_cursor *items, tw_id_run *ids)
 {
     int64_t *at = allocate_ids(b, items->left, ids);
     for (size_t i = 0; at && i < ids->count; i++) {
         uint64_t id;
-        at[i] = take_count(items, &id) ? known_id(b, id) : 0;
+        if (!take_count(items, &id))
+            return false;
+        at[i] = known_id(b, id);
     }
-    return b->error->status == TW_OK;
+    return at != NULL;
 }
 
 TW_INLINE bool read_id_array(tw_token_batch *b, tw_span data, size_t width, tw_id_run *ids)
 {
     int64_t *at = allocate_ids(b, data.size / width, ids);
     for (size_t i = 0; at && i < ids->count; i++) {
-        uint64_t id = 0; /* a negative one is larger than any vocabulary */
+        uint64_t id = 0; /* A negative one reads as larger than any vocabulary. */
         memcpy(&id, data.data + i * width, width);
         at[i] = known_id(b, id);
     }
     return at != NULL;
 }
 
-/* From a place that is declared to be an array, within `column`. */
+/* Reads the array of 64-bit ids that the host has made. */
+static bool read_plain_ids(tw_token_batch *b, const tw_item *plain, tw_id_run *ids)
+{
+    tw_buffer array;
+    return tw_item_buffer(plain, TW_BUFFER_ARRAY, &array, b->error) &&
+           read_id_array(b, array.data, sizeof(int64_t), ids);
+}
+
+/* Reads the next cell of `c`, which is within `column` and is declared to be an array. */
 static bool take_ids(tw_token_batch *b, tw_token_column column, tw_wire_cursor *c, tw_id_run *ids)
 {
+    const tw_wire_cursor value = *c;
     tw_item item;
-    tw_buffer array;
-    if (take_item(c, &item) && item.token.family == TW_ARRAY) {
-        if (item.undeclared && tw_item_is_sequence(&item))
-            return read_id_list(b, &item.inside, ids);
-        if ((!item.undeclared || item.form == TW_FORM_ARRAY) &&
-            tw_item_buffer(&item, TW_BUFFER_ARRAY, &array, b->error)) {
-            if (tw_span_among(array.dtype, "q Q l L"))
-                return read_id_array(b, array.data, sizeof(int64_t), ids);
-            if (tw_span_among(array.dtype, "i I"))
-                return read_id_array(b, array.data, sizeof(int32_t), ids);
-        }
+    if (!take_item(c, &item) || item.token.family == TW_NIL)
+        return malformed(b, b->layout->field[column], "have token ids");
+    if (item.token.family == TW_ARRAY && (!item.undeclared || item.form == TW_FORM_ARRAY)) {
+        tw_buffer array;
+        if (!tw_item_buffer(&item, TW_BUFFER_ARRAY, &array, b->error))
+            return false;
+        if (tw_span_among(array.dtype, "q Q l L"))
+            return read_id_array(b, array.data, sizeof(int64_t), ids);
+        if (tw_span_among(array.dtype, "i I"))
+            return read_id_array(b, array.data, sizeof(int32_t), ids);
+        return tw_plain_buffer(&b->odd, TW_USE_AS_IDS, &array, &item, b->error) &&
+               read_plain_ids(b, &item, ids);
     }
-    return malformed(b, b->layout->field[column], "have token ids, in an array or a list");
+    if (tw_item_is_sequence(&item) && read_id_list(b, &item.inside, ids))
+        return true;
+    return tw_plain_value(&b->odd, TW_USE_AS_IDS, value, &item) && read_plain_ids(b, &item, ids);
 }
 
 /* The batch */
 
-/* The size of a cell of a kind that fills a batch, or 0. Its first two bytes can be read. */
+/* Returns the size of a cell that is nil, a flag, a small number or an id, as most of a batch is,
+ * and 0 for any other. The first two bytes of the cell must be readable. */
 TW_INLINE size_t size_of_common(const uint8_t *cell)
 {
     static const uint8_t sizes[UINT8_MAX + 1] = {[TW_MP_NIL] = 1,
@@ -260,7 +274,7 @@ static bool skip_field(tw_reader *r)
 static bool find_fields(tw_token_batch *b, tw_span fields)
 {
     const size_t count = b->layout->info->type->count;
-    b->fields = (const uint8_t **)tw_arena_alloc(b->arena, count + 1, sizeof *b->fields);
+    b->fields = (const uint8_t **)tw_arena_alloc(b->odd.arena, count + 1, sizeof *b->fields);
     if (!b->fields)
         return TW_NO_MEMORY(b->error);
     tw_reader r = tw_cursor_at(b->index, fields.data, count, b->error).in;
@@ -280,8 +294,12 @@ bool tw_token_batch_cells(const tw_token_batch *b, size_t field, tw_wire_cursor 
     *cells = tw_cursor_at(b->index, b->fields[exists ? field : 0], exists, b->error);
     if (takes_nil(cells))
         return true;
-    if (!tw_enter(cells, &list) || !tw_item_is_sequence(&list))
-        return malformed(b, field, "be a list");
+    if (!tw_enter(cells, &list))
+        return false;
+    if (!tw_item_is_sequence(&list) &&
+        !tw_plain_value(&b->odd, TW_USE_AS_COLUMN,
+                        tw_cursor_at(b->index, b->fields[field], 1, b->error), &list))
+        return false;
     *cells = list.inside;
     return true;
 }
@@ -299,12 +317,12 @@ TW_INLINE bool take_offset(tw_token_batch *b)
 }
 
 bool tw_token_batch_open(tw_token_batch *b, const tw_token_layout *layout,
-                         const tw_envelope *envelope, tw_index *index, tw_arena *arena,
+                         const tw_envelope *envelope, tw_index *index, tw_odd_values odd,
                          tw_error *error)
 {
     b->layout = layout;
     b->index = index;
-    b->arena = arena;
+    b->odd = odd;
     b->error = error;
     b->offset = 0;
     if (!tw_check_expansion(index->size, index->frame.size, error) ||
@@ -337,28 +355,45 @@ static TW_NOINLINE bool read_header(tw_token_batch *b, tw_token_header *header)
         return malformed(b, b->layout->field[TW_COLUMN_HEADERS], "have headers");
     if (!take_ids(b, TW_COLUMN_HEADERS, &item.inside, &header->context))
         return false;
-    header->skips_special = take_truth(&item.inside);
+    header->skips_special = take_flag(b, &item.inside);
     (void)take_token(&item.inside);
-    header->keeps_stop = take_truth(&item.inside);
+    header->keeps_stop = take_flag(b, &item.inside);
     header->route = take_any_text(&item.inside);
+    return true;
+}
+
+/* Reads what stopped the request from its finish reason. Returns false for a reason that only
+ * Python can judge: one that is no plain dict, or whose "matched" is an object. */
+static bool read_stop(tw_item *reason, tw_token_row *row)
+{
+    row->ends_in_stop_token = false;
+    row->stop = (tw_span){0};
+    if (reason->token.family != TW_MAP)
+        return false;
+    for (tw_item value; reason->inside.left > 0;) {
+        const tw_span key = take_any_text(&reason->inside);
+        if (!take_item(&reason->inside, &value) || !tw_span_is(key, "matched"))
+            continue;
+        const tw_family family = value.token.family;
+        row->ends_in_stop_token =
+            family == TW_INT || family == TW_BOOL || value.form == TW_FORM_BIGINT;
+        row->stop = family == TW_STR ? value.token.bytes : (tw_span){0};
+        return value.form != TW_FORM_OBJECT;
+    }
     return true;
 }
 
 static TW_NOINLINE bool read_finish(tw_token_batch *b, tw_token_row *row)
 {
+    const tw_wire_cursor value = b->cells[TW_COLUMN_FINISHED];
     tw_item reason;
-    if (!tw_take(&b->cells[TW_COLUMN_FINISHED], &reason) || reason.token.family != TW_MAP)
-        return malformed(b, b->layout->field[TW_COLUMN_FINISHED], "have dicts");
-    row->ends_in_stop_token = false;
-    row->stop = (tw_span){0};
-    while (reason.inside.left > 0 && b->error->status == TW_OK) {
-        const tw_span key = take_any_text(&reason.inside);
-        const tw_token value = take_token(&reason.inside);
-        if (tw_span_is(key, "matched")) {
-            row->ends_in_stop_token = value.family == TW_INT || value.family == TW_BOOL;
-            row->stop = value.family == TW_STR ? value.bytes : (tw_span){0};
-        }
-    }
+    if (!tw_take(&b->cells[TW_COLUMN_FINISHED], &reason))
+        return false;
+    if (read_stop(&reason, row))
+        return true;
+    if (!tw_plain_value(&b->odd, TW_USE_AS_FINISH, value, &reason))
+        return false;
+    (void)read_stop(&reason, row);
     return true;
 }
 
@@ -367,8 +402,8 @@ TW_INLINE bool read_flat_row(tw_token_batch *b, tw_token_row *row)
     const size_t start = b->offset;
     row->route = take_text(&b->cells[TW_COLUMN_ROUTES]);
     row->has_total = take_count(&b->cells[TW_COLUMN_TOTALS], &row->total);
-    row->has_header = !takes_nil(&b->cells[TW_COLUMN_HEADERS]);
-    if ((row->has_header && !read_header(b, &row->header)) || !take_offset(b))
+    row->is_first = !takes_nil(&b->cells[TW_COLUMN_HEADERS]);
+    if ((row->is_first && !read_header(b, &row->header)) || !take_offset(b))
         return false;
     row->ids = (tw_id_run){b->flat.at + start, b->offset - start};
     return true;
@@ -383,11 +418,14 @@ static bool read_older_row(tw_token_batch *b, tw_token_row *row)
         return malformed(b, b->layout->field[TW_COLUMN_CONTEXT_SIZES], "have a count for each row");
     row->route = row->header.route = (tw_span){0};
     row->has_total = false;
-    row->has_header = true;
+    /* Only the first row's ids are the whole context and all the output so far. */
+    uint64_t total;
+    row->is_first = !take_count(&b->cells[TW_COLUMN_TOTALS], &total) || row->is_beam ||
+                    (row->ids.count >= context_size && row->ids.count - context_size >= total);
     row->header.context =
         (tw_id_run){row->ids.at, context_size < row->ids.count ? context_size : row->ids.count};
-    row->header.skips_special = take_truth(&b->cells[TW_COLUMN_SKIPS_SPECIAL]);
-    row->header.keeps_stop = take_truth(&b->cells[TW_COLUMN_KEEPS_STOP]);
+    row->header.skips_special = take_flag(b, &b->cells[TW_COLUMN_SKIPS_SPECIAL]);
+    row->header.keeps_stop = take_flag(b, &b->cells[TW_COLUMN_KEEPS_STOP]);
     return true;
 }
 
@@ -396,7 +434,7 @@ bool tw_token_batch_next(tw_token_batch *b, tw_token_row *row)
     tw_wire_cursor *rids = &b->cells[TW_COLUMN_RIDS], *beams = &b->cells[TW_COLUMN_BEAMS];
     const uint8_t *cell = rids->in.pos;
     row->rid = take_text(rids);
-    if (!row->rid.data) /* any value can be a key */
+    if (!row->rid.data) /* SGLang takes any value as an id, so its encoding stands for it. */
         row->rid = (tw_span){cell, (size_t)(rids->in.pos - cell)};
     row->is_beam = !takes_nil(beams) && take_token(beams).family != TW_NIL;
     row->is_finished = !takes_nil(&b->cells[TW_COLUMN_FINISHED]);

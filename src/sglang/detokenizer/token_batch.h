@@ -1,11 +1,14 @@
-/* Reads a scheduler's BatchTokenIDOutput in place, a row at a time.
+/* Reads a scheduler's BatchTokenIDOutput in place, a row at a time. Each field of that message is a
+ * column, which is a list with a cell for each row, and each row belongs to one request.
  *
- * In SGLang 1.0 a request's first row has a header, with the end of the prompt and the options, and
- * all rows have their new tokens in one flat array. Before that, each row had the options, and an
- * array of its own, which in the first row starts with the end of the prompt. */
+ * In SGLang 1.0, a request's first row has a header, which holds the end of the prompt and the
+ * options for decoding. The new tokens of all rows lie in one flat array. In older releases every
+ * row has the options and an array of its own, and in the first row that array starts with the end
+ * of the prompt. */
 #ifndef TW_SGLANG_DETOKENIZER_TOKEN_BATCH_H
 #define TW_SGLANG_DETOKENIZER_TOKEN_BATCH_H
 
+#include "sglang/detokenizer/odd_values.h"
 #include "sglang/protocol/envelope.h"
 
 /* The fields that are read. */
@@ -13,13 +16,13 @@ typedef enum tw_token_column {
     TW_COLUMN_RIDS,
     TW_COLUMN_FINISHED,
     TW_COLUMN_BEAMS,
-    /* With headers */
+    TW_COLUMN_TOTALS,
+    /* Only in releases with headers */
     TW_COLUMN_HEADERS,
     TW_COLUMN_ROUTES,
     TW_COLUMN_OFFSETS,
-    TW_COLUMN_TOTALS,
     TW_COLUMN_FLAT_IDS,
-    /* Without */
+    /* Only in releases without them */
     TW_COLUMN_IDS,
     TW_COLUMN_CONTEXT_SIZES,
     TW_COLUMN_SKIPS_SPECIAL,
@@ -34,11 +37,11 @@ typedef struct tw_token_layout {
     size_t vocabulary_size;
 } tw_token_layout;
 
-/* Fails if the message is not laid out as either. */
+/* Fails if the message is laid out in neither of those two ways. */
 bool tw_token_layout_init(tw_token_layout *layout, const tw_message_info *info,
                           size_t vocabulary_size, tw_error *error);
 
-/* Those outside the vocabulary have been made 0, as SGLang makes them. */
+/* Token ids. Those outside the vocabulary have been made 0, as SGLang makes them. */
 typedef struct tw_id_run {
     const int64_t *at;
     size_t count;
@@ -47,7 +50,7 @@ typedef struct tw_id_run {
 typedef struct tw_token_batch {
     const tw_token_layout *layout;
     tw_index *index;
-    tw_arena *arena;
+    tw_odd_values odd;
     tw_error *error;
     size_t rows;
     const uint8_t **fields; /* where each starts, and where the last one ends */
@@ -58,7 +61,7 @@ typedef struct tw_token_batch {
 
 /* How a request is to be decoded. */
 typedef struct tw_token_header {
-    tw_id_run context;
+    tw_id_run context; /* the end of the prompt */
     bool skips_special, keeps_stop;
     tw_span route;
 } tw_token_header;
@@ -72,7 +75,8 @@ typedef struct tw_token_row {
     bool has_total;
     uint64_t total; /* the request's output tokens so far, by the scheduler's count */
 
-    bool has_header; /* in the older releases every row has, and `ids` start with its context */
+    /* A first row has a header. In the older releases, its `ids` start with the context. */
+    bool is_first;
     tw_token_header header;
 
     bool is_finished;
@@ -82,13 +86,14 @@ typedef struct tw_token_row {
 
 /* Checks that the frame is whole msgpack, and finds its fields. Borrows all that it is given. */
 bool tw_token_batch_open(tw_token_batch *batch, const tw_token_layout *layout,
-                         const tw_envelope *envelope, tw_index *index, tw_arena *arena,
+                         const tw_envelope *envelope, tw_index *index, tw_odd_values odd,
                          tw_error *error);
 
 /* Reads the next of the batch's rows. */
 bool tw_token_batch_next(tw_token_batch *batch, tw_token_row *row);
 
-/* A cursor over the items of a field, which has none if it is nil, or is TW_SPLIT_NO_FIELD. */
+/* Gives a cursor over the cells of a field. There are none if the field is nil, or if `field` is
+ * TW_SPLIT_NO_FIELD. */
 bool tw_token_batch_cells(const tw_token_batch *batch, size_t field, tw_wire_cursor *cells);
 
 #endif

@@ -59,6 +59,12 @@ const char *tw_label_name(tw_label label)
     return label_names[label];
 }
 
+const tw_message_info *tw_message_named(const tw_protocol *protocol, const char *name)
+{
+    const tw_named *entry = tw_names_find(&protocol->by_name, tw_span_of(name));
+    return entry ? entry->pointer : NULL;
+}
+
 size_t tw_field_named(const tw_message_info *info, const char *name)
 {
     for (size_t i = 0; info->type && i < info->type->count; i++) {
@@ -127,8 +133,8 @@ static bool add_message(tw_protocol *protocol, const tw_type *type, tw_error *er
     return assign_role(protocol, info, error);
 }
 
-bool tw_protocol_init(tw_protocol *protocol, const tw_type *const *messages, size_t count,
-                      tw_error *error)
+bool tw_protocol_init(tw_protocol *protocol, const char *release, const tw_type *const *messages,
+                      size_t count, tw_error *error)
 {
     *protocol = (tw_protocol){.untyped.name = "a plain value"};
     label_fields(&protocol->untyped);
@@ -136,8 +142,8 @@ bool tw_protocol_init(tw_protocol *protocol, const tw_type *const *messages, siz
         if (!add_message(protocol, messages[i], error))
             return false;
     }
-    protocol->release = tw_release_of(messages, count);
-    return check_composable(protocol->by_role[TW_ROLE_ABORT], error) &&
+    return tw_profile_init(&protocol->profile, release, messages, count, error) &&
+           check_composable(protocol->by_role[TW_ROLE_ABORT], error) &&
            check_composable(protocol->by_role[TW_ROLE_PAUSE_NOTICE], error);
 }
 

@@ -4,7 +4,7 @@
 #define TW_SGLANG_PROTOCOL_PROTOCOL_H
 
 #include "base/names.h"
-#include "sglang/protocol/release.h"
+#include "sglang/protocol/profile.h"
 #include "split/split.h"
 
 typedef enum tw_role {
@@ -65,7 +65,7 @@ typedef struct tw_message_info {
 } tw_message_info;
 
 typedef struct tw_protocol {
-    tw_release release;
+    tw_profile profile;
     tw_names by_name;
     const tw_message_info *by_role[TW_ROLE_COUNT]; /* NULL where the release has no such message */
     tw_message_info untyped;
@@ -74,10 +74,13 @@ typedef struct tw_protocol {
 
 /* Borrows the types, which are records. Fails if a message that has a role lacks a field that the
  * role needs. Reset the protocol either way. */
-bool tw_protocol_init(tw_protocol *protocol, const tw_type *const *messages, size_t count,
-                      tw_error *error);
+bool tw_protocol_init(tw_protocol *protocol, const char *release, const tw_type *const *messages,
+                      size_t count, tw_error *error);
 
 void tw_protocol_reset(tw_protocol *protocol);
+
+/* Returns NULL if the release has no message of this name. */
+const tw_message_info *tw_message_named(const tw_protocol *protocol, const char *name);
 
 const char *tw_label_name(tw_label label);
 

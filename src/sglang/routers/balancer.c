@@ -19,14 +19,14 @@ bool tw_balance_method_named(const char *name, tw_balance_method *method, tw_err
                    names[0], names[1], names[2], names[3], name);
 }
 
-void tw_balancer_init(tw_balancer *b, tw_release release, tw_balancing settings, tw_rank *ranks,
+void tw_balancer_init(tw_balancer *b, tw_profile profile, tw_balancing settings, tw_rank *ranks,
                       size_t count)
 {
     if (settings.launched == 0 || settings.launched > count)
         settings.launched = count;
     if (settings.control_step == 0)
         settings.control_step = 1;
-    *b = (tw_balancer){.release = release, .settings = settings, .ranks = ranks, .count = count};
+    *b = (tw_balancer){.profile = profile, .settings = settings, .ranks = ranks, .count = count};
     for (size_t i = 0; i < count; i++) {
         bool launched = i < settings.launched;
         ranks[i] = (tw_rank){.enabled = launched, .up = launched, .active = launched};
@@ -87,13 +87,13 @@ bool tw_balancer_choose(tw_balancer *b, const tw_dispatch *request, size_t *rank
     }
 
     if (b->settings.method == TW_FOLLOW_BOOTSTRAP_ROOM) {
-        if (!request->has_room && b->release < TW_RELEASE_1_0)
+        if (!request->has_room && !b->profile.request_without_room_takes_a_turn)
             return TW_FAIL(error, TW_ERR_MALFORMED, 0,
                            "the request has no bootstrap_room, which follow_bootstrap_room needs");
         if (!request->has_room)
             return take_turn(b, &b->turn, rank, error);
         *rank = request->room % b->count;
-    } else if (request->health_check && b->release >= TW_RELEASE_0_5_22) {
+    } else if (request->health_check && b->profile.health_checks_take_their_own_turns) {
         return take_turn(b, &b->health_turn, rank, error);
     } else if (b->settings.method == TW_ROUND_ROBIN) {
         return take_turn(b, &b->turn, rank, error);
@@ -125,7 +125,7 @@ static void list_active(tw_balancer *b)
 
 void tw_balancer_report_status(tw_balancer *b, const bool *up)
 {
-    bool relists = b->settings.elastic || b->release >= TW_RELEASE_1_0;
+    bool relists = b->settings.elastic || b->profile.rank_status_always_updates_active_ranks;
     for (size_t i = 0; i < b->count; i++)
         b->ranks[i].up = up[i] && (b->ranks[i].enabled || !relists);
     if (relists)
@@ -137,7 +137,7 @@ void tw_balancer_drain(tw_balancer *b, int64_t size)
     int64_t active = 0;
     for (size_t i = 0; i < b->count; i++)
         active += b->ranks[i].active;
-    if (b->release < TW_RELEASE_1_0 || size >= active)
+    if (!b->profile.retiring_ranks_drain || size >= active)
         return;
     for (size_t i = 0; i < b->count; i++)
         b->ranks[i].draining = b->ranks[i].active && (int64_t)i >= size;

@@ -3,7 +3,7 @@
 #define TW_SGLANG_ROUTERS_BALANCER_H
 
 #include "base/error.h"
-#include "sglang/protocol/release.h"
+#include "sglang/protocol/profile.h"
 
 typedef enum tw_balance_method {
     TW_ROUND_ROBIN,
@@ -36,7 +36,7 @@ typedef struct tw_rank {
 } tw_rank;
 
 typedef struct tw_balancer {
-    tw_release release;
+    tw_profile profile;
     tw_balancing settings;
     tw_rank *ranks;
     size_t count;
@@ -44,7 +44,7 @@ typedef struct tw_balancer {
 } tw_balancer;
 
 /* `ranks` is the caller's memory for `count` of them, which is at least 1. */
-void tw_balancer_init(tw_balancer *b, tw_release release, tw_balancing settings, tw_rank *ranks,
+void tw_balancer_init(tw_balancer *b, tw_profile profile, tw_balancing settings, tw_rank *ranks,
                       size_t count);
 
 typedef struct tw_dispatch {

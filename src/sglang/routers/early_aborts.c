@@ -1,7 +1,7 @@
 #include "sglang/routers/early_aborts.h"
 
 enum {
-    REQUESTS_IN_A_TABLE = 128 * 1024,
+    REQUESTS_KEPT = 128 * 1024,
     LONGEST_NOTED = 256, /* bytes of an id, which bounds the memory */
 };
 
@@ -17,18 +17,13 @@ static void turn_over(tw_early_aborts *aborts, uint64_t now)
 
 void tw_early_aborts_note_request(tw_early_aborts *aborts, tw_span rid)
 {
-    if (aborts->newer_requests.count == REQUESTS_IN_A_TABLE) {
-        tw_names_reset(&aborts->older_requests);
-        aborts->older_requests = aborts->newer_requests;
-        aborts->newer_requests = (tw_names){0};
-    }
     if (rid.data && rid.size <= LONGEST_NOTED)
-        (void)tw_names_add(&aborts->newer_requests, rid);
+        (void)tw_recent_names_add(&aborts->requests, rid, REQUESTS_KEPT);
 }
 
 bool tw_early_aborts_add(tw_early_aborts *aborts, tw_span rid, uint64_t now)
 {
-    if (tw_names_find(&aborts->newer_requests, rid) || tw_names_find(&aborts->older_requests, rid))
+    if (tw_recent_names_find(&aborts->requests, rid))
         return true;
     turn_over(aborts, now);
     tw_named *entry = tw_names_add(&aborts->newer, rid);
@@ -59,6 +54,5 @@ void tw_early_aborts_reset(tw_early_aborts *aborts)
 {
     tw_names_reset(&aborts->newer);
     tw_names_reset(&aborts->older);
-    tw_names_reset(&aborts->newer_requests);
-    tw_names_reset(&aborts->older_requests);
+    tw_recent_names_reset(&aborts->requests);
 }

@@ -3,7 +3,7 @@
 #ifndef TW_SGLANG_ROUTERS_EARLY_ABORTS_H
 #define TW_SGLANG_ROUTERS_EARLY_ABORTS_H
 
-#include "base/names.h"
+#include "base/recent_names.h"
 
 #define TW_EARLY_ABORT_LIFETIME_NS ((uint64_t)30 * 1000 * 1000 * 1000)
 
@@ -11,8 +11,8 @@
  * and is freed a lifetime later. A zeroed set is empty and ready. */
 typedef struct tw_early_aborts {
     tw_names newer, older;
-    uint64_t turnover;                       /* when the newer table becomes the older */
-    tw_names newer_requests, older_requests; /* the same, but turned over when full */
+    uint64_t turnover;        /* when the newer table becomes the older */
+    tw_recent_names requests; /* the ids of those that have passed */
 } tw_early_aborts;
 
 /* `now` is in nanoseconds and never goes back. */

@@ -1,7 +1,7 @@
 /* The data-parallel controller: requests go to one rank each, and control messages to many. */
 #include "base/clock.h"
 #include "sglang/routers/loads.h"
-#include "sglang/stage/routed_frame.h"
+#include "sglang/routers/routing.h"
 
 /* A snapshot wipes out the estimates that keep a burst from landing on one rank. */
 #define LOADS_INTERVAL_NS (20 * TW_MS)
@@ -12,14 +12,14 @@ static void refresh_loads(tw_routing *routing)
 {
     if (!routing->options.loads_path || !tw_balancer_uses_loads(&routing->balancer))
         return;
-    uint64_t now = routing->options.host->now();
+    uint64_t now = routing->options.stage.host->now();
     if (now < routing->loads_due)
         return;
     tw_error error = {0};
     if (tw_loads_read(routing->options.loads_path, &routing->balancer, &error) || error.status)
         routing->loads_due = now + LOADS_INTERVAL_NS;
     if (error.status && !routing->loads_refused)
-        tw_log_line(&routing->router.peers.log, TW_SEVERITY_WARNING, "%s", error.message);
+        tw_log_line(&routing->stage.router.peers.log, TW_SEVERITY_WARNING, "%s", error.message);
     routing->loads_refused = error.status != TW_OK;
 }
 
@@ -52,7 +52,7 @@ static bool describe(const tw_balancer *b, const tw_envelope *request, tw_dispat
 
 static void dispatch(tw_routed_frame *f, const tw_envelope *request, tw_span frame)
 {
-    tw_balancer *balancer = &f->routing->balancer;
+    tw_balancer *balancer = &tw_routing_of(f)->balancer;
     tw_error reason;
     tw_error_clear(&reason);
     tw_dispatch d;
@@ -60,7 +60,7 @@ static void dispatch(tw_routed_frame *f, const tw_envelope *request, tw_span fra
     /* Most rules take no notice of a rank being down, and it may still be listening. */
     if (!describe(balancer, request, &d, &reason) ||
         !tw_balancer_choose(balancer, &d, &rank, &reason) ||
-        !tw_peer_send(f->peers, f->routing->targets[rank], frame, balancer->ranks[rank].up,
+        !tw_peer_send(f->peers, tw_routing_of(f)->targets[rank], frame, balancer->ranks[rank].up,
                       &reason))
         tw_routed_refuse(f, request, reason.message);
 }
@@ -69,7 +69,7 @@ static void dispatch(tw_routed_frame *f, const tw_envelope *request, tw_span fra
 
 static void send_to_marked(tw_routed_frame *f)
 {
-    tw_routing *routing = f->routing;
+    tw_routing *routing = tw_routing_of(f);
     for (size_t i = 0; i < routing->balancer.count; i++) {
         const tw_rank *rank = &routing->balancer.ranks[i];
         if (routing->marks[i] && rank->up && !rank->draining)
@@ -81,14 +81,14 @@ static void send_to_marked(tw_routed_frame *f)
 
 static void send_control(tw_routed_frame *f)
 {
-    tw_balancer_control_ranks(&f->routing->balancer, f->routing->marks);
+    tw_balancer_control_ranks(&tw_routing_of(f)->balancer, tw_routing_of(f)->marks);
     send_to_marked(f);
 }
 
 static void send_to_every_rank(tw_routed_frame *f)
 {
-    for (size_t i = 0; i < f->routing->balancer.count; i++)
-        f->routing->marks[i] = f->routing->balancer.ranks[i].up;
+    for (size_t i = 0; i < tw_routing_of(f)->balancer.count; i++)
+        tw_routing_of(f)->marks[i] = tw_routing_of(f)->balancer.ranks[i].up;
     send_to_marked(f);
 }
 
@@ -97,14 +97,14 @@ static void refuse_held(tw_routing *routing)
 {
     for (size_t i = 0; i < routing->balancer.count; i++) {
         if (!routing->balancer.ranks[i].up)
-            tw_peer_give_up(&routing->router.peers, routing->targets[i],
+            tw_peer_give_up(&routing->stage.router.peers, routing->targets[i],
                             "its data-parallel rank went down");
     }
 }
 
 static bool update_status(tw_routed_frame *f)
 {
-    tw_routing *routing = f->routing;
+    tw_routing *routing = tw_routing_of(f);
     if (!tw_envelope_flags(&f->envelope, TW_LABEL_STATUS, routing->marks, routing->balancer.count))
         return TW_FAIL(&f->error, TW_ERR_MALFORMED, 0, "%s.status must be a list of %zu flags",
                        f->envelope.info->name, routing->balancer.count);
@@ -124,7 +124,7 @@ static bool start_scaling(tw_routed_frame *f)
     if (!read_int(f, TW_LABEL_NEW_SIZE, &size))
         return false;
     send_control(f);
-    tw_balancer_drain(&f->routing->balancer, size);
+    tw_balancer_drain(&tw_routing_of(f)->balancer, size);
     return true;
 }
 
@@ -134,15 +134,15 @@ static bool finish_scaling(tw_routed_frame *f)
     tw_span direction = tw_envelope_text(&f->envelope, TW_LABEL_DIRECTION);
     bool joined = !tw_span_is(direction, "shrink");
     if (!read_int(f, TW_LABEL_SLOT_OFFSET, &first) || !read_int(f, TW_LABEL_SLOT_COUNT, &count) ||
-        !tw_balancer_scale(&f->routing->balancer, first, count, joined, &f->error))
+        !tw_balancer_scale(&tw_routing_of(f)->balancer, first, count, joined, &f->error))
         return false;
-    refuse_held(f->routing);
+    refuse_held(tw_routing_of(f));
     return true;
 }
 
-bool tw_route_dp(tw_routed_frame *f)
+bool tw_route_to_ranks(tw_routed_frame *f)
 {
-    tw_routing *routing = f->routing;
+    tw_routing *routing = tw_routing_of(f);
     tw_role role = f->envelope.info->role;
     if (!tw_routed_read(f))
         return false;
@@ -166,7 +166,7 @@ bool tw_route_dp(tw_routed_frame *f)
         return true;
     default:
         if (role == TW_ROLE_FOR_EVERY_RANK ||
-            (role == TW_ROLE_ABORT && routing->protocol.release >= TW_RELEASE_1_0))
+            (role == TW_ROLE_ABORT && f->stage->protocol.profile.aborts_go_to_every_rank))
             send_to_every_rank(f);
         else
             send_control(f);

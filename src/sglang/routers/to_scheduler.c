@@ -1,9 +1,9 @@
 /* From the tokenizer workers to the scheduler. Most messages pass straight through. */
-#include "sglang/stage/routed_frame.h"
+#include "sglang/routers/routing.h"
 
 static void relay(tw_routed_frame *f, tw_span frame)
 {
-    tw_routed_send(f, f->routing->targets[0], frame);
+    tw_routed_send(f, tw_routing_of(f)->targets[0], frame);
 }
 
 static bool register_worker(tw_routed_frame *f)
@@ -21,7 +21,7 @@ static bool register_worker(tw_routed_frame *f)
 
 static bool announce_pause(tw_routed_frame *f, bool paused)
 {
-    const tw_message_info *notice = f->routing->protocol.by_role[TW_ROLE_PAUSE_NOTICE];
+    const tw_message_info *notice = f->stage->protocol.by_role[TW_ROLE_PAUSE_NOTICE];
     if (!notice)
         return TW_FAIL(&f->error, TW_ERR_UNSUPPORTED, 0, "the schema has no way to announce %s",
                        f->envelope.info->name);
@@ -48,7 +48,8 @@ static bool relay_abort(tw_routed_frame *f)
     int64_t from_another;
     tw_span rid = tw_envelope_text(&f->envelope, TW_LABEL_RID);
     if (rid.data && tw_envelope_int(&f->envelope, TW_LABEL_FROM_NON_OWNER, &from_another) &&
-        from_another && !tw_early_aborts_add(&f->routing->early_aborts, rid, f->peers->host->now()))
+        from_another &&
+        !tw_early_aborts_add(&tw_routing_of(f)->early_aborts, rid, f->peers->host->now()))
         tw_log_line(&f->peers->log, TW_SEVERITY_ERROR, "no memory to remember an abort");
     relay(f, f->frame);
     return true;
@@ -60,7 +61,7 @@ static bool relay_abort(tw_routed_frame *f)
  * relayed, so that the scheduler never takes in one that has not been counted. */
 static void count_request(tw_routed_frame *f, const tw_envelope *request)
 {
-    const tw_routing_options *options = &f->routing->options;
+    const tw_routing_options *options = &tw_routing_of(f)->options;
     int64_t rank = 0;
     bool known = tw_envelope_is_nil(request, TW_LABEL_RANK)
                      ? options->relayed_ranks == 1
@@ -74,7 +75,7 @@ static void count_request(tw_routed_frame *f, const tw_envelope *request)
 /* Behind a request that has been relayed. */
 static void repeat_early_abort(tw_routed_frame *f, const tw_envelope *request)
 {
-    tw_routing *routing = f->routing;
+    tw_routing *routing = tw_routing_of(f);
     const tw_span texts[TW_LABEL_COUNT] = {
         [TW_LABEL_RID] = tw_envelope_text(request, TW_LABEL_RID),
     };
@@ -84,7 +85,7 @@ static void repeat_early_abort(tw_routed_frame *f, const tw_envelope *request)
     if (!tw_early_aborts_any(&routing->early_aborts) ||
         !tw_early_aborts_take(&routing->early_aborts, texts[TW_LABEL_RID], f->peers->host->now()))
         return;
-    if (tw_compose(routing->protocol.by_role[TW_ROLE_ABORT], texts, TW_LABEL_NONE,
+    if (tw_compose(f->stage->protocol.by_role[TW_ROLE_ABORT], texts, TW_LABEL_NONE,
                    tw_routed_redraft(f)))
         relay(f, tw_routed_draft(f));
     else
@@ -102,14 +103,14 @@ static void relay_request(tw_routed_frame *f, const tw_envelope *request, tw_spa
  */
 static bool relay_batch(tw_routed_frame *f)
 {
-    const tw_routing *routing = f->routing;
+    const tw_routing *routing = tw_routing_of(f);
     tw_wire_cursor requests;
     tw_envelope request;
     if (!tw_requests_open(&requests, &f->envelope, &f->error))
         return false;
     bool is_whole = true;
     for (tw_wire_cursor r = requests; r.left > 0;) {
-        if (tw_requests_next(&r, &f->envelope, &routing->protocol, &request))
+        if (tw_requests_next(&r, &f->envelope, &f->stage->protocol, &request))
             count_request(f, &request);
         else
             is_whole = false;
@@ -122,12 +123,12 @@ static bool relay_batch(tw_routed_frame *f)
     if (routing->options.inputs[TW_FLOW_OUTPUTS] && !tw_early_aborts_any(&routing->early_aborts))
         return true;
     while (requests.left > 0 &&
-           tw_requests_next(&requests, &f->envelope, &routing->protocol, &request))
+           tw_requests_next(&requests, &f->envelope, &f->stage->protocol, &request))
         repeat_early_abort(f, &request);
     return true;
 }
 
-bool tw_route_requests(tw_routed_frame *f)
+bool tw_route_to_scheduler(tw_routed_frame *f)
 {
     if (!tw_routed_read(f))
         return false;

@@ -3,19 +3,20 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "sglang/protocol/notice.h"
 #include "sglang/stage/notify.h"
 
-void tw_routed_run(tw_routing *routing, tw_span frame, tw_flow_fn *flow)
+void tw_routed_run(tw_sglang_stage *stage, tw_span frame, tw_flow_fn *flow)
 {
     tw_routed_frame f;
-    f.routing = routing;
-    f.peers = &routing->router.peers;
+    f.stage = stage;
+    f.peers = &stage->router.peers;
     f.frame = frame;
     f.arena = (tw_arena){0};
     f.scattered = 0;
     f.inlined = f.draft = tw_writer_on_heap(f.peers->host->limits.max_frame, &f.error);
     tw_error_clear(&f.error);
-    if (!tw_envelope_open(&f.envelope, &routing->protocol, frame, &f.error) || !flow(&f))
+    if (!tw_envelope_open(&f.envelope, &stage->protocol, frame, &f.error) || !flow(&f))
         tw_peers_drop(f.peers, NULL, f.frame, f.error.message);
     tw_arena_reset(&f.arena);
     free(f.inlined.start);
@@ -58,7 +59,7 @@ bool tw_routed_inline(tw_routed_frame *f)
     if (!tw_inline_slots(f->frame, tw_peers_slots(f->peers), &f->inlined))
         return false;
     f->frame = (tw_span){f->inlined.start, tw_writer_size(&f->inlined)};
-    return tw_envelope_open(&f->envelope, &f->routing->protocol, f->frame, &f->error);
+    return tw_envelope_open(&f->envelope, &f->stage->protocol, f->frame, &f->error);
 }
 
 tw_writer *tw_routed_redraft(tw_routed_frame *f)
@@ -80,12 +81,27 @@ void tw_routed_send(tw_routed_frame *f, tw_peer *peer, tw_span message)
         tw_peers_drop(f->peers, peer, message, error.message);
 }
 
+void tw_routed_send_to_worker(tw_routed_frame *f,
+                              void (*forward_notice)(tw_sglang_stage *stage, tw_span notice))
+{
+    tw_error reason;
+    tw_error_clear(&reason);
+    tw_peer *worker =
+        tw_peers_reach(f->peers, tw_envelope_text(&f->envelope, TW_LABEL_ROUTE), &reason);
+    if (worker)
+        tw_routed_send(f, worker, f->frame);
+    else if (tw_is_notice(f->frame))
+        forward_notice(f->stage, f->frame);
+    else
+        tw_routed_refuse(f, &f->envelope, reason.message);
+}
+
 void tw_routed_refuse(tw_routed_frame *f, const tw_envelope *message, const char *reason)
 {
     const tw_lost_request request = {tw_span_of(message->info->name),
                                      tw_envelope_text(message, TW_LABEL_RID),
                                      tw_envelope_text(message, TW_LABEL_ROUTE)};
-    tw_notify_unrouted(f->routing, &request, reason);
+    tw_notify_unrouted(f->stage, &request, reason);
 }
 
 /* Batches of requests */
@@ -99,9 +115,9 @@ bool tw_routed_unbatch(tw_routed_frame *f, tw_request_step *step)
         tw_envelope request;
         tw_writer *draft = tw_routed_redraft(f);
         const uint8_t *start = requests.in.pos;
-        if (!tw_requests_next(&requests, &f->envelope, &f->routing->protocol, &request)) {
+        if (!tw_requests_next(&requests, &f->envelope, &f->stage->protocol, &request)) {
             const tw_span item = {start, (size_t)(requests.in.pos - start)};
-            tw_notify_all_unrouted(f->routing, item, f->error.message);
+            tw_notify_all_unrouted(f->stage, item, f->error.message);
         } else if (tw_envelope_write(&request, draft)) {
             step(f, &request, tw_routed_draft(f));
         } else {
@@ -124,7 +140,7 @@ void tw_routed_refuse_row(tw_routed_frame *f, const tw_split *split, size_t row,
     const tw_lost_request request = {tw_span_of(f->envelope.info->name),
                                      tw_row_text(f, split, TW_LABEL_RIDS, row),
                                      tw_row_text(f, split, TW_LABEL_ROUTES, row)};
-    tw_notify_unrouted(f->routing, &request, reason);
+    tw_notify_unrouted(f->stage, &request, reason);
 }
 
 /* Where the rows of a batch go. */
@@ -145,17 +161,21 @@ static bool make_plan(tw_routed_frame *f, const tw_split *split, tw_row_rule *ru
     if (!to->by_row || !to->peers || !to->sorted_rows)
         return TW_FAIL(&f->error, TW_ERR_MEMORY, 0, "no memory to sort %zu rows", split->rows);
 
-    const char **reasons = NULL;
+    const char **reasons = NULL; /* of the rows that fail */
+    bool is_out_of_memory = false;
     for (size_t row = 0; row < split->rows; row++) {
         tw_error reason;
         tw_error_clear(&reason);
         tw_peer *peer = to->by_row[row] = rule(f, split, row, &reason);
-        if (!peer && !reasons)
-            reasons = (const char **)tw_arena_alloc(&f->arena, split->rows, sizeof *reasons);
-        if (!peer && reasons)
-            reasons[row] = tw_arena_copy(&f->arena, tw_span_of(reason.message));
         if (peer && peer->row_count++ == 0)
             to->peers[to->peer_count++] = peer;
+        if (peer || reason.status == TW_OK)
+            continue;
+        if (!reasons)
+            reasons = (const char **)tw_arena_alloc(&f->arena, split->rows, sizeof *reasons);
+        if (reasons)
+            reasons[row] = tw_arena_copy(&f->arena, tw_span_of(reason.message));
+        is_out_of_memory |= !reasons || !reasons[row];
     }
 
     for (size_t i = 0, used = 0; i < to->peer_count; i++) {
@@ -167,9 +187,10 @@ static bool make_plan(tw_routed_frame *f, const tw_split *split, tw_row_rule *ru
         tw_peer *peer = to->by_row[row];
         if (peer)
             peer->rows[peer->row_count++] = row;
-        else /* only now, when every worker that might have its request is known */
-            tw_routed_refuse_row(f, split, row,
-                                 reasons && reasons[row] ? reasons[row] : "out of memory");
+        else if (reasons && reasons[row]) /* Every worker that may have the request is known now. */
+            tw_routed_refuse_row(f, split, row, reasons[row]);
+        else if (is_out_of_memory)
+            tw_routed_refuse_row(f, split, row, "out of memory");
     }
     return true;
 }

@@ -4,6 +4,7 @@
 
 #include "messages.h"
 #include "schema/schema.h"
+#include "sglang/detokenizer/detokenizer.h"
 #include "sglang/routers/routers.h"
 
 typedef struct job {
@@ -101,31 +102,30 @@ static inline void fail_on_warning(tw_host *host, tw_severity severity, const ch
                      strstr(line, "memory") ? TW_ERR_MEMORY : TW_ERR_SYSTEM, 0, "%s", line);
 }
 
-static inline void route(job *j, tw_detokenizing *detokenizing)
+/* The options of a stage whose every peer is the job. */
+static inline tw_stage_options stage_options(job *j, job_host *host)
 {
     static const tw_transport transport = {.send = digest_sent};
-    job_host host = {.socket = {&transport}, .job = j};
-    host.base = (tw_host){.connect = connect_to_job,
-                          .disconnect = disconnect_from_job,
-                          .log = fail_on_warning,
-                          .now = stopped_clock,
-                          .limits = j->schema->limits};
-    const tw_routing_options options = {
-        .host = &host.base,
-        .messages = j->schema->records,
-        .message_count = j->schema->record_count,
-        .detokenizing = detokenizing,
-    };
-    tw_routing *routing = tw_routing_create(&options, &j->error);
-    if (routing)
-        tw_router_route(&routing->router, TW_FLOW_OUTPUTS, j->input);
-    tw_routing_destroy(routing);
+    *host = (job_host){.socket = {&transport}, .job = j};
+    host->base = (tw_host){.connect = connect_to_job,
+                           .disconnect = disconnect_from_job,
+                           .log = fail_on_warning,
+                           .now = stopped_clock,
+                           .limits = j->schema->limits};
+    return (tw_stage_options){.host = &host->base,
+                              .messages = j->schema->records,
+                              .message_count = j->schema->record_count};
 }
 
 /* The input is a frame of batch_of. */
 static inline void route_job(job *j)
 {
-    route(j, NULL);
+    job_host host;
+    const tw_routing_options options = {.stage = stage_options(j, &host)};
+    tw_routing *routing = tw_routing_create(&options, &j->error);
+    if (routing)
+        tw_router_route(&routing->stage.router, TW_FLOW_OUTPUTS, j->input);
+    tw_routing_destroy(routing);
 }
 
 /* The input is a frame of tokens_of. */
@@ -134,8 +134,13 @@ static inline void detokenize_job(job *j)
     const tw_vocabulary_entry entries[] = {{SPAN("▁a"), false}, {SPAN("<0xC3>"), false}};
     const tw_decoding decoding = {TW_SPELLING_BYTE_FALLBACK, TW_OPENING_LOSES_SPACE, false};
     tw_vocabulary *vocabulary = tw_vocabulary_create(decoding, entries, 2, &j->error);
-    if (vocabulary)
-        route(j, &(tw_detokenizing){.vocabulary = vocabulary, .max_states = 100});
+    job_host host;
+    const tw_detokenizer_options options = {.stage = stage_options(j, &host),
+                                            .text = {.vocabulary = vocabulary, .max_states = 100}};
+    tw_detokenizer *detokenizer = vocabulary ? tw_detokenizer_create(&options, &j->error) : NULL;
+    if (detokenizer)
+        tw_router_route(&detokenizer->stage.router, 0, j->input);
+    tw_detokenizer_destroy(detokenizer);
     tw_vocabulary_free(vocabulary);
 }
 

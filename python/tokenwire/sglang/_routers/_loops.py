@@ -1,7 +1,8 @@
-"""Native loops in place of the Python ones in SGLang's routers.
+"""Puts native routers in place of the Python loops in SGLang's routers.
 
-SGLang still builds each router and opens its sockets. Its loop then hands the thread to a
-NativeRouter, which comes back a few times a second: for the watchdog, for signals and for asyncio.
+SGLang still builds each router and opens its sockets. When it starts the router's loop, a
+NativeRouter runs instead, unless there is a reason to keep SGLang's. That reason is logged and
+reported.
 """
 
 import asyncio
@@ -10,19 +11,17 @@ import importlib
 import logging
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any, NoReturn
-
-import zmq
+from typing import Any
 
 from tokenwire import _stats
 from tokenwire.sglang._messages._transport import Transport
 from tokenwire.sglang._patches import Patches
 from tokenwire.sglang._routers import _router_rules as rules
-from tokenwire.sglang._routers._native_router import Flow, NativeRouter, Socket
+from tokenwire.sglang._routers._native_router import Flow, NativeRouter
+from tokenwire.sglang._stage import SLICE_MS, connect_way_back, connector, wants_single_rows
 
 logger = logging.getLogger("tokenwire")
 
-_SLICE_MS = 100
 _RETRY_MS = 5
 
 
@@ -30,18 +29,13 @@ class UnsupportedError(Exception):
     """A set-up for which SGLang's own loop is the right one."""
 
 
-def connector() -> Callable[[str], Socket]:
-    """Connects as SGLang does, with its buffer sizes and source address."""
-    network = importlib.import_module("sglang.srt.utils.network")
-    context = zmq.Context()
-    context.setsockopt(zmq.IMMEDIATE, True)  # so that the router knows when a peer is absent
-    return lambda endpoint: network.get_zmq_socket(context, zmq.PUSH, endpoint, False)
+# Each of these makes the native router for one of SGLang's. Where releases differ in their rules,
+# `release` names the one to follow.
 
 
-# A native router for each of SGLang's
-
-
-def for_controller(transport: Transport, controller: Any) -> NativeRouter:
+def for_controller(
+    transport: Transport, controller: Any, release: str | None = None
+) -> NativeRouter:
     module = importlib.import_module(rules.CONTROLLER)
     tracing = importlib.import_module("sglang.srt.observability.trace")
     loads = controller.load_snapshot_reader if controller.refresh_load_budget_on_dispatch else None
@@ -65,6 +59,7 @@ def for_controller(transport: Transport, controller: Any) -> NativeRouter:
         control_step=controller.control_message_step,
         elastic=module.get_exec().moe.elastic_ep_backend is not None,
         loads_path=loads and loads.path,
+        release=release,
     )
 
 
@@ -83,27 +78,18 @@ def for_tokenizers(transport: Transport, router: Any) -> NativeRouter:
     )
 
 
-def for_detokenizers(transport: Transport, router: Any) -> NativeRouter:
+def for_detokenizers(transport: Transport, router: Any, release: str | None = None) -> NativeRouter:
     connect = connector()
     inputs = {Flow.DETOKENIZERS: router.recv_from_scheduler}
     targets = list(map(connect, router.ipc_name_list))
-    return NativeRouter(transport, connect, inputs, targets, connect_way_back(transport, connect))
+    way_back = connect_way_back(transport, connect)
+    return NativeRouter(transport, connect, inputs, targets, way_back, release=release)
 
 
 def for_split(transport: Transport, _detokenizer: Any) -> NativeRouter:
     connect = connector()
     way_back = connect_way_back(transport, connect)
     return NativeRouter(transport, connect, {}, (), way_back, row_by_row=wants_single_rows())
-
-
-def connect_way_back(transport: Transport, connect: Callable[[str], Socket]) -> Socket | None:
-    return connect(transport.failures.endpoint) if transport.failures.endpoint else None
-
-
-def wants_single_rows() -> bool:
-    envs = importlib.import_module("sglang.srt.environ").envs
-    setting = getattr(envs, "SGLANG_BATCH_TOKENIZER_OUTPUTS", None)
-    return setting is not None and not setting.get()
 
 
 def _try(
@@ -127,22 +113,15 @@ def _try(
     return None
 
 
-# The loops. Each is given the method that it stands in for.
+# The loops. Each is given SGLang's own method as `stock`, and falls back to it.
 
 
-def run_under_watchdog(router: NativeRouter, watchdog: Any) -> NoReturn:
-    timeout_s = getattr(getattr(watchdog, "_raw", None), "watchdog_timeout", 1)
-    slice_ms = max(1, min(_SLICE_MS, int(timeout_s * 1000 / 4)))
-    while True:
-        watchdog.feed()
-        router.run(slice_ms)
-
-
-def _controller_loop(transport: Transport, stock: Any, controller: Any) -> Any:
+def _controller_loop(transport: Transport, stock: Any, controller: Any) -> None:
     router = _try(for_controller, rules.DATA_PARALLEL, transport, controller)
     if router is None:
-        return stock(controller)
-    run_under_watchdog(router, controller.soft_watchdog)
+        stock(controller)
+    else:
+        router.run_under_watchdog(controller.soft_watchdog)
 
 
 def _detokenizers_loop(transport: Transport, stock: Any, owner: Any) -> Any:
@@ -150,7 +129,7 @@ def _detokenizers_loop(transport: Transport, stock: Any, owner: Any) -> Any:
     if router is None:
         return stock(owner)
     while True:
-        router.run(_SLICE_MS)
+        router.run(SLICE_MS)
 
 
 def _split_loop(transport: Transport, stock: Any, detokenizer: Any) -> Any:
@@ -194,7 +173,7 @@ async def _outputs_loop(transport: Transport, stock: Any, owner: Any) -> None:
         await stock(owner)
         return
     while True:
-        router.run(_SLICE_MS)
+        router.run(SLICE_MS)
         await asyncio.sleep(0)  # other threads send to the scheduler through this event loop
 
 

@@ -11,9 +11,11 @@ typedef struct server {
     tw_rank ranks[RANKS];
 } server;
 
-static tw_balancer *start(server *s, tw_release release, tw_balancing settings)
+static tw_balancer *start(server *s, const char *release, tw_balancing settings)
 {
-    tw_balancer_init(&s->balancer, release, settings, s->ranks, RANKS);
+    tw_profile profile;
+    assert_true(tw_profile_init(&profile, release, NULL, 0, &(tw_error){0}));
+    tw_balancer_init(&s->balancer, profile, settings, s->ranks, RANKS);
     return &s->balancer;
 }
 
@@ -32,8 +34,8 @@ static const tw_dispatch plain = {0};
 
 TEST(round_robin_passes_over_ranks_that_are_down)
 {
-    for (tw_release release = TW_RELEASE_0_5; release <= TW_RELEASE_1_0; release++) {
-        tw_balancer *b = start(&(server){0}, release, (tw_balancing){0});
+    for (size_t i = 0; i < tw_release_count; i++) {
+        tw_balancer *b = start(&(server){0}, tw_releases[i].name, (tw_balancing){0});
         tw_balancer_report_status(b, (bool[]){true, false, true, true});
         assert_choices(b, plain, "023023");
         tw_balancer_report_status(b, (bool[RANKS]){false});
@@ -43,7 +45,7 @@ TEST(round_robin_passes_over_ranks_that_are_down)
 
 TEST(a_pinned_rank_wins_and_takes_no_turn)
 {
-    tw_balancer *b = start(&(server){0}, TW_RELEASE_1_0, (tw_balancing){.launched = 3});
+    tw_balancer *b = start(&(server){0}, "1.0.1", (tw_balancing){.launched = 3});
     assert_choices(b, (tw_dispatch){.pinned = true, .pinned_rank = 2}, "22");
     assert_choices(b, (tw_dispatch){.pinned = true, .pinned_rank = 3}, "!");
     assert_choices(b, (tw_dispatch){.pinned = true, .pinned_rank = -1}, "!");
@@ -53,8 +55,8 @@ TEST(a_pinned_rank_wins_and_takes_no_turn)
 TEST(a_missing_room_is_refused_only_by_the_older_rules)
 {
     tw_balancing settings = {.method = TW_FOLLOW_BOOTSTRAP_ROOM};
-    assert_choices(start(&(server){0}, TW_RELEASE_0_5, settings), plain, "!");
-    tw_balancer *b = start(&(server){0}, TW_RELEASE_1_0, settings);
+    assert_choices(start(&(server){0}, "0.5.18", settings), plain, "!");
+    tw_balancer *b = start(&(server){0}, "1.0.1", settings);
     assert_choices(b, (tw_dispatch){.has_room = true, .room = 7}, "33");
     assert_choices(b, plain, "01");
 }
@@ -62,7 +64,7 @@ TEST(a_missing_room_is_refused_only_by_the_older_rules)
 TEST(only_a_new_report_replaces_the_estimate_of_a_load)
 {
     tw_balancing settings = {.method = TW_TOTAL_TOKENS, .launched = 2};
-    tw_balancer *b = start(&(server){0}, TW_RELEASE_1_0, settings);
+    tw_balancer *b = start(&(server){0}, "1.0.1", settings);
     tw_balancer_report_load(b, 0, (tw_load){.timestamp = 1, .tokens = 25});
     assert_choices(b, (tw_dispatch){.tokens = 10}, "1110");
     tw_balancer_report_load(b, 0, (tw_load){.timestamp = 1});
@@ -73,15 +75,15 @@ TEST(only_a_new_report_replaces_the_estimate_of_a_load)
 
 TEST(health_checks_have_their_own_turn_and_add_no_load)
 {
-    tw_balancer *b =
-        start(&(server){0}, TW_RELEASE_1_0, (tw_balancing){.method = TW_TOTAL_REQUESTS});
+    tw_balancer *b = start(&(server){0}, "1.0.1", (tw_balancing){.method = TW_TOTAL_REQUESTS});
     assert_choices(b, (tw_dispatch){.health_check = true}, "01");
     assert_choices(b, plain, "01230");
 }
 
 TEST(draining_ranks_get_control_messages_but_no_requests)
 {
-    tw_balancer *b = start(&(server){0}, TW_RELEASE_1_0, (tw_balancing){.control_step = 2});
+    tw_balancer *b = start(&(server){0}, "1.0.1", (tw_balancing){.control_step = 2});
+    b->profile.retiring_ranks_drain = true;
     bool chosen[RANKS];
     tw_balancer_drain(b, 2);
     assert_choices(b, plain, "0101");

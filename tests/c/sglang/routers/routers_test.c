@@ -170,11 +170,10 @@ static int set_up(void **state)
         h->peers[i].socket.transport = &memory;
     for (size_t i = 0; i < TARGETS; i++)
         h->targets[i] = &h->peers[i].socket;
-    h->options = (tw_routing_options){.host = &h->base,
-                                      .messages = h->messages,
-                                      .message_count = MESSAGES,
-                                      .targets = h->targets,
-                                      .target_count = TARGETS};
+    h->options = (tw_routing_options){
+        .stage = {.host = &h->base, .messages = h->messages, .message_count = MESSAGES},
+        .targets = h->targets,
+        .target_count = TARGETS};
     return 0;
 }
 
@@ -194,7 +193,7 @@ static tw_router *router_of(host *h)
     if (!h->routing)
         h->routing = tw_routing_create(&h->options, &error);
     assert_non_null(h->routing);
-    return &h->routing->router;
+    return &h->routing->stage.router;
 }
 
 static const tw_counters *counters_of(host *h)
@@ -482,7 +481,7 @@ TEST(references_cannot_make_a_router_read_a_value_without_bound)
 TEST(what_goes_into_every_part_of_a_batch_is_bounded_too)
 {
     host *h = *state;
-    h->options.row_by_row = true;
+    h->options.stage.row_by_row = true;
     const tw_counters *counters = count_only(h);
     route_long(
         h, TW_FLOW_OUTPUTS, OUTPUT,
@@ -512,7 +511,7 @@ TEST(what_waits_for_a_peer_is_bounded_and_its_requests_end)
 TEST(requests_for_an_absent_rank_end_when_patience_does_and_then_at_once)
 {
     host *h = *state;
-    h->options.way_back = &h->way_back.socket;
+    h->options.stage.way_back = &h->way_back.socket;
     h->peers[0].absent = true;
     route(h, TW_FLOW_DP, REQUEST, "'held nil nil 0 nil");
     h->options.inputs[TW_FLOW_DP] = router_of(h)->inputs[TW_FLOW_DP] = &h->input.socket;
@@ -585,7 +584,7 @@ TEST(a_notice_keeps_its_place_among_the_rows_unless_its_detokenizer_is_absent)
 {
     host *h = *state;
     h->options.relays_notices = true;
-    h->options.way_back = &h->way_back.socket;
+    h->options.stage.way_back = &h->way_back.socket;
     const tw_span frame = frame_of(&h->arena, h->messages[OUTPUT], "[2 '123456789 'a nil [1 1");
     h->peers[1].absent = true;
     tw_router_route(router_of(h), TW_FLOW_DETOKENIZERS, (tw_span){frame.data, frame.size - 1});
@@ -656,9 +655,9 @@ TEST(a_pooled_buffer_is_inlined_only_for_a_peer_that_is_absent)
     h->peers[1].absent = true;
     route(h, TW_FLOW_DP, REQUEST, request);
     route(h, TW_FLOW_DP, REQUEST, request);
-    h->routing->router.peers.received = NULL;
+    h->routing->stage.router.peers.received = NULL;
     h->peers[1].absent = false;
-    tw_peers_tend(&h->routing->router.peers, h->base.now(), false);
+    tw_peers_tend(&h->routing->stage.router.peers, h->base.now(), false);
 
     assert_got(h, 0, REQUEST, request);
     assert_got(h, 1, REQUEST, "'r nil tensor:3 [1 4 'uint8 #data nil nil");

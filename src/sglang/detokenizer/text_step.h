@@ -1,0 +1,58 @@
+/* Turns one batch of tokens into a batch of text. A scheduler sends such a batch after each step of
+ * the model, with a row for each request that has new tokens. */
+#ifndef TW_SGLANG_DETOKENIZER_TEXT_STEP_H
+#define TW_SGLANG_DETOKENIZER_TEXT_STEP_H
+
+#include "sglang/detokenizer/request_states.h"
+#include "sglang/detokenizer/text_batch.h"
+#include "sglang/stage/routed_frame.h"
+
+/* A batch of text is made whole, and is sent in parts if it turns out to be over the frame limit.
+ */
+#define TW_NO_FRAME_LIMIT (SIZE_MAX / 2)
+
+typedef struct tw_text_options {
+    tw_detokenizer_host *host;
+    const tw_vocabulary *vocabulary;
+    size_t max_states;          /* SGLANG_DETOKENIZER_MAX_STATES */
+    tw_id_run kept_stop_tokens; /* These close a tool call, so its parser must see them. */
+    bool ignores_empty_stop;    /* Otherwise a matched stop of "" ends the text before it starts. */
+} tw_text_options;
+
+/* What lasts from one step to the next. */
+typedef struct tw_text_maker {
+    tw_text_options options;
+    tw_token_layout tokens;
+    tw_text_layout text;
+    tw_request_states states;
+    tw_arena arena;
+} tw_text_maker;
+
+/* Sets up a zeroed maker, which borrows the protocol and what the options point to. It fails if the
+ * messages are not ones that it can read and write. Reset the maker either way. */
+bool tw_text_maker_init(tw_text_maker *maker, const tw_text_options *options,
+                        const tw_protocol *protocol, tw_error *error);
+
+void tw_text_maker_reset(tw_text_maker *maker);
+
+/* What is to become of a row in a batch of text. */
+typedef enum tw_row_fate {
+    TW_ROW_SENT,
+    /* SGLang has ended the request already. The row has no text, and may have no route. */
+    TW_ROW_RELEASED,
+    /* A failure notice ends the request. Its row must not arrive, since a last row that overtook
+     * the notice would end the answer as if nothing were missing. */
+    TW_ROW_LEFT_OUT,
+} tw_row_fate;
+
+typedef struct tw_text_step {
+    tw_span frame;            /* in the writer or the host's; it lasts until the next step */
+    const tw_row_fate *fates; /* of each row, in the frame's arena; NULL if all are TW_ROW_SENT */
+} tw_text_step;
+
+/* Makes the text for the tokens in `f`, using the empty writer `w`. A request that cannot have its
+ * text is failed here. If the batch itself cannot be read, this returns false with the frame's
+ * error set. */
+bool tw_make_text(tw_text_maker *maker, tw_routed_frame *f, tw_writer *w, tw_text_step *result);
+
+#endif

@@ -1,0 +1,151 @@
+"""What the detokenizer remembers of a request, and what happens when it remembers nothing."""
+
+import itertools
+import random
+
+import pytest
+
+from tests.resources import assert_flat
+from tokenwire.sglang._messages._failures import is_notice
+
+from .rows import LENGTH, A, B, C, notice, one_each, summaries
+from .stage import manager
+
+EVICTED = "SGLANG_DETOKENIZER_MAX_STATES=3"
+
+
+@pytest.fixture
+def small_stage(module, monkeypatch, stage_for):
+    """Makes a stage with room for three states. Its `python` has room for all."""
+
+    def make(**options):
+        with monkeypatch.context() as patch:
+            patch.setattr(module, "DETOKENIZER_MAX_STATES", 3)
+            stage = stage_for("tiktoken", **options)
+        stage.manager = manager(module, stage.manager.tokenizer)
+        return stage
+
+    return make
+
+
+@pytest.mark.parametrize("workers", [False, True], ids=["one tokenizer", "two workers"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_request_gets_its_whole_text_or_an_error_with_the_cause(
+    small_stage, wiring, steps, workers, seed
+):
+    stage, rng = small_stage(workers=workers), random.Random(seed)
+    routes = [wiring.sink("one"), wiring.sink("two")] if workers else [None]
+    waiting = [steps.Request(str(n), [A] * rng.randrange(4), rng.choice(routes)) for n in range(40)]
+    running, expected, texts, finished, errors = [], {}, {}, set(), {}
+
+    while waiting or running:
+        running += [waiting.pop() for _ in waiting[: rng.choice([0, 0, 1, 2])]]
+        rows = [
+            steps.Row(
+                request, rng.choice([[B], [C, 0xC3, 0xA9]]), rng.choice([None] * 4 + [LENGTH])
+            )
+            for request in running
+        ]
+        running = [row.request for row in rows if not row.finish]
+        batch = steps.batch(rows)
+        for rid, text in zip(batch.rids, stage.python(batch).output_strs, strict=True):
+            expected[rid] = expected.get(rid, "") + text
+        for message in itertools.chain(*stage.sent(batch).values()):
+            if is_notice(message):
+                assert message.rid not in errors
+                errors[message.rid] = message.abort_message
+                continue
+            for rid, text, finish in zip(
+                message.rids, message.output_strs, message.finished_reasons, strict=True
+            ):
+                texts[rid] = texts.get(rid, "") + text
+                finished |= {rid} if finish else set()
+
+    assert errors
+    assert finished == expected.keys() - errors.keys() != set()
+    assert all(texts[rid] == expected[rid] for rid in finished)
+    assert all(expected[rid].startswith(texts[rid]) and EVICTED in errors[rid] for rid in errors)
+
+
+def test_a_state_that_was_left_behind_is_evicted_quietly(small_stage, steps, caplog):
+    stage = small_stage()
+
+    for number in range(10):
+        assert stage.native(one_each(steps, [steps.Request(str(number))])).output_strs == ["a"]
+
+    assert caplog.messages == []
+
+
+def test_an_id_that_ended_once_can_still_fail_by_eviction(sglang, small_stage, steps):
+    stage, again = small_stage(), steps.Request("a")
+    stage.native(one_each(steps, [steps.Request("a")]))
+    stage.native(notice(sglang, "a"))
+    stage.native(one_each(steps, [again, *map(steps.Request, "bcd")]))
+
+    assert EVICTED in stage.native(one_each(steps, [again])).abort_message
+
+
+def test_a_request_whose_first_row_never_came_fails(stage, steps):
+    request = steps.Request("a", [A])
+    one_each(steps, [request])
+
+    assert "first output" in stage.native(one_each(steps, [request])).abort_message
+
+
+def test_a_row_after_a_release_is_no_fault(sglang, stage, steps, with_headers, caplog):
+    requests = [steps.Request("released"), steps.Request("other")]
+    first, release = one_each(steps, requests), sglang.io.DetokenizeReleaseReq(rid="released")
+    second = one_each(steps, requests)
+    stage.native(first)
+    assert stage.sent(release) == {}
+
+    output = stage.native(second)
+
+    assert (output.output_strs, caplog.messages) == (["", "a"], [])
+    assert output == [stage.python(message) for message in (first, release, second)][-1]
+
+
+def test_a_released_row_that_names_no_worker_goes_nowhere(
+    sglang, stage_for, wiring, steps, with_headers, caplog
+):
+    stage = stage_for("tiktoken", workers=True)
+    worker = wiring.sink("worker")
+    requests = [steps.Request(rid, route=worker) for rid in ("released", "other")]
+    stage.sent(one_each(steps, requests))
+    stage.sent(sglang.io.DetokenizeReleaseReq(rid="released"))
+
+    assert summaries(stage.sent(one_each(steps, requests))) == {"worker": [{"other": "a"}]}
+    assert caplog.messages == []
+
+
+def test_a_header_replaces_the_state_of_a_reused_id(stage, steps, with_headers):
+    stage.native(one_each(steps, [steps.Request("a")], 0xC3))
+
+    assert stage.native(one_each(steps, [steps.Request("a")], B)).output_strs == ["b"]
+
+
+def test_a_gap_in_a_requests_tokens_is_logged_once(stage, steps, with_headers, caplog):
+    request = steps.Request("a")
+    stage.native(one_each(steps, [request]))
+    request.sent += 300
+
+    assert [stage.native(one_each(steps, [request])).output_strs for _ in range(2)] == [["a"]] * 2
+    assert caplog.messages == [
+        "a has 302 output tokens by its scheduler's count, and 2 have arrived"
+    ]
+
+
+def test_memory_is_flat_over_a_million_requests(sglang, module, monkeypatch, stage_for, steps):
+    """Half of them finish, and the others are evicted."""
+    monkeypatch.setattr(module, "DETOKENIZER_MAX_STATES", 1000)
+    stage = stage_for("tiktoken")
+    rows = [
+        steps.Row(steps.Request(f"########-{row}", [A]), [B, 0xC3], LENGTH if row % 2 else None)
+        for row in range(500)
+    ]
+    frame, numbers = sglang.transport.encode(steps.batch(rows)), itertools.count()
+
+    def serve(_):
+        assert stage.driver.frames(stage.sender, frame.replace(b"#" * 8, b"%08d" % next(numbers)))
+
+    assert_flat(serve, 2000, ())
