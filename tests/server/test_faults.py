@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import signal
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -27,6 +28,8 @@ SERVERS = {
 BYSTANDER = greedy()
 ENDLESS = {"max_new_tokens": 8000}  # for minutes, unless the scheduler is told to stop
 FREED_WITHIN_S = 20
+# These two routes log a traceback for any exception, before they report it to their client.
+LOGGED_BY_A_ROUTE = re.compile("Error while streaming /v1/responses|Error processing Anthropic")
 
 # The start of the request's id, its other fields, and words of the cause.
 FAULTS = {
@@ -217,7 +220,8 @@ def test_a_control_call_returns_the_failure(server, qwen2_vl, fields, cause):
 
 def test_sigterm_then_ends_the_server(server):
     assert server.process.poll() is None
-    assert "Traceback" not in server.log().partition("fired up")[2]
+    for line in re.findall(r"(.*)\nTraceback", server.log().partition("fired up")[2]):
+        assert LOGGED_BY_A_ROUTE.search(line)
     server.process.send_signal(signal.SIGTERM)
     wait_until(lambda: not server.processes(), 120)
     assert server.processes() == []
