@@ -199,8 +199,11 @@ def inline_slots(frame: bytes, /) -> bytes:
 @final
 class Pool:
     def __new__(cls, capacity: int, /) -> Pool: ...
-    def lend(self, data: Buffer, /) -> Slot | None:
-        """Copy `data` into a slot, or return None if there is no room."""
+    def reserve(self, size: int, /) -> Slot | None:
+        """Open a slot that is yet to be filled, or return None if there is no room."""
+
+    def fill(self, slot: Slot, data: Buffer, /) -> None:
+        """Copy `data` into a slot that this pool has reserved for that size."""
 
     def trim(self, milliseconds: int, /) -> bool:
         """Give back one file that is free, and was last used this long ago."""

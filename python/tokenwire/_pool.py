@@ -4,7 +4,8 @@ import logging
 import os
 import threading
 import time
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, cast
 
 from tokenwire import _core, _mailbox, _settings, _stats
 from tokenwire._errors import DecodeError
@@ -13,6 +14,8 @@ from tokenwire._pooled_frame import PooledFrame
 if TYPE_CHECKING:
     from typing_extensions import Buffer
 
+SMALLEST_POOLED = 64 * 1024  # as in python/ext/codec/encode_buffer.c
+_MAX_SLOTS = 64  # of one frame, as in src/shm/slot.h
 _IDLE_MS = 1000  # after which a free file goes back to the system
 _TRIM_PERIOD_S = 0.5
 
@@ -20,6 +23,8 @@ logger = logging.getLogger("tokenwire")
 
 _own: list[_core.Pool | None] = []  # empty until the first use; None if there can be no pool
 _trimmer = threading.Lock()  # held while that thread runs
+_reserved: dict[int, list[_core.Slot]] = {}  # empty slots for the next frame, by size
+_reserved_at = 0.0
 
 
 def _forget_parent() -> None:
@@ -27,6 +32,7 @@ def _forget_parent() -> None:
     for pool in filter(None, _own):
         pool.clear()  # the parent's threads have left references to it
     _own.clear()
+    _reserved.clear()
     _trimmer = threading.Lock()
 
 
@@ -63,6 +69,8 @@ def _trim(pool: _core.Pool, running: threading.Lock) -> None:
     """Until the pool is empty. It is a loop of short calls, so that other threads get turns."""
     while True:
         time.sleep(_TRIM_PERIOD_S)
+        if time.monotonic() - _reserved_at > _IDLE_MS / 1000:
+            _reserved.clear()
         while pool.trim(_IDLE_MS):
             pass
         running.release()  # first, so that what is lent meanwhile starts another thread
@@ -70,21 +78,51 @@ def _trim(pool: _core.Pool, running: threading.Lock) -> None:
             return
 
 
-def lend(destination: Any, data: "Buffer") -> _core.Slot | None:
-    """Copy `data` into a slot, if there is room and the link or socket takes one."""
-    is_link = type(destination) is _core.Link
-    if not (destination.takes_slots if is_link else _mailbox.address_for(destination)):
-        return None
+def _open_slot(size: int) -> _core.Slot | None:
     if not _own:
         _own.append(_create())
     pool = _own[0]
-    slot = pool.lend(data) if pool else None
+    slot = pool.reserve(size) if pool else None
     if slot is not None and _trimmer.acquire(blocking=False):
         try:
             name = "tokenwire-pool"
             threading.Thread(target=_trim, args=(pool, _trimmer), name=name, daemon=True).start()
         except RuntimeError:  # the interpreter is exiting, or has no thread to spare just now
             _trimmer.release()
+    return slot
+
+
+def reserve(link: _core.Link, sizes: Iterable[int]) -> bool:
+    """Say whether the pool will carry buffers of these sizes in the next frame sent on `link`.
+
+    If so, their slots are set aside for `lend`, so that the answer stays true. Slots that the frame
+    does not use go back at the next call, or after a second.
+    """
+    global _reserved_at
+    _reserved.clear()
+    large = [size for size in sizes if size >= SMALLEST_POOLED]
+    if len(large) > _MAX_SLOTS or not link.takes_slots:
+        return False
+    slots: dict[int, list[_core.Slot]] = {}
+    for size in large:
+        if (slot := _open_slot(size)) is None:
+            return False
+        slots.setdefault(size, []).append(slot)
+    _reserved_at = time.monotonic()
+    _reserved.update(slots)
+    return True
+
+
+def lend(destination: Any, data: "Buffer") -> _core.Slot | None:
+    """Copy `data` into a slot, if there is room and the link or socket takes one."""
+    is_link = type(destination) is _core.Link
+    if not (destination.takes_slots if is_link else _mailbox.address_for(destination)):
+        return None
+    size = memoryview(data).nbytes
+    set_aside = _reserved.get(size)
+    slot = set_aside.pop() if set_aside else _open_slot(size)
+    if slot is not None:
+        cast(_core.Pool, _own[0]).fill(slot, data)
     return slot
 
 

@@ -23,7 +23,8 @@ typedef struct file {
     void *data;
     size_t size;
     uint64_t used;
-    bool is_lent; /* when last seen */
+    uint64_t token; /* of its latest slot */
+    bool is_lent;   /* when last seen */
 } file;
 
 struct tw_pool {
@@ -76,7 +77,8 @@ static bool lend(tw_pool *pool, file *f, size_t size, tw_slot_file *slot)
     }
     f->is_lent = true;
     f->used = tw_now();
-    return tw_slot_open(slot, (tw_slot_ref){pool->token++, size}, fd);
+    f->token = pool->token++;
+    return tw_slot_open(slot, (tw_slot_ref){f->token, size}, fd);
 }
 
 /* Creating */
@@ -174,6 +176,15 @@ void *tw_pool_reserve(tw_pool *pool, size_t size, tw_slot_file *slot)
     if (!f && make_room(pool, length))
         f = add_file(pool, length);
     return f && lend(pool, f, size, slot) ? f->data : NULL;
+}
+
+void *tw_pool_room_of(const tw_pool *pool, tw_slot_ref slot)
+{
+    for (const file *f = pool->files; f < pool->files + pool->count; f++) {
+        if (f->is_lent && f->token == slot.token)
+            return f->data;
+    }
+    return NULL;
 }
 
 bool tw_pool_trim(tw_pool *pool, uint64_t before)

@@ -27,6 +27,9 @@ void tw_pool_destroy(tw_pool *pool);
  * open. NULL if the pool, the process or its cgroup has no room. */
 void *tw_pool_reserve(tw_pool *pool, size_t size, tw_slot_file *slot);
 
+/* What tw_pool_reserve returned for a slot that is still open. NULL if it is not this pool's. */
+void *tw_pool_room_of(const tw_pool *pool, tw_slot_ref slot);
+
 /* Gives back to the system one free file that was last used before this time of tw_now. False if
  * there was none. */
 bool tw_pool_trim(tw_pool *pool, uint64_t before);

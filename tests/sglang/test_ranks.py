@@ -1,9 +1,17 @@
 """Requests between two real ranks: this process leads, and a forked one follows."""
 
 import contextlib
+import datetime
+import errno
+import gc
 import importlib.util
 import multiprocessing
+import os
 import pickle
+import resource
+import signal
+import socket
+import time
 import types
 from pathlib import Path
 from unittest import mock
@@ -19,13 +27,16 @@ from sglang.srt.managers.scheduler_components import request_receiver
 from tests import values
 from tests.sglang.messages import by_pickle, request
 from tests.values import assert_same
-from tokenwire import EncodeError
-from tokenwire.sglang._scheduler import _ranks
+from tokenwire import EncodeError, _core, _stats
+from tokenwire.sglang._messages import _features
+from tokenwire.sglang._scheduler import _pipeline, _rank_setup
 
 _MODULE = "sglang.srt.utils.process_group"
 hops = importlib.import_module(
     _MODULE if importlib.util.find_spec(_MODULE) else "sglang.srt.utils.common"
 )
+
+PATIENCE = datetime.timedelta(seconds=60)  # after which a rank that waits fails its test
 
 
 class Listed:
@@ -72,9 +83,125 @@ def broadcast_and_scribble(data, rank):
 
 def check_stages(_, rank):
     try:
-        return _ranks.check_stages_agree(io_struct._tokenwire, None)
+        return _pipeline.check_stages_agree(io_struct._tokenwire, None)
     except RuntimeError as error:
         return str(error)
+
+
+def set_short_timeout(_, rank):
+    dist.barrier()
+    dist.group.WORLD.set_timeout(datetime.timedelta(seconds=0.5))
+
+
+def wait_in_vain(_, rank):
+    """The followers wait for a broadcast that the leader does not make, and then try again."""
+    errors = []
+    for _ in range(2 if rank else 0):
+        with pytest.raises(RuntimeError) as raised:
+            broadcast(None, rank)
+        errors.append(str(raised.value))
+    return errors
+
+
+def broadcast_until_it_fails(_, rank):
+    try:
+        while True:
+            broadcast(None, rank)
+    except Exception as error:
+        return type(error).__name__
+
+
+def one_is_late(late_rank, rank):
+    """For long enough that the leader also waits to send."""
+    time.sleep(0.3 * (rank == late_rank))
+    for _ in range(10):
+        assert broadcast([], rank) == []
+    return [message.rid for message in broadcast([carrying(1)], rank)]
+
+
+def leader_is_late(_, rank):
+    return one_is_late(0, rank)
+
+
+def follower_is_late(_, rank):
+    return one_is_late(1, rank)
+
+
+def broadcast_and_report(data, rank):
+    return [message.rid for message in broadcast(data, rank)], _stats.own().parts["ranks"]
+
+
+def broadcast_without_sockets(data, rank):
+    with mock.patch.multiple(socket, socket=None, socketpair=None):
+        return broadcast_and_report(data, rank)
+
+
+def refused(owner, name, error=errno.EPERM):
+    return lambda: mock.patch.object(owner, name, side_effect=OSError(error, os.strerror(error)))
+
+
+def out_of_descriptors_in(action):
+    """The kernel itself refuses, and only during this action of the set-up."""
+
+    stock = getattr(_rank_setup._Setup, action)
+
+    def without_descriptors(self):
+        limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+        try:
+            stock(self)
+        finally:
+            resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+    return lambda: mock.patch.object(_rank_setup._Setup, action, without_descriptors)
+
+
+LEADER, FOLLOWER = 0, 2
+SETUP_FAULTS = {
+    "the leader's socket": (LEADER, refused(socket, "socket")),
+    "a follower's socket": (FOLLOWER, refused(socket, "socket")),
+    "bind": (LEADER, refused(socket.socket, "bind")),
+    "listen": (LEADER, refused(socket.socket, "listen")),
+    "connect": (FOLLOWER, refused(socket.socket, "connect")),
+    "credentials": (FOLLOWER, refused(socket.socket, "getsockopt")),
+    "another user": (LEADER, lambda: mock.patch.object(os, "geteuid", return_value=-1)),
+    "socketpair": (FOLLOWER, refused(socket, "socketpair")),
+    "send_fds": (FOLLOWER, refused(socket, "send_fds")),
+    "accept": (LEADER, refused(socket.socket, "accept")),
+    "recv_fds": (LEADER, refused(socket, "recv_fds")),
+    "the leader's link": (LEADER, refused(_rank_setup, "direct")),
+    "a follower's link": (FOLLOWER, refused(_rank_setup, "direct")),
+    "no shared memory": (FOLLOWER, refused(_core, "direct_link")),
+    "descriptors to listen": (LEADER, out_of_descriptors_in("listen")),
+    "descriptors to call": (FOLLOWER, out_of_descriptors_in("call")),
+    "descriptors for a link": (FOLLOWER, out_of_descriptors_in("open_links")),
+    "mapping a ring": (FOLLOWER, lambda: mock.patch.object(_rank_setup, "direct", deaf_link)),
+}
+ON_ANOTHER_HOST = FOLLOWER, refused(socket.socket, "connect", errno.ECONNREFUSED)
+
+
+def deaf_link(connection, *, sends, direct=_rank_setup.direct, **options):
+    """The receiving end gets no frame, as when it cannot map the sender's memory."""
+    link = direct(connection, sends=sends, **options)
+    return link if sends else types.SimpleNamespace(receive=lambda _: None, close=link.close)
+
+
+def in_new_group(fault, rank):
+    """The first broadcast of a group meets the fault, and the second comes after it."""
+    group, (faulty_rank, cause) = dist.new_group(timeout=PATIENCE), fault
+    with cause() if rank == faulty_rank else contextlib.nullcontext():
+        first = hops.broadcast_pyobj([carrying(1, "a")], rank, group)
+    with mock.patch.object(dist, "broadcast", wraps=dist.broadcast) as by_gloo:
+        second = hops.broadcast_pyobj([carrying(1, "b")], rank, group)
+    return [message.rid for message in first + second], by_gloo.called, _stats.own().parts["ranks"]
+
+
+def meet_each_fault(_, rank):
+    return {name: in_new_group(fault, rank) for name, fault in SETUP_FAULTS.items()}
+
+
+def meet_across_hosts(_, rank):
+    return in_new_group(ON_ANOTHER_HOST, rank)
 
 
 BROADCASTS = [broadcast] + [via_exchange] * hasattr(request_receiver, "_broadcast_via_exchange")
@@ -92,13 +219,16 @@ def ranks(use, tmp_path, monkeypatch, medium):
     It is given the settings of each follower. One that cannot link stands for another host.
     """
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    monkeypatch.setattr(_features, "_process", _features._Process())
     fork = multiprocessing.get_context("fork")
     pipes, processes = [], []
 
     def join(rank, size):
-        dist.init_process_group("gloo", f"file://{tmp_path}/store", rank=rank, world_size=size)
+        store = f"file://{tmp_path}/store"
+        dist.init_process_group("gloo", store, PATIENCE, rank=rank, world_size=size)
 
     def follow(pipe, rank, size, own_settings):
+        gc.freeze()  # the groups of earlier tests have no threads here, and cannot be destroyed
         elsewhere = medium == "gloo" and rank == size - 1
         use("native", **own_settings, **({"TOKENWIRE_LINK": "0"} if elsewhere else {}))
         join(rank, size)
@@ -106,12 +236,17 @@ def ranks(use, tmp_path, monkeypatch, medium):
             result = globals()[pipe.recv()](None, rank)
             pipe.send_bytes(io_struct._tokenwire.unlimited.core.encode(result))
 
-    def through(hop, data):
+    def start(hop):
         for pipe in pipes:
             pipe.send(hop.__name__)
-        kept = hop(data, 0)
-        assert all(pipe.poll(60) for pipe in pipes)
-        return kept, *(io_struct._tokenwire.unlimited.core.decode(p.recv_bytes()) for p in pipes)
+
+    def result_of(rank):
+        assert pipes[rank - 1].poll(60)
+        return io_struct._tokenwire.unlimited.core.decode(pipes[rank - 1].recv_bytes())
+
+    def through(hop, data):
+        start(hop)
+        return hop(data, 0), *map(result_of, range(1, 1 + len(pipes)))
 
     def ranks(*followers, **common):
         use("native", **common)
@@ -125,7 +260,7 @@ def ranks(use, tmp_path, monkeypatch, medium):
             stack.callback(processes[-1].kill)
         join(0, size)
         stack.callback(dist.destroy_process_group)
-        through.followers = processes
+        through.followers, through.start, through.result_of = processes, start, result_of
         return through
 
     with contextlib.ExitStack() as stack:
@@ -234,8 +369,67 @@ def test_a_leader_learns_that_a_follower_has_died(ranks):
     through = ranks()
     through(broadcast, [])
     through.followers[0].kill()
-    with pytest.raises(ConnectionError):
+    with pytest.raises(RuntimeError, match=r"broadcast between the ranks has failed: .*gone"):
         broadcast([carrying(1)], 0)
+
+
+@pytest.mark.parametrize("step", [[], [7], [carrying(1)]], ids=["idle", "a value", "a request"])
+def test_a_leader_raises_when_a_follower_hangs(ranks, step):
+    through = ranks({}, {})
+    through(broadcast, [])
+    through(set_short_timeout, None)
+    os.kill(through.followers[1].pid, signal.SIGSTOP)
+    through.start(broadcast_until_it_fails)
+    with pytest.raises(RuntimeError, match=r"(?i)timed out"):
+        list(map(broadcast, [step] * 100, [0] * 100))  # an idle leader is a few steps ahead
+    with pytest.raises(RuntimeError):
+        broadcast(step, 0)
+    assert through.result_of(1) == "RuntimeError"
+
+
+def test_a_follower_raises_when_its_leader_hangs(ranks):
+    through = ranks()
+    through(broadcast, [])
+    through(set_short_timeout, None)
+    _, (first, _second) = through(wait_in_vain, None)
+    assert "timed out" in first.lower()
+    with pytest.raises(RuntimeError):
+        broadcast([carrying(1)], 0)
+
+
+@only_by_links
+def test_a_rank_may_be_late_by_less_than_the_timeout(ranks):
+    through = ranks()
+    through(broadcast, [])
+    for late_rank in (leader_is_late, follower_is_late):
+        assert through(late_rank, None) == (["r"], ["r"])
+
+
+@only_by_links
+def test_a_failure_anywhere_in_the_setup_leaves_all_ranks_on_gloo(ranks, tmp_path):
+    through = ranks({}, {})
+    _features.join_server(types.SimpleNamespace(detokenizer_ipc_name=f"ipc://{tmp_path}/s"))
+    for outcomes in through(meet_each_fault, None):
+        for name, (faulty_rank, _) in SETUP_FAULTS.items():
+            rids, by_gloo, report = outcomes[name]
+            assert (rids, by_gloo) == (["a", "b"], True), name
+            assert report.startswith(f"gloo carries the requests: rank {faulty_rank}"), name
+    assert _features._objection_ends() > time.time() + 10**6
+
+
+@only_by_links
+def test_ranks_on_links_or_on_several_hosts_are_reported_native(ranks):
+    through = ranks({}, {})
+    assert through(meet_across_hosts, None) == ((["a", "b"], True, "native"),) * 3
+    assert through(broadcast_and_report, [carrying(1)]) == ((["r"], "native"),) * 3
+
+
+@only_by_links
+def test_with_links_turned_off_no_socket_is_made(ranks):
+    through = ranks(TOKENWIRE_LINK="0")
+    for rids, report in through(broadcast_without_sockets, [carrying(1)]):
+        assert rids == ["r"]
+        assert report == "gloo carries the requests: rank 1: TOKENWIRE_LINK is 0"
 
 
 @only_by_links

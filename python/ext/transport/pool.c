@@ -31,20 +31,34 @@ static void pool_dealloc(pool_object *self)
     free_instance(self);
 }
 
-static PyObject *pool_lend(pool_object *self, PyObject *data)
+static PyObject *pool_reserve(pool_object *self, PyObject *argument)
 {
-    Py_buffer view;
-    if (PyObject_GetBuffer(data, &view, PyBUF_SIMPLE) < 0)
+    const size_t size = PyLong_AsSize_t(argument);
+    if (size == (size_t)-1 && PyErr_Occurred())
         return NULL;
     tw_slot_file slot;
-    void *room = tw_pool_reserve(self->pool, (size_t)view.len, &slot);
+    return tw_pool_reserve(self->pool, size, &slot)
+               ? wrap_slot(PyType_GetModuleState(Py_TYPE(self)), &slot)
+               : Py_NewRef(Py_None);
+}
+
+static PyObject *pool_fill(pool_object *self, PyObject *args)
+{
+    const module_state *state = PyType_GetModuleState(Py_TYPE(self));
+    PyObject *slot;
+    Py_buffer view;
+    if (!PyArg_ParseTuple(args, "O!y*", state->slot_type, &slot, &view))
+        return NULL;
+    const tw_slot_ref ref = ref_of_slot(slot);
+    void *room = ref.size == (uint64_t)view.len ? tw_pool_room_of(self->pool, ref) : NULL;
     if (room) {
         PyThreadState *thread = PyEval_SaveThread();
         memcpy(room, view.buf, (size_t)view.len);
         PyEval_RestoreThread(thread);
     }
     PyBuffer_Release(&view);
-    return room ? wrap_slot(PyType_GetModuleState(Py_TYPE(self)), &slot) : Py_NewRef(Py_None);
+    return room ? Py_NewRef(Py_None)
+                : PyErr_Format(PyExc_ValueError, "the slot is of another size or another pool");
 }
 
 static PyObject *pool_trim(pool_object *self, PyObject *argument)
@@ -67,7 +81,8 @@ static PyObject *pool_held(pool_object *self, PyObject *Py_UNUSED(unused))
 }
 
 static PyMethodDef pool_methods[] = {
-    {"lend", AS_METHOD(pool_lend), METH_O, NULL},
+    {"reserve", AS_METHOD(pool_reserve), METH_O, NULL},
+    {"fill", AS_METHOD(pool_fill), METH_VARARGS, NULL},
     {"trim", AS_METHOD(pool_trim), METH_O, NULL},
     {"clear", AS_METHOD(pool_clear), METH_NOARGS, NULL},
     {"held", AS_METHOD(pool_held), METH_NOARGS, NULL},

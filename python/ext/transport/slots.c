@@ -27,6 +27,11 @@ PyObject *wrap_slot(const module_state *state, tw_slot_file *file)
     return (PyObject *)self;
 }
 
+tw_slot_ref ref_of_slot(PyObject *slot)
+{
+    return ((slot_object *)slot)->file.ref;
+}
+
 static void slot_dealloc(slot_object *self)
 {
     tw_slot_close(&self->file);

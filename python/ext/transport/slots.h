@@ -8,6 +8,9 @@
 /* A Slot, which takes the file in any case. */
 PyObject *wrap_slot(const module_state *state, tw_slot_file *file);
 
+/* What a frame calls a Slot. */
+tw_slot_ref ref_of_slot(PyObject *slot);
+
 /* Bytes, or a PooledFrame that has taken the slots. */
 PyObject *wrap_frame(const module_state *state, tw_span bytes, tw_slots slots);
 

@@ -341,7 +341,7 @@ sys.stdin.read()
         assert _pool.lend(sender._link, block(1)) is None
         child.kill()
         child.wait()
-        assert _pool._own[0].lend(block(2, 4 * MIB)) is not None
+        assert _pool._own[0].reserve(4 * MIB) is not None
 
 
 def test_when_the_system_refuses_the_memory_the_bytes_go_in_the_frame(channel, spawn):

@@ -40,7 +40,7 @@ ROW_VALUES = {6: Unlisted(0.5), 7: "x" * SCHEDULER_LIMIT}
 def damage_frames(_):
     from tokenwire import _core
     from tokenwire.sglang._messages import _transport
-    from tokenwire.sglang._scheduler import _ranks
+    from tokenwire.sglang._scheduler import _steps
 
     def only(frame, fault):
         name, requests = _core.requests_in(frame)
@@ -78,11 +78,11 @@ def damage_frames(_):
         frame = frame[:-1] if is_to_be_lost(frame) else frame
         return read(self, socket, damaged(frame) if is_text(frame) else frame)
 
-    def encode(self, *args, encoder_of=_ranks.Ranks._encode.func):
+    def encode(self, *args, encoder_of=_steps.StepCodec.encode.func):
         frame = encoder_of(self)(*args)
         return frame[:-1] if only(frame, "rank-") and b"AbortReq" not in frame else frame
 
-    _transport.send_frame, _ranks.Ranks._encode = send_frame, encode
+    _transport.send_frame, _steps.StepCodec.encode = send_frame, encode
     _transport.Transport._read = read
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from tokenwire.sglang._messages._failures import is_notice
 from tokenwire.sglang._messages._transport import Transport
-from tokenwire.sglang._scheduler import _ranks
+from tokenwire.sglang._scheduler import _pipeline
 
 # The parts of SGLang 0.5's scheduler that hold requests, and the method of each that aborts them.
 _ABORT_METHODS = {
@@ -29,7 +29,7 @@ def join_scheduler(transport: Transport, scheduler: Any) -> None:
         handlers = scheduler._request_dispatcher._mapping
         handlers[abort_class] = functools.partial(abort_request, handlers[abort_class], scheduler)
     if transport.native and scheduler.server_args.pp_size > 1:
-        _ranks.check_stages_agree(transport, scheduler.world_group.cpu_group)
+        _pipeline.check_stages_agree(transport, scheduler.world_group.cpu_group)
 
 
 def matches(stock: Any, abort: Any, rid: str) -> bool:

@@ -1,104 +1,64 @@
-"""Links between the leader of a gloo group and its other ranks, if they all share a host."""
+"""Links between the leader of a group and its followers, once they have been made.
 
-import contextlib
-import dataclasses
-import os
-import secrets
-import socket
-import struct
+They fail as gloo does. A wait for another rank lasts at most the group's timeout, and a rank that
+has died or has not answered by then causes a RuntimeError. The links are closed after that, so
+that the other ranks fail too, and none of them takes a late frame for that of another step.
+"""
+
+import datetime
+import functools
+import weakref
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, NoReturn
 
 from tokenwire import _core
-from tokenwire._transport._links import direct
 
-# An idle leader broadcasts as fast as it can. A request must not queue behind much of that.
-_LEAD = 4
-_CREDENTIALS = struct.Struct("iII")  # pid, uid and gid
+# Nearly every wait ends within this time. Only a longer one asks the group for its timeout, which
+# a program may change at any time.
+_FIRST_WAIT_MS = 100
 
 
-@dataclasses.dataclass(frozen=True)
 class RankLinks:
-    """The leader has a pair for each follower, and a follower has one pair."""
+    """The leader has a link to and a link from each follower. A follower has one of each."""
 
-    outgoing: list[_core.Link]
-    incoming: list[_core.Link]
-    followers: int
+    def __init__(self, process_group: Any, followers: int) -> None:
+        self._process_group = weakref.ref(process_group)  # the links last only as long as it does
+        self.followers = followers
+        self.outgoing: list[_core.Link] = []
+        self.incoming: list[_core.Link] = []
 
     def send(self, frame: bytes) -> None:
-        for link in self.outgoing:
-            link.send(frame)
+        try:
+            for link in self.outgoing:
+                if not link.send(frame, _FIRST_WAIT_MS):
+                    self._wait_longer(functools.partial(link.send, frame))
+        except (ConnectionError, ValueError) as error:  # the latter is from a closed link
+            self._fail(error)
 
     def receive(self, peer: int = 0) -> bytes:
-        return cast(bytes, self.incoming[peer].receive())  # None is only for a timeout
+        try:
+            link = self.incoming[peer]
+            frame = link.receive(_FIRST_WAIT_MS)
+            return self._wait_longer(link.receive) if frame is None else frame
+        except (ConnectionError, ValueError) as error:
+            self._fail(error)
 
+    def close(self) -> None:
+        for link in (*self.outgoing, *self.incoming):
+            link.close()
 
-def connect(
-    group: Any, can_link: bool, leads: bool, tell: Callable[[Any], Any]
-) -> RankLinks | None:
-    """A collective, in which `tell` broadcasts from the leader. Either all get links or none."""
-    import torch.distributed as dist
+    def _wait_longer(self, call: Callable[[int], Any]) -> Any:
+        """`call` takes a time in milliseconds, and returns None or False once that has passed."""
+        import torch
 
-    followers = dist.get_world_size(group) - 1
-    if followers == 0 or dist.get_backend(group) != "gloo":  # others let ranks come and go
-        return None
-    with contextlib.ExitStack() as cleanup:
-        # An abstract name leaves no file behind, and does not exist on another host.
-        address = f"\0tokenwire-ranks-{secrets.token_hex(16)}"
-        door = cleanup.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
-        if leads:
-            door.bind(address)
-            door.listen(socket.SOMAXCONN)
-        (address,) = tell([address])
+        group: Any = self._process_group()
+        timeout = group._get_backend(torch.device("cpu")).options._timeout
+        left = timeout // datetime.timedelta(milliseconds=1) - _FIRST_WAIT_MS
+        result = call(max(left, 0))
+        if result is None or result is False:
+            self._fail(f"timed out after {timeout.total_seconds():g} s, the group's timeout")
+        return result
 
-        pairs: list[tuple[socket.socket, socket.socket]] = []
-        with contextlib.suppress(OSError):
-            if can_link and not leads:
-                pairs = [_call(door, address, cleanup)]
-        if not _all(group, can_link if leads else bool(pairs)):
-            return None
-
-        links = RankLinks([], [], followers)
-        with contextlib.suppress(OSError):
-            for out, back in _answer(door, followers, cleanup) if leads else pairs:
-                links.outgoing.append(direct(out, sends=True, limit=_LEAD))
-                links.incoming.append(direct(back, sends=False))
-        return links if _all(group, len(links.incoming) == (followers if leads else 1)) else None
-
-
-def _call(door: socket.socket, address: str, cleanup: contextlib.ExitStack) -> Any:
-    """The connection carries the broadcasts, and a pair that is passed over it the replies."""
-    door.setblocking(False)
-    door.connect(address)
-    if not _is_ours(door):
-        raise PermissionError
-    ours, theirs = map(cleanup.enter_context, socket.socketpair(door.family, door.type))
-    socket.send_fds(door, [b"."], [theirs.fileno()])
-    return ours, door
-
-
-def _answer(door: socket.socket, count: int, cleanup: contextlib.ExitStack) -> list[Any]:
-    """Every follower has called by now, so nothing here waits."""
-    door.setblocking(False)
-    pairs: list[Any] = []
-    while len(pairs) < count:
-        caller = cleanup.enter_context(door.accept()[0])
-        if _is_ours(caller):
-            caller.setblocking(False)
-            for descriptor in socket.recv_fds(caller, 1, 1)[1]:
-                pairs.append((caller, cleanup.enter_context(socket.socket(fileno=descriptor))))
-    return pairs
-
-
-def _is_ours(peer: socket.socket) -> bool:
-    """Any user may bind or call an abstract name."""
-    credentials = peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-    return bool(_CREDENTIALS.unpack(credentials)[1] == os.geteuid())
-
-
-def _all(group: Any, holds: bool) -> bool:
-    import torch
-
-    verdict = torch.tensor([int(holds)])
-    torch.distributed.all_reduce(verdict, torch.distributed.ReduceOp.MIN, group)
-    return bool(verdict)
+    def _fail(self, cause: object) -> NoReturn:
+        self.close()
+        raise RuntimeError(f"tokenwire: the broadcast between the ranks has failed: {cause}")

@@ -1,283 +1,190 @@
-"""Requests from one scheduler rank to the others, with no pickle.
+"""The broadcast of each step's requests from the first rank to the others, with no pickle.
 
-Ranks on one host broadcast by links, and read one pooled copy of each large buffer. Otherwise
-SGLang's functions move the bytes, with a `Ranks` as their `pickle`. Each request of a step has a
-frame of its own, which no limit binds, so a request that was admitted always fits. The ranks must
-run the same requests, so they agree to leave out any that one of them could not read.
+Ranks on one host broadcast by links, and read one pooled copy of each large tensor. Other ranks
+leave it to SGLang's function, which then moves our frames by gloo in place of its pickles. All
+ranks must run the same requests, so they agree to leave out any that one of them could not read.
 """
 
 import array
 import functools
-import hashlib
 import inspect
-import itertools
 import sys
 import weakref
-from collections.abc import Callable, Iterable
-from types import ModuleType, SimpleNamespace
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
 
 from tokenwire import _settings, _stats
-from tokenwire._errors import DecodeError, EncodeError
 from tokenwire._transport._links import why_no_link
-from tokenwire.sglang._messages._failures import requests_in
+from tokenwire.sglang._messages import _features
 from tokenwire.sglang._messages._transport import Transport
 from tokenwire.sglang._patches import Patches, clone
-from tokenwire.sglang._scheduler._rank_links import RankLinks, connect
+from tokenwire.sglang._scheduler import _pipeline
+from tokenwire.sglang._scheduler._group import Group
+from tokenwire.sglang._scheduler._rank_links import RankLinks
+from tokenwire.sglang._scheduler._rank_setup import connect
+from tokenwire.sglang._scheduler._steps import STEP, Step, StepCodec
 
 _PROCESS_GROUP = ("sglang.srt.utils.common", "sglang.srt.utils.process_group")  # one or the other
 _RECEIVER = "sglang.srt.managers.scheduler_components.request_receiver"
-# It broadcasts objects of its own, which are no part of a request, and so keeps its pickles.
 _CACHE = "sglang.srt.mem_cache.hybrid_cache.hybrid_cache_controller"
-
-_STEP = b"\xc1"  # opens a step; msgpack never uses it
-_SIZE = "Q"
-
-
-class _Step(list[Any]):
-    """The messages of one broadcast. Its sender has their frames, and a receiver its failures."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.frames: list[bytes] = []
-        self.unread: dict[int, str] = {}
-
-
-class _Group(NamedTuple):
-    handle: Any
-    rank: int
-    leader: int
 
 
 class Ranks:
     def __init__(self, transport: Transport) -> None:
-        self._transport = transport
-        self._messages = transport.io_struct.BaseReq, transport.io_struct.BaseBatchReq
-        self.plain_broadcast: Any = None  # SGLang's, with this as its pickle
-        # By process group and leader. None where the ranks have no links.
-        self._links = weakref.WeakKeyDictionary[Any, dict[int, RankLinks | None]]()
+        self.codec = StepCodec(transport)
+        self.by_gloo: Any = None
+        """A copy of SGLang's `broadcast_pyobj` that has `codec` as its `pickle`."""
+        self.with_pickle: Any = None
+        """A copy of it that still pickles."""
+        self._may_link = transport.links
+        self._has_fault = False
+        # By process group, and then by leader. The links are None where the ranks have none.
+        self._known = weakref.WeakKeyDictionary[Any, dict[int, RankLinks | None]]()
 
-    @functools.cached_property
-    def _encode(self) -> Callable[..., bytes]:
-        return _stats.meter_encode(self._transport.unlimited.core.encode)
+    def broadcast_pyobj(
+        self,
+        stock: Callable[..., Any],
+        data: Any,
+        rank: int,
+        dist_group: Any = None,
+        src: int = 0,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        """Stands in for SGLang's function. `stock` must have `codec` as its `pickle`."""
+        handle = dist_group or sys.modules["torch.distributed"].group.WORLD
+        try:
+            links = self._known[handle][src]
+        except KeyError:
+            links = self._connect(Group(handle, rank, src, self.by_gloo))
+            self._known.setdefault(handle, {})[src] = links
+        if links is not None:
+            return self._lead(links, data) if rank == src else self._follow(links, rank)
 
-    @functools.cached_property
-    def _decode(self) -> Callable[[Any], Any]:
-        return _stats.meter_decode(self._transport.unlimited.core.decode)
+        if rank == src and data and self.codec.is_step(data):
+            data = self.codec.pack(data) or []
+        step = stock(data, rank, dist_group, src, *args, **kwargs)
+        if not isinstance(step, Step):
+            return step
+        unread = Group(handle, rank, src, self.by_gloo).gather(_blame(rank, step.unread))
+        return self._without(unread, step, leads=rank == src)
 
-    def _is_step(self, data: object) -> bool:
-        return type(data) is list and all(isinstance(item, self._messages) for item in data)
+    def broadcast_via_exchange(
+        self, _stock: object, recv_reqs: Any, *, exchange: Any, tp_group: Any
+    ) -> Any:
+        """Stands in for SGLang's opt-in broadcast, whose ranks spin on a word of shared memory.
 
-    def _pack(self, messages: list[Any], destination: object = None) -> _Step:
-        step = _Step()
-        for message in messages:
-            try:
-                step.frames.append(self._encode(message, destination))
-            except EncodeError as error:
-                self._fail(
-                    message, f"the request could not be encoded for the other ranks: {error}"
-                )
-            else:
-                step.append(message)
-        return step
+        That word still says whether there are requests, so an empty step stays as fast as it was.
+        """
+        if not exchange.allgather([int(bool(recv_reqs))])[0][0]:
+            return []
+        return self.broadcast_pyobj(
+            self.by_gloo, recv_reqs, tp_group.rank, tp_group.cpu_group, tp_group.ranks[0]
+        )
 
-    def _unpack(self, frames: Iterable[Any]) -> _Step:
-        step = _Step()
-        for index, frame in enumerate(frames):
-            try:
-                step.append(self._decode(frame))
-            except DecodeError as error:
-                step.append(None)
-                step.unread[index] = str(error)
-        return step
+    def _connect(self, group: Group) -> RankLinks | None:
+        """A collective, made at a group's first broadcast. It reports the part `ranks`."""
+        if group.handle.size() == 1:
+            return None
+        links, fault = connect(group, self._why_no_link())
+        if fault:
+            self._has_fault = True
+            _stats.report("ranks", f"gloo carries the requests: {fault}")
+            _features.object_to_pool(_features.FOR_GOOD_S)
+        elif not self._has_fault:  # a rank belongs to several groups
+            _stats.report("ranks", None)
+        return links
 
-    def _fail(self, message: Any, cause: str) -> None:
-        failures, name = self._transport.failures, type(message).__name__
-        failures.send_back(failures.notices(name, requests_in(message), cause))
+    def _why_no_link(self) -> str | None:
+        if self._may_link:
+            return why_no_link()
+        return "TOKENWIRE_RECORD is set" if _settings.record_folder() else "TOKENWIRE_LINK is 0"
 
-    def _without(self, unread: dict[int, str], step: _Step, group: _Group) -> list[Any]:
-        if group.rank == group.leader:
+    def _without(self, unread: dict[int, str], step: Step, *, leads: bool) -> list[Any]:
+        """The messages that every rank has read. The leader fails the others."""
+        if leads:
             for index, cause in unread.items():
-                self._fail(step[index], cause)
+                self.codec.fail(step[index], cause)
         return [message for index, message in enumerate(step) if index not in unread]
 
-    def broadcast(self, send: Callable[[Any], Any], data: Any, group: _Group) -> Any:
-        links = self._links_of(group)
-        if links is None:
-            return self._by_sglang(send, data, group)
-        if group.rank == group.leader:
-            return self._lead(links, data, group)
-        return self._follow(links, group)
+    # On links, an empty list is an empty frame, and any other value but a step is one frame. For a
+    # step, the leader sends STEP with the number of requests, and then the frame of each. Every
+    # follower replies with what it could not read. If there are several followers, the leader then
+    # tells them what any of them could not read.
 
-    # By links. A step is its count and its frames; each follower answers with what it could not
-    # read, and if there are several, each is told the whole. An empty frame is an empty list.
-
-    def _links_of(self, group: _Group) -> RankLinks | None:
-        handle = group.handle or sys.modules["torch.distributed"].group.WORLD
-        try:
-            return self._links[handle][group.leader]
-        except KeyError:
-            links = connect(
-                handle,
-                self._transport.links and why_no_link() is None,
-                group.rank == group.leader,
-                lambda data: self.plain_broadcast(data, group.rank, handle, group.leader),
-            )
-            return self._links.setdefault(handle, {}).setdefault(group.leader, links)
-
-    def _lead(self, links: RankLinks, data: Any, group: _Group) -> Any:
+    def _lead(self, links: RankLinks, data: Any) -> Any:
         if type(data) is list and not data:
             links.send(b"")
             return data
-        if not self._is_step(data):
-            links.send(self._encode(data, links.outgoing[0]))
+        if not self.codec.is_step(data):
+            links.send(self.codec.encode(data, links.outgoing[0]))
             return data
-        step = self._pack(data, links.outgoing[0])
-        for frame in (_STEP + array.array(_SIZE, [len(step)]), *step.frames):
+        step = self.codec.pack(data, links.outgoing[0])
+        for frame in (STEP + array.array("Q", [len(step)]), *step.frames):
             links.send(frame)
-        unread = self._hear(links)
+        unread = self._receive_unread(links)
         if links.followers > 1:
-            self._tell(links, unread)
-        return self._without(unread, step, group)
+            self._send_unread(links, unread)
+        return self._without(unread, step, leads=True)
 
-    def _follow(self, links: RankLinks, group: _Group) -> Any:
+    def _follow(self, links: RankLinks, rank: int) -> Any:
         first = links.receive()
-        if not first.startswith(_STEP):
-            return self._decode(first) if first else []
-        (count,) = array.array(_SIZE, first[1:])
-        step = self._unpack([links.receive() for _ in range(count)])
-        unread = _blame(group.rank, step.unread)
-        self._tell(links, unread)
-        return self._without(self._hear(links) if links.followers > 1 else unread, step, group)
+        if not first.startswith(STEP):
+            return self.codec.decode(first) if first else []
+        (count,) = array.array("Q", first[1:])
+        step = self.codec.unpack([links.receive() for _ in range(count)])
+        unread = _blame(rank, step.unread)
+        self._send_unread(links, unread)
+        if links.followers > 1:
+            unread = self._receive_unread(links)
+        return self._without(unread, step, leads=False)
 
-    def _tell(self, links: RankLinks, unread: dict[int, str]) -> None:
-        links.send(self._encode(unread) if unread else b"")
+    def _send_unread(self, links: RankLinks, unread: dict[int, str]) -> None:
+        links.send(self.codec.encode(unread) if unread else b"")
 
-    def _hear(self, links: RankLinks) -> dict[int, str]:
+    def _receive_unread(self, links: RankLinks) -> dict[int, str]:
         unread: dict[int, str] = {}
         for peer in range(len(links.incoming)):
             if frame := links.receive(peer):
-                unread |= self._decode(frame)
+                unread |= self.codec.decode(frame)
         return unread
-
-    # By SGLang's functions. A step is one string: its count, its frames' sizes and its frames.
-
-    def dumps(self, data: Any) -> bytes:
-        if isinstance(data, _Step):
-            frames = data.frames
-        elif self._is_step(data):
-            frames = list(map(self._encode, data))
-        else:
-            return self._encode(data)
-        return b"".join([_STEP, array.array(_SIZE, [len(frames), *map(len, frames)]), *frames])
-
-    def loads(self, data: bytes) -> Any:
-        view = memoryview(data)
-        if not data.startswith(_STEP):
-            return self._decode(view)
-        width = array.array(_SIZE).itemsize
-        (count,) = view[1 : 1 + width].cast("Q")
-        start = 1 + width * (1 + count)
-        ends = itertools.accumulate(view[1 + width : start].cast("Q"), initial=start)
-        return self._unpack(view[first:end] for first, end in itertools.pairwise(ends))
-
-    def relay(self, stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        """To the next pipeline stage. It cannot leave out what the stage before has queued."""
-        result = stock(*args, **kwargs)
-        if isinstance(result, _Step) and result.unread:
-            raise DecodeError(f"the pipeline's stages disagree: {min(result.unread.values())}")
-        return list(result) if isinstance(result, _Step) else result
-
-    def _by_sglang(self, send: Callable[[Any], Any], data: Any, group: _Group) -> Any:
-        if group.rank == group.leader and data and self._is_step(data):
-            data = self._pack(data) or []
-        step = send(data)
-        if not isinstance(step, _Step):
-            return step
-        return self._without(self._gather_failures(step.unread, group), step, group)
-
-    def _gather_failures(self, own: dict[int, str], group: _Group) -> dict[int, str]:
-        """What any rank could not read. It takes one small collective when that is nothing."""
-        import torch
-
-        unread: dict[int, str] = {}
-        while True:
-            last = torch.tensor([-1 if own.keys() <= unread.keys() else group.rank])
-            torch.distributed.all_reduce(last, torch.distributed.ReduceOp.MAX, group.handle)
-            if (rank := int(last)) < 0:
-                return unread
-            (theirs,) = self.plain_broadcast([own], group.rank, group.handle, rank)
-            unread |= _blame(rank, theirs)
 
 
 def _blame(rank: int, unread: dict[int, str]) -> dict[int, str]:
     return {index: f"rank {rank} could not decode it: {why}" for index, why in unread.items()}
 
 
-def check_stages_agree(transport: Transport, group: Any) -> None:
-    """Refuse to start unless each pipeline stage can read whatever the one before it relays."""
-    import torch
+def _defined_in(module: ModuleType, name: str) -> Any:
+    function = vars(module).get(name)
+    is_own = inspect.isfunction(function) and function.__module__ == module.__name__
+    return function if is_own else None
 
-    registry = transport.callbacks.registry
-    layouts = {
-        registry.bind_class(cls).fingerprint for cls in transport.callbacks.catalog.messages()
-    }
-    rules = repr((sorted(layouts), sorted(_settings.allowed_classes()), _settings.max_depth()))
-    digest = int.from_bytes(hashlib.sha256(rules.encode()).digest()[:7], "little")
-    extremes = torch.tensor([digest, -digest])
-    torch.distributed.all_reduce(extremes, torch.distributed.ReduceOp.MAX, group)
-    if int(extremes.sum()):
-        raise RuntimeError(
-            "tokenwire: the pipeline's stages differ in their release of SGLang, "
-            "in TOKENWIRE_ALLOW or in TOKENWIRE_MAX_DEPTH"
-        )
+
+def _patch_process_group(ranks: Ranks, patches: Patches, module: ModuleType) -> None:
+    if broadcast := _defined_in(module, "broadcast_pyobj"):
+        ranks.with_pickle = clone(broadcast)
+        patches.redirect(module, broadcast, "pickle", ranks.codec)
+        ranks.by_gloo = patches.wrap(module, broadcast, ranks.broadcast_pyobj)
+    if relay := _defined_in(module, "point_to_point_pyobj"):
+        patches.redirect(module, relay, "pickle", ranks.codec)
+        patches.wrap(module, relay, _pipeline.point_to_point_pyobj)
+
+
+def _patch_receiver(ranks: Ranks, patches: Patches, module: ModuleType) -> None:
+    if ranks.by_gloo and (broadcast := _defined_in(module, "_broadcast_via_exchange")):
+        patches.wrap(module, broadcast, ranks.broadcast_via_exchange)
+
+
+def _patch_cache(ranks: Ranks, patches: Patches, module: ModuleType) -> None:
+    """The cache broadcasts objects of its own, which are no part of a request. It keeps pickle."""
+    if ranks.with_pickle and "broadcast_pyobj" in vars(module):
+        patches.set(module, "broadcast_pyobj", ranks.with_pickle)
 
 
 def replace(transport: Transport, patches: Patches) -> None:
     ranks = Ranks(transport)
-    with_pickle = SimpleNamespace()
-
-    def take(module: ModuleType, name: str, body: Callable[..., Any]) -> Any:
-        """Give `body` the calls of a function, and that function as its first argument."""
-        function = vars(module).get(name)
-        if not inspect.isfunction(function) or function.__module__ != module.__name__:
-            return None
-        setattr(with_pickle, name, clone(function))
-        patches.redirect(module, function, "pickle", ranks)
-        return patches.wrap(module, function, body)
-
-    def broadcast(
-        stock: Any,
-        data: Any,
-        rank: int,
-        dist_group: Any = None,
-        src: int = 0,
-        *rest: Any,
-        **more: Any,
-    ) -> Any:
-        def send(step: Any) -> Any:
-            return stock(step, rank, dist_group, src, *rest, **more)
-
-        return ranks.broadcast(send, data, _Group(dist_group, rank, src))
-
-    def via_exchange(_: Any, recv_reqs: Any, *, exchange: Any, tp_group: Any) -> Any:
-        """SGLang's opt-in exchange spins, so it still tells whether there is anything to say."""
-        if not exchange.allgather([int(bool(recv_reqs))])[0][0]:
-            return []
-        leader = tp_group.ranks[0]
-        return broadcast(
-            ranks.plain_broadcast, recv_reqs, tp_group.rank, tp_group.cpu_group, leader
-        )
-
-    def process_group(module: ModuleType) -> None:
-        ranks.plain_broadcast = take(module, "broadcast_pyobj", broadcast) or ranks.plain_broadcast
-        take(module, "point_to_point_pyobj", ranks.relay)
-
-    def cache(module: ModuleType) -> None:
-        if "broadcast_pyobj" in vars(module):
-            patches.set(module, "broadcast_pyobj", with_pickle.broadcast_pyobj)
-
     for name in _PROCESS_GROUP:
-        patches.when_imported(name, process_group)
-    patches.when_imported(_RECEIVER, lambda m: take(m, "_broadcast_via_exchange", via_exchange))
-    patches.when_imported(_CACHE, cache)
+        patches.when_imported(name, functools.partial(_patch_process_group, ranks, patches))
+    patches.when_imported(_RECEIVER, functools.partial(_patch_receiver, ranks, patches))
+    patches.when_imported(_CACHE, functools.partial(_patch_cache, ranks, patches))
