@@ -11,8 +11,10 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 
-SRC = ["base", "wire", "schema", "pickle", "split", "message", "convert", "shm", "transport"]
-SRC += ["record", "router", "text", "sglang"]
+SRC = ["base", "wire", "schema", "pickle", "split", "message", "convert", "convert/json", "shm"]
+SRC += ["transport", *(f"transport/{name}" for name in ("events", "zmq", "zmq/linked", "link"))]
+SRC += ["transport/channel", "record", "router", "text"]
+SRC += [f"sglang/{name}" for name in ("protocol", "stage", "routers", "detokenizer", "client")]
 C_LIBRARY = ["include/tokenwire", *(f"src/{name}" for name in SRC)]
 # In each of these lists, a folder uses only those before it.
 TOOLS = [*C_LIBRARY, "tools/structgen", "tools/cli", "tools/main"]
@@ -87,8 +89,11 @@ def uses(file):
 
 
 def layer(file):
-    layers = (name for name in COMMAND + EXTENSION + PACKAGE if file.startswith(f"{name}/"))
-    return next(layers, None)
+    """Each folder of C is a layer of its own. A folder of Python takes in those within it."""
+    layers = [name for name in COMMAND + EXTENSION + PACKAGE if file.startswith(f"{name}/")]
+    if file in C_FILES:
+        layers = [name for name in layers if name == str(Path(file).parent)]
+    return max(layers, key=len, default=None)
 
 
 def layered_uses(file, seen=()):
@@ -110,6 +115,29 @@ def test_a_folder_uses_only_those_before_it(order):
 
     assert any(layer(file) != layer(used) for file, used in edges)
     assert sorted(upward) == []
+
+
+@pytest.mark.parametrize(
+    ("folder", "used"),
+    [
+        ("routers", {"protocol", "stage"}),
+        ("detokenizer", {"protocol", "stage"}),
+        ("client", {"protocol"}),
+    ],
+)
+def test_sglangs_jobs_do_not_use_each_other(folder, used):
+    paths = [Path(path) for f in C_FILES if layer(f) == f"src/sglang/{folder}" for path in uses(f)]
+
+    assert {path.parent.name for path in paths if "sglang" in path.parts} == {folder, *used}
+
+
+def test_the_build_takes_each_folder_whole():
+    files = [*ROOT.glob("cmake/*.cmake"), ROOT / "CMakeLists.txt", *ROOT.glob("*/CMakeLists.txt")]
+    build = re.sub(r"#.*", "", "".join(file.read_text() for file in files))
+    folders = {str(Path(file).parent) for file in C_FILES if file.endswith(".c")}
+
+    assert folders - set(re.findall(r"[\w/]+", build)) == set()
+    assert not re.search(r"list\((FILTER|REMOVE_ITEM)|\w\*\.c\b", build)
 
 
 @pytest.mark.parametrize("suffixes", [(".c", ".h"), (".py",)], ids=["c", "python"])

@@ -30,7 +30,7 @@ void tw_peers_drop(tw_peers *peers, const tw_peer *peer, tw_span frame, const ch
     peers->counters.dropped[peer ? TW_CAUSE_DELIVERY : TW_CAUSE_DECODE]++;
     tw_log_line(&peers->log, TW_SEVERITY_ERROR, "dropped a frame of %zu bytes: %s", frame.size,
                 reason);
-    peers->lost(peers->user, peer, frame, reason);
+    peers->dropped(peers->user, peer, frame, reason);
 }
 
 /* Peers and their sockets */

@@ -37,7 +37,7 @@ typedef void tw_dropped_fn(void *user, const tw_peer *peer, tw_span frame, const
 typedef struct tw_peers {
     tw_host *host;
     tw_log log;
-    tw_dropped_fn *lost;
+    tw_dropped_fn *dropped;
     void *user;
 
     tw_counters counters;

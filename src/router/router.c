@@ -13,8 +13,8 @@ void tw_router_init(tw_router *router, tw_host *host, tw_stage stage,
 {
     router->stage = stage;
     memcpy((void *)router->inputs, (const void *)inputs, sizeof router->inputs);
-    router->peers =
-        (tw_peers){.host = host, .log = {.host = host}, .lost = stage.lost, .user = stage.state};
+    router->peers = (tw_peers){
+        .host = host, .log = {.host = host}, .dropped = stage.dropped, .user = stage.state};
 }
 
 void tw_router_reset(tw_router *router)

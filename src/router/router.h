@@ -11,7 +11,7 @@
 typedef struct tw_stage {
     /* Sends on a frame from the input of this index, or what it makes of it, or drops it. */
     void (*route)(void *state, size_t input, tw_span frame);
-    tw_dropped_fn *lost; /* so that it can tell whoever waits for the frame */
+    tw_dropped_fn *dropped; /* lets the stage tell whoever waits for the frame */
     void *state;
 } tw_stage;
 

@@ -169,7 +169,7 @@ def test_a_notice_keeps_its_place_and_frees_its_request(sglang, stage, steps):
 
     assert stage.native(notice(sglang, "a")) == notice(sglang, "a")
 
-    assert stage.sent(one_each(steps, [request], 0xA9)) == {}
+    assert stage.native(one_each(steps, [request], 0xA9)).output_strs == [""]
 
 
 @pytest.mark.parametrize("cause", ["cut short", "layout", "finished_reasons must"])

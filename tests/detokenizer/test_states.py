@@ -1,5 +1,6 @@
 """What the detokenizer remembers of a request, and what happens when it remembers nothing."""
 
+import collections
 import itertools
 import random
 
@@ -28,6 +29,24 @@ def small_stage(module, monkeypatch, stage_for):
     return make
 
 
+class Clients:
+    """A request ends with its last row or with a notice, whichever comes first."""
+
+    def __init__(self):
+        self.texts, self.errors, self.had_last_row = collections.defaultdict(str), {}, set()
+
+    def take(self, message):
+        if is_notice(message):
+            if message.rid not in self.had_last_row:
+                self.errors.setdefault(message.rid, message.abort_message)
+            return
+        rows = zip(message.rids, message.output_strs, message.finished_reasons, strict=True)
+        for rid, text, finish in rows:
+            self.texts[rid] += text
+            if finish:
+                self.had_last_row.add(rid)
+
+
 @pytest.mark.parametrize("workers", [False, True], ids=["one tokenizer", "two workers"])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_request_gets_its_whole_text_or_an_error_with_the_cause(
@@ -36,7 +55,7 @@ def test_a_request_gets_its_whole_text_or_an_error_with_the_cause(
     stage, rng = small_stage(workers=workers), random.Random(seed)
     routes = [wiring.sink("one"), wiring.sink("two")] if workers else [None]
     waiting = [steps.Request(str(n), [A] * rng.randrange(4), rng.choice(routes)) for n in range(40)]
-    running, expected, texts, finished, errors = [], {}, {}, set(), {}
+    running, expected, late, clients = [], {}, [], Clients()
 
     while waiting or running:
         running += [waiting.pop() for _ in waiting[: rng.choice([0, 0, 1, 2])]]
@@ -50,21 +69,22 @@ def test_a_request_gets_its_whole_text_or_an_error_with_the_cause(
         batch = steps.batch(rows)
         for rid, text in zip(batch.rids, stage.python(batch).output_strs, strict=True):
             expected[rid] = expected.get(rid, "") + text
-        for message in itertools.chain(*stage.sent(batch).values()):
-            if is_notice(message):
-                assert message.rid not in errors
-                errors[message.rid] = message.abort_message
-                continue
-            for rid, text, finish in zip(
-                message.rids, message.output_strs, message.finished_reasons, strict=True
-            ):
-                texts[rid] = texts.get(rid, "") + text
-                finished |= {rid} if finish else set()
+        sent = stage.sent(batch)
+        # Notices that go to every worker take a longer way, so here they arrive after everything.
+        late += sent.pop("back", [])
+        for message in itertools.chain(*sent.values()):
+            clients.take(message)
+    for message in late:
+        clients.take(message)
 
-    assert errors
-    assert finished == expected.keys() - errors.keys() != set()
-    assert all(texts[rid] == expected[rid] for rid in finished)
-    assert all(expected[rid].startswith(texts[rid]) and EVICTED in errors[rid] for rid in errors)
+    assert clients.had_last_row == expected.keys()
+    assert 0 < len(clients.errors) < len(expected)
+    for rid, text in expected.items():
+        if rid in clients.errors:
+            assert EVICTED in clients.errors[rid]
+            assert text.startswith(clients.texts[rid])
+        else:
+            assert clients.texts[rid] == text
 
 
 def test_a_state_that_was_left_behind_is_evicted_quietly(small_stage, steps, caplog):
@@ -82,14 +102,20 @@ def test_an_id_that_ended_once_can_still_fail_by_eviction(sglang, small_stage, s
     stage.native(notice(sglang, "a"))
     stage.native(one_each(steps, [again, *map(steps.Request, "bcd")]))
 
-    assert EVICTED in stage.native(one_each(steps, [again])).abort_message
+    failure, _ = stage.sent(one_each(steps, [again]))["tokenizer"]
+
+    assert EVICTED in failure.abort_message
 
 
 def test_a_request_whose_first_row_never_came_fails(stage, steps):
     request = steps.Request("a", [A])
     one_each(steps, [request])
 
-    assert "first output" in stage.native(one_each(steps, [request])).abort_message
+    first, second = (stage.sent(one_each(steps, [request])) for _ in range(2))
+
+    assert summaries(first) == {"tokenizer": [("notice", "a"), {"a": ""}]}
+    assert "first output" in first["tokenizer"][0].abort_message
+    assert summaries(second) == {"tokenizer": [{"a": ""}]}
 
 
 def test_a_row_after_a_release_is_no_fault(sglang, stage, steps, with_headers, caplog):

@@ -28,7 +28,7 @@ static tw_socket *connect_worker(tw_host *base, const char *endpoint, tw_error *
     return socket;
 }
 
-/* For a call whose result is of no use. It gives back the lock. */
+/* Ends a call whose result is not needed, and gives back the lock. */
 static void finish_call(const router_host *host, PyObject *result, PyGILState_STATE lock)
 {
     if (!result)

@@ -1,6 +1,7 @@
-/* What a router needs of its host, from a Python object (see _core.pyi).
+/* The host of a router or a detokenizer in Python: router/host.h, served by the methods of a Python
+ * object, which _core.pyi describes.
  *
- * The router runs without the interpreter lock. Receiving, sending and waiting never take it. */
+ * The stage runs without the interpreter lock. Receiving, sending and waiting never take it. */
 #ifndef TW_EXT_SGLANG_ROUTER_HOST_H
 #define TW_EXT_SGLANG_ROUTER_HOST_H
 
@@ -13,7 +14,7 @@ typedef struct router_host {
     PyObject *translation; /* the last frame that was made native */
 } router_host;
 
-/* For "O&": the `address` of a Link, or 0 for none. */
+/* An "O&" converter from the `address` of a Link, or from 0 for no socket. */
 static inline int to_socket(PyObject *address, void *socket)
 {
     *(tw_socket **)socket = PyLong_AsVoidPtr(address);
@@ -22,7 +23,7 @@ static inline int to_socket(PyObject *address, void *socket)
 
 void router_host_open(router_host *host, PyObject *callbacks, tw_limits limits, double timeout);
 
-/* A zeroed host is fine. */
+/* A host that was never opened may be closed, if it is zeroed. */
 void router_host_close(router_host *host);
 
 /* Moves the current exception into `error`. */

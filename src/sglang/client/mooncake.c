@@ -1,3 +1,5 @@
+/* Lists the media of a request and deals them out to encoders, as <tokenwire/mooncake.h>
+ * describes. */
 #include <tokenwire/mooncake.h>
 
 #include <stdlib.h>
@@ -132,7 +134,7 @@ static bool write_item(walk *k, const item *it)
            copy(is_empty(&listed) ? &it->content_hash : &listed, k->out);
 }
 
-/* All of them */
+/* All the items of a request */
 
 static bool visit(walk *k, const place *value, bool is_nested)
 {

@@ -1,9 +1,10 @@
+/* Finds each row's token ids in a batch of outputs, as <tokenwire/outputs.h> describes. */
 #include <tokenwire/outputs.h>
 
 #include "message/view.h"
 
-/* Either a list for each row, or all rows' ids in one array, with where each row starts and ends.
- */
+/* Older releases have a list of ids for each row. Newer ones have all ids in one flat array, and
+ * offsets that say where each row starts and ends. */
 typedef struct columns {
     tw_value lists, offsets;
     tw_tokens flat;

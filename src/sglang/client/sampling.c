@@ -1,5 +1,7 @@
-/* The rules are those of SamplingParams in the pinned SGLang. Older releases check less, so what
- * passes here passes there. */
+/* Checks and normalizes a request's sampling parameters, as <tokenwire/sampling.h> describes.
+ *
+ * The rules are those of SamplingParams in the newest supported SGLang. Older releases check less,
+ * so what passes here passes there. */
 #include <tokenwire/builder.h>
 #include <tokenwire/sampling.h>
 

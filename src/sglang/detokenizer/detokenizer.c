@@ -15,13 +15,10 @@ static tw_peer *receiver_of_row(tw_routed_frame *f, const tw_split *split, size_
                                 tw_error *reason)
 {
     const tw_detokenizer *d = detokenizer_of(f);
-    const tw_row_fate fate = d->fates ? d->fates[row] : TW_ROW_SENT;
-    if (fate == TW_ROW_LEFT_OUT)
-        return NULL;
     if (d->tokenizer)
         return d->tokenizer;
     const tw_span route = tw_row_text(f, split, TW_LABEL_ROUTES, row);
-    if (fate == TW_ROW_RELEASED && !route.data)
+    if (!route.data && d->ended_rows && d->ended_rows[row])
         return NULL;
     return tw_peers_reach(f->peers, route, reason);
 }
@@ -29,7 +26,7 @@ static tw_peer *receiver_of_row(tw_routed_frame *f, const tw_split *split, size_
 static bool send_rows(tw_routed_frame *f)
 {
     const tw_detokenizer *d = detokenizer_of(f);
-    if (d->tokenizer && !d->fates && f->frame.size <= f->peers->host->limits.max_frame) {
+    if (d->tokenizer && f->frame.size <= f->peers->host->limits.max_frame) {
         tw_routed_send(f, d->tokenizer, f->frame);
         return true;
     }
@@ -48,6 +45,13 @@ static bool send_abort(tw_routed_frame *f)
     return f->error.status == TW_OK;
 }
 
+/* Records that a notice with this route has gone out for a request. */
+static void end_in_failure(tw_detokenizer *d, tw_span rid, tw_span route)
+{
+    const bool is_direct = d->tokenizer || route.data;
+    tw_states_end(&d->maker.states, rid, is_direct ? TW_ENDED_BY_NOTICE : TW_ENDED_BY_BROADCAST);
+}
+
 /* Each kind of message */
 
 static bool detokenize(tw_routed_frame *f)
@@ -57,9 +61,9 @@ static bool detokenize(tw_routed_frame *f)
     tw_text_step step;
     const bool ok = tw_make_text(&d->maker, f, &w, &step);
     if (ok) {
-        d->fates = step.fates;
+        d->ended_rows = step.ended_rows;
         tw_routed_run(&d->stage, step.frame, send_rows);
-        d->fates = NULL;
+        d->ended_rows = NULL;
     }
     free(w.start);
     return ok;
@@ -80,7 +84,8 @@ static bool pass_on_notice(tw_routed_frame *f)
         tw_write_text(&w, state->route);
         tw_write_raw(&w, (tw_span){route + 1, (size_t)(end - route - 1)});
     }
-    tw_states_end(&d->maker.states, rid, TW_ENDED_BY_FAILURE);
+    end_in_failure(d, rid,
+                   gains_route ? state->route : tw_envelope_text(&f->envelope, TW_LABEL_ROUTE));
     const bool ok = tw_writer_finish(&w);
     if (ok)
         tw_routed_run(&d->stage, gains_route ? tw_written(&w) : f->frame, send_abort);
@@ -129,7 +134,7 @@ static void fail_request(tw_sglang_stage *stage, const tw_lost_request *request,
     if (state && !routed.route.data)
         routed.route = state->route;
     tw_send_notice(stage, d->tokenizer, &routed, cause, reason);
-    tw_states_end(&d->maker.states, request->rid, TW_ENDED_BY_FAILURE);
+    end_in_failure(d, routed.rid, routed.route);
 }
 
 tw_detokenizer *tw_detokenizer_create(const tw_detokenizer_options *options, tw_error *error)

@@ -21,7 +21,7 @@ typedef struct tw_detokenizer {
     tw_text_maker maker;
     tw_peer *tokenizer;             /* NULL if there are several tokenizer workers */
     const tw_message_info *release; /* DetokenizeReleaseReq, or NULL if SGLang has none */
-    const tw_row_fate *fates;       /* of the batch of text that is being sent; it may be NULL */
+    const bool *ended_rows;         /* those of the tw_text_step that is being sent */
 } tw_detokenizer;
 
 /* Borrows all that the options point to. Returns NULL with an error if the messages are not ones

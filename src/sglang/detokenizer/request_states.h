@@ -48,9 +48,10 @@ void tw_states_remove(tw_request_states *states, tw_request_state *state);
 
 /* How a request ended, if not by its last row. More rows may still come for it. */
 typedef enum tw_ending {
-    TW_NOT_ENDED,        /* as far as is known */
-    TW_ENDED_BY_RELEASE, /* SGLang has aborted it, and has said so in a DetokenizeReleaseReq */
-    TW_ENDED_BY_FAILURE, /* a failure notice has gone out for it */
+    TW_NOT_ENDED,          /* as far as is known */
+    TW_ENDED_BY_RELEASE,   /* SGLang has aborted it, and has said so in a DetokenizeReleaseReq */
+    TW_ENDED_BY_NOTICE,    /* a failure notice has gone the way that its rows go */
+    TW_ENDED_BY_BROADCAST, /* its worker was unknown, so the notice has gone a longer way, to all */
 } tw_ending;
 
 /* Frees the request's state if it has one, and remembers the ending among the last 16,384. */

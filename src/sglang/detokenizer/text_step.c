@@ -32,7 +32,7 @@ typedef struct step {
     tw_writer texts, routes;      /* the two columns that are new, a cell at a time */
     tw_request_state *next_state; /* a guess at the state of the next row */
     uint8_t *beams;               /* the flags of each row, once one has beams */
-    tw_row_fate *fates;           /* of each row, once one has no state */
+    bool *ended_rows;             /* a flag for each row, once one has no state */
     bool is_split;                /* `split` is opened only when a row fails */
     tw_split split;
 } step;
@@ -77,18 +77,20 @@ static void fail_row(void *user, size_t row, const char *reason)
 
 /* A row has come for a request that has no state. Unless the request is known to have ended, its
  * client is still waiting for text that can no longer be made. */
-static TW_COLD void settle_stateless_row(step *s, size_t index, tw_span rid)
+static TW_COLD void settle_stateless_row(step *s, size_t index, const tw_token_row *row)
 {
     const tw_request_states *states = &s->maker->states;
-    if (!s->fates)
-        s->fates = tw_arena_alloc(&s->f->arena, s->batch.rows, sizeof *s->fates);
-    if (!s->fates) {
+    if (!s->ended_rows)
+        s->ended_rows = tw_arena_alloc(&s->f->arena, s->batch.rows, sizeof *s->ended_rows);
+    if (!s->ended_rows) {
         (void)TW_NO_MEMORY(&s->f->error);
         return;
     }
-    const tw_ending ending = tw_states_ending(states, rid);
-    s->fates[index] = ending == TW_ENDED_BY_RELEASE ? TW_ROW_RELEASED : TW_ROW_LEFT_OUT;
-    if (ending != TW_NOT_ENDED)
+    s->ended_rows[index] = true;
+    /* A last row names its worker, and could overtake a notice that was broadcast. The answer would
+     * then end as if nothing were missing, so that row gets a notice of its own ahead of it. */
+    const tw_ending ending = tw_states_ending(states, row->rid);
+    if (ending != TW_NOT_ENDED && !(ending == TW_ENDED_BY_BROADCAST && row->route.data))
         return;
     char evicted[200];
     (void)snprintf(evicted, sizeof evicted,
@@ -184,7 +186,7 @@ TW_INLINE bool take_row(step *s, size_t index)
     if (!state) {
         tw_write_length(&s->texts, TW_STR, 0);
         if (!row.is_first)
-            settle_stateless_row(s, index, row.rid);
+            settle_stateless_row(s, index, &row);
         return true;
     }
     s->next_state = state->newer;
@@ -223,14 +225,14 @@ bool tw_make_text(tw_text_maker *maker, tw_routed_frame *f, tw_writer *w, tw_tex
     s.maker = maker;
     s.next_state = maker->states.oldest;
     s.beams = NULL;
-    s.fates = NULL;
+    s.ended_rows = NULL;
     s.is_split = false;
     s.texts = s.routes = tw_writer_on_heap(TW_NO_FRAME_LIMIT, &f->error);
 
     const bool ok = write_batch(&s, w);
     free(s.texts.start);
     free(s.routes.start);
-    *result = (tw_text_step){tw_written(w), s.fates};
+    *result = (tw_text_step){tw_written(w), s.ended_rows};
     if (!ok || !s.beams)
         return ok;
     tw_detokenizer_host *host = maker->options.host;

@@ -35,19 +35,11 @@ bool tw_text_maker_init(tw_text_maker *maker, const tw_text_options *options,
 
 void tw_text_maker_reset(tw_text_maker *maker);
 
-/* What is to become of a row in a batch of text. */
-typedef enum tw_row_fate {
-    TW_ROW_SENT,
-    /* SGLang has ended the request already. The row has no text, and may have no route. */
-    TW_ROW_RELEASED,
-    /* A failure notice ends the request. Its row must not arrive, since a last row that overtook
-     * the notice would end the answer as if nothing were missing. */
-    TW_ROW_LEFT_OUT,
-} tw_row_fate;
-
 typedef struct tw_text_step {
-    tw_span frame;            /* in the writer or the host's; it lasts until the next step */
-    const tw_row_fate *fates; /* of each row, in the frame's arena; NULL if all are TW_ROW_SENT */
+    tw_span frame; /* It is in the writer or with the host, and lasts until the next step. */
+    /* For each row, whether its request had ended already, or NULL if none had. Such a row has no
+     * text, and may have no route. The flags are in the arena of the tokens' frame. */
+    const bool *ended_rows;
 } tw_text_step;
 
 /* Makes the text for the tokens in `f`, using the empty writer `w`. A request that cannot have its

@@ -33,7 +33,7 @@ bool tw_envelope_open(tw_envelope *e, const tw_protocol *protocol, tw_span frame
     return true;
 }
 
-/* As most of a request's fields are. */
+/* Most of a request's fields are one byte, which is skipped without a call. */
 static bool is_one_byte(uint8_t first)
 {
     return first == TW_MP_NIL || first == TW_MP_FALSE || first == TW_MP_TRUE ||
@@ -65,7 +65,7 @@ bool tw_envelope_read(tw_envelope *e, tw_index *index, tw_error *error)
 
 /* Fields */
 
-/* For callers that only ask whether a field holds what they want. */
+/* A field for a caller that only asks whether it holds what is wanted, and needs no error. */
 typedef struct field {
     tw_error ignored;
     tw_item item;
@@ -109,10 +109,10 @@ bool tw_envelope_int(const tw_envelope *e, tw_label label, int64_t *value)
     return f.item.token.negative || *value >= 0;
 }
 
-/* Of a little-endian integer in two's complement. */
+/* The bytes are a little-endian integer in two's complement. */
 static size_t remainder_of(tw_span bytes, bool negative, uint32_t divisor)
 {
-    uint64_t remainder = negative ? divisor - 1 : 0; /* that of the sign's endless extension */
+    uint64_t remainder = negative ? divisor - 1 : 0; /* A negative one starts as -1. */
     for (size_t i = bytes.size; i > 0; i--)
         remainder = (remainder << 8 | bytes.data[i - 1]) % divisor;
     return remainder;
@@ -219,7 +219,7 @@ bool tw_requests_next(tw_wire_cursor *requests, const tw_envelope *batch,
     if (tw_enter(requests, &item) && read_request(&item, protocol, request, before.error))
         return tw_leave(requests, &item);
     requests->in = before;
-    (void)tw_skip(&requests->in, 1); /* the batch has been checked to be whole */
+    (void)tw_skip(&requests->in, 1); /* The batch is known to be whole. */
     return false;
 }
 

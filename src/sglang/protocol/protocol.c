@@ -90,7 +90,8 @@ static bool check_has(const tw_message_info *info, tw_label label, tw_error *err
                    info->name, label_names[label]);
 }
 
-/* Type tables have no defaults, so a message that we write must be able to do without. */
+/* Types do not say what their fields' defaults are. So in a message that we write, every field that
+ * we do not know must accept nil or false. */
 static bool check_composable(const tw_message_info *info, tw_error *error)
 {
     for (size_t i = 0; info && i < info->type->count; i++) {
@@ -114,7 +115,7 @@ static bool assign_role(tw_protocol *protocol, tw_message_info *info, tw_error *
                 return false;
         }
     }
-    if (info->field[TW_LABEL_FLAT] == info->field[TW_LABEL_OFFSETS]) /* it has neither */
+    if (info->field[TW_LABEL_FLAT] == info->field[TW_LABEL_OFFSETS]) /* It has neither. */
         return true;
     return check_has(info, TW_LABEL_FLAT, error) && check_has(info, TW_LABEL_OFFSETS, error);
 }

@@ -1,5 +1,6 @@
-/* What SGLang's messages mean to a router. Names are looked up here, once, in the type tables of
- * the release at hand. */
+/* What the routers and the detokenizer know of SGLang's messages: which of them matter, and where
+ * their fields are. Messages and fields are looked up by name, once, in the types of the release at
+ * hand, so that nothing is compared by name while frames flow. */
 #ifndef TW_SGLANG_PROTOCOL_PROTOCOL_H
 #define TW_SGLANG_PROTOCOL_PROTOCOL_H
 
@@ -7,6 +8,7 @@
 #include "sglang/protocol/profile.h"
 #include "split/split.h"
 
+/* What a message is for, as far as that decides where it goes. */
 typedef enum tw_role {
     TW_ROLE_OTHER,
     TW_ROLE_REQUEST,
@@ -26,7 +28,9 @@ typedef enum tw_role {
     TW_ROLE_COUNT,
 } tw_role;
 
-/* The fields that routers read or write. */
+/* A label stands for a field that a stage reads or writes, in whichever message has it. A route is
+ * the address of the tokenizer worker that waits for a request, which SGLang calls http_worker_ipc.
+ */
 typedef enum tw_label {
     TW_LABEL_NONE,
     TW_LABEL_RID,
@@ -56,24 +60,25 @@ typedef enum tw_label {
     TW_LABEL_COUNT,
 } tw_label;
 
+/* What is known of one type of message. */
 typedef struct tw_message_info {
     const tw_type *type; /* NULL for a frame that holds a plain value */
-    const char *name;    /* on the wire */
+    const char *name;    /* as it is written in a frame */
     tw_role role;
-    size_t field[TW_LABEL_COUNT]; /* the index of each, or TW_SPLIT_NO_FIELD */
-    tw_label *labels;             /* of each field */
+    size_t field[TW_LABEL_COUNT]; /* each label's field, or TW_SPLIT_NO_FIELD */
+    tw_label *labels;             /* each field's label */
 } tw_message_info;
 
 typedef struct tw_protocol {
     tw_profile profile;
     tw_names by_name;
     const tw_message_info *by_role[TW_ROLE_COUNT]; /* NULL where the release has no such message */
-    tw_message_info untyped;
+    tw_message_info untyped;                       /* stands for a frame that holds no message */
     tw_arena arena;
 } tw_protocol;
 
-/* Borrows the types, which are records. Fails if a message that has a role lacks a field that the
- * role needs. Reset the protocol either way. */
+/* Borrows the types, which are records. `release` is as for tw_profile_init. It fails if a message
+ * lacks a field that its role needs. Reset the protocol either way. */
 bool tw_protocol_init(tw_protocol *protocol, const char *release, const tw_type *const *messages,
                       size_t count, tw_error *error);
 
@@ -84,7 +89,7 @@ const tw_message_info *tw_message_named(const tw_protocol *protocol, const char 
 
 const char *tw_label_name(tw_label label);
 
-/* Its index, or TW_SPLIT_NO_FIELD. */
+/* Returns the field's index, or TW_SPLIT_NO_FIELD. */
 size_t tw_field_named(const tw_message_info *info, const char *name);
 
 /* Whether the message is a batch of outputs, with a row for each request. */
@@ -94,9 +99,11 @@ static inline bool tw_has_rows(const tw_message_info *info)
            info->field[TW_LABEL_ROUTES] != TW_SPLIT_NO_FIELD;
 }
 
+/* Describes such a batch for split/split.h, which cuts it. */
 tw_split_layout tw_layout_of_rows(const tw_message_info *info);
 
-/* Writes text that was read from a frame. It may hold lone surrogates, which a string may not. */
+/* Writes text that was read from a frame. If it has lone surrogates, which a msgpack string may
+ * not have, it goes in a `text` form. */
 void tw_write_text(tw_writer *w, tw_span text);
 
 /* Writes an abort or a pause notice into an empty writer. `texts` has an entry for each label:

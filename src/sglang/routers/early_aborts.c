@@ -2,7 +2,7 @@
 
 enum {
     REQUESTS_KEPT = 128 * 1024,
-    LONGEST_NOTED = 256, /* bytes of an id, which bounds the memory */
+    LONGEST_NOTED = 256, /* An id with more bytes than this is not remembered. */
 };
 
 static void turn_over(tw_early_aborts *aborts, uint64_t now)

@@ -7,12 +7,12 @@
 
 #define TW_EARLY_ABORT_LIFETIME_NS ((uint64_t)30 * 1000 * 1000 * 1000)
 
-/* Deadlines by request id. Nothing is removed one by one: a table takes entries for one lifetime,
- * and is freed a lifetime later. A zeroed set is empty and ready. */
+/* The tables hold a deadline for each request id. Nothing is removed one by one: a table takes
+ * entries for one lifetime, and is freed a lifetime later. A zeroed set is empty and ready. */
 typedef struct tw_early_aborts {
     tw_names newer, older;
     uint64_t turnover;        /* when the newer table becomes the older */
-    tw_recent_names requests; /* the ids of those that have passed */
+    tw_recent_names requests; /* the ids of the requests that have passed */
 } tw_early_aborts;
 
 /* `now` is in nanoseconds and never goes back. */
@@ -20,13 +20,13 @@ typedef struct tw_early_aborts {
 /* Remembers that a request has passed, as one of the last 131,072 at least. */
 void tw_early_aborts_note_request(tw_early_aborts *aborts, tw_span rid);
 
-/* Remembers an abort, unless its request has passed. False if out of memory. */
+/* Remembers an abort, unless its request has passed. Returns false if out of memory. */
 bool tw_early_aborts_add(tw_early_aborts *aborts, tw_span rid, uint64_t now);
 
 /* Forgets the abort of `rid`, and says whether there was one. */
 bool tw_early_aborts_take(tw_early_aborts *aborts, tw_span rid, uint64_t now);
 
-/* False if there is certainly nothing to take. */
+/* Returns false if there is certainly nothing to take, which saves looking up an id. */
 static inline bool tw_early_aborts_any(const tw_early_aborts *aborts)
 {
     return aborts->newer.count > 0 || aborts->older.count > 0;

@@ -11,7 +11,7 @@ enum {
     MAX_SNAPSHOT = 16 * 1024,
 };
 
-/* After it come the slots, each a 32-bit length and a snapshot. */
+/* After the header comes a slot for each rank, with a 32-bit length and a snapshot. */
 typedef struct file_header {
     char magic[4];
     uint16_t version, ranks;
@@ -85,7 +85,7 @@ static bool read_slots(int fd, const char *path, tw_balancer *balancer, tw_error
 {
     file_header header;
     if (!read_at(fd, 0, &header, sizeof header) || header.magic[0] == '\0')
-        return true; /* its first writer has not got that far */
+        return true; /* The first writer has not written the header yet. */
     if (memcmp(header.magic, "SLNS", sizeof header.magic) != 0 || header.version != FILE_VERSION ||
         header.ranks != balancer->settings.launched)
         return TW_FAIL(error, TW_ERR_UNSUPPORTED, 0,

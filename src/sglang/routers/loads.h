@@ -1,4 +1,5 @@
-/* The file in which SGLang's schedulers publish their loads. */
+/* Reads the file in shared memory where each of SGLang's schedulers publishes a snapshot of its
+ * load: how many requests and tokens it has. */
 #ifndef TW_SGLANG_ROUTERS_LOADS_H
 #define TW_SGLANG_ROUTERS_LOADS_H
 

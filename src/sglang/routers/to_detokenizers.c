@@ -1,4 +1,5 @@
-/* From the schedulers to the detokenizers. */
+/* The flow from the schedulers to several detokenizers. A batch is cut so that each row goes to the
+ * detokenizer that has its request's state. */
 #include "sglang/routers/routing.h"
 
 #define NO_KEY "it has no request id"
@@ -6,7 +7,7 @@
 static tw_peer *detokenizer_of_row(tw_routed_frame *f, const tw_split *split, size_t row,
                                    tw_error *reason)
 {
-    tw_span rid = {0}, route = {0}; /* only one is looked up */
+    tw_span rid = {0}, route = {0}; /* Only the one that decides is looked up. */
     if (!f->stage->protocol.profile.detokenizer_is_chosen_by_request_id)
         route = tw_row_text(f, split, TW_LABEL_ROUTES, row);
     if (!route.data)

@@ -1,9 +1,11 @@
-/* The data-parallel controller: requests go to one rank each, and control messages to many. */
+/* The flow of the data-parallel controller. Each request goes to one rank, which the balancer
+ * chooses. A control message goes to many. */
 #include "base/clock.h"
 #include "sglang/routers/loads.h"
 #include "sglang/routers/routing.h"
 
-/* A snapshot wipes out the estimates that keep a burst from landing on one rank. */
+/* The loads are read no more often than this. Each reading replaces the balancer's own estimates,
+ * which are what keeps a burst of requests from landing on one rank. */
 #define LOADS_INTERVAL_NS (20 * TW_MS)
 
 #define HEALTH_CHECK_PREFIX "HEALTH_CHECK"
@@ -57,7 +59,8 @@ static void dispatch(tw_routed_frame *f, const tw_envelope *request, tw_span fra
     tw_error_clear(&reason);
     tw_dispatch d;
     size_t rank;
-    /* Most rules take no notice of a rank being down, and it may still be listening. */
+    /* Most methods may choose a rank that is down. It gets the request if it is still connected,
+     * but the request does not wait for it. */
     if (!describe(balancer, request, &d, &reason) ||
         !tw_balancer_choose(balancer, &d, &rank, &reason) ||
         !tw_peer_send(f->peers, tw_routing_of(f)->targets[rank], frame, balancer->ranks[rank].up,

@@ -1,4 +1,4 @@
-/* From the tokenizer workers to the scheduler. Most messages pass straight through. */
+/* The flow from the tokenizer workers to the scheduler. Most messages pass straight through. */
 #include "sglang/routers/routing.h"
 
 static void relay(tw_routed_frame *f, tw_span frame)
@@ -72,7 +72,7 @@ static void count_request(tw_routed_frame *f, const tw_envelope *request)
     }
 }
 
-/* Behind a request that has been relayed. */
+/* If this request's abort came before it, sends that abort again, now that the request has gone. */
 static void repeat_early_abort(tw_routed_frame *f, const tw_envelope *request)
 {
     tw_routing *routing = tw_routing_of(f);
@@ -99,8 +99,8 @@ static void relay_request(tw_routed_frame *f, const tw_envelope *request, tw_spa
     repeat_early_abort(f, request);
 }
 
-/* A batch goes as it came, unless it has a bad request, for which the scheduler would refuse all.
- */
+/* A batch goes on as it came. If it has a bad request, the scheduler would refuse the whole batch,
+ * so then the requests go one by one. */
 static bool relay_batch(tw_routed_frame *f)
 {
     const tw_routing *routing = tw_routing_of(f);

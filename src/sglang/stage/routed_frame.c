@@ -64,7 +64,7 @@ bool tw_routed_inline(tw_routed_frame *f)
 
 tw_writer *tw_routed_redraft(tw_routed_frame *f)
 {
-    if (f->error.status != TW_OK) { /* which has left the writer without room */
+    if (f->error.status != TW_OK) { /* An error leaves a writer without room. */
         free(f->draft.start);
         f->draft = tw_writer_on_heap(f->peers->host->limits.max_frame, &f->error);
         tw_error_clear(&f->error);
@@ -146,9 +146,9 @@ void tw_routed_refuse_row(tw_routed_frame *f, const tw_split *split, size_t row,
 /* Where the rows of a batch go. */
 typedef struct plan {
     tw_peer **by_row;
-    tw_peer **peers; /* each once, by its first row */
+    tw_peer **peers; /* each peer once, in the order of their first rows */
     size_t peer_count;
-    size_t *sorted_rows; /* which the peers' `rows` point into */
+    size_t *sorted_rows; /* grouped by peer; each peer's `rows` points into this */
 } plan;
 
 static bool make_plan(tw_routed_frame *f, const tw_split *split, tw_row_rule *rule, plan *to)
@@ -204,11 +204,11 @@ static bool send_part(tw_routed_frame *f, tw_split *split, tw_peer *peer, const 
     if (count == split->rows && f->frame.size <= f->peers->host->limits.max_frame)
         return tw_peer_send(f->peers, peer, f->frame, true, &f->error);
     bool written = tw_split_write(split, rows, count, draft);
-    f->scattered += tw_writer_size(draft); /* each part repeats the fields that have no rows */
+    f->scattered += tw_writer_size(draft); /* Each part repeats the fields that have no rows. */
     return written && tw_peer_send(f->peers, peer, tw_routed_draft(f), true, &f->error);
 }
 
-/* A part that fails goes in halves, down to the rows that are at fault. */
+/* A part that cannot be sent is tried again in halves, until only the rows at fault are left. */
 static void send_rows(tw_routed_frame *f, tw_split *split, tw_peer *peer, const size_t *rows,
                       size_t count)
 {
