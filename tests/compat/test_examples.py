@@ -8,51 +8,60 @@ import pytest
 
 from tests.command.support import ROOT
 
-from . import STORED
-
-PAGES = dict(re.findall(r"## (\S+)\n(.*?)(?=\n## |\Z)", (STORED / "examples.md").read_text(), re.S))
-C_PROGRAMS = re.findall(r"```c\n(.*?)```\n\n```text\n(.*?)```", PAGES["docs/c-guide.md"], re.S)
+from . import FIXTURES, VERSIONS
 
 
-def python_blocks(page):
-    return re.findall(r"```python\n(.*?)```", PAGES[page], re.S)
+def programs(language, *pages):
+    """Each version's programs on these pages, with the output that is shown after them, if any."""
+    found = []
+    for version in VERSIONS:
+        text = (FIXTURES / version / "examples.md").read_text()
+        sections = dict(re.findall(r"## (\S+)\n(.*?)(?=\n## |\Z)", text, re.S))
+        text = "".join(sections.get(page, "") for page in pages)
+        blocks = re.findall(rf"```{language}\n(.*?)```\n(?:\n```text\n(.*?)```)?", text, re.S)
+        assert blocks
+        found += [pytest.param(*block, id=f"{version}-{i}") for i, block in enumerate(blocks)]
+    return pytest.mark.parametrize(("program", "output"), found)
 
 
-def run(*command):
-    return subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+def run(*command, cwd=None):
+    return subprocess.run(
+        command, cwd=cwd, capture_output=True, text=True, timeout=120, check=False
+    )
 
 
-@pytest.mark.parametrize("number", range(3))
-def test_a_program_of_the_python_page_runs(number):
-    done = run(sys.executable, "-c", python_blocks("docs/python.md")[number])
+@programs("python", "docs/python.md")
+def test_a_program_of_the_python_page_runs(tmp_path, program, output):
+    (tmp_path / "example.py").write_text(program)
+    done = run(sys.executable, "example.py", cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
+    assert not output or done.stdout == output
 
 
-def test_the_readme_program_ends_with_the_error_in_its_last_comment():
-    (program,) = python_blocks("README.md")
+@programs("python", "README.md")
+def test_the_readme_program_ends_with_the_error_in_its_last_comment(program, output):
     error = program.rpartition("# ")[2]
     assert run(sys.executable, "-c", program).stderr.endswith(error)
 
 
-def test_the_fastapi_route_takes_and_returns_a_message():
-    (route,) = python_blocks("docs/schemas.md")
+@programs("python", "docs/schemas.md")
+def test_the_fastapi_route_takes_and_returns_a_message(program, output):
     program = f"""
 from typing import Annotated
 from fastapi import Body, FastAPI
 from fastapi.testclient import TestClient
 import tokenwire
 app = FastAPI()
-{route}
+{program}
 print(TestClient(app).post("/jobs", json={{"data": "AQI="}}).text)
 """
     done = run(sys.executable, "-c", program)
     assert done.stdout == '{"data":"AQI=","retries":3}\n', done.stderr
 
 
-@pytest.mark.parametrize("number", range(3))
-def test_a_program_of_the_c_guide_prints_what_the_guide_said(tmp_path, number):
-    source, output = C_PROGRAMS[number]
-    (tmp_path / "main.c").write_text(source)
+@programs("c", "docs/c-guide.md", "docs/detokenizer.md")
+def test_a_program_of_the_c_guide_prints_what_the_guide_said(tmp_path, program, output):
+    (tmp_path / "main.c").write_text(program)
     build = ROOT / "build"
     flags = [f"-I{ROOT}/include", f"-I{build}/generated", f"-L{build}", f"-Wl,-rpath,{build}"]
     flags += ["-std=c11", "-Wall", "-Werror", "-ltokenwire"]

@@ -1,22 +1,21 @@
-/* The schema file and the native frames that version 0.1.0 wrote. tests/compat/stored.py has their
- * values. */
+/* The schema files and the native frames that earlier versions wrote. tests/compat/stored.py has
+ * their values. */
 #include <stdio.h>
 #include <tokenwire/tokenwire.h>
 
 #include "support.h"
 
-#define STORED FIXTURES "/0.1.0/"
 #define FRAMES 22
 
 static tw_schema *schema;
 static uint8_t *frames[FRAMES];
 static tw_message *messages[FRAMES];
 
-static int open_all(__attribute__((unused)) void **state)
+static int open_all(const char *schema_path, const char *frames_path)
 {
     tw_error error = {0};
-    schema = tw_schema_load(STORED "schema.json", &error);
-    FILE *file = fopen(STORED "messages.frames", "rb");
+    schema = tw_schema_load(schema_path, &error);
+    FILE *file = fopen(frames_path, "rb");
     if (!file)
         abort();
     for (size_t i = 0; i < FRAMES; i++) {
@@ -31,6 +30,16 @@ static int open_all(__attribute__((unused)) void **state)
     (void)fclose(file);
     assert_string_equal(error.message, "");
     return 0;
+}
+
+static int open_0_1(__attribute__((unused)) void **state)
+{
+    return open_all(FIXTURES "/0.1.0/schema.json", FIXTURES "/0.1.0/messages.frames");
+}
+
+static int open_0_2(__attribute__((unused)) void **state)
+{
+    return open_all(FIXTURES "/0.2.0/schema.json", FIXTURES "/0.2.0/messages.frames");
 }
 
 static int close_all(__attribute__((unused)) void **state)
@@ -142,5 +151,6 @@ int main(void)
         cmocka_unit_test(scalars_containers_and_buffers_have_their_values),
         cmocka_unit_test(objects_tables_shared_values_and_pickles_have_their_values),
     };
-    return cmocka_run_group_tests(tests, open_all, close_all);
+    return cmocka_run_group_tests_name("0.1.0", tests, open_0_1, close_all) +
+           cmocka_run_group_tests_name("0.2.0", tests, open_0_2, close_all);
 }
