@@ -70,8 +70,10 @@ test-python-newest: WITHOUT = $(addprefix --ignore=,$(shell grep -rlx --include=
 test-defaults: $(VENVS)/python-$(SERVER_PYTHON)/tokenwire.stamp
 	$(call pytest_in,$(<D)) tests/server/test_defaults.py
 
+# pytest would also load the plugins of VENV's packages that this environment has replaced.
 $(RELEASE_STAGES): test-release-%: $(VENVS)/sglang-%/packages.stamp built venv
-	$(call pytest_in,$(<D)) -m 'not slow' tests/sglang tests/routers tests/detokenizer tests/server \
+	$(call pytest_in,$(<D)) --disable-plugin-autoload -m 'not slow' \
+		tests/sglang tests/routers tests/detokenizer tests/server \
 		tests/library/test_sglang_messages.py tests/command/test_with_sglang.py
 
 # Installs everything that the stages need, and runs no test.

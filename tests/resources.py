@@ -52,11 +52,12 @@ class _MallocInfo(ctypes.Structure):
 
 _mallinfo = ctypes.CDLL(None).mallinfo2
 _mallinfo.restype = _MallocInfo
+_clear_caches = sys._clear_internal_caches if sys.version_info >= (3, 13) else sys._clear_type_cache
 
 
 def _usage(watched):
     gc.collect()
-    sys._clear_type_cache()  # it keeps the names of methods that were called
+    _clear_caches()  # Python keeps the names of methods that were called
     _, _, _, _, mapped, _, _, allocated, _, _ = _mallinfo().fields
     references = sum(map(sys.getrefcount, watched)), *map(sys.getrefcount, (None, True, False, 0))
     return sys.getallocatedblocks(), mapped + allocated, references
@@ -97,9 +98,15 @@ def _fail_each_allocation(action, check):
     """
     import _testcapi
 
+    def note_unraisable(report):
+        nonlocal was_ignored
+        was_ignored = report.exc_type is MemoryError
+
+    sys.unraisablehook = note_unraisable
     n = raised = last_to_raise = 0
     while n < last_to_raise + 50:
         gc.collect()  # which empties the free lists, so that every object is allocated
+        was_ignored = False
         try:
             _testcapi.set_nomemory(n, n + 1)
             try:
@@ -110,6 +117,9 @@ def _fail_each_allocation(action, check):
             result = error.with_traceback(None)
         # CPython 3.11 can lose a MemoryError as it leaves a Python callback, and then says this.
         is_lost = isinstance(result, Exception) and "error return without exception" in str(result)
+        # If CPython 3.14 has no memory to free an instance's __dict__, it reports that as
+        # unraisable, and so clears the exception that was on its way out.
+        is_lost |= was_ignored and type(result) is SystemError
         if isinstance(result, MemoryError) or is_lost:
             raised, last_to_raise = raised + 1, n
         else:

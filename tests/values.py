@@ -13,12 +13,14 @@ import uuid
 
 import numpy as np
 import PIL.Image
+import pytest
 from hypothesis import strategies as st
 
 from dev.oracle import describe
 
 # The tests also run on a Python that is too new for our release of PyTorch.
 torch = importlib.import_module("torch") if importlib.util.find_spec("torch") else None
+needs_torch = pytest.mark.skipif(torch is None, reason="it needs PyTorch")
 
 
 def assert_same(actual, expected):

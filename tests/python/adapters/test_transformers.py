@@ -10,13 +10,14 @@ import transformers
 from transformers import image_processing_base
 
 from tests.forged import pickled
-from tests.values import assert_same
+from tests.values import assert_same, needs_torch
 from tokenwire import Codec
 
 codec = Codec(Any)
 ROUTES = pytest.mark.parametrize("write", [codec.encode, lambda v: pickled(pickle.dumps(v))])
 
 
+@needs_torch
 @ROUTES
 def test_a_batch_encoding_keeps_its_arrays_and_its_offsets(write):
     backend = tokenizers.Tokenizer(tokenizers.models.WordLevel({"a": 0, "cat": 1}, "a"))

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from tests.forged import HEADER
+from tests.values import needs_torch
 from tokenwire import Codec, DecodeError, EncodeError, Message, PickleWrapper, unwrap_from_pickle
 
 
@@ -72,7 +73,9 @@ def doubled(times):
             "overflow",
         ),
         (HEADER + b"\x94\xd4T\x0a\x91\x01\xa2|O\xc4\x08AAAAAAAA", "Python objects"),
-        (HEADER + b"\x94\xd4T\x09\x91\x01\xa4load\xc4\x01A", "no dtype 'load'"),
+        pytest.param(
+            HEADER + b"\x94\xd4T\x09\x91\x01\xa4load\xc4\x01A", "no dtype 'load'", marks=needs_torch
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
