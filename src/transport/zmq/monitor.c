@@ -36,6 +36,7 @@ static void take_event(tw_monitor *m, unsigned event, int descriptor)
 {
     if (event & MADE) {
         m->newest = descriptor;
+        m->connections++;
     } else if (event & FAILED) {
         m->failures += event & REFUSED ? FAILURES_TO_BE_SURE : 1;
     } else if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
@@ -44,11 +45,17 @@ static void take_event(tw_monitor *m, unsigned event, int descriptor)
         m->connection = m->newest;
     } else if (event == ZMQ_EVENT_MONITOR_STOPPED) {
         m->has_ended = true;
-    } else if (!m->after_failure && m->peers > 0) {
-        m->peers--;
+    } else if (m->connections > 0) {
+        m->connections--;
+    }
+    /* libzmq does not say whether a connection that has ended had been admitted, and one of the
+     * wrong pattern ends without any event of failure. So a peer is known to have gone when too few
+     * connections are left. If a stranger is in its handshake just then, that is once the handshake
+     * ends, which libzmq limits to 30 seconds. */
+    if (m->peers > m->connections) {
+        m->peers = m->connections;
         m->hung_up = true;
     }
-    m->after_failure = event & FAILED;
 }
 
 void tw_monitor_update(tw_monitor *monitor)

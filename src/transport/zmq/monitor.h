@@ -7,12 +7,12 @@
 /* A zeroed one is closed, and knows nothing. */
 typedef struct tw_monitor {
     void *events;
-    unsigned peers;    /* that have been admitted, and are still there */
-    int connection;    /* the descriptor of the last of them, while there are any */
-    bool hung_up;      /* one of them has, since the owner cleared this */
-    unsigned failures; /* of handshakes, since one last succeeded */
-    int newest;        /* the descriptor of the last connection to be made */
-    bool after_failure;
+    unsigned peers;       /* that have been admitted, and are still there */
+    int connection;       /* the descriptor of the last of them, while there are any */
+    bool hung_up;         /* one of them has, since the owner cleared this */
+    unsigned failures;    /* of handshakes, since one last succeeded */
+    int newest;           /* the descriptor of the last connection to be made */
+    unsigned connections; /* that are open, admitted or not */
     bool has_ended; /* no event will follow: the socket has closed, or its context is ending */
 } tw_monitor;
 
