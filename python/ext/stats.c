@@ -3,8 +3,8 @@
 
 #include <sys/mman.h>
 
-#include "base/clock.h"
 #include "stats.h"
+#include "stopwatch.h"
 
 tw_stats *process_stats;
 
@@ -84,35 +84,6 @@ static bool note_frame(void)
     return result != NULL;
 }
 
-/* Reading the clock twice costs more than a small frame does. So after a quick frame some pass
- * untimed, and the next one stands for them all. The GIL guards these, and the codec's counters. */
-enum {
-    QUICK_NS = 4000,
-    STRIDE = 31, /* a prime, so that no cycle of messages hides from it */
-};
-
-typedef struct stopwatch {
-    unsigned untimed_left, weight;
-} stopwatch;
-
-/* 0 if this frame is not timed. */
-static uint64_t start_timing(stopwatch *watch)
-{
-    if (watch->untimed_left == 0)
-        return tw_now();
-    watch->untimed_left--;
-    return 0;
-}
-
-static uint64_t stop_timing(stopwatch *watch, uint64_t start)
-{
-    if (!start)
-        return 0;
-    const uint64_t took = tw_now() - start, weight = watch->weight;
-    *watch = took < QUICK_NS ? (stopwatch){STRIDE - 1, STRIDE} : (stopwatch){0, 1};
-    return took * weight;
-}
-
 /* Calls a built-in method, as a codec core's are, without the way through the interpreter. */
 TW_INLINE PyObject *call(PyObject *function, PyObject *const *args, Py_ssize_t arity)
 {
@@ -124,14 +95,19 @@ TW_INLINE PyObject *call(PyObject *function, PyObject *const *args, Py_ssize_t a
     return fast(PyCFunction_GET_SELF(function), args, arity, NULL);
 }
 
-/* A metered function is a built-in one whose `self` is the function that does the work. */
+/* A metered function is a built-in one whose `self` is the function that does the work. The
+ * interpreter lock guards the stopwatches, and the counters that these functions add to. */
+
+enum {
+    LARGE_FRAME = 64 << 10
+}; /* bytes that may well take long to decode */
 
 static PyObject *call_encode(PyObject *encode, PyObject *const *args, Py_ssize_t arity)
 {
-    static stopwatch watch = {0, 1};
+    static stopwatch watch = NEW_STOPWATCH;
     if (!note_frame())
         return NULL;
-    const uint64_t start = start_timing(&watch);
+    const lap start = start_timing(&watch, false);
     PyObject *frame = call(encode, args, arity);
     if (frame && PyBytes_Check(frame)) {
         tw_counters *counters = &process_stats->counters;
@@ -156,11 +132,11 @@ static Py_ssize_t size_of_frame(PyObject *frame)
 
 static PyObject *call_decode(PyObject *decode, PyObject *frame)
 {
-    static stopwatch watch = {0, 1};
+    static stopwatch watch = NEW_STOPWATCH;
     const Py_ssize_t size = size_of_frame(frame);
     if (size < 0 || !note_frame())
         return NULL;
-    const uint64_t start = start_timing(&watch);
+    const lap start = start_timing(&watch, size >= LARGE_FRAME);
     PyObject *message = call(decode, &frame, 1);
     if (message) {
         tw_counters *counters = &process_stats->counters;

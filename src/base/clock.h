@@ -1,4 +1,4 @@
-/* Time for deadlines. */
+/* Time, for deadlines and for the counters. */
 #ifndef TW_BASE_CLOCK_H
 #define TW_BASE_CLOCK_H
 
@@ -24,6 +24,13 @@ static inline uint64_t tw_now(void)
 static inline uint64_t tw_roughly_now(void)
 {
     return tw_read_clock(CLOCK_MONOTONIC_COARSE);
+}
+
+/* The nanoseconds for which this thread has run on a processor. Unlike the other clocks, this one
+ * costs a system call. */
+static inline uint64_t tw_thread_time(void)
+{
+    return tw_read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
 
 /* A signal may cut it short. */

@@ -12,8 +12,8 @@ typedef enum tw_cause {
     TW_CAUSE_COUNT,
 } tw_cause;
 
-/* A router's frames count as encoded when sent and as decoded when received, and the time that it
- * takes as decoding. */
+/* A router's frames count as encoded when sent and as decoded when received, and all the time that
+ * it runs as decoding. The times are those that a thread has spent on a processor. */
 typedef struct tw_counters {
     uint64_t encoded, encoded_bytes, encode_ns;
     uint64_t decoded, decoded_bytes, decode_ns;

@@ -71,14 +71,12 @@ static bool route_arrivals(tw_router *router, size_t index, tw_error *error)
         tw_status status = input->transport->receive(input, &frame, TW_NO_WAIT, error);
         if (status != TW_OK)
             return status == TW_ERR_INTERRUPTED;
-        const uint64_t start = peers->host->now();
         peers->counters.decoded++;
         peers->counters.decoded_bytes += frame.bytes.size;
         peers->received = &frame;
         tw_router_route(router, index, frame.bytes);
         peers->received = NULL;
         tw_frame_release(&frame);
-        peers->counters.decode_ns += peers->host->now() - start;
         if (peers->due == 0)
             break;
     }
@@ -129,7 +127,9 @@ static bool run(tw_router *router, int milliseconds, tw_error *error)
 
 bool tw_router_run(tw_router *router, int milliseconds, tw_error *error)
 {
+    const uint64_t start = tw_thread_time();
     (void)run(router, milliseconds, error);
+    router->peers.counters.decode_ns += tw_thread_time() - start;
     return error->status == TW_OK;
 }
 

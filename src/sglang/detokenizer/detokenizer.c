@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "sglang/stage/notify.h"
 
 static tw_detokenizer *detokenizer_of(const tw_routed_frame *f)
@@ -100,6 +101,17 @@ static bool release(tw_routed_frame *f)
     return true;
 }
 
+/* What SGLang does with a control message, such as collecting all garbage, can take half a second.
+ * That is no work on messages, so it is taken out of the time that the router counts. */
+static bool hand_to_sglang(tw_routed_frame *f)
+{
+    tw_detokenizer_host *host = detokenizer_of(f)->maker.options.host;
+    const uint64_t start = tw_thread_time();
+    const bool ok = host->control(host, f->frame, &f->error);
+    f->peers->counters.decode_ns -= tw_thread_time() - start;
+    return ok;
+}
+
 static bool handle(tw_routed_frame *f)
 {
     const tw_detokenizer *d = detokenizer_of(f);
@@ -112,8 +124,7 @@ static bool handle(tw_routed_frame *f)
         return tw_routed_read(f) && release(f);
     if (info->role == TW_ROLE_ABORT)
         return tw_routed_read(f) && pass_on_notice(f);
-    tw_detokenizer_host *host = d->maker.options.host;
-    return host->control(host, f->frame, &f->error);
+    return hand_to_sglang(f);
 }
 
 /* The stage */
