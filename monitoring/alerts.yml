@@ -26,3 +26,24 @@ groups:
         annotations:
           summary: "{{ $labels.process }} on {{ $labels.instance }} has had a backlog for 2 minutes"
           description: "It does not keep up with its input, or, if it is a router, a peer is absent."
+
+      # Each process is compared with the others of its server, so Prometheus's own clock plays no part.
+      - alert: TokenwireProcessStalled
+        expr: >
+          max without (process) (tokenwire_heartbeat_timestamp_seconds)
+          - ignoring (process) group_right () tokenwire_heartbeat_timestamp_seconds > 10
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.process }} on {{ $labels.instance }} has not run for 2 minutes"
+          description: "It is stopped, or stuck in a call that holds Python's interpreter lock."
+
+      - alert: TokenwirePartNotNative
+        expr: tokenwire_native == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The part {{ $labels.part }} is not native on {{ $labels.instance }}"
+          description: "The server works, but more slowly. Its log and `tokenwire top` give the reason."

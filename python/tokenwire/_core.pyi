@@ -237,7 +237,9 @@ class Link:
     @property
     def takes_slots(self) -> bool: ...
     @property
-    def unread(self) -> int: ...
+    def unread(self) -> tuple[int, int]:
+        """The pid of the receiver, and the bytes that wait for it in shared memory."""
+
     @property
     def has_more(self) -> bool:
         """Whether another part follows the one that was received last."""

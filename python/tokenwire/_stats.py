@@ -4,6 +4,7 @@ Counting is always on. Once `publish` has been called, other processes can read 
 thread brings its levels up to date each second.
 """
 
+import collections
 import dataclasses
 import logging
 import os
@@ -12,7 +13,7 @@ import struct
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -75,17 +76,21 @@ class ProcessStats(Counts):
     mode: str
     name: str
     parts: dict[Part, str]  # those that it has reported: NATIVE, NOT_NEEDED or why not native
+    queues: dict[int, int]  # bytes that it has sent and that wait, by the pid of their receiver
 
 
 _TEXT_SIZES = {"magic": 8, "mode": 16, "name": 64}
-_NAMES = [field.name for field in dataclasses.fields(ProcessStats) if field.name != "parts"]
+_NAMES = [field.name for field in dataclasses.fields(ProcessStats)][:-2]  # those of the head
 _FORMATS = [f"{_TEXT_SIZES[name]}s" if name in _TEXT_SIZES else "Q" for name in _NAMES]
 _HEAD = struct.Struct("".join(_FORMATS))
-_PART = struct.Struct("256s16s")  # a tw_part
+_PART, _QUEUE = struct.Struct("256s16s"), struct.Struct("QQ")  # a tw_part and a tw_queue
+_MAX_PARTS, _MAX_QUEUES = 12, 32
+_QUEUES_AT = _HEAD.size + _MAX_PARTS * _PART.size
 
 _record = _core.own_stats()
 _lock = threading.Lock()
 _levels: dict[Level, list[Callable[[], int]]] = {level: [] for level in get_args(Level)}
+_queue_measures: list[Callable[[], Iterable[tuple[int, int]]]] = []
 _observers: list[Callable[[ProcessStats], None]] = []
 _started_with: tuple[str, str] | None = None
 _file: int | None = None
@@ -102,17 +107,16 @@ def _unpack(layout: struct.Struct, record: bytes | memoryview, offset: int = 0) 
     ]
 
 
-def _parts_in(record: bytes | memoryview) -> Iterator[tuple[Part, str]]:
-    for offset in range(_HEAD.size, len(record), _PART.size):
-        state, part = _unpack(_PART, record, offset)
-        if part:
-            yield part, state
-
-
 def _parse(record: bytes | memoryview) -> ProcessStats:
     head = dict(zip(_NAMES, _unpack(_HEAD, record), strict=True))
-    names_parts = head["magic"] != "twstats1"  # a file that release 0.2 left has only the same head
-    return ProcessStats(**head, parts=dict(_parts_in(record)) if names_parts else {})
+    if head["magic"] == "twstats1":  # a file that release 0.2 has left, which only starts alike
+        return ProcessStats(**head, parts={}, queues={})
+    parts = (_unpack(_PART, record, at) for at in range(_HEAD.size, _QUEUES_AT, _PART.size))
+    return ProcessStats(
+        **head,
+        parts={part: state for state, part in parts if part},
+        queues={pid: size for pid, size in _QUEUE.iter_unpack(record[_QUEUES_AT:]) if size},
+    )
 
 
 def own() -> ProcessStats:
@@ -160,6 +164,11 @@ def watch(level: Level, measure: Callable[[], int]) -> None:
     _levels[level].append(measure)
 
 
+def watch_queues(measure: Callable[[], Iterable[tuple[int, int]]]) -> None:
+    """Like `watch`, for bytes that wait. Each pair is the pid that they wait for, and how many."""
+    _queue_measures.append(measure)
+
+
 def observe(observer: Callable[[ProcessStats], None]) -> None:
     """Have the record passed to `observer` each second."""
     if observer not in _observers:
@@ -187,12 +196,25 @@ def process_name() -> str:
     return re.sub(r"\W", "", name, flags=re.ASCII)[:60] or "python"
 
 
+def _measure_levels() -> None:
+    queues: collections.Counter[int] = collections.Counter()
+    for measure_queues in _queue_measures:
+        for pid, size in measure_queues():
+            queues[pid] += size
+    own_queue = queues.pop(os.getpid(), 0)
+    longest = b"".join(_QUEUE.pack(*queue) for queue in queues.most_common(_MAX_QUEUES))
+    _write(_QUEUES_AT, longest.ljust(_MAX_QUEUES * _QUEUE.size, b"\0"))
+
+    for level, measures in _levels.items():
+        start = own_queue if level == "queued_bytes" else 0
+        _set(level, sum((measure() for measure in measures), start))
+
+
 def _sample() -> None:
     has_warned = False
     while True:
         try:
-            for level, measures in _levels.items():
-                _set(level, sum(measure() for measure in measures))
+            _measure_levels()
             for observer in _observers:
                 observer(own())
         except Exception as error:  # out of descriptors, perhaps, and only for now

@@ -2,7 +2,10 @@
  *
  * It is one page of a file that the process maps and keeps open: a memfd, which goes when the
  * process does, or a file in the TOKENWIRE_STATS folder. A reader finds it among the process's
- * descriptors. tokenwire/_stats.py fills in all but the counters. */
+ * descriptors. tokenwire/_stats.py fills in all but the counters.
+ *
+ * A stopped process cannot measure its own backlog, so its senders do. The whole backlog of a
+ * process is its own `queued_bytes` and the entries that name it in the others' `queues`. */
 #ifndef TW_BASE_STATS_H
 #define TW_BASE_STATS_H
 
@@ -15,7 +18,8 @@
 #define TW_STATS_SUFFIX ".counters" /* of the file's name */
 
 enum {
-    TW_MAX_PARTS = 12
+    TW_MAX_PARTS = 12,
+    TW_MAX_QUEUES = 32,
 };
 
 /* A part of a server that can be native, such as the detokenizer. Only _stats.py lists them. */
@@ -23,6 +27,11 @@ typedef struct tw_part {
     char state[256]; /* "native", "not needed", or why it is not native */
     char name[16];   /* empty if the process has said nothing of it */
 } tw_part;
+
+/* Bytes that this process has sent to another, and that the other has not read. */
+typedef struct tw_queue {
+    uint64_t pid, bytes;
+} tw_queue;
 
 typedef struct tw_stats {
     tw_counters counters;
@@ -32,6 +41,7 @@ typedef struct tw_stats {
     char mode[16];
     char name[64]; /* such as scheduler_TP0 */
     tw_part parts[TW_MAX_PARTS];
+    tw_queue queues[TW_MAX_QUEUES]; /* the longest, as of the last second */
 } tw_stats;
 
 /* False if the process has no record, or is not ours to look at. The texts are terminated. */

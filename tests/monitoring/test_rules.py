@@ -9,9 +9,15 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
-ALERTS, DASHBOARD = ROOT / "monitoring/alerts.yml", ROOT / "monitoring/grafana-dashboard.json"
-PROMTOOL = ROOT / "build/promtool"
+from .promtool import (
+    ALERTS,
+    DASHBOARD,
+    ROOT,
+    alert_names,
+    dashboard_queries,
+    needs_promtool,
+    promtool,
+)
 
 SCRAPE = """
 from tokenwire import _stats
@@ -49,13 +55,6 @@ def metrics_in(text):
     return set(re.findall(r"\btokenwire_[a-z_]+", text))
 
 
-def promtool(*args, **options):
-    if not PROMTOOL.exists():
-        pytest.skip("needs `make build/promtool`")
-    done = subprocess.run([PROMTOOL, *args], capture_output=True, text=True, check=False, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-
-
 @pytest.mark.parametrize("path", [ALERTS, DASHBOARD], ids=["alerts", "dashboard"])
 def test_every_metric_that_is_asked_for_exists(page, path):
     assert set() < metrics_in(path.read_text()) <= metrics_in(page)
@@ -73,25 +72,35 @@ def test_only_a_part_that_is_needed_and_not_native_shows_as_0(page):
     assert shown == {"link": "1", "pool": "0", "routers": "1"}
 
 
+def test_each_alert_has_a_real_fault_among_the_tests_and_a_row_in_the_docs():
+    from tests.server.test_alerts import CASES
+
+    documented = re.findall(
+        r"^\| `(Tokenwire\w+)`", (ROOT / "docs/monitoring.md").read_text(), re.M
+    )
+    assert alert_names() == {case[0] for case in CASES} == set(documented)
+
+
 def test_the_docs_list_every_metric(page):
     assert metrics_in((ROOT / "docs/monitoring.md").read_text()) == metrics_in(page)
 
 
 @pytest.mark.slow
-def test_the_alerts_fire_when_they_should():
+@needs_promtool
+def test_the_alerts_pass_over_a_blip_and_end_with_their_fault():
     promtool("check", "rules", ALERTS)
     promtool("test", "rules", Path(__file__).with_name("alerts_test.yml"))
 
 
 @pytest.mark.slow
+@needs_promtool
 def test_the_metrics_follow_prometheus_conventions(page):
     promtool("check", "metrics", input=page)
 
 
 @pytest.mark.slow
+@needs_promtool
 def test_the_dashboards_queries_are_promql(tmp_path):
-    panels = json.loads(DASHBOARD.read_text())["panels"]
-    queries = [target["expr"] for panel in panels for target in panel["targets"]]
-    rules = [{"record": "r", "expr": q.replace("$__rate_interval", "1m")} for q in queries]
+    rules = [{"record": "r", "expr": query} for _, query in dashboard_queries()]
     (tmp_path / "rules.yml").write_text(json.dumps({"groups": [{"name": "g", "rules": rules}]}))
     promtool("check", "rules", tmp_path / "rules.yml")

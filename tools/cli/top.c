@@ -1,6 +1,7 @@
 /* tokenwire top: the counters of a running server. */
 #include <dirent.h>
 #include <limits.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -24,9 +25,16 @@ enum {
     LONGEST_INTERVAL = 3600,
 };
 
+typedef struct process {
+    tw_stats stats;
+    pid_t pid;           /* as seen from here. In a container, the pids in its record are others */
+    ino_t pid_namespace; /* in which those are valid */
+    bool is_shown;
+} process;
+
 typedef struct sample {
-    tw_stats *processes; /* by pid */
-    size_t count;
+    process *processes; /* by pid */
+    size_t count, shown_count;
     uint64_t time;
 } sample;
 
@@ -57,6 +65,15 @@ static bool descends_from(pid_t pid, words roots)
     return false;
 }
 
+static ino_t pid_namespace_of(pid_t pid)
+{
+    char path[32];
+    struct stat file;
+    (void)snprintf(path, sizeof path, "/proc/%d/ns/pid", pid);
+    return stat(path, &file) == 0 ? file.st_ino : 0;
+}
+
+/* It has the processes that are not shown too, since they may know the backlog of one that is. */
 static sample take_sample(words roots)
 {
     sample s = {.time = tw_now()};
@@ -64,17 +81,33 @@ static sample take_sample(words roots)
     if (!folder)
         return s;
     for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder)) {
-        const pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        tw_stats stats;
-        if (pid <= 0 || (roots.count > 0 && !descends_from(pid, roots)) ||
-            !tw_stats_of_process(pid, &stats))
+        process p = {.pid = (pid_t)strtol(entry->d_name, NULL, 10)};
+        if (p.pid <= 0)
             continue;
-        stats.pid = (uint64_t)pid; /* its own is another, in a container */
-        s.processes = present(reallocarray(s.processes, s.count + 1, sizeof stats));
-        s.processes[s.count++] = stats;
+        p.is_shown = roots.count == 0 || descends_from(p.pid, roots);
+        if (!tw_stats_of_process(p.pid, &p.stats))
+            continue;
+        p.pid_namespace = pid_namespace_of(p.pid);
+        s.processes = present(reallocarray(s.processes, s.count + 1, sizeof p));
+        s.processes[s.count++] = p;
+        s.shown_count += p.is_shown;
     }
     (void)closedir(folder);
     return s;
+}
+
+static uint64_t backlog_of(const process *p, const sample *s)
+{
+    uint64_t bytes = p->stats.queued_bytes;
+    for (const process *sender = s->processes; sender < s->processes + s->count; sender++) {
+        if (sender->pid_namespace != p->pid_namespace)
+            continue;
+        for (size_t i = 0; i < TW_MAX_QUEUES; i++) {
+            const tw_queue *queue = &sender->stats.queues[i];
+            bytes += queue->pid == p->stats.pid ? queue->bytes : 0;
+        }
+    }
+    return bytes;
 }
 
 /* The report */
@@ -84,17 +117,17 @@ static json_t *number(uint64_t value)
     return json_integer((json_int_t)value);
 }
 
-static json_t *row_of(const tw_stats *p)
+static json_t *row_of(const process *p)
 {
-    return json_pack("{so so}", "pid", number(p->pid), "process",
-                     json_of_text(tw_span_of(p->name)));
+    return json_pack("{so so}", "pid", number((uint64_t)p->pid), "process",
+                     json_of_text(tw_span_of(p->stats.name)));
 }
 
-static json_t *traffic_of(const tw_stats *p, const sample *before, double seconds)
+static json_t *traffic_of(const process *p, uint64_t queued, const sample *before, double seconds)
 {
-    const tw_counters *now = &p->counters, *then = now;
+    const tw_counters *now = &p->stats.counters, *then = now;
     for (size_t i = 0; i < before->count; i++)
-        then = before->processes[i].pid == p->pid ? &before->processes[i].counters : then;
+        then = before->processes[i].pid == p->pid ? &before->processes[i].stats.counters : then;
 #define RATE(a, b) ((double)(int64_t)(now->a + now->b - then->a - then->b) / seconds)
     json_t *row = row_of(p);
     json_object_update_new(
@@ -102,18 +135,19 @@ static json_t *traffic_of(const tw_stats *p, const sample *before, double second
                        number(now->encoded), "msg_per_s",
                        number((uint64_t)(int64_t)RATE(encoded, decoded)), "mb_per_s",
                        json_real(RATE(encoded_bytes, decoded_bytes) / 1e6), "busy",
-                       json_real(RATE(encode_ns, decode_ns) / 1e9), "queued",
-                       number(p->queued_bytes), "pool", number(p->pool_used_bytes), "failed",
+                       json_real(RATE(encode_ns, decode_ns) / 1e9), "queued", number(queued),
+                       "pool", number(p->stats.pool_used_bytes), "failed",
                        number(tw_total(now->failed)), "dropped", number(tw_total(now->dropped))));
 #undef RATE
     return row;
 }
 
-static void add_losses(json_t *table, const tw_stats *p)
+static void add_losses(json_t *table, const process *p)
 {
     static const char *const causes[TW_CAUSE_COUNT] = {"encode", "decode", "delivery"};
     for (tw_cause cause = 0; cause < TW_CAUSE_COUNT; cause++) {
-        const uint64_t failed = p->counters.failed[cause], dropped = p->counters.dropped[cause];
+        const uint64_t failed = p->stats.counters.failed[cause],
+                       dropped = p->stats.counters.dropped[cause];
         if (failed == 0 && dropped == 0)
             continue;
         json_t *row = row_of(p);
@@ -123,9 +157,9 @@ static void add_losses(json_t *table, const tw_stats *p)
     }
 }
 
-static void add_parts(json_t *table, const tw_stats *p)
+static void add_parts(json_t *table, const process *p)
 {
-    for (const tw_part *part = p->parts; part < p->parts + TW_MAX_PARTS; part++) {
+    for (const tw_part *part = p->stats.parts; part < p->stats.parts + TW_MAX_PARTS; part++) {
         if (!*part->name)
             continue;
         json_t *row = row_of(p);
@@ -140,8 +174,10 @@ static json_t *report_of(const sample *before, const sample *now)
 {
     const double seconds = (double)(now->time - before->time) / 1e9;
     json_t *processes = json_array(), *losses = json_array(), *parts = json_array();
-    for (const tw_stats *p = now->processes; p < now->processes + now->count; p++) {
-        json_array_append_new(processes, traffic_of(p, before, seconds));
+    for (const process *p = now->processes; p < now->processes + now->count; p++) {
+        if (!p->is_shown)
+            continue;
+        json_array_append_new(processes, traffic_of(p, backlog_of(p, now), before, seconds));
         add_losses(losses, p);
         add_parts(parts, p);
     }
@@ -166,20 +202,20 @@ int run_top(int argc, char **argv)
     unsigned left = count ? number_argument("--count", count, UINT_MAX) : is_live ? UINT_MAX : 1;
 
     sample now = take_sample(roots);
-    for (; left > 0 && now.count > 0 && flush_output(); left--) {
+    for (; left > 0 && now.shown_count > 0 && flush_output(); left--) {
         const sample before = now;
         tw_sleep((uint64_t)(seconds * 1e9));
         now = take_sample(roots);
-        if (now.count > 0 && is_live && !as_json)
+        if (now.shown_count > 0 && is_live && !as_json)
             (void)fputs("\033[H\033[J", stdout); /* from the top of a clear screen */
-        if (now.count > 0)
+        if (now.shown_count > 0)
             print_report(report_of(&before, &now), as_json);
-        if (now.count > 0 && left > 1 && !is_live && !as_json)
+        if (now.shown_count > 0 && left > 1 && !is_live && !as_json)
             (void)putchar('\n');
         free(before.processes);
     }
     free(now.processes);
-    if (now.count > 0)
+    if (now.shown_count > 0)
         return EXIT_SUCCESS;
     complain("no %s on tokenwire. A server needs SGLANG_USE_PICKLE_IPC=0, and top must run as its "
              "user or as root",

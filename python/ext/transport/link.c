@@ -330,7 +330,9 @@ static PyObject *link_takes_slots(link_object *self, void *Py_UNUSED(closure))
 
 static PyObject *link_unread(link_object *self, void *Py_UNUSED(closure))
 {
-    return PyLong_FromSize_t(self->socket ? tw_link_unread(self->socket) : 0);
+    pid_t receiver = 0;
+    const size_t bytes = self->socket ? tw_link_unread(self->socket, &receiver) : 0;
+    return Py_BuildValue("ik", receiver, bytes);
 }
 
 static PyMethodDef link_methods[] = {

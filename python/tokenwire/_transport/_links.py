@@ -31,12 +31,12 @@ def _close_inherited() -> None:
         link.close()
 
 
-def _unread_bytes() -> int:
-    return sum(link.unread for ref in _links.data.copy() if (link := ref()))  # type: ignore[attr-defined]
+def _unread() -> list[tuple[int, int]]:
+    return [link.unread for ref in _links.data.copy() if (link := ref())]  # type: ignore[attr-defined]
 
 
 os.register_at_fork(after_in_child=_close_inherited)
-_stats.watch("queued_bytes", _unread_bytes)
+_stats.watch_queues(_unread)
 
 
 def direct(connection: socket.socket, *, sends: bool, limit: int = 0) -> _core.Link:

@@ -106,11 +106,12 @@ static link_socket *new_link(tw_pattern pattern, tw_counters *counters, tw_error
         (void)TW_NO_MEMORY(error);
         return NULL;
     }
-    *l = (link_socket){.base = {&tw_link_transport},
-                       .end = {.listener = -1, .zmq_seen = EPOLLIN},
-                       .sender = {.end = &l->end, .counters = counters},
-                       .pattern = pattern,
-                       .owner = getpid()};
+    *l = (link_socket){
+        .base = {&tw_link_transport},
+        .end = {.listener = -1, .zmq_seen = EPOLLIN},
+        .sender = {.end = &l->end, .counters = counters, .lock = PTHREAD_MUTEX_INITIALIZER},
+        .pattern = pattern,
+        .owner = getpid()};
     tw_receiver_init(&l->receiver, &l->end);
     if (!tw_events_open(&l->end.events))
         tw_error_set(error, TW_ERR_SYSTEM, 0, "cannot open a socket: %s", strerror(errno));
@@ -306,9 +307,13 @@ bool tw_link_has_pipe(tw_socket *link)
     return tw_sender_has_pipe(&link_of(link)->sender);
 }
 
-size_t tw_link_unread(tw_socket *link)
+size_t tw_link_unread(tw_socket *link, pid_t *receiver)
 {
-    return tw_receiver_unread(&link_of(link)->receiver);
+    link_socket *l = link_of(link);
+    if (l->pattern == TW_PUSH)
+        return tw_sender_unread(&l->sender, receiver);
+    *receiver = l->owner;
+    return tw_receiver_unread(&l->receiver);
 }
 
 int tw_link_descriptor(const tw_socket *link)

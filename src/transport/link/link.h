@@ -9,6 +9,8 @@
 #ifndef TW_TRANSPORT_LINK_LINK_H
 #define TW_TRANSPORT_LINK_LINK_H
 
+#include <sys/types.h>
+
 #include "base/counters.h"
 #include "transport/transport.h"
 
@@ -36,8 +38,11 @@ tw_socket *tw_link_withdraw(tw_socket *link);
 /* Whether a frame sent now would probably go by a pipe, and could take its slots along. */
 bool tw_link_has_pipe(tw_socket *link);
 
-/* The bytes that wait in its incoming pipes. Any thread may ask. */
-size_t tw_link_unread(tw_socket *link);
+/* The bytes that wait in its pipes, and the process that they wait for. Any thread may ask.
+ *
+ * Both ends can see a pipe, but only the sender can report it while the receiver is stopped. So
+ * once a sender has been asked, its receiver leaves that pipe out, and no byte is counted twice. */
+size_t tw_link_unread(tw_socket *link, pid_t *receiver);
 
 /* For poll or epoll. It becomes readable when something has changed since the last tw_link_poll. */
 int tw_link_descriptor(const tw_socket *link);

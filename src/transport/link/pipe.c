@@ -52,6 +52,13 @@ void tw_pipe_destroy(tw_pipe *pipe)
     free(pipe);
 }
 
+pid_t tw_pipe_peer(const tw_pipe *pipe)
+{
+    struct ucred peer = {0};
+    (void)getsockopt(pipe->connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    return peer.pid;
+}
+
 bool tw_pipe_greet(tw_pipe *pipe, uint64_t id)
 {
     pipe->id = id;

@@ -5,6 +5,8 @@
 #ifndef TW_TRANSPORT_LINK_PIPE_H
 #define TW_TRANSPORT_LINK_PIPE_H
 
+#include <sys/types.h>
+
 #include "shm/handover.h"
 #include "shm/ring.h"
 #include "transport/events/events.h"
@@ -12,8 +14,9 @@
 
 /* The flags of a side of the ring. */
 enum {
-    TW_PIPE_CLOSED = 1,  /* it will touch the ring no more */
-    TW_PIPE_REFUSES = 2, /* the receiver wants no more frames this way */
+    TW_PIPE_CLOSED = 1,   /* it will touch the ring no more */
+    TW_PIPE_REFUSES = 2,  /* the receiver wants no more frames this way */
+    TW_PIPE_MEASURED = 4, /* the sender reports what is unread, so the receiver must not */
 };
 
 typedef struct tw_pipe {
@@ -46,6 +49,9 @@ static inline bool tw_pipe_is_deserted(const tw_pipe *pipe)
     return pipe->seen & (EPOLLRDHUP | EPOLLHUP) ||
            (pipe->ring.states && tw_ring_peer(&pipe->ring)->flags & TW_PIPE_CLOSED);
 }
+
+/* The process at the other end, or 0 if it is not in this one's namespace. */
+pid_t tw_pipe_peer(const tw_pipe *pipe);
 
 /* The sender makes the ring and the bell, and hands them over with an id. */
 bool tw_pipe_greet(tw_pipe *pipe, uint64_t id);

@@ -154,12 +154,21 @@ void tw_receiver_refuse(const tw_receiver *r)
     }
 }
 
+static bool is_measured_by_sender(const tw_pipe *pipe)
+{
+    const unsigned flags = tw_ring_peer(&pipe->ring)->flags;
+    return flags & TW_PIPE_MEASURED && !(flags & TW_PIPE_CLOSED);
+}
+
 size_t tw_receiver_unread(tw_receiver *r)
 {
     size_t bytes = 0;
     (void)pthread_mutex_lock(&r->lock);
-    for (size_t i = 0; i < r->count; i++)
-        bytes += r->pipes[i]->ring.states ? tw_ring_unread(&r->pipes[i]->ring) : 0;
+    for (size_t i = 0; i < r->count; i++) {
+        const tw_pipe *pipe = r->pipes[i];
+        if (pipe->ring.states && !is_measured_by_sender(pipe))
+            bytes += tw_ring_unread(&pipe->ring);
+    }
     (void)pthread_mutex_unlock(&r->lock);
     return bytes;
 }

@@ -40,7 +40,7 @@ void tw_receiver_will_sleep(const tw_receiver *r);
 /* Asks the senders to go back to ZeroMQ. */
 void tw_receiver_refuse(const tw_receiver *r);
 
-/* The bytes that wait in its pipes. Any thread may ask. */
+/* The bytes that wait in those of its pipes that no sender measures. Any thread may ask. */
 size_t tw_receiver_unread(tw_receiver *r);
 
 #endif

@@ -47,8 +47,16 @@ static bool send_marker(const tw_sender *s, uint64_t secret)
 
 /* Starting a pipe */
 
+static void set_measured(tw_sender *s, const tw_pipe *pipe)
+{
+    (void)pthread_mutex_lock(&s->lock);
+    s->measured = pipe;
+    (void)pthread_mutex_unlock(&s->lock);
+}
+
 static void close_pipe(tw_sender *s)
 {
+    set_measured(s, NULL);
     tw_pipe_destroy(s->pipe);
     s->pipe = NULL;
     s->secret = 0;
@@ -73,6 +81,7 @@ bool tw_sender_connect(tw_sender *s, int connection, uint64_t limit)
     s->limit = limit;
     if (start_pipe(s, connection))
         s->pipe->is_open = true;
+    set_measured(s, s->pipe);
     return s->pipe != NULL;
 }
 
@@ -126,6 +135,7 @@ static void open_pipe(tw_sender *s)
     s->limit = own && theirs ? own + theirs : 0;
     s->pipe->is_open = true;
     s->end->pause = 0;
+    set_measured(s, s->pipe);
 }
 
 /* Ending one */
@@ -142,6 +152,7 @@ static void check_pipe(tw_sender *s)
     tw_pipe *pipe = s->pipe;
     if (tw_pipe_is_deserted(pipe)) {
         if (pipe->is_open && s->end->zmq) {
+            set_measured(s, NULL);
             pipe->sent = pipe->ring.frames;
             tw_ring_take_back(&pipe->ring);
             s->returned = pipe;
@@ -230,6 +241,20 @@ tw_backlog tw_sender_check(tw_sender *s, bool gives_up, tw_undelivered_fn *lost,
 bool tw_sender_flush(tw_sender *s)
 {
     return !s->returned || (!s->reports_losses && resend_returned(s, &(tw_error){0}) == TW_OK);
+}
+
+size_t tw_sender_unread(tw_sender *s, pid_t *receiver)
+{
+    size_t bytes = 0;
+    *receiver = 0;
+    (void)pthread_mutex_lock(&s->lock);
+    if (s->measured) {
+        tw_ring_own(&s->measured->ring)->flags |= TW_PIPE_MEASURED;
+        bytes = tw_ring_unread(&s->measured->ring);
+        *receiver = tw_pipe_peer(s->measured);
+    }
+    (void)pthread_mutex_unlock(&s->lock);
+    return bytes;
 }
 
 void tw_sender_reset(tw_sender *s)

@@ -2,11 +2,13 @@
 #ifndef TW_TRANSPORT_LINK_SENDER_H
 #define TW_TRANSPORT_LINK_SENDER_H
 
+#include <pthread.h>
+
 #include "base/counters.h"
 #include "transport/link/end.h"
 #include "transport/link/pipe.h"
 
-/* With its end set and the rest zeroed, it is ready. */
+/* With its end and its lock set and the rest zeroed, it is ready. */
 typedef struct tw_sender {
     tw_link_end *end;
     tw_counters *counters; /* or NULL */
@@ -15,6 +17,9 @@ typedef struct tw_sender {
     uint64_t limit;    /* on the pipe's unread frames, or 0 */
     tw_pipe *returned; /* by a receiver that left frames in it */
     bool reports_losses, is_mid_message;
+
+    pthread_mutex_t lock;    /* held to change or to use `measured` */
+    const tw_pipe *measured; /* the pipe while it is open, for another thread to look at */
 } tw_sender;
 
 /* Makes a connection the pipe of a direct link. It takes the connection in any case. */
@@ -36,6 +41,9 @@ tw_backlog tw_sender_check(tw_sender *s, bool gives_up, tw_undelivered_fn *lost,
 
 /* Gives ZeroMQ the frames that a receiver has left in a pipe. False if it does not take them. */
 bool tw_sender_flush(tw_sender *s);
+
+/* The bytes that its receiver has not read from the pipe, and that receiver. Any thread may ask. */
+size_t tw_sender_unread(tw_sender *s, pid_t *receiver);
 
 void tw_sender_reset(tw_sender *s);
 

@@ -1,7 +1,9 @@
 #include "transport/link/link.h"
 
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -148,6 +150,44 @@ TEST(a_sender_that_keeps_track_reports_what_its_receiver_left)
     assert_string_equal(lost, "bc");
 }
 
+TEST(what_is_unread_is_reported_by_one_end_only)
+{
+    fixture *f = *state;
+    pid_t receiver = 0;
+    send_text(f, "waiting");
+    const size_t bytes = tw_link_unread(f->receiver, &receiver);
+    assert_true(bytes >= strlen("waiting") && receiver == getpid());
+    assert_true(tw_link_unread(f->sender, &receiver) == bytes && receiver == getpid());
+    assert_int_equal(tw_link_unread(f->receiver, &receiver), 0);
+
+    tw_socket_close(f->sender);
+    f->sender = NULL;
+    assert_int_equal(tw_link_unread(f->receiver, &receiver), bytes);
+}
+
+static atomic_bool has_measured;
+
+static void *measure_until_the_pipe_goes(void *sender)
+{
+    for (pid_t receiver; tw_link_unread(sender, &receiver) > 0;)
+        has_measured = true;
+    return NULL;
+}
+
+TEST(another_thread_may_measure_a_pipe_as_its_sender_takes_it_back)
+{
+    fixture *f = *state;
+    pthread_t thread;
+    send_text(f, "never read");
+    assert_int_equal(pthread_create(&thread, NULL, measure_until_the_pipe_goes, f->sender), 0);
+    while (!has_measured)
+        tw_sleep(TW_MS);
+    tw_socket_close(f->receiver);
+    f->receiver = NULL;
+    (void)tw_link_poll(f->sender);
+    assert_int_equal(pthread_join(thread, NULL), 0);
+}
+
 TEST(a_wait_can_outlast_a_stop_of_its_process)
 {
     int ends[2], status = 0;
@@ -182,6 +222,8 @@ int main(void)
         LINKED(slots_travel_beside_a_frame_or_else_in_it),
         cmocka_unit_test(a_wait_can_outlast_a_stop_of_its_process),
         LINKED(a_sender_that_keeps_track_reports_what_its_receiver_left),
+        LINKED(what_is_unread_is_reported_by_one_end_only),
+        LINKED(another_thread_may_measure_a_pipe_as_its_sender_takes_it_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
