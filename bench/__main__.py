@@ -18,6 +18,7 @@ SECTIONS = (
     "ranks",
     "counters",
     "tensors",
+    "images",
     "c_library",
     "routers",
     "detokenizer",

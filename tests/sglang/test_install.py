@@ -123,11 +123,8 @@ def test_a_module_that_is_the_first_to_import_io_struct_is_patched_too(tmp_path)
     code = (
         f"import {encoder.__name__} as receiver; "
         "from sglang.srt.managers import io_struct, mm_utils; "
-        "print(receiver.safe_pickle_loads.__module__, "
-        "mm_utils._wrap_shm_or_inline.__module__)"
+        "print(receiver.safe_pickle_loads.func.__module__, "
+        "mm_utils.wrap_shm_features.__code__.co_name)"
     )
     output = run(code, tmp_path, SGLANG_USE_PICKLE_IPC="0").stdout
-    assert (
-        output.splitlines()[-1]
-        == "tokenwire.sglang._messages._hops tokenwire.sglang._messages._hops"
-    )
+    assert output.splitlines()[-1] == "tokenwire.sglang._messages._hops _forward"

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 import zmq
-from sglang.srt.managers import io_struct, mm_utils
+from sglang.srt.managers import io_struct
 
 from tests.forged import frame, instance, real
 from tests.links import is_in_pool, until_linked
-from tests.sglang.messages import by_pickle, request
+from tests.sglang.messages import request
 from tests.sglang.test_multimodal import inputs
 from tokenwire import DecodeError, EncodeError
 
@@ -77,17 +77,6 @@ def test_the_requests_of_a_batch_that_share_a_feature_each_get_it(native, connec
     first, second = (feature_of(io_struct.sock_recv(scheduler)) for _ in requests)
     first.zero_()
     assert torch.equal(second, tensor)
-
-
-@pytest.mark.parametrize(
-    ("settings", "kind"),
-    [({}, torch.Tensor), ({"TOKENWIRE_POOL_SIZE": "0"}, mm_utils.ShmPointerMMData)],
-)
-def test_sglangs_own_segment_is_used_only_where_there_is_no_pool(use, settings, kind):
-    use("native", **settings)
-    wrapped = mm_utils._wrap_tensor_or_list(torch.ones(4))
-    assert type(wrapped) is kind
-    assert torch.equal(mm_utils._unwrap_tensor_or_list(by_pickle(wrapped)), torch.ones(4))
 
 
 @pytest.mark.slow

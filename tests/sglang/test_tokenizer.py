@@ -32,6 +32,7 @@ class Manager(TokenizerManager):
     """SGLang's manager with no sockets. It lists what it sends, and the requests that it ends."""
 
     is_pause = False
+    send_to_scheduler = None
 
     def __init__(self, handlers=(), **attributes):
         self.ended, self.sent = [], []

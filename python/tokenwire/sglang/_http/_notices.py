@@ -6,6 +6,7 @@ from typing import Any
 
 from tokenwire.sglang._http._control_calls import ControlCalls
 from tokenwire.sglang._http._failed_ids import FailedIds
+from tokenwire.sglang._messages import _features
 from tokenwire.sglang._messages._failures import is_notice
 from tokenwire.sglang._messages._transport import Transport
 
@@ -13,6 +14,7 @@ from tokenwire.sglang._messages._transport import Transport
 def join_tokenizer_manager(transport: Transport, manager: Any) -> None:
     """Make a tokenizer manager that has just been built act on the notices that reach it."""
     transport.failures.outputs_socket = manager.recv_from_detokenizer.underlying
+    _features.send_by(manager.send_to_scheduler)
     control_calls = ControlCalls(manager)
     failed_ids = manager._tokenwire_failed_ids = FailedIds(manager)
     handlers = manager._result_dispatcher._mapping
@@ -22,9 +24,11 @@ def join_tokenizer_manager(transport: Transport, manager: Any) -> None:
         if not is_notice(abort):
             failed_ids.release(abort.rid)  # a scheduler sends this in place of a last row
             end_request(abort)
-        elif control_calls.fail(abort):
             return
-        elif abort.rid in failed_ids:  # another of its rows was lost
+        _features.remove_segments(abort.rid)
+        if control_calls.fail(abort):
+            return
+        if abort.rid in failed_ids:  # another of its rows was lost
             failed_ids.hold(abort.rid)
         elif abort.rid in manager.rid_to_state:
             manager._dispatch_to_scheduler(abort)  # which frees the request, if it is running

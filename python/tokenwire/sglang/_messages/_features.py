@@ -21,6 +21,8 @@ from dataclasses import dataclass, field
 from multiprocessing.shared_memory import SharedMemory
 from typing import Any
 
+import zmq
+
 from tokenwire import _pool
 from tokenwire._adapters._numpy import LARGEST_PIECE
 from tokenwire._transport._linked_sockets import LINKED
@@ -94,6 +96,7 @@ def _reserve_pool(request: Any) -> bool:
         return False
     if getattr(request.mm_inputs, "shm_model_specific_data", False):
         return False  # for such a model, SGLang also leaves out tensors that nothing will read
+    socket.get(zmq.EVENTS)  # which makes the link notice if it has to fall back to ZeroMQ
     sizes = [size for value in _values(request) if type(size := _size_of(value)) is int]
     return max(sizes, default=0) <= LARGEST_PIECE and _pool.reserve(socket.link, sizes)
 

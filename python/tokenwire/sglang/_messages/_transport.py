@@ -24,7 +24,7 @@ from tokenwire._transport._frames import (
     send_frame,
 )
 from tokenwire._transport._linked_sockets import LINKED, NOBLOCK, LinkedSocket, adopt_if_local
-from tokenwire.sglang._messages import _batches
+from tokenwire.sglang._messages import _batches, _features
 from tokenwire.sglang._messages._callbacks import SGLangCallbacks
 from tokenwire.sglang._messages._failures import Failures, is_notice, requests_in
 
@@ -50,9 +50,11 @@ class Transport:
     def join_server(self, port_args: Any) -> None:
         """Learn the server's addresses, before SGLang builds this process's main object."""
         self.failures.endpoint = port_args.tokenizer_ipc_name
-        if port_args.tokenizer_ipc_name.startswith("tcp://"):  # as with data-parallel attention
-            _stats.report("link", "the server's sockets are TCP")
-            _stats.report("pool", "the server's sockets are TCP")
+        _features.join_server(port_args)
+        # SGLang chooses TCP for data-parallel attention, so that is no fault to be alerted to.
+        if port_args.tokenizer_ipc_name.startswith("tcp://"):
+            _stats.report("link", _stats.NOT_NEEDED)
+            _stats.report("pool", _stats.NOT_NEEDED)
 
     @functools.cached_property
     def unlimited(self) -> SGLangCallbacks:
@@ -117,6 +119,8 @@ class Transport:
             if isinstance(result, bytes):
                 frames.append(result)
             elif has_caller:
+                for rid, _ in requests_in(obj):
+                    _features.remove_segments(rid)
                 raise self.failures.refusal(obj, result) from None
             elif _batches.has_rows(part):
                 notices = self.failures.notices(name, [_batches.request_of_row(part)], result)
