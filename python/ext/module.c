@@ -1,5 +1,8 @@
 #include "module.h"
 
+#include "bytes.h"
+#include "wire/format.h"
+
 enum {
     STATE_MEMBERS = offsetof(module_state, collector_paused) / sizeof(PyObject *),
 };
@@ -87,7 +90,18 @@ static PyObject *after_fork(PyObject *module, PyObject *Py_UNUSED(unused))
     Py_RETURN_NONE;
 }
 
+static PyObject *format_of(PyObject *Py_UNUSED(module), PyObject *frame)
+{
+    Py_buffer view;
+    if (PyObject_GetBuffer(frame, &view, PyBUF_SIMPLE) < 0)
+        return NULL;
+    const tw_format format = tw_format_of(span_of_view(&view));
+    PyBuffer_Release(&view);
+    return PyLong_FromLong(format);
+}
+
 static PyMethodDef functions[] = {
+    {"format_of", format_of, METH_O, "The kind of a frame, by its first bytes."},
     {"after_fork", after_fork, METH_NOARGS, "Undo what another thread's decode had paused."},
     {"setting", read_setting, METH_VARARGS, "The value of an environment variable."},
     {0},

@@ -349,6 +349,9 @@ def meter_encode(encode: Callable[..., bytes], /) -> Callable[..., bytes]:
     """The same function, with its frames, bytes and time counted."""
 
 def meter_decode(decode: Callable[[Any], Any], /) -> Callable[[Any], Any]: ...
+def format_of(frame: Buffer, /) -> int:
+    """The kind of a frame by its first bytes, as a `tw_format`: 0 pickle, 1 stock, 2 native."""
+
 def after_fork() -> None: ...
 def setting(name: str, default: object = ..., /) -> Any:
     """An environment variable, or `default` or else its own default. Raises ValueError."""

@@ -7,27 +7,14 @@
 #include "message/converter.h"
 #include "message/layouts.h"
 #include "message/validate.h"
-#include "pickle/opcodes.h"
-
-static tw_format format_of(tw_span frame)
-{
-    /* The byte that opens a pickle is an empty map in msgpack, after which nothing may follow. */
-    if (frame.size > 1 && frame.data[0] == TW_OP_PROTO)
-        return TW_FORMAT_PICKLE;
-    tw_error ignored;
-    tw_error_clear(&ignored);
-    tw_reader r = tw_reader_of(frame, &ignored);
-    tw_token token;
-    bool native = tw_read(&r, &token) && token.family == TW_ARRAY && tw_at_form(&r, token.count);
-    return native ? TW_FORMAT_NATIVE : TW_FORMAT_MSGPACK;
-}
+#include "wire/format.h"
 
 tw_message *tw_decode(const tw_schema *schema, const void *frame, size_t size, tw_error *error)
 {
     if (error->status != TW_OK)
         return NULL;
     const tw_span bytes = {frame, size};
-    tw_message *m = tw_message_new(schema, format_of(bytes), bytes, error);
+    tw_message *m = tw_message_new(schema, tw_format_of(bytes), bytes, error);
     if (!m)
         return NULL;
     if (m->format == TW_FORMAT_PICKLE)

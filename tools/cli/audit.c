@@ -4,6 +4,7 @@
 #include "cli/report.h"
 #include "message/view.h"
 #include "pickle/opcodes.h"
+#include "wire/format.h"
 
 /* clang-format off */
 static const char help[] =
@@ -68,9 +69,9 @@ static tw_span whole_pickle(const frame *f)
 {
     const tw_span bytes = f->entry.data;
     /* Protocols 0 and 1 have no mark but their end. */
-    if (bytes.size > 1 &&
-        (bytes.data[0] == TW_OP_PROTO ||
-         (!f->message && bytes.data[0] < TW_OP_PROTO && bytes.data[bytes.size - 1] == TW_OP_STOP)))
+    if (tw_format_of(bytes) == TW_FORMAT_PICKLE ||
+        (!f->message && bytes.size > 1 && bytes.data[0] < TW_OP_PROTO &&
+         bytes.data[bytes.size - 1] == TW_OP_STOP))
         return bytes;
     tw_error ignored = {0};
     tw_reader r = tw_reader_of(bytes, &ignored);

@@ -50,7 +50,7 @@ typedef struct binding {
     bool is_described;
     const tw_type *layout;      /* the type that names its fields or members, if it has one */
     tw_span entry, description; /* of that type in a frame's layout, if the core writes layouts */
-    tw_span opening;            /* of a record's frame, up to its fields */
+    tw_span prefix;             /* of a record's frame, up to its fields */
     uint8_t pause;              /* see small.c */
     unsigned last_mapping;      /* where among the core's mappings to look first */
 } binding;

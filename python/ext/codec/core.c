@@ -65,9 +65,9 @@ static void forget_layouts(codec_core *self)
 {
     for (size_t i = 0; i < MAPPINGS_KEPT; i++)
         Py_CLEAR(self->mappings[i]);
-    for (size_t i = 0; i < OPENINGS_KEPT; i++) {
-        Py_CLEAR(self->openings[i].bytes);
-        Py_CLEAR(self->openings[i].mapping);
+    for (size_t i = 0; i < PREFIXES_KEPT; i++) {
+        Py_CLEAR(self->prefixes[i].bytes);
+        Py_CLEAR(self->prefixes[i].mapping);
     }
 }
 

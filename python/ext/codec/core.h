@@ -19,19 +19,20 @@ enum {
 
 enum {
     RECENT_BINDINGS = 512,
-    OPENINGS_KEPT = 512,
+    PREFIXES_KEPT = 512,
     MAPPINGS_KEPT = 64,
 };
 
-/* What a message's frame has been seen to open with: its header, its layout and its name. */
-typedef struct opening {
+/* The bytes before the fields in a frame that has been decoded: its header, its layout and its
+ * name. */
+typedef struct known_prefix {
     PyObject *bytes;
     PyObject *mapping;       /* a capsule that keeps `type` alive, or NULL if that is ours */
     const tw_type *type;     /* of the fields that follow */
     const tw_type *expected; /* by the caller, or NULL */
     uint16_t layout_at, layout_size, flags;
     uint8_t pause; /* see small.c */
-} opening;
+} known_prefix;
 
 typedef struct codec_core {
     PyObject_HEAD
@@ -54,7 +55,7 @@ typedef struct codec_core {
     PyObject *bindings;           /* a set of every answer that the callbacks have given */
     PyObject *by_class, *by_name; /* the current ones */
     binding *recent_classes[RECENT_BINDINGS]; /* some of those, each in one place */
-    opening openings[OPENINGS_KEPT];          /* likewise */
+    known_prefix prefixes[PREFIXES_KEPT];     /* likewise */
     PyObject
         *mappings[MAPPINGS_KEPT]; /* capsules of other layouts; a new one replaces the oldest */
     unsigned oldest_mapping;

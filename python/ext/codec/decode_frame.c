@@ -2,8 +2,8 @@
 
 #include "codec/check.h"
 #include "codec/small.h"
-#include "pickle/opcodes.h"
 #include "schema/layout.h"
+#include "wire/format.h"
 
 void *decoder_fail(const decoder *d)
 {
@@ -26,24 +26,24 @@ static void begin_native(decoder *d, unsigned flags, tw_span layout)
     d->layout = layout;
 }
 
-/* Most frames open as an earlier one did, and one comparison then settles their class and layout.
- */
+/* A frame's prefix is its header, its layout and its name. Most frames have the prefix of an
+ * earlier one, and a single comparison then settles their class and layout. */
 
 enum {
-    LONGEST_OPENING = 4096,
+    LONGEST_PREFIX = 4096,
     SHORTEST_MESSAGE = 3 + TW_HEADER_SIZE,
 };
 
 /* By the end of the fingerprint. */
-TW_INLINE opening *opening_for(codec_core *core, const uint8_t *frame)
+TW_INLINE known_prefix *prefix_for(codec_core *core, const uint8_t *frame)
 {
     const uint8_t *end = frame + (*frame == TW_MP_ARRAY16 ? 3 : 1) + TW_HEADER_SIZE;
-    return &core->openings[load_word(end - 2, 2) % OPENINGS_KEPT];
+    return &core->prefixes[load_word(end - 2, 2) % PREFIXES_KEPT];
 }
 
-TW_INLINE opening *find_opening(codec_core *core, tw_span frame, const tw_type *expected)
+TW_INLINE known_prefix *find_prefix(codec_core *core, tw_span frame, const tw_type *expected)
 {
-    opening *known = frame.size >= SHORTEST_MESSAGE ? opening_for(core, frame.data) : NULL;
+    known_prefix *known = frame.size >= SHORTEST_MESSAGE ? prefix_for(core, frame.data) : NULL;
     if (!known || !known->bytes || known->expected != expected)
         return NULL;
     const tw_span bytes = span_of_bytes(known->bytes);
@@ -51,32 +51,32 @@ TW_INLINE opening *find_opening(codec_core *core, tw_span frame, const tw_type *
 }
 
 /* With the reader at the first field. */
-static bool remember_opening(const decoder *d, const tw_type *type, PyObject *mapping)
+static bool remember_prefix(const decoder *d, const tw_type *type, PyObject *mapping)
 {
     const size_t size = tw_reader_offset(&d->in);
-    if (size < SHORTEST_MESSAGE || size > LONGEST_OPENING)
+    if (size < SHORTEST_MESSAGE || size > LONGEST_PREFIX)
         return true;
     PyObject *bytes = bytes_of_span((tw_span){d->in.start, size});
     if (!bytes)
         return false;
-    opening *place = opening_for(d->walk.core, d->in.start), old = *place;
+    known_prefix *place = prefix_for(d->walk.core, d->in.start), old = *place;
     const uint16_t layout_at = d->layout.size ? (uint16_t)(d->layout.data - d->in.start) : 0;
-    *place = (opening){bytes,
-                       Py_XNewRef(mapping),
-                       type,
-                       d->expected,
-                       layout_at,
-                       (uint16_t)d->layout.size,
-                       (uint16_t)d->flags,
-                       0};
+    *place = (known_prefix){bytes,
+                            Py_XNewRef(mapping),
+                            type,
+                            d->expected,
+                            layout_at,
+                            (uint16_t)d->layout.size,
+                            (uint16_t)d->flags,
+                            0};
     Py_XDECREF(old.bytes);
     Py_XDECREF(old.mapping);
     return true;
 }
 
-TW_INLINE PyObject *decode_after(decoder *d, const opening *known)
+TW_INLINE PyObject *decode_after(decoder *d, const known_prefix *known)
 {
-    PyObject *mapping = Py_XNewRef(known->mapping); /* a callback may replace the opening */
+    PyObject *mapping = Py_XNewRef(known->mapping); /* a callback may replace it */
     begin_native(d, known->flags, (tw_span){d->in.start + known->layout_at, known->layout_size});
     d->in.pos += PyBytes_GET_SIZE(known->bytes);
     PyObject *record = decode_fields(d, known->type, known->type->count);
@@ -99,7 +99,7 @@ static PyObject *decode_root_message(decoder *d, const tw_form_head *head)
     if (type) {
         const tw_type *ours = type->match ? type->match->ours : type;
         const bool is_welcome = d->expected ? d->expected == ours : binding_of(ours)->root;
-        if (!is_welcome || head->count - 1 != type->count || remember_opening(d, type, mapping))
+        if (!is_welcome || head->count - 1 != type->count || remember_prefix(d, type, mapping))
             record = decode_fields(d, type, head->count - 1);
         if (!is_welcome)
             record = check_root(d, record);
@@ -143,7 +143,7 @@ static TW_NOINLINE PyObject *decode_root(decoder *d)
 {
     const codec_core *core = d->walk.core;
     tw_reader start = d->in;
-    if (tw_reader_left(&start) > 1 && *start.pos == TW_OP_PROTO)
+    if (tw_format_of((tw_span){start.pos, tw_reader_left(&start)}) == TW_FORMAT_PICKLE)
         return walk_fail(&d->walk, "this is a pickle, not msgpack: both sides must use the same "
                                    "transport (see SGLANG_USE_PICKLE_IPC)");
     tw_token token;
@@ -167,7 +167,7 @@ static TW_NOINLINE PyObject *decode_root(decoder *d)
     return decode_value(d, d->expected ? d->expected : core->stock_root);
 }
 
-static PyObject *read_frame(decoder *d, const opening *known)
+static PyObject *read_frame(decoder *d, const known_prefix *known)
 {
     const codec_core *core = d->walk.core;
     if (tw_reader_left(&d->in) > core->limits.max_frame)
@@ -227,7 +227,7 @@ static TW_NOINLINE PyObject *decode_frame(codec_core *self, PyObject *data, tw_s
         .expected = expected,
     };
     bool was_collecting = frame.size > FEW_OBJECTS && pause_collector(self->state);
-    PyObject *value = read_frame(&d, find_opening(self, frame, expected));
+    PyObject *value = read_frame(&d, find_prefix(self, frame, expected));
     if (was_collecting)
         resume_collector(self->state);
     Py_XDECREF(d.shared);
@@ -255,7 +255,7 @@ PyObject *core_decode(codec_core *self, PyObject *const *args, Py_ssize_t count,
     if (!PyBytes_CheckExact(args[0]))
         return decode_buffer_object(self, args[0], expected);
     const tw_span frame = span_of_bytes(args[0]);
-    opening *known = find_opening(self, frame, expected);
+    known_prefix *known = find_prefix(self, frame, expected);
     PyObject *record = known ? decode_small(self, known, frame) : NULL;
     return record ? record : decode_frame(self, args[0], frame, expected);
 }

@@ -73,8 +73,8 @@ static bool encode_root(encoder *e, PyObject *value)
         return false;
     if (by_fields) {
         e->root = b;
-        if (tw_reserve(&e->out, b->opening.size))
-            e->out.pos = copy_bytes(e->out.pos, b->opening);
+        if (tw_reserve(&e->out, b->prefix.size))
+            e->out.pos = copy_bytes(e->out.pos, b->prefix);
         return encode_fields(e, b->record, value, false);
     }
     tw_write_header(&e->out, 0, 1);

@@ -39,7 +39,7 @@ bool core_describe_anew(codec_core *self, binding *b)
         tw_writer w = tw_writer_on_heap(2 * (size_t)TW_MAX_LAYOUT_SIZE, &error);
         tw_write_described_header(&w, b->record->fingerprint, b->entry, 1 + b->record->count);
         tw_write_str(&w, b->wire_name);
-        (void)keep(self, &w, &b->opening);
+        (void)keep(self, &w, &b->prefix);
     }
     b->is_described = error.status == TW_OK;
     return b->is_described || raise_core_error(self->state->encode_error, &error);

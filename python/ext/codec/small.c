@@ -130,11 +130,11 @@ PyObject *encode_small(codec_core *core, PyObject *value)
 {
     binding *b = *core_recent_class(core, Py_TYPE(value));
     if (!b || b->cls != Py_TYPE(value) || !b->root || !b->slots || b->other_slots ||
-        core->write_stock || b->opening.size == 0 || b->opening.size > MOST_BYTES ||
+        core->write_stock || b->prefix.size == 0 || b->prefix.size > MOST_BYTES ||
         !is_worth_trying(core, &b->pause))
         return NULL;
     uint8_t frame[MOST_BYTES];
-    const uint8_t *end = pack_record(copy_bytes(frame, b->opening), frame + sizeof frame, b, value,
+    const uint8_t *end = pack_record(copy_bytes(frame, b->prefix), frame + sizeof frame, b, value,
                                      false, MOST_LEVELS);
     PyObject *bytes = end ? new_bytes((tw_span){frame, (size_t)(end - frame)}) : NULL;
     if (TW_UNLIKELY(!bytes)) {
@@ -227,7 +227,7 @@ static PyObject *unpack_container(input *in, const tw_type *type, unsigned level
     return unpack_record(in, b, true, levels);
 }
 
-PyObject *decode_small(codec_core *core, opening *known, tw_span frame)
+PyObject *decode_small(codec_core *core, known_prefix *known, tw_span frame)
 {
     const binding *b = binding_of(known->type);
     if (frame.size > MOST_BYTES || known->type->match || !is_inert(b) ||

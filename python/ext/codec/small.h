@@ -12,6 +12,6 @@
 PyObject *encode_small(codec_core *core, PyObject *value);
 
 /* `frame` opens as `known` says. The collector may run, and replace that. */
-PyObject *decode_small(codec_core *core, opening *known, tw_span frame);
+PyObject *decode_small(codec_core *core, known_prefix *known, tw_span frame);
 
 #endif
