@@ -1,108 +1,157 @@
 """C and Python accept the same frames, and read the same values in them.
 
 What C has read is the native frame that it writes of its input, which Python then decodes too.
+The two may differ only where a Python class must judge a value, since C has no classes. Each
+function under "What only a class can judge" names one such case.
 """
 
+import dataclasses
+import gc
 import re
+import sys
+from pathlib import Path
+from types import FrameType
+from typing import Any
 
 import msgspec
 
 import tokenwire
 from dev.oracle import describe
-from fuzz import decoder
+from fuzz import messages
+from tokenwire import _adapters, _core
+from tokenwire._adapters import _objects
+from tokenwire._codec import _registry, _unpickle
 
-CODEC = decoder.CODECS[1]  # like C, it lets a value in a native frame break its annotation
-_OBJECT_FORM = b"\xd4T\x0b"
-_HAS_LAYOUT = re.compile(rb".{1,5}\xd7T\x01[\x04-\x07]", re.DOTALL)
-
-# Python leaves a wrapped pickle or an extension shut, and C opens it to write a native frame.
-_UNOPENED = re.compile(r"PickleWrapper|msgpack\.Ext")
-
-# SGLang's stock frames may be a bare number or bytes, which a codec of messages has no use for.
-_BARE_ROOT = re.compile(r"expected Scalars \| Containers \| Tree, got (bool|int|float|bytes)")
-
-# C takes an extension wherever a class is declared, and shows a timestamp that is no datetime as
-# the extension that it is. Only Python makes an object of one, and can judge that.
-_JUDGED_EXTENSION = re.compile(
-    r"got (msgspec\.msgpack\.Ext|datetime)|MessagePack timestamp|Timestamp is out of range"
-)
-
-# C keeps a call whose result only a library can make, such as numpy's structured dtype.
-_KEPT_CALL = re.compile(rb"\xd4T\x0b.{1,2}(numpy|torch|array|_codecs)\.[\w.]+.\xa4call", re.DOTALL)
-
-# C spells out what is shared, and knows only the schema's types. It lays a pickled dataclass out by
-# the schema, and takes nothing after the pickle.
-_ONLY_C_REFUSES = re.compile(r"the limit of|has no type")
-_ONLY_C_REFUSES_IN_A_PICKLE = re.compile(
-    r"no such field|is required|stray byte|name must be a string"
-)
+_PICKLE = 0  # as a tw_format
 
 
-def _read(frame: bytes) -> object:
+def _codec_like_c(*, strict: bool) -> tokenwire.Codec:
+    """A codec that opens wrapped pickles, as C does, and does not leave that to the program."""
+    codec = messages.make_codec(strict=strict)
+    callbacks = codec._callbacks
+    vars(callbacks)["open_pickle"] = lambda data, path: callbacks.load_pickles([data], path)[0]
+    return codec
+
+
+# C has no setting for strictness. It is strict about a value that the sender's layout declares as
+# another type, and lets any other value in a native frame break its annotation.
+LENIENT, STRICT = _codec_like_c(strict=False), _codec_like_c(strict=True)
+_CHANGED_TYPE = "; the sender declares "
+
+
+def _read(frame: bytes, codec: tokenwire.Codec = LENIENT) -> object:
     """The value, or the error."""
     try:
-        if _is_pickle(frame):
-            return tokenwire.unwrap_from_pickle(tokenwire.PickleWrapper(frame), codec=CODEC)
-        return CODEC.decode(frame)
+        if _core.format_of(frame) == _PICKLE:
+            return tokenwire.unwrap_from_pickle(tokenwire.PickleWrapper(frame), codec=codec)
+        return codec.decode(frame)
     except tokenwire.DecodeError as error:
         return error
-
-
-def _is_pickle(frame: bytes) -> bool:
-    return len(frame) > 1 and frame[0] == 0x80
 
 
 def _shown(value: object) -> str:
     try:
         return re.sub(r" at 0x\w+", "", repr(describe(value)))
-    except (AttributeError, TypeError, ValueError):  # an object that its state left incomplete
-        return "incomplete"
+    except (AttributeError, TypeError, ValueError):  # it holds an object with an unusable state
+        parts = [*value.items()] if isinstance(value, dict) else gc.get_referents(value)
+        return f"{type(value)}({', '.join(map(_shown, parts))})"
 
 
 def _are_alike(first: object, second: object) -> bool:
     """Some objects are equal only to themselves, and equal dtypes may be shown differently."""
-    return _shown(first) == _shown(second) or bool(describe(first) == describe(second))
+    try:
+        return _shown(first) == _shown(second) or bool(describe(first) == describe(second))
+    except (AttributeError, TypeError, ValueError):
+        return False
 
 
-def _needs_a_class(error: tokenwire.DecodeError, native: bytes) -> bool:
-    """Only Python knows what a class or a dtype makes of a state, and what can be hashed."""
+# What only a class can judge
+
+# The code that finds a class by its name, and that gives a class its state.
+_CLASS_CODE = (str(Path(_adapters.__file__).parent), _registry.__file__, _unpickle.__file__)
+_STATE_FOR_A_STRUCT = re.compile(
+    r"only one side declares the fields of \S*(Scalars|Containers|Tree)"
+)
+_KEPT_CALL = re.compile(
+    rb"\xd4T\x0b(?:[\xa0-\xbf]|\xd9.)([\w.]+)[\x81-\x85](?:\xa4call|\xa3new)", re.S
+)
+
+
+def _is_refused_by_a_class(frame: bytes, error: tokenwire.DecodeError) -> bool:
+    """The frame names a class that Python lacks, or a class has raised an exception over a value.
+
+    That includes numpy over a dtype, and `dict` or `set` over a key that cannot be hashed.
+    """
     cause = error.__cause__
-    return _OBJECT_FORM in native or not (cause is None or isinstance(cause, UnicodeError))
+    if isinstance(cause, msgspec.DecodeError) or "of the pickle)" in str(error):
+        return False  # these are about a declared type, and about a pickle's own structure
+    if cause is not None and not isinstance(cause, UnicodeDecodeError):
+        return True
+
+    raised: list[str] = []
+
+    def note(stack_frame: FrameType, event: str, argument: Any) -> Any:
+        if event == "exception":
+            raised.append(str(argument[1]))
+        return note if stack_frame.f_code.co_filename.startswith(_CLASS_CODE) else None
+
+    tracer = sys.gettrace()
+    sys.settrace(note)
+    try:
+        _read(frame)
+    finally:
+        sys.settrace(tracer)
+    return any(text and text in str(error) for text in raised)
 
 
-def _was_mapped(frame: bytes, value: object) -> bool:
-    """C then checks more: the forms in a field that it skips, and the type of a changed one."""
+def _is_at_odds_with_a_class(error: tokenwire.DecodeError, native: bytes) -> bool:
+    """The frame describes a class that only Python has, and wrongly; or gives a Struct a state.
 
-    def layout(native: bytes) -> bytes:
-        """With the fingerprint."""
-        header, first, *_ = msgspec.msgpack.decode(native, type=list[msgspec.Raw])
-        return bytes(header)[4:] + bytes(first)
+    C passes such a description on unread, and writes those of its own classes anew.
+    """
+    if _STATE_FOR_A_STRUCT.search(str(error)):
+        return True
+    again = _read(native)
+    return all(isinstance(e, tokenwire.DecodeError) and "layout" in str(e) for e in (error, again))
 
-    return bool(_HAS_LAYOUT.match(frame)) and layout(frame) != layout(CODEC.encode(value))
+
+def _keeps_a_call(native: bytes) -> bool:
+    """A pickle calls a library's function, or a class that a frame only ever gives its attributes.
+
+    Only running the call shows what state results, so C writes down the call itself.
+    """
+    for name in map(bytes.decode, _KEPT_CALL.findall(native)):
+        cls = LENIENT._callbacks.registry.find_class(name)
+        if _unpickle._stand_in(name) or (cls and _objects.is_plain(cls)):
+            return True
+    return False
+
+
+def _has_odd_dataclass(value: object) -> bool:
+    """A dataclass has other attributes than its fields. C knows it only by its fields."""
+    fields = {field.name for field in dataclasses.fields(messages.Box)}
+    seen, pending = set(), [value]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, messages.Box) and vars(part).keys() != fields:
+            return True
+        if id(part) not in seen and not isinstance(part, type):
+            seen.add(id(part))
+            pending += gc.get_referents(part)
+    return False
 
 
 def compare(frame: bytes, native: bytes | None, refusal: str) -> None:
     """`native` is what C has read. If that is None, `refusal` is its error."""
-    value = _read(frame)
+    value = _read(frame, STRICT if _CHANGED_TYPE in refusal else LENIENT)
     if native is None:
-        excuses = [_ONLY_C_REFUSES, *[_ONLY_C_REFUSES_IN_A_PICKLE] * _is_pickle(frame)]
-        assert (
-            isinstance(value, tokenwire.DecodeError)
-            or _UNOPENED.search(_shown(value))
-            or any(excuse.search(refusal) for excuse in excuses)
-            or _was_mapped(frame, value)
-        ), f"only C refuses {frame!r}: {refusal}"
-        return
-
-    again = _read(native)
-    if isinstance(value, tokenwire.DecodeError):
-        if _BARE_ROOT.match(str(value)) or _JUDGED_EXTENSION.search(str(value)):
-            return
-        # A pickle's names are checked as it is read, and C keeps only those of its result.
-        assert _is_pickle(frame) or (
-            isinstance(again, tokenwire.DecodeError) and _needs_a_class(value, native)
-        ), f"only Python refuses {frame!r}: {value}"
-    elif _is_pickle(frame) and _KEPT_CALL.search(native):
-        return
-    elif not _UNOPENED.search(_shown(value)):
-        assert _are_alike(again, value), f"C reads {frame!r} as {again!r}, and Python as {value!r}"
+        assert isinstance(value, tokenwire.DecodeError), f"only C refuses {frame!r}: {refusal}"
+    elif isinstance(value, tokenwire.DecodeError):
+        assert _is_refused_by_a_class(frame, value) or _is_at_odds_with_a_class(value, native), (
+            f"only Python refuses {frame!r}: {value}"
+        )
+    else:
+        again = _read(native)
+        assert _are_alike(again, value) or _keeps_a_call(native) or _has_odd_dataclass(value), (
+            f"C reads {frame!r} as {again!r}, and Python as {value!r}"
+        )

@@ -63,11 +63,12 @@ class Tree(tokenwire.Message, kw_only=True):
 
 
 MESSAGES: list[type] = [Scalars, Containers, Tree]
+BARE = [bool, int, float, bytes]  # what else a stock frame may be, for any schema of the C library
 MAX_FRAME = 64 << 10
 
 
 def make_codec(*, strict: bool) -> tokenwire.Codec:
-    return tokenwire.Codec(MESSAGES, strict=strict, allow=[Stats], max_frame=MAX_FRAME)
+    return tokenwire.Codec([*MESSAGES, *BARE], strict=strict, allow=[Stats], max_frame=MAX_FRAME)
 
 
 def stock_samples() -> list[msgspec.Struct]:
@@ -77,6 +78,7 @@ def stock_samples() -> list[msgspec.Struct]:
         Containers(rows=[[1.5, None], []], names={"a"}, frozen=frozenset([7]), weights={1: 2.0}),
         Tree(box=Box(1), child=Tree(child=Scalars()), extra={"k": [1, b"b", None]}),
         Tree(wrapped=tokenwire.PickleWrapper(b"\x80\x05]\x94(K\x01\x8c\x01ae.")),
+        Tree(extra=datetime.datetime(2020, 1, 2, tzinfo=datetime.timezone.utc)),
         Tree(extra=[msgspec.msgpack.Ext(code, b"\x80\x05N.") for code in (6, 6, 9)]),
         Tree(extra=msgspec.msgpack.Ext(4, msgspec.msgpack.encode({"s": {"__torch_size__": [1]}}))),
     ]

@@ -1,5 +1,7 @@
 """Each target's first inputs: the fixtures, and what our own encoders write."""
 
+import dataclasses
+import enum
 import json
 import pickle
 import struct
@@ -11,6 +13,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+import tokenwire
 from fuzz import messages
 from tokenwire._codec import _export
 
@@ -123,9 +126,28 @@ def _own_frames() -> tuple[list[bytes], list[bytes], list[bytes]]:
     )
 
 
+def _frames_of_other_layouts() -> list[bytes]:
+    """From a sender whose classes have other fields, in another order and of other types."""
+    box = dataclasses.make_dataclass("Box", [("depth", Any), ("width", int)])
+    color = enum.Enum("color", {"BLUE": "blue", "RED": 1})
+    color.__name__ = "Color"
+    fields = [("gone", Any), ("either", bytes | int), ("color", color), ("count", int | float)]
+    scalars = msgspec.defstruct("Scalars", fields, bases=(tokenwire.Message,))
+    fields = [("gone", Any), ("extra", Any), ("child", scalars | None), ("box", box | None)]
+    tree = msgspec.defstruct("Tree", fields, bases=(tokenwire.Message,))
+    codec = tokenwire.Codec([scalars, tree], allow=[messages.Stats])
+    twice, row = [1, (2,)], messages.Stats(1)
+    values = [
+        scalars((1,), 2, color.RED, 3),
+        tree({2}, [1], scalars(None, 2, color.BLUE, 3), box([1], 2)),
+        tree([twice, [row, messages.Stats(2)]], [twice, row], None, None),
+    ]
+    return [*map(codec.encode, values)]
+
+
 def own_frames() -> list[bytes]:
-    """The samples as native, stock and pickle frames."""
-    return [frame for frames in _own_frames() for frame in frames]
+    """The samples as native, stock and pickle frames, and native frames of other layouts."""
+    return [frame for frames in _own_frames() for frame in frames] + _frames_of_other_layouts()
 
 
 def make(command: Path, schema_path: Path) -> dict[str, list[bytes]]:
@@ -156,6 +178,7 @@ def make(command: Path, schema_path: Path) -> dict[str, list[bytes]]:
     files += [_join([frame]) for frame in stock + native]
     schema = _compact(own_schema())
     loose = own_schema()
+    loose["handle_class"] = "m.Handle"  # which gives SGLang's extensions their meaning
     for definition in loose["types"].values():
         definition.pop("fingerprint", None)  # or any change to a field would be refused
 

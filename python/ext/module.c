@@ -1,6 +1,5 @@
 #include "module.h"
 
-#include "bytes.h"
 #include "wire/format.h"
 
 enum {

@@ -112,7 +112,8 @@ static void open_extension(tw_message *m, tw_embedded *embedded, tw_error *error
 
 void tw_open_embedded(tw_message *message, tw_embedded *embedded, tw_error *error)
 {
-    if (tw_is_pickled(embedded))
+    if (tw_is_pickled(embedded) &&
+        (!embedded->is_extension || tw_has_pickled_values(message->schema)))
         open_pickles(message, embedded, error);
     else
         open_extension(message, embedded, error);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "base/stack.h"
 #include "base/utf8.h"
 #include "message/converter.h"
 #include "message/path.h"
@@ -161,6 +162,8 @@ static TW_NOINLINE void write_call(drafter *d, const tw_node *call)
 static void write_node(drafter *d, const tw_node *node)
 {
     tw_writer *w = &d->out;
+    if (node->kind >= TW_NODE_LIST && !tw_check_stack(w->error))
+        return;
     /* clang-format off */
     switch (node->kind) {
     case TW_NODE_NONE:      tw_write_nil(w); break;
@@ -227,7 +230,7 @@ void tw_pickle_to_frame(const tw_schema *schema, tw_span pickle, tw_writer *w)
     tw_unpickler u;
     tw_unpickler_init(&u, pickle, schema->limits, w->error);
     const tw_node *root = tw_interpret_pickle(&u);
-    if (root && tw_expect_end(&u.input))
+    if (root) /* as for CPython, whatever follows the pickle is no part of it */
         transcode(schema, root, true, w);
     else
         tw_path_blame(&(tw_path){0}, tw_span_of("frame"), true, w->error);

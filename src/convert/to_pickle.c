@@ -1,5 +1,6 @@
 #include "convert/to_pickle.h"
 
+#include "base/stack.h"
 #include "message/view.h"
 #include "pickle/buffers.h"
 #include "pickle/classes.h"
@@ -231,6 +232,8 @@ static TW_NOINLINE bool write_object(const pickler *p, const tw_view *view)
 static bool write_value(const pickler *p, tw_value value)
 {
     tw_view view = tw_look(value);
+    if (!tw_is_scalar(view.kind) && !tw_check_stack(p->out->error))
+        return false;
     switch (view.kind) {
     case TW_VALUE_ABSENT:
         return tw_fail_absent(value, p->out->error);

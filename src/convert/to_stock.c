@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/stack.h"
 #include "convert/datetime.h"
 #include "convert/to_pickle.h"
 #include "message/converter.h"
@@ -32,7 +33,7 @@ static bool write_pickled(tw_converter *c, tw_value value, bool as_extension)
 }
 
 /* Whether a stock peer reads the value back as it is, with no annotation to help. */
-static bool survives_msgpack(tw_value value)
+static bool survives_msgpack(tw_value value, tw_error *error)
 {
     const tw_embedded *embedded = tw_embedded_at(value);
     if (embedded)
@@ -40,8 +41,11 @@ static bool survives_msgpack(tw_value value)
     tw_view view = tw_look(value);
     if (view.kind != TW_VALUE_LIST && view.kind != TW_VALUE_DICT)
         return tw_is_buffer(view.kind) || (tw_is_scalar(view.kind) && !view.form && !view.type);
+    if (!tw_check_stack(error))
+        return false;
     for (tw_cursor item = tw_view_items(&view); tw_next(&item);) {
-        if ((item.key.at && tw_kind_of(item.key) != TW_VALUE_STR) || !survives_msgpack(item.value))
+        if ((item.key.at && tw_kind_of(item.key) != TW_VALUE_STR) ||
+            !survives_msgpack(item.value, error))
             return false;
     }
     return true;
@@ -72,7 +76,8 @@ static bool for_stock(tw_converter *c, const tw_type *type, tw_value value, cons
     if (!view)
         return keep_embedded(c, type, tw_embedded_at(value));
     bool wraps = tw_is_wrapped(type) && !(view->kind == TW_VALUE_NONE && type->owner[TW_NIL]);
-    if (!wraps && !(c->pickles_objects && type->kind == TW_KIND_ANY && !survives_msgpack(value)))
+    if (!wraps && !(c->pickles_objects && type->kind == TW_KIND_ANY &&
+                    !survives_msgpack(value, c->out->error)))
         return view->kind == TW_VALUE_OBJECT && write_timestamp(c, type, view);
     (void)write_pickled(c, value, !wraps);
     return true;

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/stack.h"
+
 /* Containers */
 
 /* `declared` is the container's type, or NULL if its items are undeclared. */
@@ -199,7 +201,7 @@ static bool convert_opened(tw_converter *c, const tw_type *type, tw_value value)
         return TW_FAIL(c->out->error, TW_ERR_LIMIT, 0, "values nest deeper than the limit of %u",
                        c->schema->limits.max_depth);
     c->depth++;
-    bool ok = convert_compound(c, type, &view);
+    bool ok = tw_check_stack_at(c->depth, c->out->error) && convert_compound(c, type, &view);
     c->depth--;
     return ok;
 }

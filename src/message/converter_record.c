@@ -3,6 +3,35 @@
 #include "message/converter.h"
 #include "schema/nearest.h"
 
+static size_t find_field(const tw_type *record, tw_span name, size_t guess)
+{
+    size_t index = tw_field_index(record, name, guess);
+    for (size_t i = 0; index == record->count && i < record->count; i++) {
+        if (tw_span_equal(tw_detail_of(record)->fields[i].attribute, name))
+            return i;
+    }
+    return index;
+}
+
+/* Whether a dataclass's attributes are all fields, and include each field that has no default. */
+static TW_NOINLINE bool makes_a_record(const tw_type *record, const tw_view *attributes)
+{
+    bool given[TW_MAX_FIELDS] = {false};
+    for (tw_cursor item = tw_view_items(attributes); tw_next(&item);) {
+        const tw_token key = tw_look(item.key).token;
+        const size_t index =
+            key.family == TW_STR ? find_field(record, key.bytes, item.index) : record->count;
+        if (index == record->count)
+            return false;
+        given[index] = true;
+    }
+    for (size_t i = 0; i < record->count; i++) {
+        if (!given[i] && tw_detail_of(record)->fields[i].fallback.size == 0)
+            return false;
+    }
+    return true;
+}
+
 const tw_type *tw_record_for(const tw_converter *c, const tw_type *type, const tw_view *view)
 {
     if (c->mode == TW_CONVERT_DRAFT)
@@ -13,25 +42,20 @@ const tw_type *tw_record_for(const tw_converter *c, const tw_type *type, const t
         bool is_meant = tw_must_fit(c) && !type->open && !tw_has_option(type, TW_KIND_DICT);
         return is_meant ? tw_sole_option(type, TW_KIND_RECORD) : NULL;
     }
-    if (view->kind != TW_VALUE_OBJECT || tw_look(view->inner).kind != TW_VALUE_DICT)
+    const tw_view state = view->kind == TW_VALUE_OBJECT ? tw_look(view->inner) : (tw_view){0};
+    if (state.kind != TW_VALUE_DICT)
         return NULL;
-    const tw_type *declared = tw_named_option(type, view->name);
-    if (declared && declared->kind == TW_KIND_RECORD)
-        return declared;
-    return tw_schema_record(c->schema, view->name);
+    const tw_type *record = tw_named_option(type, view->name);
+    if (!record || record->kind != TW_KIND_RECORD)
+        record = tw_schema_record(c->schema, view->name);
+    /* A dataclass may hold any attributes. If they make no record, it stays an object. */
+    const bool may_stay = record && c->mode == TW_CONVERT_EXACT &&
+                          tw_detail_of(record)->pickled_by_state &&
+                          !tw_detail_of(record)->is_message;
+    return may_stay && !makes_a_record(record, &state) ? NULL : record;
 }
 
 /* Gathering: `values` gets the value of each field that was given, by its index. */
-
-static size_t find_field(const tw_type *record, tw_span name, size_t guess)
-{
-    size_t index = tw_field_index(record, name, guess);
-    for (size_t i = 0; index == record->count && i < record->count; i++) {
-        if (tw_span_equal(tw_detail_of(record)->fields[i].attribute, name))
-            return i;
-    }
-    return index;
-}
 
 bool tw_next_field(const tw_schema *schema, const tw_type *record, const tw_token *name,
                    size_t *index, tw_path *path, tw_error *error)

@@ -68,11 +68,6 @@ static bool write_fitted(tw_converter *c, const tw_type *type, tw_view view, boo
     return true;
 }
 
-static bool is_stock(const tw_message *message)
-{
-    return message->format == TW_FORMAT_MSGPACK && message->pickle.size == 0;
-}
-
 bool tw_convert_scalar(tw_converter *c, const tw_type *type, const tw_view *view, tw_span member_of,
                        bool retyped)
 {
@@ -94,7 +89,7 @@ bool tw_convert_scalar(tw_converter *c, const tw_type *type, const tw_view *view
     } else if (owner_is_enum) {
         tw_write_form(c->out, TW_FORM_ANY, 1);
     } else if (!owner && !retyped && view->kind == TW_VALUE_INT && type->owner[TW_FLOAT] &&
-               is_stock(view->inner.message)) {
+               tw_is_stock(view->inner.message)) {
         return write_fitted(c, type, *view, true); /* Python reads it as a float */
     }
     write_scalar(c->out, view);

@@ -55,6 +55,12 @@ tw_message *tw_message_new(const tw_schema *schema, tw_format format, tw_span fr
  */
 tw_message *tw_message_of_written(const tw_schema *schema, tw_writer *w);
 
+/* Whether its body is stock msgpack. */
+static inline bool tw_is_stock(const tw_message *message)
+{
+    return message->format == TW_FORMAT_MSGPACK && message->pickle.size == 0;
+}
+
 /* The pickle or extension at this place, or NULL if the value is an ordinary one. */
 static inline tw_embedded *tw_embedded_at(tw_value value)
 {

@@ -6,6 +6,7 @@
 #include "message/converter.h"
 #include "message/layouts.h"
 #include "message/path.h"
+#include "schema/describe.h"
 #include "schema/fingerprint.h"
 #include "schema/layout.h"
 #include "wire/cursor.h"
@@ -34,7 +35,7 @@ typedef struct remapper {
 /* What the sender has declared where a value stands, and what we have. */
 typedef struct place {
     const tw_type *theirs, *ours;
-    bool must_fit; /* since the declaration has changed; otherwise a misfit shows when it is read */
+    bool must_fit; /* since the class has changed; otherwise a misfit shows when it is read */
 } place;
 
 static bool remap(remapper *r, tw_wire_cursor *c, place at);
@@ -49,10 +50,19 @@ static const tw_type *our_type(const tw_type *type)
     return type->match ? type->match->ours : type;
 }
 
+/* A value that breaks a declaration which both sides have would also pass in a frame of our layout.
+ */
+static TW_COLD bool check_misfit(remapper *r, place at, tw_span got)
+{
+    const tw_description theirs = tw_describe(at.theirs), ours = tw_describe(at.ours);
+    return strcmp(theirs.text, ours.text) == 0 ||
+           TW_FAIL(r->out->error, TW_ERR_TYPE, 0, "expected %s, got %.*s; the sender declares %s",
+                   ours.text, TW_SHOW(got), theirs.text);
+}
+
 static bool check_fit(remapper *r, place at, bool fits, tw_span got)
 {
-    return fits || !at.must_fit || at.ours->open ||
-           tw_fail_mismatch(r->out->error, 0, at.ours, got);
+    return fits || !at.must_fit || at.ours->open || check_misfit(r, at, got);
 }
 
 /* Classes */
@@ -154,14 +164,13 @@ static TW_NOINLINE tw_wire_cursor *gather(remapper *r, const tw_type *type, tw_w
               (as != IN_ORDER || in->left == type->count ||
                FAIL(r, "a %s has %zu fields, and should have %zu", our_type(type)->name.data,
                     in->left, type->count));
-    tw_item item;
     for (size_t i = 0; ok && in->left > 0; i++) {
         size_t index = i;
         ok = (as == IN_ORDER || read_key(r, type, in, as, &index)) &&
              (index == type->count || values[index].left == 0 || FAIL(r, "a field comes twice"));
         if (ok)
             values[index] = *in;
-        ok = ok && tw_take(in, &item);
+        ok = ok && tw_pass(in);
     }
     if (ok)
         return values;

@@ -1,5 +1,6 @@
 #include "message/structs.h"
 
+#include "base/stack.h"
 #include "message/builder.h"
 #include "message/view.h"
 
@@ -9,6 +10,8 @@ static bool read_struct(const tw_layout *layout, tw_value value, void *out);
 
 static const void *read_nested(const tw_layout *layout, tw_value value)
 {
+    if (!tw_check_stack(&value.message->error))
+        return NULL;
     void *nested = tw_arena_alloc(&value.message->arena, 1, layout->size);
     if (!nested)
         tw_value_fail(value, TW_ERR_MEMORY, "out of memory");
@@ -141,7 +144,7 @@ static void put_set(tw_builder *b, const tw_slot *slot, const void *member)
         tw_put_text(b, name, ((const tw_opt_str *)member)->value);
     } else if (slot->kind == TW_SLOT_TOKENS) {
         tw_put_tokens(b, name, ((const tw_opt_tokens *)member)->value);
-    } else {
+    } else if (tw_check_stack_at(b->depth, &b->error)) {
         tw_begin_dict(b, name);
         tw_struct_put(slot->layout(), b, *(const void *const *)member);
         tw_end(b);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/stack.h"
 #include "base/utf8.h"
 #include "message/layouts.h"
 #include "message/path.h"
@@ -9,6 +10,7 @@
 #include "message/runs.h"
 #include "schema/fingerprint.h"
 #include "wire/copy.h"
+#include "wire/datetime.h"
 
 #define FAIL_AT(v, at, status, ...)                                                                \
     TW_FAIL((v)->in.error, status, (size_t)((at) - (v)->in.start), __VA_ARGS__)
@@ -19,6 +21,8 @@ typedef struct validator {
     const tw_type *any;
     bool stock, described, quick, in_table;
     unsigned levels_left;
+    unsigned
+        checked_levels; /* the last ones, each of which is entered only if the stack has room */
     size_t group;
     uint64_t growth;    /* of the frame, if its tables were spelled out */
     tw_verdict stopped; /* why, if not for an error */
@@ -32,11 +36,18 @@ static bool mismatch(validator *v, const uint8_t *at, const tw_type *type, tw_sp
     return tw_fail_mismatch(v->in.error, (size_t)(at - v->in.start), type, got);
 }
 
-static bool enter(validator *v)
+static TW_COLD bool can_go_deeper(validator *v)
 {
     if (v->levels_left == 0)
         return TW_READER_FAIL(&v->in, TW_ERR_LIMIT, "values nest deeper than the limit of %u",
                               v->message->schema->limits.max_depth);
+    return tw_check_stack(v->in.error);
+}
+
+static bool enter(validator *v)
+{
+    if (TW_UNLIKELY(v->levels_left <= v->checked_levels) && !can_go_deeper(v))
+        return false;
     v->levels_left--;
     return true;
 }
@@ -90,6 +101,8 @@ static bool blame_key(validator *v, const uint8_t *at, size_t index)
 
 static bool check_pairs(validator *v, const tw_type *keys, const tw_type *values, size_t count)
 {
+    if (count == 0) /* and takes no level */
+        return true;
     if (!enter(v))
         return false;
     for (size_t i = 0; i < count; i++) {
@@ -251,13 +264,30 @@ static TW_NOINLINE bool check_buffer(validator *v, tw_buffer_kind kind, size_t c
                           "that receives the frame can claim");
 }
 
+/* Whether what an extension of a stock frame stands for can be of the declared type. */
+static bool admits_extension(const tw_schema *schema, const tw_type *type, const tw_token *ext)
+{
+    if (type->open || tw_has_class(type, "object"))
+        return true;
+    if (tw_is_buffer_ext(ext))
+        return tw_has_option(type, tw_kind_of_buffer((tw_buffer_kind)ext->ext_type));
+    if (ext->ext_type == TW_EXT_TIMESTAMP && tw_is_timestamp(ext->bytes))
+        return tw_has_class(type, "datetime date Hashable");
+    if ((ext->ext_type == TW_EXT_HANDLE && schema->handle_class.size > 0) ||
+        (ext->ext_type == TW_EXT_PICKLED_VALUE && tw_has_pickled_values(schema)))
+        return tw_has_option(type, TW_KIND_CLASS); /* which one is known only once it is opened */
+    return tw_has_class(type, "Ext");
+}
+
 static TW_NOINLINE bool check_extension(validator *v, const uint8_t *at, const tw_type *type,
                                         const tw_token *ext)
 {
     bool is_buffer = tw_is_buffer_ext(ext);
-    tw_kind kind = is_buffer ? tw_kind_of_buffer((tw_buffer_kind)ext->ext_type) : TW_KIND_CLASS;
-    if (v->stock && !type->open && !tw_has_option(type, kind))
-        return mismatch(v, at, type, tw_span_of(is_buffer ? tw_kind_name(kind) : "an extension"));
+    if (v->stock && !admits_extension(v->message->schema, type, ext)) {
+        const char *got = is_buffer ? tw_kind_name(tw_kind_of_buffer((tw_buffer_kind)ext->ext_type))
+                                    : "an extension";
+        return mismatch(v, at, type, tw_span_of(got));
+    }
     tw_buffer buffer;
     if (is_buffer)
         return tw_read_buffer_ext(&v->in, ext, &buffer);
@@ -269,7 +299,15 @@ static TW_NOINLINE bool check_extension(validator *v, const uint8_t *at, const t
                .at = at, .content = ext->bytes, .is_extension = true, .ext_type = ext->ext_type});
 }
 
-/* Tables and shared values */
+/* Objects, tables and shared values */
+
+/* An object takes a level unless its state is a map, which takes one itself. So a row of a table is
+ * as deep as the object that it stands for. */
+static bool check_state(validator *v)
+{
+    return tw_at_map(&v->in) ? check_value(v, v->any)
+                             : enter(v) && check_value(v, v->any) && leave(v);
+}
 
 /* For a frame that must be expanded before it can be read. */
 static bool stop_to_expand(validator *v)
@@ -278,7 +316,6 @@ static bool stop_to_expand(validator *v)
     return false;
 }
 
-/* A row stands for an object whose state is a dict, so its values lie two levels down. */
 static bool check_row(validator *v, size_t width)
 {
     tw_token token;
@@ -288,10 +325,10 @@ static bool check_row(validator *v, size_t width)
     if (token.family == TW_NIL)
         return true;
     if (head.form == TW_FORM_ANY)
-        return enter(v) && check_value(v, v->any) && leave(v);
+        return check_state(v);
     if (token.family != TW_ARRAY || head.form != TW_FORM_NONE || token.count != width)
         return stop_to_expand(v);
-    return enter(v) && check_items(v, v->any, width) && leave(v);
+    return check_items(v, v->any, width);
 }
 
 static bool check_rows(validator *v, size_t width, size_t count)
@@ -344,8 +381,6 @@ static bool check_form(validator *v, const uint8_t *at, const tw_type *type, siz
     tw_form_head head;
     tw_token token;
     tw_span name;
-    if (v->stock)
-        return FAIL_AT(v, at, TW_ERR_MALFORMED, "a frame with no header cannot hold a form");
     if (!tw_read_form(&v->in, count, &head))
         return false;
 
@@ -373,7 +408,7 @@ static bool check_form(validator *v, const uint8_t *at, const tw_type *type, siz
             return false;
         if (v->described && tw_schema_record(v->message->schema, name))
             return stop_to_remap(v);
-        return enter(v) && check_value(v, v->any) && leave(v);
+        return check_state(v);
     case TW_FORM_PICKLE:
         return v->in_table ? stop_to_expand(v) : check_pickle(v, at);
     case TW_FORM_TABLE:
@@ -447,7 +482,7 @@ static bool check_value(validator *v, const tw_type *type)
         return false;
     if (token.family == TW_EXT)
         return check_extension(v, at, type, &token);
-    if (token.family == TW_ARRAY && tw_at_form(&v->in, token.count))
+    if (token.family == TW_ARRAY && tw_at_form(&v->in, token.count) && !v->stock)
         return check_form(v, at, type, token.count);
 
     const tw_type *owner = type->owner[token.family];
@@ -533,12 +568,14 @@ static bool check_frame(validator *v)
 tw_verdict tw_validate(tw_message *message, tw_pace pace, tw_error *error)
 {
     const tw_schema *schema = message->schema;
+    const unsigned max_depth = schema->limits.max_depth;
     validator v = {
         .in = tw_reader_of(message->body, error),
         .message = message,
         .any = schema->any,
         .quick = pace == TW_VALIDATE_QUICKLY,
-        .levels_left = schema->limits.max_depth,
+        .levels_left = max_depth,
+        .checked_levels = max_depth > TW_UNCHECKED_LEVELS ? max_depth - TW_UNCHECKED_LEVELS : 0,
     };
     message->root = (tw_value){message, schema->any, v.in.start, v.in.end};
     message->type = NULL;

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/stack.h"
 #include "wire/copy.h"
 
 enum {
@@ -161,6 +162,13 @@ static void look_at_plain(tw_view *view, tw_reader *r, const tw_type *declared)
     }
 }
 
+/* A stock frame has no forms. What looks like a marker there is one of the sender's extensions. */
+static bool opens_form(tw_value value, const tw_reader *r, const tw_token *token)
+{
+    value.at = r->pos;
+    return token->family == TW_ARRAY && tw_at_form(r, token->count) && !tw_embedded_at(value);
+}
+
 tw_view tw_look(tw_value value)
 {
     tw_view view = {.kind = TW_VALUE_ABSENT};
@@ -168,7 +176,9 @@ tw_view tw_look(tw_value value)
         return view;
     tw_reader r = reader_at(value);
     tw_form_head head;
-    if (!tw_read_head(&r, &view.token, &head))
+    head.form = TW_FORM_NONE;
+    if (!tw_read(&r, &view.token) ||
+        (opens_form(value, &r, &view.token) && !tw_read_form(&r, view.token.count, &head)))
         return view;
     if (view.token.family == TW_ARRAY || view.token.family == TW_EXT) {
         tw_embedded *embedded = tw_embedded_at(value);
@@ -297,6 +307,8 @@ bool tw_next(tw_cursor *c)
         c->value = take_field(c, c->index);
     } else if (c->shape == SHAPE_PAIRS) {
         c->key = take_item(c, 0, c->index == 0);
+        if (c->key.type->kind == TW_KIND_ANY && tw_is_stock(c->key.message))
+            c->key.type = c->key.message->schema->stock_key;
         c->value = take_item(c, 1, false);
     } else {
         bool is_fixed = container && container->kind == TW_KIND_FIXED_TUPLE;
@@ -371,6 +383,8 @@ static bool find_paths(tw_value value, const step *way, const uint8_t *target, t
     if (embedded && !embedded->opened.data)
         return false;
     tw_view view = tw_look(value);
+    if (!tw_is_scalar(view.kind) && !tw_has_stack())
+        return false; /* only the path is lost */
     if (view.kind == TW_VALUE_OBJECT)
         return find_paths(view.inner, way, target, paths);
     if (view.kind < TW_VALUE_LIST || view.kind > TW_VALUE_STRUCT)

@@ -37,6 +37,10 @@ tw_class tw_find_class(const tw_schema *schema, tw_span qualified)
     const tw_type *listed = schema ? tw_schema_enum(schema, qualified) : NULL;
     if (listed)
         return (tw_class){qualified, tw_detail_of(listed)->module_size, TW_PICKLED_BY_VALUE};
+    const tw_type *record = schema ? tw_schema_record(schema, qualified) : NULL;
+    const tw_detail *detail = record ? tw_detail_of(record) : NULL;
+    if (detail && detail->pickled_by_state && tw_span_equal(detail->qualified, qualified))
+        return (tw_class){qualified, detail->module_size, TW_PICKLED_BY_STATE};
 
     tw_pickled_as as = is_image_file(qualified) ? TW_PICKLED_BY_STATE : TW_PICKLED_NEVER;
     for (size_t i = TW_PICKLED_NEVER + 1; !as && i < TW_COUNT(standard); i++)

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/stack.h"
 #include "base/utf8.h"
 #include "pickle/buffers.h"
 #include "pickle/classes.h"
@@ -469,6 +470,8 @@ static bool is_pending(const tw_node *node)
 
 static bool interpret(tw_unpickler *u, tw_node *node)
 {
+    if (!tw_check_stack(u->input.error))
+        return false;
     node->interpreted = true;
     for (size_t i = 0; i < node->count; i++) {
         if (is_pending(node->items[i]) && !interpret(u, node->items[i]))

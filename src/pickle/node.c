@@ -1,5 +1,7 @@
 #include "pickle/node.h"
 
+#include "base/stack.h"
+
 #define ON_PATH UINT32_MAX /* the height of a node whose items are being checked */
 
 typedef struct checker {
@@ -26,6 +28,8 @@ static bool check(const checker *c, tw_node *node, unsigned depth)
                        "the pickle nests deeper than the limit of %u", c->max_depth);
     if (node->height)
         return true;
+    if (!tw_check_stack_at(depth, c->error))
+        return false;
 
     uint32_t tallest = 0;
     node->height = ON_PATH;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/stack.h"
 #include "wire/native.h"
 
 #define MALFORMED(r, ...) TW_READER_FAIL(r, TW_ERR_MALFORMED, __VA_ARGS__)
@@ -238,6 +239,8 @@ static bool read_type(parser *p, unsigned nesting, const tw_type **type)
     if (token.family != TW_ARRAY || token.count == 0 || !read_kind(p, &kind) ||
         !has_members(kind) || nesting > MAX_NESTING)
         return MALFORMED(&p->in, "this is no type");
+    if (!tw_check_stack_at(nesting, p->in.error))
+        return false;
     tw_type *container = add_type(p, kind, token.count - 1);
     for (size_t i = 0; container && i < container->count; i++) {
         if (!read_type(p, nesting + 1, &container->members[i].type))

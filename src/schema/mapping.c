@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/stack.h"
 #include "schema/layout.h"
 
 #define DIFFER(error, ...) TW_FAIL(error, TW_ERR_SCHEMA, 0, "the layouts differ: " __VA_ARGS__)
@@ -318,6 +319,8 @@ static const tw_type *our_member(const tw_type *theirs, size_t index, const tw_t
 /* `ours` is NULL where we declare nothing. */
 static bool pair_types(mapper *m, const tw_type *theirs, const tw_type *ours)
 {
+    if (!tw_check_stack(m->error))
+        return false;
     ours = ours ? tw_wire_type(ours) : NULL;
     if (theirs->match && !theirs->match->ours) {
         const tw_type *namesake = ours ? tw_find_namesake(theirs, ours) : NULL;

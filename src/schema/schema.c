@@ -179,6 +179,14 @@ bool tw_is_choice(const tw_type *type, const tw_token *token)
     return type->is_flag && token->family == TW_INT; /* a combination */
 }
 
+bool tw_has_pickled_values(const tw_schema *schema)
+{
+    bool found = schema->handle_class.size > 0;
+    for (size_t i = 0; !found && i < schema->record_count; i++)
+        found = tw_detail_of(schema->records[i])->pickles_objects;
+    return found;
+}
+
 bool tw_has_class(const tw_type *type, const char *names)
 {
     for (size_t i = 0; i < tw_option_count(type); i++) {

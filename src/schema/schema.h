@@ -73,6 +73,7 @@ struct tw_schema {
     void (*open_embedded)(struct tw_message *message, struct tw_embedded *embedded,
                           tw_error *error);
     const tw_type *any;
+    const tw_type *stock_key; /* like `any`, but an array is a tuple, as it must be to be a key */
     const tw_type **records, **enums, **tuples;
     tw_class *classes;
     size_t record_count, enum_count, tuple_count, class_count;
@@ -104,6 +105,9 @@ const tw_type *tw_schema_enum(const tw_schema *schema, tw_span qualified);
 
 /* The record, enum or named tuple that a native frame calls `name`, or NULL. */
 const tw_type *tw_schema_named(const tw_schema *schema, tw_span name);
+
+/* Whether its stock frames use TW_EXT_PICKLED_VALUE. Elsewhere that number is the program's own. */
+bool tw_has_pickled_values(const tw_schema *schema);
 
 /* Whether an option is a class with one of these names, which have a space between them. */
 bool tw_has_class(const tw_type *type, const char *names);

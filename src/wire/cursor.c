@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/stack.h"
+
 #define MALFORMED(r, ...) TW_READER_FAIL(r, TW_ERR_MALFORMED, __VA_ARGS__)
 
 /* tw_wire_cursor.place */
@@ -13,8 +15,7 @@ enum {
 };
 
 enum {
-    /* Levels that the limit does not count: a frame's header, a buffer and its shape. The exact
-     * limit is for whoever reads the values. */
+    /* Levels that the limit does not count: a frame's header, a buffer and its shape. */
     SPARE_LEVELS = 3,
 };
 
@@ -68,15 +69,28 @@ static tw_shared *find_shared(tw_wire_cursor *c, tw_form form)
 
 /* Items */
 
+/* The exact limit is for whoever reads the values. This only bounds the recursion, and allows for
+ * an object and its state, which take two levels here and may take one there. */
+static TW_COLD bool can_go_deeper(const tw_wire_cursor *c, unsigned depth)
+{
+    if (depth > 2 * c->index->max_depth + SPARE_LEVELS)
+        return TW_READER_FAIL(&c->in, TW_ERR_LIMIT, "values nest deeper than the limit of %u",
+                              c->index->max_depth);
+    return tw_check_stack(c->in.error);
+}
+
+unsigned tw_cursor_limit_within(unsigned levels)
+{
+    return levels > TW_UNCHECKED_LEVELS ? (levels - SPARE_LEVELS) / 2 : 0;
+}
+
 static bool open_inside(const tw_wire_cursor *c, tw_item *item, size_t count, uint8_t place)
 {
     item->inside = *c;
     item->inside.left = count;
     item->inside.place = place;
     item->inside.undeclared = item->undeclared;
-    return ++item->inside.depth <= c->index->max_depth + SPARE_LEVELS ||
-           TW_READER_FAIL(&c->in, TW_ERR_LIMIT, "values nest deeper than the limit of %u",
-                          c->index->max_depth);
+    return ++item->inside.depth <= TW_UNCHECKED_LEVELS || can_go_deeper(c, item->inside.depth);
 }
 
 static bool open_row(tw_wire_cursor *c, tw_item *item, tw_form form)
@@ -207,6 +221,15 @@ bool tw_leave(tw_wire_cursor *c, const tw_item *item)
                                                 : inside->left;
     c->in = inside->in;
     return unread == 0 || tw_skip(&c->in, unread);
+}
+
+bool tw_pass(tw_wire_cursor *c)
+{
+    tw_item item;
+    if (c->place != OUTSIDE) /* a table implies values that have no bytes of their own */
+        return tw_take(c, &item);
+    c->left--;
+    return tw_skip(&c->in, 1);
 }
 
 tw_buffer_kind tw_item_buffer_kind(const tw_item *item)

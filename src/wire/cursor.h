@@ -59,6 +59,9 @@ typedef struct tw_wire_cursor {
     tw_table table;
 } tw_wire_cursor;
 
+/* The highest `max_depth` with which a cursor enters no more than this many containers, or 0. */
+unsigned tw_cursor_limit_within(unsigned levels);
+
 /* A cursor over `count` values, of which the first is at `at` and is no row of a table. */
 static inline tw_wire_cursor tw_cursor_at(const tw_index *index, const uint8_t *at, size_t count,
                                           tw_error *error)
@@ -94,6 +97,9 @@ static inline bool tw_take(tw_wire_cursor *c, tw_item *item)
 {
     return tw_enter(c, item) && tw_leave(c, item);
 }
+
+/* Moves past the next value without looking at its forms. */
+bool tw_pass(tw_wire_cursor *c);
 
 /* A list, a tuple or a table, unless the declared type says otherwise. */
 static inline bool tw_item_is_sequence(const tw_item *item)

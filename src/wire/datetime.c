@@ -90,6 +90,12 @@ bool tw_unpack_timestamp(tw_span content, tw_datetime *t)
     return tw_is_datetime(t);
 }
 
+bool tw_is_timestamp(tw_span content)
+{
+    tw_datetime ignored;
+    return tw_unpack_timestamp(content, &ignored);
+}
+
 const char *tw_datetime_class(const tw_datetime *t)
 {
     return !t->has_time ? "datetime.date" : !t->has_date ? "datetime.time" : "datetime.datetime";

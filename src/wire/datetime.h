@@ -29,6 +29,9 @@ bool tw_unpack_datetime(tw_span state, tw_datetime *t);
 /* Reads the content of a timestamp as msgspec does: in UTC, to the nearest microsecond. */
 bool tw_unpack_timestamp(tw_span content, tw_datetime *t);
 
+/* Whether it can be read so. */
+bool tw_is_timestamp(tw_span content);
+
 /* "datetime.date", "datetime.time" or "datetime.datetime". */
 const char *tw_datetime_class(const tw_datetime *t);
 

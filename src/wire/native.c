@@ -6,6 +6,7 @@ enum {
     MARKER_SIZE = 3,     /* fixext1, type, form */
     FLAGS_AT = 3,        /* within the header */
     SHARE_HEAD_SIZE = 9, /* array head, marker, and the id as a uint32 */
+    MOST_WRAPPERS = 2,   /* an `any` form around a `shared` form */
 };
 
 static const struct {
@@ -71,13 +72,40 @@ bool tw_read_form(tw_reader *r, size_t count, tw_form_head *head)
     return true;
 }
 
-bool tw_peek_head(const tw_reader *r, tw_token *token, tw_form_head *head)
+/* Not inlined, which keeps its tw_error out of the stack frames that recurse. */
+TW_NOINLINE bool tw_peek_head(const tw_reader *r, tw_token *token, tw_form_head *head)
 {
     tw_error ignored;
     tw_error_clear(&ignored);
     tw_reader ahead = *r;
     ahead.error = &ignored;
     return tw_read_head(&ahead, token, head);
+}
+
+TW_NOINLINE tw_reader tw_past_wrappers(const tw_reader *r)
+{
+    tw_error ignored;
+    tw_error_clear(&ignored);
+    tw_reader ahead = *r, inside = *r;
+    ahead.error = &ignored;
+    tw_token token;
+    tw_form_head head;
+    for (int i = 0; i < MOST_WRAPPERS && tw_read_head(&ahead, &token, &head); i++) {
+        if (head.form != TW_FORM_ANY && !(head.form == TW_FORM_SHARED && tw_read(&ahead, &token)))
+            break;
+        inside.pos = ahead.pos;
+    }
+    return inside;
+}
+
+bool tw_at_map(const tw_reader *r)
+{
+    if (r->pos < r->end && *r->pos >= TW_MP_FIXMAP && *r->pos < TW_MP_FIXARRAY) /* the usual case */
+        return true;
+    const tw_reader inside = tw_past_wrappers(r);
+    tw_token token;
+    tw_form_head head;
+    return tw_peek_head(&inside, &token, &head) && token.family == TW_MAP;
 }
 
 const uint8_t *tw_find_form(tw_reader *r, tw_form form)

@@ -76,6 +76,12 @@ static inline bool tw_read_head(tw_reader *r, tw_token *token, tw_form_head *hea
 /* The same without moving, and without recording an error. */
 bool tw_peek_head(const tw_reader *r, tw_token *token, tw_form_head *head);
 
+/* Where the next value starts, inside any `any` and `shared` forms that wrap it. */
+tw_reader tw_past_wrappers(const tw_reader *r);
+
+/* Whether the next value is a map, which may be wrapped in that way. */
+bool tw_at_map(const tw_reader *r);
+
 static inline bool tw_form_holds_bytes(tw_form form)
 {
     return (form >= TW_FORM_BIGINT && form <= TW_FORM_BYTEARRAY) || form == TW_FORM_PICKLE;

@@ -1,25 +1,33 @@
 """The differential fuzz target, on seeded changes to its first inputs."""
 
+import datetime
+import http
+import pickle
 import random
+from typing import Any
 
 import msgspec
 import pytest
 
-from fuzz import differential, seeds
+import tokenwire
+from fuzz import differential, messages, seeds
 from tokenwire._codec import _export
 
-from .tokenwire_c import NATIVE, Error, Schema
+from .tokenwire_c import NATIVE, PICKLE, Error, Schema
 
 POOLED_FORM = b"\xd4T\x10"  # which would name a process
 HEADER = b"\x92\xd7T\x01\x01" + bytes(6)
 
 
 @pytest.fixture(scope="module")
-def compare(tmp_path_factory):
+def schema(tmp_path_factory):
     path = tmp_path_factory.mktemp("schema") / "fuzz.json"
     path.write_text(_export.dumps(seeds.own_schema()))
-    schema = Schema(path)
+    return Schema(path)
 
+
+@pytest.fixture(scope="module")
+def compare(schema):
     def compare(frame):
         try:
             native, refusal = schema.decode(frame).encode(NATIVE), ""
@@ -73,10 +81,122 @@ def test_c_and_python_agree_on_forms(compare, value, is_valid):
         (["Scalars", True, 1, 2], True),
         (["Tree", {"width": 1, "depth": [2]}, None, None, None, None, "newer"], True),
         (["Tree", None, None, "no Stats"], False),
-        (["Tree", None, None, msgspec.msgpack.Ext(64, b"no Stats")], True),
+        (["Tree", None, None, msgspec.msgpack.Ext(64, b"no Stats")], False),
+        (["Tree", None, None, datetime.datetime(2020, 1, 2, tzinfo=datetime.timezone.utc)], False),
+        (["Tree", None, None, None, None, msgspec.msgpack.Ext(6, b"no pickle")], True),
+        (["Tree", None, None, None, None, form(2, 1)], True),
+        (["Tree", None, None, None, None, {(1, (2, ())): [3]}], True),
+        (["fuzz.messages.Tree"], False),
+        (5, True),
+        ("five", False),
         (["Tree", None, None, None, None, msgspec.msgpack.Ext(-1, b"no time")], True),
         (["Tree", None, None, None, None, msgspec.msgpack.Ext(-1, bytes(4) + b"\x7f" * 8)], True),
     ],
 )
 def test_c_and_python_agree_on_stock_frames(compare, message, is_valid):
     assert compare(msgspec.msgpack.encode(message)) == is_valid
+
+
+def box_with(**attributes):
+    box = messages.Box.__new__(messages.Box)
+    vars(box).update(attributes)
+    return box
+
+
+def test_what_follows_a_pickle_is_ignored(compare):
+    assert compare(pickle.dumps(messages.Scalars()) + b"more")
+
+
+@pytest.mark.parametrize("attributes", [{"width": 1, "area": 2}, {"height": 1.0}])
+def test_a_pickled_dataclass_keeps_attributes_that_make_no_record(schema, attributes):
+    message = schema.decode(pickle.dumps(messages.Tree(box=box_with(**attributes))))
+    assert vars(differential.LENIENT.decode(message.encode(NATIVE)).box) == attributes
+    assert vars(pickle.loads(message.encode(PICKLE)).box) == attributes
+
+
+def stats(state):
+    return form(11, "fuzz.messages.Stats", state)
+
+
+def table(keys, *rows):
+    return form(12, "fuzz.messages.Stats", keys, *rows)
+
+
+@pytest.mark.parametrize("must_expand", [False, True])
+@pytest.mark.parametrize(
+    ("value", "levels"),
+    [
+        ({}, 0),
+        (stats({}), 0),
+        (stats({"x": 1}), 1),
+        (stats(form(1, {"x": 1})), 1),
+        (stats(form(13, 1, {"x": 1})), 1),
+        ([form(13, 1, {"x": 1}), stats(form(14, 1))], 2),
+        (form(11, "fuzz.messages.Color", "red"), 1),
+        (table([], [], []), 1),
+        (table(["x"], [1], form(1, {"y": 1})), 2),
+        (table(["x"], [table(["x"], [table(["x"], [table(["x"], [1])])])]), 8),
+    ],
+)
+def test_c_and_python_count_the_same_levels(compare, value, levels, must_expand):
+    def nested(depth):
+        first = form(13, 0, 1) if must_expand else 1
+        inside = b"\x91" * (depth - 1 - levels) + msgspec.msgpack.encode(value)
+        return HEADER + b"\x92" + msgspec.msgpack.encode(first) + inside
+
+    assert compare(nested(256))
+    assert not compare(nested(257))
+
+
+def tree_of_another_layout(strict=True, **fields):
+    """`fields` has a type and a value for each."""
+    declared = [(name, annotation) for name, (annotation, _) in fields.items()]
+    tree = msgspec.defstruct("Tree", declared, bases=(tokenwire.Message,))
+    codec = tokenwire.Codec(tree, strict=strict, allow=[messages.Stats])
+    return codec.encode(tree(*(value for _, value in fields.values())))
+
+
+def test_only_a_value_of_a_changed_type_must_fit(compare):
+    assert compare(tree_of_another_layout(strict=False, box=(messages.Box | None, "no Box")))
+    assert not compare(tree_of_another_layout(box=(str, "no Box")))
+
+
+@pytest.mark.parametrize("is_sharing", [False, True])
+def test_a_skipped_field_is_checked_only_if_the_frame_has_shared_values(compare, is_sharing):
+    twice = [1]
+    extra = [twice, twice if is_sharing else None]
+    frame = tree_of_another_layout(gone=(Any, (1,)), extra=(Any, extra))
+    assert compare(frame)
+    assert compare(frame.replace(b"\xd4T\x02", b"\xd4T\x63")) != is_sharing
+
+
+def test_a_value_shared_with_a_skipped_field_fails_with_its_cause(compare):
+    twice = messages.Stats(1)
+    frame = tree_of_another_layout(gone=(Any, twice), extra=(Any, twice))
+    frame = frame.replace(b"messages.Stats", b"messages.Other")
+    assert compare(frame)
+    with pytest.raises(
+        tokenwire.DecodeError, match=r"^Tree\.extra: .*Other is not an allowed class"
+    ):
+        differential.LENIENT.decode(frame)
+
+
+def test_only_python_reads_the_layout_of_a_class_that_the_schema_lacks(compare):
+    frame = differential.LENIENT.encode(messages.Tree(extra=http.HTTPStatus.OK))
+    assert compare(frame.replace(b"\xa2OK", b"\xa2NO"))
+
+
+def test_the_comparison_fails_wherever_no_class_is_at_stake():
+    good = differential.LENIENT.encode(messages.Tree(extra=[1, "text"]))
+    pickled = pickle.dumps(messages.Tree())
+    for frame, native, finding in [
+        (good, None, "only C refuses"),
+        (good[:-1], good, "only Python refuses"),
+        (good.replace(b"text", b"\xffext"), good, "only Python refuses"),
+        (pickled[:-1], good, "only Python refuses"),
+        (msgspec.msgpack.encode(["Scalars", "no flag"]), good, "only Python refuses"),
+        (good, good.replace(b"text", b"next"), "C reads"),
+        (pickled, good, "C reads"),
+    ]:
+        with pytest.raises(AssertionError, match=finding):
+            differential.compare(frame, native, "")

@@ -15,6 +15,9 @@ static PyObject *read_any(decoder *d, const void *Py_UNUSED(context))
 
 /* Shared values */
 
+/* An id is kept as text, whose hash a sender cannot foresee. */
+#define ID_FORMAT "%u"
+
 static PyObject *read_id(decoder *d)
 {
     uint64_t id;
@@ -24,8 +27,7 @@ static PyObject *read_id(decoder *d)
         return decoder_fail(d);
     if (!d->shared)
         d->shared = PyDict_New();
-    /* As text, whose hash a sender cannot foresee. */
-    return d->shared ? PyUnicode_FromFormat("%u", (unsigned)id) : NULL;
+    return d->shared ? PyUnicode_FromFormat(ID_FORMAT, (unsigned)id) : NULL;
 }
 
 static PyObject *decode_shared(decoder *d, read_fn *read, const void *context)
@@ -48,6 +50,35 @@ static PyObject *decode_shared(decoder *d, read_fn *read, const void *context)
     return value;
 }
 
+bool note_unread(decoder *d, tw_span form)
+{
+    PyObject *error = take_exception();
+    if (!d->unread)
+        d->unread = PyDict_New();
+    bool ok = d->unread != NULL;
+    tw_reader r = tw_reader_of(form, d->in.error);
+    for (tw_token token; ok && tw_find_form(&r, TW_FORM_SHARED) && tw_read(&r, &token);) {
+        PyObject *id = PyUnicode_FromFormat(ID_FORMAT, (unsigned)token.u);
+        ok = id && PyDict_SetItem(d->unread, id, error) == 0;
+        Py_XDECREF(id);
+    }
+    Py_DECREF(error);
+    return ok;
+}
+
+static TW_COLD bool fail_missing(const decoder *d, PyObject *id)
+{
+    PyObject *reason = d->unread ? PyDict_GetItem(d->unread, id) : NULL;
+    if (!reason)
+        return walk_fail(&d->walk, "shared value %S is used before its end, or never defined", id);
+    walk_fail(&d->walk, "this value is shared with a field that we lack, and failed there: %S",
+              reason);
+    PyObject *error = take_exception();
+    PyException_SetCause(error, PyException_GetCause(reason));
+    restore_exception(error);
+    return false;
+}
+
 static PyObject *decode_reference(decoder *d)
 {
     PyObject *id = read_id(d), *value = NULL;
@@ -59,10 +90,7 @@ static PyObject *decode_reference(decoder *d)
     bool ok = entry ? PyArg_ParseTuple(entry, "OKI", &value, &values, &height) &&
                           walk_repeat(&d->walk, (extent){values, height},
                                       (size_t)(d->in.end - d->in.start))
-                    : !!walk_fail(&d->walk,
-                                  "shared value %S is used before its end, or never "
-                                  "defined",
-                                  id);
+                    : fail_missing(d, id);
     Py_DECREF(id);
     return ok ? Py_NewRef(value) : NULL;
 }
@@ -97,18 +125,46 @@ TW_INLINE bool try_state_codec(decoder *d, const state_codec *codec, state_shape
     return codec && codec->read(codec, &d->walk, &d->in, shape, object) != 0;
 }
 
+static TW_NOINLINE bool at_reference_to_dict(const decoder *d)
+{
+    tw_error ignored;
+    tw_error_clear(&ignored);
+    tw_reader r = tw_past_wrappers(&d->in);
+    r.error = &ignored;
+    tw_token token;
+    tw_form_head head;
+    uint64_t id;
+    if (!tw_read_head(&r, &token, &head) || head.form != TW_FORM_REF ||
+        !tw_expect_uint(&r, UINT32_MAX, "", &id))
+        return false;
+    char key[sizeof "4294967295"];
+    (void)snprintf(key, sizeof key, ID_FORMAT, (unsigned)id);
+    PyObject *entry = PyDict_GetItemString(d->shared, key);
+    return entry && PyDict_CheckExact(PyTuple_GET_ITEM(entry, 0));
+}
+
+/* An object takes a level unless its state is a dict, which takes one itself. So a row of a table
+ * is as deep as the object that it stands for. */
+static PyObject *read_state(decoder *d)
+{
+    if (tw_at_map(&d->in) || (d->shared && at_reference_to_dict(d)))
+        return read_any(d, NULL);
+    step s;
+    if (!walk_enter(&d->walk, &s, NULL, 0))
+        return NULL;
+    PyObject *state = read_any(d, NULL);
+    walk_leave(&d->walk);
+    return state;
+}
+
 /* The object whose state comes next. */
 static PyObject *read_object(decoder *d, const named_class *class)
 {
-    step s;
-    if (!walk_enter(&d->walk, &s, NULL, 1))
-        return NULL;
-    PyObject *value;
-    bool built = try_state_codec(d, class->binding->state_codec, STATE_MAP, &value);
-    if (!built)
-        value = read_any(d, NULL);
-    walk_leave(&d->walk);
-    return built ? value : build_object(d, class, value);
+    d->walk.values++;
+    PyObject *object;
+    return try_state_codec(d, class->binding->state_codec, STATE_MAP, &object)
+               ? object
+               : build_object(d, class, read_state(d));
 }
 
 static PyObject *decode_object(decoder *d)

@@ -3,6 +3,7 @@
 #include "codec/check.h"
 #include "codec/small.h"
 #include "schema/layout.h"
+#include "wire/cursor.h"
 #include "wire/format.h"
 
 void *decoder_fail(const decoder *d)
@@ -125,6 +126,12 @@ static PyObject *decode_native(decoder *d, size_t count)
     return (is_pickle ? as_expected : check_root)(d, decode_value(d, d->walk.core->any));
 }
 
+static bool has_tag(const tw_type *record, PyObject *tag)
+{
+    tw_span text;
+    return record->tag.size > 0 && span_of_str(tag, &text) && tw_span_equal(record->tag, text);
+}
+
 /* The record that a stock frame's tag names. */
 static const tw_type *find_tagged(decoder *d)
 {
@@ -133,7 +140,7 @@ static const tw_type *find_tagged(decoder *d)
         return NULL;
     const binding *b = core_bind_name(d->walk.core, tag, 0);
     const tw_type *record = b ? b->record : walk_fail_from_callback(&d->walk);
-    if (b && !(record && b->root && !record->as_map && record->tag.size))
+    if (b && !(record && b->root && !record->as_map && has_tag(record, tag)))
         record = walk_fail(&d->walk, "%R is not the tag of a message", tag);
     Py_DECREF(tag);
     return record;
@@ -213,24 +220,48 @@ static bool parse_type(codec_core *self, PyObject *const *args, Py_ssize_t count
     return *type || args[1] == Py_None;
 }
 
-/* `data` is the object that has the frame's bytes. */
-static TW_NOINLINE PyObject *decode_frame(codec_core *self, PyObject *data, tw_span frame,
-                                          const tw_type *expected)
+/* A slot of shared memory can be claimed only once. So a frame that names one is read on trial only
+ * if it is sure to be shallow enough. With shared values it is not, and the cursor refuses it. */
+static TW_COLD bool can_try(tw_span frame, const depth_trial *trial)
 {
+    if (!(tw_frame_flags(frame) & TW_FLAG_POOLED))
+        return true;
+    tw_error ignored = {0};
+    const tw_index index = {frame, .max_depth = tw_cursor_limit_within(trial->max_depth)};
+    tw_wire_cursor cursor = tw_cursor_at(&index, frame.data, 1, &ignored);
+    return index.max_depth > 0 && tw_measure(&cursor, &(tw_expanded_size){0});
+}
+
+typedef struct decoding_job {
+    PyObject *data; /* the object that has the frame's bytes */
+    tw_span frame;
+    const tw_type *expected;
+} decoding_job;
+
+static TW_NOINLINE PyObject *decode_frame(codec_core *self, const void *argument,
+                                          depth_trial *trial)
+{
+    const decoding_job *job = argument;
+    const tw_span frame = job->frame;
+    if (TW_UNLIKELY(trial) && !can_try(frame, trial)) {
+        trial->gave_up = true;
+        return NULL;
+    }
     tw_error error;
     tw_error_clear(&error);
     decoder d = {
         .in = tw_reader_of(frame, &error),
-        .walk = walk_of(self, self->state->decode_error),
-        .frame = data,
+        .walk = walk_of(self, self->state->decode_error, trial),
+        .frame = job->data,
         .gated = true,
-        .expected = expected,
+        .expected = job->expected,
     };
     bool was_collecting = frame.size > FEW_OBJECTS && pause_collector(self->state);
-    PyObject *value = read_frame(&d, find_prefix(self, frame, expected));
+    PyObject *value = read_frame(&d, find_prefix(self, frame, job->expected));
     if (was_collecting)
         resume_collector(self->state);
     Py_XDECREF(d.shared);
+    Py_XDECREF(d.unread);
     Py_XDECREF(d.classes);
     return value;
 }
@@ -241,8 +272,8 @@ static TW_NOINLINE PyObject *decode_buffer_object(codec_core *self, PyObject *da
     Py_buffer view;
     if (PyObject_GetBuffer(data, &view, PyBUF_SIMPLE) < 0)
         return NULL;
-    const tw_span frame = span_of_view(&view);
-    PyObject *value = decode_frame(self, data, frame, expected);
+    PyObject *value =
+        run_within_stack(self, decode_frame, &(decoding_job){data, span_of_view(&view), expected});
     PyBuffer_Release(&view);
     return value;
 }
@@ -257,5 +288,6 @@ PyObject *core_decode(codec_core *self, PyObject *const *args, Py_ssize_t count,
     const tw_span frame = span_of_bytes(args[0]);
     known_prefix *known = find_prefix(self, frame, expected);
     PyObject *record = known ? decode_small(self, known, frame) : NULL;
-    return record ? record : decode_frame(self, args[0], frame, expected);
+    return record ? record
+                  : run_within_stack(self, decode_frame, &(decoding_job){args[0], frame, expected});
 }

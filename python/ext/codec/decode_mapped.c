@@ -3,6 +3,7 @@
 
 #include "codec/check.h"
 #include "codec/decode_next.h"
+#include "wire/cursor.h"
 
 static bool check_match(decoder *d, const tw_match *match)
 {
@@ -18,7 +19,7 @@ enum {
 
 /* Reads a form for the sake of the shared values in it, which a later field may refer to. If we
  * cannot, say for want of its class, only such a reference will fail. Returns 1, 0 or -1. */
-static int try_form(decoder *d, size_t count)
+static int try_form(decoder *d, const uint8_t *form, size_t count)
 {
     if (d->failed_forms >= MOST_FAILED_FORMS)
         return 0;
@@ -27,15 +28,31 @@ static int try_form(decoder *d, size_t count)
     Py_XDECREF(value);
     if (value || !PyErr_ExceptionMatches(d->walk.error_type))
         return value ? 1 : -1;
-    PyErr_Clear();
     tw_error_clear(start.error);
     d->in = start;
     d->failed_forms++;
-    return 0;
+    tw_reader after = start;
+    (void)tw_skip(&after, count); /* check_sharing has seen that it is whole */
+    return note_unread(d, (tw_span){form, (size_t)(after.pos - form)}) ? 0 : -1;
+}
+
+/* What is skipped may define shared values, so the frame's sharing must be sound throughout. */
+static bool check_sharing(decoder *d)
+{
+    const tw_span frame = {d->in.start, (size_t)(d->in.end - d->in.start)};
+    tw_arena arena = {0};
+    tw_index index;
+    d->sharing_is_sound = tw_index_frame(&index, frame, d->walk.core->limits, &arena, d->in.error);
+    tw_arena_reset(&arena);
+    if (d->walk.trial && d->in.error->status == TW_ERR_LIMIT) /* perhaps that of the stack */
+        d->walk.trial->gave_up = true;
+    return d->sharing_is_sound || decoder_fail(d);
 }
 
 static TW_NOINLINE bool skip_sharing_field(decoder *d)
 {
+    if (!d->sharing_is_sound && !check_sharing(d))
+        return false;
     for (size_t left = 1; left > 0; left--) {
         const tw_reader start = d->in;
         tw_token token;
@@ -46,7 +63,8 @@ static TW_NOINLINE bool skip_sharing_field(decoder *d)
             continue;
         const size_t count = token.count << (token.family == TW_MAP);
         const tw_form form = tw_peek_head(&start, &token, &head) ? head.form : TW_FORM_NONE;
-        const int result = form == TW_FORM_SHARED || form == TW_FORM_TABLE ? try_form(d, count) : 0;
+        const int result =
+            form == TW_FORM_SHARED || form == TW_FORM_TABLE ? try_form(d, start.pos, count) : 0;
         if (result < 0)
             return false;
         if (result == 0 && form != TW_FORM_TABLE)

@@ -3,6 +3,7 @@
 #include "codec/check.h"
 #include "codec/collisions.h"
 #include "codec/decode_next.h"
+#include "wire/datetime.h"
 
 #define NUMBERS (TW_BIT(TW_BOOL) | TW_BIT(TW_INT) | TW_BIT(TW_FLOAT))
 
@@ -134,6 +135,8 @@ static TW_NOINLINE bool fill_large_dict(decoder *d, step *s, const tw_type *keys
 
 static PyObject *decode_dict(decoder *d, const tw_type *keys, const tw_type *values, size_t count)
 {
+    if (count == 0) /* and takes no level */
+        return PyDict_New();
     step s;
     if (!walk_enter(&d->walk, &s, NULL, 2 * count))
         return NULL;
@@ -219,12 +222,24 @@ static PyObject *decode_array(decoder *d, const tw_type *owner, size_t count)
     }
 }
 
+/* A timestamp that no datetime can hold arrives as the extension that it is. */
+static TW_NOINLINE PyObject *decode_unheld_timestamp(tw_span content)
+{
+    PyObject *msgpack = PyImport_ImportModule("msgspec.msgpack");
+    if (msgpack)
+        Py_SETREF(msgpack, PyObject_CallMethod(msgpack, "Ext", "iy#", TW_EXT_TIMESTAMP,
+                                               content.data, (Py_ssize_t)content.size));
+    return msgpack;
+}
+
 static PyObject *decode_extension(decoder *d, const tw_token *token)
 {
     if (tw_is_buffer_ext(token))
         return decode_buffer_ext(d, token);
     if (d->native)
         return walk_fail(&d->walk, "a native frame cannot hold extension %d here", token->ext_type);
+    if (token->ext_type == TW_EXT_TIMESTAMP && !tw_is_timestamp(token->bytes))
+        return decode_unheld_timestamp(token->bytes);
     d->met_extension = true;
     return decoder_result(d, PyObject_CallMethod(d->walk.core->callbacks, "open_extension", "iy#",
                                                  token->ext_type, token->bytes.data,

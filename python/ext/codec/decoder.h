@@ -33,6 +33,8 @@ typedef struct decoder {
     tw_span layout;    /* the frame's, which has been checked */
     PyObject *classes; /* a dict of those that the frame has named, once it has named one inside */
     unsigned failed_forms; /* in fields that we lack */
+    PyObject *unread;      /* a dict of why each shared value in those failed, once one has */
+    bool sharing_is_sound; /* it has been checked, for the sake of such a field */
 } decoder;
 
 /* A class that a frame names. */
@@ -69,6 +71,10 @@ PyObject *decode_named_fields(decoder *d, const tw_type *record, size_t count);
 
 /* An array of `count` items for which tw_at_form holds. */
 PyObject *decode_form(decoder *d, size_t count);
+
+/* Takes the current error as the reason why the shared values in `form`, the bytes of a form, are
+ * missing. It is raised again if one of them is referred to. */
+bool note_unread(decoder *d, tw_span form);
 
 /* Reads the name of a class whose objects have a state. */
 bool decode_class(decoder *d, named_class *class);

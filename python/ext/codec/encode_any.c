@@ -144,17 +144,27 @@ TW_INLINE int try_state_codec(encoder *e, const state_codec *codec, state_shape 
     return result;
 }
 
+/* An object takes a level unless its state is a dict, which takes one itself. */
+static bool encode_state(encoder *e, PyObject *state)
+{
+    if (PyDict_CheckExact(state))
+        return encode_value(e, e->walk.core->any, state);
+    step s;
+    if (!encoder_enter(e, &s, NULL, 0))
+        return false;
+    const bool ok = encode_value(e, e->walk.core->any, state);
+    walk_leave(&e->walk);
+    return ok;
+}
+
 /* Writes the state of `object`, which is `known` unless that is NULL. */
 static bool write_state(encoder *e, const binding *b, PyObject *object, PyObject *known)
 {
-    step s;
-    if (!encoder_enter(e, &s, NULL, 1))
-        return false;
+    e->walk.values++;
     int result = known ? 0 : try_state_codec(e, b->state_codec, STATE_MAP, object);
     PyObject *state = known || result != 0 ? Py_XNewRef(known) : state_of(e, b, object);
-    bool ok = state ? encode_value(e, e->walk.core->any, state) : result > 0;
+    bool ok = state ? encode_state(e, state) : result > 0;
     Py_XDECREF(state);
-    walk_leave(&e->walk);
     return ok;
 }
 
@@ -198,7 +208,7 @@ static bool write_row(encoder *e, PyObject *object, const void *context)
     bool ok;
     if (has_keys(state, t->keys)) {
         tw_write_length(&e->out, TW_ARRAY, (size_t)PyDict_GET_SIZE(state));
-        ok = PyDict_GET_SIZE(state) == 0 || encode_pairs(e, NULL, e->walk.core->any, state);
+        ok = encode_pairs(e, NULL, e->walk.core->any, state);
     } else {
         tw_write_form(&e->out, TW_FORM_ANY, 1);
         ok = write_state(e, t->binding, object, state);

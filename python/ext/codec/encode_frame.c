@@ -81,20 +81,26 @@ static bool encode_root(encoder *e, PyObject *value)
     return encode_value(e, core->any, value);
 }
 
-static TW_NOINLINE PyObject *encode_frame(codec_core *self, PyObject *value, PyObject *destination)
+typedef struct encoding_job {
+    PyObject *value, *destination;
+} encoding_job;
+
+static TW_NOINLINE PyObject *encode_frame(codec_core *self, const void *argument,
+                                          depth_trial *trial)
 {
+    const encoding_job *job = argument;
     uint8_t stack[STACK_ROOM];
     memo_entry few[MEMO_FEW];
     tw_error error;
     tw_error_clear(&error);
     encoder e = {
         .out = {stack, stack, stack + sizeof stack, self->limits.max_frame, resize_frame, &error},
-        .walk = walk_of(self, self->state->encode_error),
+        .walk = walk_of(self, self->state->encode_error, trial),
         .memo = memo_in(few),
         .stock = self->write_stock,
-        .destination = self->write_stock ? NULL : destination,
+        .destination = self->write_stock ? NULL : job->destination,
     };
-    PyObject *frame = encode_root(&e, value) ? finish_frame(&e) : NULL;
+    PyObject *frame = encode_root(&e, job->value) ? finish_frame(&e) : NULL;
     if (frame && e.lent)
         Py_SETREF(frame,
                   PyObject_CallFunction(self->state->pooled_frame_type, "OO", frame, e.lent));
@@ -110,6 +116,8 @@ PyObject *core_encode(codec_core *self, PyObject *const *args, Py_ssize_t count,
     if (count < 1 || count > 2 || keywords)
         return PyErr_Format(PyExc_TypeError, "encode() takes a value and perhaps a destination");
     PyObject *frame = encode_small(self, args[0]);
-    return frame ? frame
-                 : encode_frame(self, args[0], count > 1 && args[1] != Py_None ? args[1] : NULL);
+    if (frame)
+        return frame;
+    const encoding_job job = {args[0], count > 1 && args[1] != Py_None ? args[1] : NULL};
+    return run_within_stack(self, encode_frame, &job);
 }

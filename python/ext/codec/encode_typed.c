@@ -58,6 +58,8 @@ static TW_NOINLINE bool check_keys_of(const encoder *e, PyObject *dict)
 
 bool encode_pairs(encoder *e, const tw_type *key_type, const tw_type *value_type, PyObject *dict)
 {
+    if (PyDict_GET_SIZE(dict) == 0) /* and takes no level */
+        return true;
     if (PyDict_GET_SIZE(dict) > FEW_KEYS && !check_keys_of(e, dict))
         return false;
     Py_ssize_t left = PyDict_GET_SIZE(dict), position = 0;
@@ -312,7 +314,7 @@ static bool pass_written(encoder *e, tw_reader *in)
     if (!tw_read(in, &token) ||
         (token.family == TW_EXT && tw_is_buffer_ext(&token) && !is_sound_buffer(in, &token)))
         return walk_fail(&e->walk, "%s", in->error->message);
-    if (token.family != TW_MAP && (token.family != TW_ARRAY || token.count == 0))
+    if ((token.family != TW_MAP && token.family != TW_ARRAY) || token.count == 0)
         return true;
     size_t count = token.family == TW_MAP ? 2 * token.count : token.count;
     step s;

@@ -129,22 +129,35 @@ static PyObject *load(builder *b, tw_unpickler *u, Py_ssize_t count)
     return values;
 }
 
-PyObject *core_unpickle(codec_core *self, PyObject *args)
-{
-    Py_buffer view;
+typedef struct unpickling_job {
+    Py_buffer pickles;
+    PyObject *python;
     Py_ssize_t count;
-    builder b;
-    if (!PyArg_ParseTuple(args, "y*On", &view, &b.python, &count))
-        return NULL;
+} unpickling_job;
+
+static PyObject *unpickle(codec_core *self, const void *argument, depth_trial *trial)
+{
+    const unpickling_job *job = argument;
+    builder b = {job->python, walk_of(self, self->state->decode_error, trial), PyList_New(0)};
+    const tw_limits limits = {self->limits.max_frame, b.walk.max_depth};
     tw_error error = {0};
     tw_unpickler u;
-    tw_unpickler_init(&u, span_of_view(&view), self->limits, &error);
-    b.built = PyList_New(0);
-    b.walk = walk_of(self, self->state->decode_error);
-    PyObject *result = b.built ? load(&b, &u, count) : NULL;
+    tw_unpickler_init(&u, span_of_view(&job->pickles), limits, &error);
+    PyObject *result = b.built ? load(&b, &u, job->count) : NULL;
+    if (trial && error.status == TW_ERR_LIMIT)
+        trial->gave_up = true;
 
     Py_XDECREF(b.built);
     tw_unpickler_reset(&u);
-    PyBuffer_Release(&view);
+    return result;
+}
+
+PyObject *core_unpickle(codec_core *self, PyObject *args)
+{
+    unpickling_job job;
+    if (!PyArg_ParseTuple(args, "y*On", &job.pickles, &job.python, &job.count))
+        return NULL;
+    PyObject *result = run_within_stack(self, unpickle, &job);
+    PyBuffer_Release(&job.pickles);
     return result;
 }

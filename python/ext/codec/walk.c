@@ -111,6 +111,8 @@ void *walk_fail_mismatch(const walk *w, const tw_type *expected, PyObject *value
 
 void *walk_fail_too_deep(const walk *w)
 {
+    if (w->trial)
+        w->trial->gave_up = true;
     return walk_fail(w, "values nest deeper than the limit of %u", w->max_depth);
 }
 

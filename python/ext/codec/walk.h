@@ -2,7 +2,7 @@
 #ifndef TW_EXT_CODEC_WALK_H
 #define TW_EXT_CODEC_WALK_H
 
-#include "codec/core.h"
+#include "codec/small_stack.h"
 
 /* One container on the way down. Steps live on the C stack. */
 typedef struct step {
@@ -25,11 +25,15 @@ typedef struct walk {
     unsigned depth, deepest, max_depth;
     uint64_t values;
     PyObject *verdicts; /* see check.c */
+    depth_trial *trial; /* or NULL: see small_stack.h */
 } walk;
 
-static inline walk walk_of(codec_core *core, PyObject *error_type)
+static inline walk walk_of(codec_core *core, PyObject *error_type, depth_trial *trial)
 {
-    return (walk){.core = core, .error_type = error_type, .max_depth = core->limits.max_depth};
+    return (walk){.core = core,
+                  .error_type = error_type,
+                  .max_depth = trial ? trial->max_depth : core->limits.max_depth,
+                  .trial = trial};
 }
 
 /* The path as text: "Request.params.stop[2]". Empty at the top. */

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/stack.h"
 #include "convert/json/base64.h"
 #include "convert/json/json.h"
 #include "convert/json/textual.h"
@@ -230,9 +231,9 @@ static bool draft_value(const parser *p, const tw_type *type, json_t *json)
     if (tw_draft_textual(type, json, p->out))
         return p->out->error->status == TW_OK;
     if (json_is_object(json))
-        return draft_object(p, type, json);
+        return tw_check_stack(p->out->error) && draft_object(p, type, json);
     if (json_is_array(json))
-        return draft_array(p, type, TW_FORM_NONE, json);
+        return tw_check_stack(p->out->error) && draft_array(p, type, TW_FORM_NONE, json);
     if (json_is_string(json) && tw_json_has_bytes(type))
         return draft_bytes(p, TW_FORM_NONE, json);
     const tw_token token = tw_token_of_json(json);

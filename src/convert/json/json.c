@@ -6,6 +6,8 @@
 
 #include "convert/json/json.h"
 
+#include "base/stack.h"
+
 const char *const tw_json_tags[] = {
     [TW_FORM_NONE] = "$bytes",          [TW_FORM_TUPLE] = "$tuple",  [TW_FORM_SET] = "$set",
     [TW_FORM_FROZENSET] = "$frozenset", [TW_FORM_BIGINT] = "$int",   [TW_FORM_TEXT] = "$text",
@@ -55,6 +57,7 @@ tw_token tw_token_of_json(const json_t *json)
 typedef struct source {
     tw_span rest;
     bool is_starved;
+    tw_error *error;
 } source;
 
 /* When jansson cannot store a byte of a token, it leaves it out and goes on. The only trace is
@@ -65,6 +68,9 @@ static size_t feed(void *buffer, size_t capacity, void *user)
     source *s = user;
     s->is_starved |= errno == ENOMEM;
     if (s->is_starved || s->rest.size == 0)
+        return 0;
+    /* jansson recurses at each bracket, and calls this from its deepest level. */
+    if ((*s->rest.data == '[' || *s->rest.data == '{') && !tw_check_stack(s->error))
         return 0;
     *(uint8_t *)buffer = *s->rest.data++;
     s->rest.size--;
@@ -77,7 +83,7 @@ json_t *tw_json_parse(tw_span text, tw_error *error)
     const size_t mark_size = sizeof mark - 1;
     size_t start = text.size >= mark_size && !memcmp(text.data, mark, mark_size) ? mark_size : 0;
 
-    source s = {start ? (tw_span){text.data + start, text.size - start} : text, false};
+    source s = {start ? (tw_span){text.data + start, text.size - start} : text, false, error};
     json_error_t failure;
     errno = 0;
     json_t *json = json_load_callback(

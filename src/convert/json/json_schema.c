@@ -1,10 +1,12 @@
 /* Types as JSON Schema. OpenAPI 3.1 uses the same dialect, and keeps the named types elsewhere. */
+#include "base/stack.h"
 #include "convert/json/json.h"
 
 typedef struct describer {
     const tw_schema *schema;
     const char *home;    /* where references point */
     json_t *definitions; /* NULL once memory has run out */
+    tw_error *error;
 } describer;
 
 static json_t *describe(describer *d, const tw_type *type);
@@ -136,6 +138,8 @@ static json_t *refer_to(describer *d, const tw_type *type)
 
 static json_t *describe(describer *d, const tw_type *type)
 {
+    if (!tw_check_stack(d->error))
+        return NULL;
     /* clang-format off */
     switch (type->kind) {
     case TW_KIND_NIL:     return of_type("null");
@@ -171,7 +175,7 @@ char *tw_json_schema(const tw_schema *schema, const char *type, tw_error *error)
         error->status == TW_OK ? tw_schema_require(schema, tw_span_of(type), error) : NULL;
     if (!record)
         return NULL;
-    describer d = {schema, "#/$defs/", json_object()};
+    describer d = {schema, "#/$defs/", json_object(), error};
     json_t *reference = refer_to(&d, record);
     json_t *document =
         json_pack("{ss sO so}", "$schema", "https://json-schema.org/draft/2020-12/schema", "$ref",
@@ -184,7 +188,7 @@ char *tw_openapi(const tw_schema *schema, const char *const *types, size_t count
 {
     if (error->status != TW_OK)
         return NULL;
-    describer d = {schema, "#/components/schemas/", json_object()};
+    describer d = {schema, "#/components/schemas/", json_object(), error};
     for (size_t i = 0; count == 0 && i < schema->record_count; i++)
         json_decref(refer_to(&d, schema->records[i]));
     for (size_t i = 0; i < count; i++) {

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/names.h"
+#include "base/stack.h"
 #include "convert/embedded.h"
 #include "convert/json/builtin.h"
 #include "convert/json/json.h"
@@ -165,6 +166,8 @@ static bool is_leaf(tw_kind kind)
 
 static const tw_type *read_type(loader *l, json_t *json)
 {
+    if (!tw_check_stack(l->error))
+        return NULL;
     for (tw_kind kind = TW_KIND_NIL; kind <= TW_KIND_WRAPPED; kind++) {
         json_t *members = json_object_get(json, tw_kind_name(kind));
         if (is_leaf(kind) && tw_span_is(tw_json_text(json), tw_kind_name(kind)))
@@ -450,6 +453,21 @@ static bool inherit_classes(loader *l, json_t *root)
     return ok;
 }
 
+/* It is recursive with no record in the cycle, so it stays out of the table. */
+static bool add_stock_key(loader *l)
+{
+    tw_type *key = allocate(l, 1, sizeof *key), *tuple = allocate(l, 1, sizeof *tuple);
+    tw_member *item = allocate(l, 1, sizeof *item);
+    if (!key || !tuple || !item)
+        return false;
+    *item = (tw_member){.type = key};
+    *tuple = (tw_type){.kind = TW_KIND_TUPLE, .count = 1, .members = item};
+    *key = *l->schema->any;
+    key->owner[TW_ARRAY] = tuple;
+    l->schema->stock_key = key;
+    return true;
+}
+
 static bool read_schema(loader *l, json_t *root)
 {
     if (!inherit_classes(l, root) || !read_head(l, root) ||
@@ -469,7 +487,7 @@ static bool read_schema(loader *l, json_t *root)
     schema->mappings = allocate(l, TW_MAPPINGS_KEPT, sizeof *schema->mappings);
     return schema->any && schema->records && schema->enums && schema->tuples && schema->mappings &&
            run_pass(l, declare) && run_pass(l, define) && tw_types_seal(&schema->table, l->error) &&
-           run_pass(l, complete);
+           add_stock_key(l) && run_pass(l, complete);
 }
 
 tw_schema *tw_schema_parse(const char *json, size_t size, tw_error *error)

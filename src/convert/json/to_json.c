@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/stack.h"
 #include "convert/json/base64.h"
 #include "convert/json/json.h"
 #include "convert/json/textual.h"
@@ -189,6 +190,8 @@ static json_t *print_value(printer *p, const tw_type *type, tw_value value)
     tw_view view = takes_objects ? tw_look(value) : tw_look_through(value);
     if (tw_is_scalar(view.kind))
         return print_scalar(type, &view);
+    if (!tw_check_stack(p->error))
+        return NULL;
     if (tw_is_sequence(view.kind))
         return print_sequence(p, type, &view);
     if (tw_is_buffer(view.kind))

@@ -8,6 +8,7 @@ static tw_error error;
 /* A stock Job whose `extra` is a list of `count` values, which the caller writes. */
 static tw_writer begin_job(size_t count)
 {
+    schema->handle_class = tw_span_of("m.Handle"); /* as in a schema with SGLang's extensions */
     tw_error_clear(&error);
     tw_writer w = tw_writer_on_heap(TW_DEFAULT_LIMITS.max_frame, &error);
     tw_write_raw(&w, SPAN("\x98\xa3Job\x90\xc0\xc0\xc0\x01\xa0"));

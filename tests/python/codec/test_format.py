@@ -46,8 +46,7 @@ def test_the_public_msgpack_vectors_pass():
                 with pytest.raises(DecodeError, match="cut short"):
                     codec.decode(data)
             elif "timestamp" in case and not -62135596800 <= value[0] < 253402300799:
-                with pytest.raises(DecodeError, match="out of range"):  # for a datetime
-                    codec.decode(data)
+                assert msgspec.msgpack.encode(codec.decode(data)) == data  # no datetime, but an Ext
             elif "timestamp" in case:
                 assert_timestamp(codec, data, *value)
             else:
