@@ -1,12 +1,16 @@
-"""Seeds and runs the targets that the `fuzz` preset has built. It stops at the first finding."""
+"""Seeds the targets that the `fuzz` preset has built, and runs them side by side.
+
+A target stops at its first finding, and the others go on. The input is kept in build/fuzz.
+"""
 
 import argparse
 import os
-import resource
 import shutil
 import subprocess
 import sys
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from fuzz import seeds
@@ -35,7 +39,15 @@ def _parse_arguments() -> argparse.Namespace:
     length.add_argument("--seconds", type=int, help="go on from the corpus for this long")
     length.add_argument("--runs", type=int, help="start from the seeds, with fixed random numbers")
     parser.add_argument("--corpus", type=Path, default=BUILD / "corpus", help="for --seconds")
+    parser.add_argument(
+        "--jobs",
+        type=int,
+        default=len(os.sched_getaffinity(0)),
+        help="how many targets run at once; by default one for each core",
+    )
     arguments = parser.parse_args()
+    if arguments.jobs < 1:
+        parser.error("--jobs must be at least 1")
     if unknown := set(arguments.targets) - set(TARGETS):
         parser.error(f"there is no target {min(unknown)}")
     return arguments
@@ -59,7 +71,8 @@ def _environment(work: Path) -> dict[str, str]:
     }
 
 
-def _run(target: str, options: list[str], environment: dict[str, str]) -> None:
+def _run(target: str, options: list[str], environment: dict[str, str]) -> bool:
+    """Prints the target's summary or its finding, and returns whether it found nothing."""
     if target in ("python", "differential"):  # the interpreter never frees what it imports
         environment = environment | {"ASAN_OPTIONS": "detect_leaks=0"}
     command = [
@@ -69,16 +82,19 @@ def _run(target: str, options: list[str], environment: dict[str, str]) -> None:
         f"-artifact_prefix={BUILD}/{target}-",
         *options,
     ]
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    start = time.monotonic()
     done = subprocess.run(
         command, env=environment, capture_output=True, text=True, errors="replace", check=False
     )
-    seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    seconds = time.monotonic() - start
     lines = done.stderr.splitlines()
     if done.returncode != 0:
-        sys.exit("\n".join(line for line in lines if "exec/s" not in line))
+        report = [f"{target} has a finding:", *(line for line in lines if "exec/s" not in line)]
+        sys.stderr.write("\n".join(report) + "\n")
+        return False
     summary = next(line for line in reversed(lines) if "DONE" in line)
-    print(f"{target:10} {seconds:4.0f} CPU-s  {' '.join(summary.split())}", flush=True)
+    print(f"{target:12} {seconds:4.0f} s  {' '.join(summary.split())}\n", end="", flush=True)
+    return True
 
 
 def main() -> None:
@@ -87,7 +103,8 @@ def main() -> None:
         work = Path(folder)
         environment = _environment(work)
         inputs = seeds.make(BUILD / "tokenwire", work / "schema.json")
-        for target in arguments.targets:
+
+        def fuzz(target: str) -> bool:
             if arguments.seconds:
                 corpus, options = arguments.corpus, [f"-max_total_time={arguments.seconds}"]
             else:
@@ -95,7 +112,12 @@ def main() -> None:
             (corpus / target).mkdir(parents=True, exist_ok=True)
             for number, seed in enumerate(inputs[target]):
                 (corpus / target / f"seed-{number}").write_bytes(seed)
-            _run(target, [*options, str(corpus / target)], environment)
+            return _run(target, [*options, str(corpus / target)], environment)
+
+        with ThreadPoolExecutor(arguments.jobs) as pool:
+            outcomes = dict(zip(arguments.targets, pool.map(fuzz, arguments.targets), strict=True))
+    if failed := [target for target, is_quiet in outcomes.items() if not is_quiet]:
+        sys.exit(f"findings in: {' '.join(failed)}")
 
 
 if __name__ == "__main__":
