@@ -11,6 +11,7 @@ import statistics
 import sys
 import tempfile
 import time
+from multiprocessing import resource_tracker
 from types import SimpleNamespace
 from typing import Any
 
@@ -77,6 +78,7 @@ def _milliseconds(transport: str, scheme: str, feature: torch.Tensor) -> float:
 def main() -> None:
     torch.set_num_threads(1)
     gc.freeze()
+    resource_tracker.ensure_running()  # before any fork, so that all share one, as in a server
     # What the arguments of a server on one host would say.
     mm_utils.get_serving = lambda: SimpleNamespace(skip_tokenizer_init=False)
     mm_utils._is_default_tensor_transport = False

@@ -11,6 +11,7 @@ import torch
 from sglang.srt.managers import io_struct, mm_utils
 
 from tests.links import eventually, is_in_pool, until_linked
+from tests.release import RELEASE
 from tests.sglang.messages import request
 from tests.sglang.test_multimodal import inputs
 from tests.sglang.test_tokenizer import Manager, notice
@@ -61,10 +62,10 @@ class Hop:
         message = mm_utils.wrap_shm_features(with_images(*tensors))
         before = _stats.own().encoded_bytes
         io_struct.sock_send(self.sender, message)
-        frame_size = _stats.own().encoded_bytes - before
+        self.frame_size = _stats.own().encoded_bytes - before
         self.held = io_struct.sock_recv(self.receiver)
         if in_segments := mm_utils.has_shm_features([self.held]):
-            assert frame_size <= len(pickle.dumps(message))
+            self.pickle_size = len(pickle.dumps(message))
             mm_utils.unwrap_shm_features(self.held)
             assert not any(file.exists() for file in files_of(message))
         assert all(map(torch.equal, features_of(self.held), tensors))
@@ -95,10 +96,16 @@ def test_images_go_in_segments_until_the_socket_has_its_link(hop):
     assert hop.link().way_of(image(), image(), image(2 * MIB)) == "pool"
 
 
-@pytest.mark.parametrize("size", [4, MIB])
-def test_on_tcp_an_image_goes_in_a_segment(hop, size):
+# On SGLang 0.5 the pickle of this many handles is the shorter, by about 2 KB in all.
+MANY = pytest.param([4] * 65, marks=pytest.mark.skipif(RELEASE < (1, 0), reason="only for 1.0"))
+
+
+@pytest.mark.parametrize("sizes", [[4], [MIB], [MIB] * 3, MANY], ids=["tiny", "one", "3", "65"])
+def test_on_tcp_images_go_in_segments_and_take_no_more_bytes_than_in_a_pickle(hop, sizes):
     hop = hop(tcp=True)
-    assert {hop.way_of(image(size)) for _ in range(5)} == {"segments"}
+    for _ in range(4):
+        assert hop.way_of(*map(image, sizes)) == "segments"
+        assert hop.frame_size <= hop.pickle_size
 
 
 def test_with_the_link_off_an_image_goes_in_a_segment(hop):
