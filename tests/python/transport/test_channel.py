@@ -250,12 +250,12 @@ def test_async_sends_wait_their_turn(channel, run):
 
 def test_an_empty_poll_and_an_idle_wait_make_no_system_calls(endpoint, tmp_path):
     script = f"""
-import os, tokenwire
+import itertools, os, tokenwire
 out, jobs = tokenwire.bind("push", {endpoint!r}), tokenwire.connect("pull", {endpoint!r})
 for _ in range(20):
     out.send(None), jobs.recv()
 os.getppid()
-for _ in range(20_000):
+for _ in itertools.repeat(None, 20_000):  # range would make ints, for which ASan maps new memory
     jobs._link.receive(0)
 jobs._link.receive(500)
 os.getppid()
