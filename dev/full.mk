@@ -33,7 +33,7 @@ test-releases: built venv
 test-python-full: built venv build/promtool $(VENV)/deployments.stamp
 	$(PYTEST) tests --ignore tests/server --ignore tests/install
 
-test-servers-full: built venv
+test-servers-full: built venv build/promtool
 	$(PYTEST) tests/server --ignore tests/server/deployments
 
 test-deployments: built venv $(VENV)/deployments.stamp
