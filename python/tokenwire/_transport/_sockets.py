@@ -13,6 +13,7 @@ from tokenwire import _mailbox
 from tokenwire._codec._codec import Codec
 from tokenwire._codec._default import callbacks_of
 from tokenwire._codec._wrapping import read_pickle
+from tokenwire._core import format_of
 from tokenwire._errors import DecodeError
 from tokenwire._settings import Transport, check_transport, sends_pickle
 from tokenwire._transport._frames import (
@@ -25,10 +26,8 @@ from tokenwire._transport._frames import (
 
 Envelope = bytes | str | Iterable[bytes | str]
 
-_ARRAY = rb"(?:[\x90-\x9f]|\xdc..|\xdd....)"
-_is_array = re.compile(_ARRAY, re.DOTALL).match
-_is_native = re.compile(_ARRAY + rb"\xd7T", re.DOTALL).match
-_is_pickle = re.compile(rb"\x80[\x02-\x05]").match
+_PICKLE, _NATIVE = 0, 2  # what `format_of` returns, as a tw_format
+_is_array = re.compile(rb"[\x90-\x9f]|\xdc..|\xdd....", re.DOTALL).match
 _HAVE_ENVELOPES = (zmq.ROUTER, zmq.DEALER, zmq.SUB, zmq.XSUB)
 
 
@@ -52,7 +51,7 @@ def decode_frame(frame: bytes, transport: Transport | None, codec: Codec | None)
             return pickle.loads(frame)
         except (pickle.UnpicklingError, EOFError) as error:
             raise DecodeError(f"neither a pickle nor a message: {error}") from error
-    if _is_pickle(frame):
+    if format_of(frame) == _PICKLE:
         return read_pickle(frame, codec)
     return callbacks_of(codec).core.decode(frame)
 
@@ -78,7 +77,10 @@ def _read(
 
 def _is_message(part: bytes) -> bool:
     """Whether it is surely no identity or topic, which can pass for plain msgpack."""
-    return bool(_is_native(part) or (_is_pickle(part) and part.endswith(b".")))
+    kind = format_of(part)
+    if kind == _PICKLE:  # its second byte is the protocol, and its last is the STOP opcode
+        return 2 <= part[1] <= pickle.HIGHEST_PROTOCOL and part.endswith(b".")
+    return kind == _NATIVE
 
 
 def sock_send(
