@@ -4,6 +4,7 @@ OpenAI's routes are called with the official client.
 """
 
 import functools
+import importlib.metadata
 import json
 
 import openai
@@ -68,6 +69,12 @@ def _ollama(path, body, *args):
         if "error" in line:
             raise Failure(line["error"])
         assert not line["done"]
+
+
+def has_ollama_chat():
+    """Some releases take the dict that transformers 5 returns for a list of token ids."""
+    path = importlib.metadata.distribution("sglang").locate_file("sglang/srt/entrypoints/ollama")
+    return "return_dict=False" in (path / "serving.py").read_text()
 
 
 ROUTES = {

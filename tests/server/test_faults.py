@@ -25,7 +25,8 @@ SERVERS = {
     "native-routers": ("native", WORKERS, {}),
     "python-routers": ("native", WORKERS, {"TOKENWIRE_ROUTERS": "0"}),
 }
-BYSTANDER = greedy()
+# SGLang 0.5's scheduler dies if only some requests of a batch ask for the logprob of a token.
+BYSTANDER = greedy(token_ids_logprob=[8])
 ENDLESS = {"max_new_tokens": 8000}  # for minutes, unless the scheduler is told to stop
 FREED_WITHIN_S = 20
 # These two routes log a traceback for any exception, before they report it to their client.
@@ -109,7 +110,8 @@ def test_each_fault_ends_its_request_and_no_other(kind, server, expected, stream
         with subtests.test(fault), ThreadPoolExecutor(1) as pool:
             rid = f"{prefix}-{uuid.uuid4().hex}"
             bystander = pool.submit(answer_of, server, BYSTANDER)
-            victim = greedy(sampling=ENDLESS, rid=rid, stream=stream) | fields
+            victim = greedy(sampling=ENDLESS, rid=rid, stream=stream, token_ids_logprob=[8])
+            victim |= fields
             status, text = error_of(server, victim)
             assert (status, "tokenwire: " in text, cause in text) == (500, True, True), text
             assert bystander.result() == expected
@@ -129,6 +131,8 @@ HOPS = {
 @pytest.mark.parametrize("route", routes.ROUTES)
 @pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 def test_each_route_gives_its_client_the_cause(server, route, stream, subtests):
+    if route == "ollama-chat" and not routes.has_ollama_chat():
+        pytest.skip("in this release the route fails for every request")
     for hop, (prefix, status, cause) in HOPS.items():
         if hop == "after-some-tokens" and not stream:
             continue
@@ -145,7 +149,7 @@ def test_each_route_gives_its_client_the_cause(server, route, stream, subtests):
 def test_a_failure_spares_a_request_whose_id_starts_with_its_own(kind, server):
     if kind.endswith("routers"):
         pytest.skip("only the tokenizer worker that has a request knows that its id is taken")
-    longer = greedy(sampling=ENDLESS, rid="job-12")
+    longer = greedy(sampling=ENDLESS, rid="job-12", token_ids_logprob=[8])
     with contextlib.closing(stream_of(server, "/generate", longer)) as events:
         next(events)
         victim = greedy(sampling=ENDLESS, rid="job-1", stream=False, token_ids_logprob=[6])
@@ -179,7 +183,8 @@ def test_generation_continues_although_the_message_that_says_so_was_lost(server,
 def test_a_retry_with_the_same_id_gets_none_of_the_failed_requests_rows(server, expected):
     rid = "late-BatchStrOutput-again"
     server.post("/slow_down", {"forward_sleep_time": 0.2})  # so that the retry comes before them
-    assert error_of(server, greedy(sampling=ENDLESS, rid=rid, stream=True))[0] == 500
+    victim = greedy(sampling=ENDLESS, rid=rid, stream=True, token_ids_logprob=[8])
+    assert error_of(server, victim)[0] == 500
     with ThreadPoolExecutor(1) as pool:
         retry = pool.submit(answer_of, server, BYSTANDER | {"rid": rid})
         server.post("/slow_down", {"forward_sleep_time": None})

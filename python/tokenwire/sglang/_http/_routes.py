@@ -41,7 +41,7 @@ async def _raising_failures(outputs: Stream, scope: dict[str, Any]) -> Stream:
     try:
         async with contextlib.aclosing(outputs):
             async for output in outputs:
-                reason = output["meta_info"]["finish_reason"] if isinstance(output, dict) else None
+                reason = output["meta_info"]["finish_reason"]
                 if is_failure(reason):
                     raise Error(reason["message"])
                 yield output
