@@ -39,12 +39,22 @@ _ROUND_TRIPS = [
 ]
 
 
-def of_this_release():
+# SGLang refuses these before it sends anything, if the server has data-parallel replicas.
+_NOT_FOR_REPLICAS = (
+    "DestroyWeightsUpdateGroupReqInput",
+    "UpdateWeightsFromDistributedReqInput",
+    "UpdateWeightsFromIPCReqInput",
+)
+
+
+def of_this_release(has_replicas):
     """Each call that the installed release has: method, path, body, and the message to lose."""
     from sglang.srt.managers import io_struct
 
     replies = [(*call, name.removesuffix("Input") + "Output") for *call, name in _ROUND_TRIPS]
     for route, body, lost in _REQUESTS + _ROUND_TRIPS + replies:
+        if has_replicas and lost in _NOT_FOR_REPLICAS:
+            continue
         if hasattr(io_struct, lost.removesuffix("Input").removesuffix("Output") + "Output"):
             yield *route.split(), body, lost
 

@@ -161,8 +161,8 @@ def test_a_failure_spares_a_request_whose_id_starts_with_its_own(kind, server):
     assert_idle(server)
 
 
-def test_each_control_call_gives_the_cause_of_a_loss(server, expected, subtests):
-    for method, path, body, lost in control_calls.of_this_release():
+def test_each_control_call_gives_the_cause_of_a_loss(kind, server, expected, subtests):
+    for method, path, body, lost in control_calls.of_this_release(kind.endswith("routers")):
         with subtests.test(f"{path} without its {lost}"), control_calls.losing(server, lost):
             response = server.request(method, path, body)
             assert f"a {lost} could not be decoded" in response.text
