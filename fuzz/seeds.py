@@ -131,7 +131,12 @@ def _frames_of_other_layouts() -> list[bytes]:
     box = dataclasses.make_dataclass("Box", [("depth", Any), ("width", int)])
     color = enum.Enum("color", {"BLUE": "blue", "RED": 1})
     color.__name__ = "Color"
-    fields = [("gone", Any), ("either", bytes | int), ("color", color), ("count", int | float)]
+    fields: list[Any] = [
+        ("gone", Any),
+        ("either", bytes | int),
+        ("color", color),
+        ("count", int | float),
+    ]
     scalars = msgspec.defstruct("Scalars", fields, bases=(tokenwire.Message,))
     fields = [("gone", Any), ("extra", Any), ("child", scalars | None), ("box", box | None)]
     tree = msgspec.defstruct("Tree", fields, bases=(tokenwire.Message,))
