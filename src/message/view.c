@@ -295,7 +295,7 @@ static tw_value take_item(tw_cursor *c, size_t member, bool is_first)
 bool tw_next(tw_cursor *c)
 {
     const tw_type *container = c->rest.type;
-    bool is_struct = c->shape == SHAPE_FIELDS || c->shape == SHAPE_NAMED_FIELDS;
+    bool is_struct = container && (c->shape == SHAPE_FIELDS || c->shape == SHAPE_NAMED_FIELDS);
     c->index = c->taken;
     if (c->index == (is_struct ? container->count : c->count)) {
         c->value = c->key = (tw_value){.message = c->rest.message};

@@ -200,3 +200,11 @@ def test_the_comparison_fails_wherever_no_class_is_at_stake():
     ]:
         with pytest.raises(AssertionError, match=finding):
             differential.compare(frame, native, "")
+
+
+def test_an_error_keeps_its_cause_when_the_sender_has_more_fields(compare):
+    frame = b"\x97\xa4Tree\xc0\xc0\xc0\xc0\x81\x80\x01\xc0"  # a dict as a key, and a further field
+    assert compare(frame)
+    with pytest.raises(tokenwire.DecodeError, match="the layouts differ") as raised:
+        differential.LENIENT.decode(frame)
+    assert isinstance(raised.value.__cause__, TypeError)

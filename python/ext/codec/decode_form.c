@@ -57,8 +57,10 @@ bool note_unread(decoder *d, tw_span form)
         d->unread = PyDict_New();
     bool ok = d->unread != NULL;
     tw_reader r = tw_reader_of(form, d->in.error);
-    for (tw_token token; ok && tw_find_form(&r, TW_FORM_SHARED) && tw_read(&r, &token);) {
-        PyObject *id = PyUnicode_FromFormat(ID_FORMAT, (unsigned)token.u);
+    uint64_t number;
+    while (ok && tw_find_form(&r, TW_FORM_SHARED) &&
+           tw_expect_uint(&r, UINT32_MAX, "an id", &number)) {
+        PyObject *id = PyUnicode_FromFormat(ID_FORMAT, (unsigned)number);
         ok = id && PyDict_SetItem(d->unread, id, error) == 0;
         Py_XDECREF(id);
     }

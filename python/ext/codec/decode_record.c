@@ -41,6 +41,9 @@ static void blame_layout(decoder *d, const tw_type *type, size_t count)
     PyErr_Format(d->walk.error_type,
                  "%S; the layouts differ: the sender's %s has %zu fields, and ours has %zu", error,
                  type->name.data, count, type->count);
+    PyObject *longer = take_exception();
+    PyException_SetCause(longer, PyException_GetCause(error));
+    restore_exception(longer);
     Py_DECREF(error);
 }
 
