@@ -90,7 +90,8 @@ static bool open_inside(const tw_wire_cursor *c, tw_item *item, size_t count, ui
     item->inside.left = count;
     item->inside.place = place;
     item->inside.undeclared = item->undeclared;
-    return ++item->inside.depth <= TW_UNCHECKED_LEVELS || can_go_deeper(c, item->inside.depth);
+    item->inside.depth++;
+    return item->inside.depth <= TW_UNCHECKED_LEVELS || can_go_deeper(c, item->inside.depth);
 }
 
 static bool open_row(tw_wire_cursor *c, tw_item *item, tw_form form)
