@@ -1,6 +1,7 @@
 """What the detokenizer remembers of a request, and what happens when it remembers nothing."""
 
 import collections
+import gc
 import itertools
 import random
 
@@ -174,4 +175,5 @@ def test_memory_is_flat_over_a_million_requests(sglang, module, monkeypatch, sta
     def serve(_):
         assert stage.driver.frames(stage.sender, frame.replace(b"#" * 8, b"%08d" % next(numbers)))
 
+    gc.collect()  # Freeing the stages of earlier tests would disturb the count.
     assert_flat(serve, 2000, ())
