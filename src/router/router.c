@@ -1,6 +1,7 @@
 #include "router/router.h"
 
 #include "base/clock.h"
+#include "wire/format.h"
 
 enum {
     BURST = 64,    /* frames from one input before the next has its turn */
@@ -23,16 +24,6 @@ void tw_router_reset(tw_router *router)
     tw_peers_reset(&router->peers);
 }
 
-static bool opens_with_header(tw_span frame)
-{
-    tw_error ignored;
-    tw_error_clear(&ignored);
-    tw_reader r = tw_reader_of(frame, &ignored);
-    tw_token token;
-    return tw_read(&r, &token) && token.family == TW_ARRAY && tw_at_form(&r, token.count) &&
-           *r.pos == TW_MP_FIXEXT8;
-}
-
 static bool make_native(tw_host *host, tw_span *frame, tw_error *error)
 {
     if (frame->size > host->limits.max_frame)
@@ -40,7 +31,7 @@ static bool make_native(tw_host *host, tw_span *frame, tw_error *error)
                        host->limits.max_frame);
     if (frame->size == 0)
         return TW_FAIL(error, TW_ERR_TRUNCATED, 0, "it is empty");
-    return opens_with_header(*frame) || host->to_native(host, *frame, frame, error);
+    return tw_format_of(*frame) == TW_FORMAT_NATIVE || host->to_native(host, *frame, frame, error);
 }
 
 void tw_router_route(tw_router *router, size_t input, tw_span frame)

@@ -1,9 +1,10 @@
 /* The state codec for SGLang's time statistics.
  *
  * Every request, and in some releases every row of a batch, carries one of these objects, so their
- * __getstate__ and __setstate__ decide how fast the codec is. tokenwire/sglang/_messages/_time_stats.py
- * describes the class in a Layout and checks the result against the live methods. Whatever that
- * does not cover, such as an active trace, goes to those methods. */
+ * __getstate__ and __setstate__ decide how fast the codec is.
+ * tokenwire/sglang/_messages/_time_stats.py describes the class in a Layout and checks the result
+ * against the live methods. Whatever that does not cover, such as an active trace, goes to those
+ * methods. */
 #include "codec/state_codec.h"
 
 enum {
@@ -58,11 +59,6 @@ static bool get_clock(const time_stats_codec *self, double *offset)
 static uint8_t head_of(state_shape shape, size_t count)
 {
     return (uint8_t)((shape == STATE_MAP ? TW_MP_FIXMAP : TW_MP_FIXARRAY) + count);
-}
-
-static extent size_of_empty(state_shape shape)
-{
-    return (extent){.height = shape == STATE_MAP};
 }
 
 /* Sending */
@@ -152,10 +148,10 @@ static int write_state(const state_codec *base, walk *w, tw_writer *out, state_s
             tw_write_raw(out, self->cells[i].wire_key);
         result = write_cell(self, &self->cells[i], object, out);
     }
-    if (result > 0)
-        walk_pass(w, open ? self->size : size_of_empty(shape));
-    else
+    if (result <= 0)
         out->pos = out->start + start;
+    else if (open)
+        walk_pass(w, self->size);
     return result;
 }
 
@@ -266,7 +262,6 @@ static int read_state(const state_codec *base, walk *w, tw_reader *in, state_sha
         return 0;
     if (shape != STATE_ROW && *in->pos == head_of(shape, 0)) {
         in->pos++;
-        walk_pass(w, size_of_empty(shape));
         *object = self->cls->tp_alloc(self->cls, 0);
         return *object ? 1 : -1;
     }
