@@ -12,8 +12,8 @@ from huggingface_hub.utils.tqdm import disable_progress_bars
 from sglang.srt.server_args import prepare_server_args
 from tokenizers import Tokenizer
 
-from dev import steps
 from dev.server import CPU_ARGS
+from tokenwire.sglang._attach._scenarios import _steps as steps
 
 MODEL = "openai-community/gpt2"
 _PROMPT_TOKENS = 32

@@ -36,7 +36,7 @@ from bench.harness import (
     select,
     summary,
 )
-from dev import steps
+from tokenwire.sglang._attach._scenarios import _steps as steps
 
 ROUNDS = 9
 STEPS = {256: 100, 32: 300, 1: 600}  # in a round, by their rows

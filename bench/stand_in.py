@@ -12,7 +12,7 @@ from sglang.srt.managers import io_struct
 from sglang.srt.utils.network import get_zmq_socket
 
 from bench import answers
-from dev import steps
+from tokenwire.sglang._attach._scenarios import _steps as steps
 
 ROWS = 256
 PACER = "pacer"

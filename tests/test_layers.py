@@ -23,9 +23,11 @@ EXTENSION = [
     *C_LIBRARY,
     *(f"python/ext/{name}" for name in ("libzmq", "codec", "transport", "sglang")),
 ]
-PACKAGE = [f"python/tokenwire/{name}" for name in ("_adapters", "_codec", "_transport", "sglang")]
+PACKAGE = [f"python/tokenwire/{name}" for name in ("_adapters", "_codec", "_transport")]
+ROOMS = ("_messages", "_monitoring", "_scheduler", "_routers", "_detokenizer", "_http", "_attach")
+PACKAGE += [f"python/tokenwire/sglang/{name}" for name in ROOMS]
 # A file that lies directly in one of these is below or above the folders, as its uses decide.
-BETWEEN_LAYERS = ("python", "python/ext", "python/tokenwire")
+BETWEEN_LAYERS = ("python", "python/ext", "python/tokenwire", "python/tokenwire/sglang")
 
 # These put the parts together, SGLang's among them.
 ENTRY_POINTS = ("python/_tokenwire_hook.py", "python/tokenwire/__main__.py", "python/ext/module.c")
@@ -88,6 +90,7 @@ def uses(file):
     return set(filter(None, included(file) if file in C_FILES else imported(file)))
 
 
+@functools.cache
 def layer(file):
     """Each folder of C is a layer of its own. A folder of Python takes in those within it."""
     layers = [name for name in COMMAND + EXTENSION + PACKAGE if file.startswith(f"{name}/")]
@@ -96,10 +99,14 @@ def layer(file):
     return max(layers, key=len, default=None)
 
 
-def layered_uses(file, seen=()):
+def layered_uses(file):
     """The files in layers that it uses, directly or through files that are in none."""
-    for used in uses(file) - {*seen}:
-        yield from [used] if layer(used) else layered_uses(used, (*seen, used))
+    seen, waiting = set(), [file]
+    while waiting:
+        new = uses(waiting.pop()) - seen
+        seen |= new
+        waiting += [used for used in new if not layer(used)]
+    return filter(layer, seen)
 
 
 def test_every_file_has_a_place():
@@ -129,6 +136,15 @@ def test_sglangs_jobs_do_not_use_each_other(folder, used):
     paths = [Path(path) for f in C_FILES if layer(f) == f"src/sglang/{folder}" for path in uses(f)]
 
     assert {path.parent.name for path in paths if "sglang" in path.parts} == {folder, *used}
+
+
+@pytest.mark.parametrize("room", ["_scheduler", "_routers", "_detokenizer", "_http"])
+def test_the_rooms_of_sglangs_processes_use_only_its_messages(room):
+    files = [file for file in FILES if layer(file) == f"python/tokenwire/sglang/{room}"]
+    used = {Path(layer(path)).name for file in files for path in layered_uses(file)}
+
+    assert used.intersection(ROOMS) <= {room, "_messages"}
+    assert "_messages" in used
 
 
 def test_the_build_takes_each_folder_whole():

@@ -41,6 +41,14 @@ def _parser() -> argparse.ArgumentParser:
         epilog="Examples: SGLANG_USE_PICKLE_IPC=0 tokenwire doctor",
     )
     doctor.add_argument("--json", action="store_true", help="print JSON, for scripts")
+    doctor.add_argument(
+        "--strict", action="store_true", help="exit with 3 unless every part would be native"
+    )
+    doctor.add_argument(
+        "--verify",
+        action="store_true",
+        help="compare the installed SGLang's code with ours, and print how to trust it",
+    )
     doctor.set_defaults(run=_run_doctor)
     return parser
 
@@ -71,9 +79,11 @@ def _run_doctor(arguments: argparse.Namespace) -> int:
     from tokenwire.sglang._attach import _doctor
 
     with contextlib.redirect_stdout(sys.stderr):
-        report = _doctor.examine()
-    print(report.as_json() if arguments.json else report.as_text())
-    return report.exit_status()
+        text, status = _doctor.run(
+            as_json=arguments.json, strict=arguments.strict, verify=arguments.verify
+        )
+    print(text)
+    return status
 
 
 def _run_in_c() -> int:

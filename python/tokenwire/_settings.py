@@ -31,6 +31,10 @@ def allowed_classes() -> list[str]:
     return str(setting("TOKENWIRE_ALLOW")).replace(",", " ").split()
 
 
+def trusted_code() -> list[str]:
+    return str(setting("TOKENWIRE_TRUST_CODE")).lower().replace(",", " ").split()
+
+
 def trusts_pickle() -> bool:
     return bool(setting("TOKENWIRE_TRUST_PICKLE"))
 

@@ -24,7 +24,17 @@ logger = logging.getLogger("tokenwire")
 Cause = Literal["encode", "decode", "delivery"]
 Level = Literal["queued_bytes", "pool_used_bytes", "pool_size_bytes"]
 # The parts of a server that can be native. This is their only list: a record holds their names.
-Part = Literal["link", "pool", "ranks", "routers", "detokenizer"]
+Part = Literal[
+    "link",
+    "pool",
+    "ranks",
+    "routers",
+    "detokenizer",
+    "statistics",
+    "wrappers",
+    "embeddings",
+    "route_errors",
+]
 
 NATIVE = "native"
 NOT_NEEDED = "not needed"

@@ -5,14 +5,16 @@ import copy
 import functools
 import logging
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import tokenizers
 
 import tokenwire.sglang
-from tokenwire.sglang._detokenizer import _loop
+from tokenwire import _stats
+from tokenwire.sglang._attach._scenarios import _stand_ins
 
-from . import stage, vocabularies
+from . import vocabularies
 
 KEEPS = "keeps SGLang's Python detokenizer: "
 
@@ -32,8 +34,7 @@ def serve(sglang, module, wiring, steps, caplog):
 
     def serve(tokenizer, cls=None, **attributes):
         sender, receiver = wiring.pipe("steps")
-        manager = stage.manager(
-            module,
+        manager = _stand_ins.detokenizer(
             tokenizer,
             recv_from_scheduler=receiver,
             send_to_tokenizer=wiring.target("tokenizer"),
@@ -108,7 +109,9 @@ def test_a_hook_on_a_rule_keeps_sglangs_loop(module, serve, tokenizer, monkeypat
         module.DetokenizerManager, method, staticmethod(hooked) if is_static else hooked
     )
 
-    assert f"{KEEPS}its code is not that of a release" in serve(tokenizer)
+    assert f"{KEEPS}a plugin or a subclass has replaced DetokenizerManager.{method}" in serve(
+        tokenizer
+    )
 
 
 def test_a_subclass_may_load_its_own_tokenizer(module, serve, tokenizer):
@@ -127,6 +130,15 @@ def test_the_canary_keeps_sglangs_loop(module, serve, steps, tokenizer, monkeypa
     assert f"{KEEPS}--kv-canary is on" in serve(tokenizer)
 
 
+def test_no_detokenizer_is_needed_without_a_tokenizer(module, caplog):
+    manager = _stand_ins.detokenizer([], recv_from_scheduler=None)
+    manager.tokenizer = None
+    with mock.patch.object(module, "sock_recv", side_effect=StopError), pytest.raises(StopError):
+        manager.event_loop()
+
+    assert (_stats.own().parts["detokenizer"], caplog.text) == (_stats.NOT_NEEDED, "")
+
+
 @pytest.mark.parametrize("setting", [("TOKENWIRE_DETOKENIZER", "0"), ("TOKENWIRE", "compat")])
 def test_a_setting_keeps_sglangs_loop(module, setting):
     def file_of_the_loop():
@@ -138,4 +150,4 @@ def test_a_setting_keeps_sglangs_loop(module, setting):
         file = file_of_the_loop()
     tokenwire.sglang.install()
 
-    assert (file, file_of_the_loop()) == (module.__file__, _loop.__file__)
+    assert file == module.__file__ != file_of_the_loop()

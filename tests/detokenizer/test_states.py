@@ -8,10 +8,10 @@ import random
 import pytest
 
 from tests.resources import assert_flat
+from tokenwire.sglang._attach._scenarios import _stand_ins
 from tokenwire.sglang._messages._failures import is_notice
 
 from .rows import LENGTH, A, B, C, notice, one_each, summaries
-from .stage import manager
 
 EVICTED = "SGLANG_DETOKENIZER_MAX_STATES=3"
 
@@ -24,7 +24,7 @@ def small_stage(module, monkeypatch, stage_for):
         with monkeypatch.context() as patch:
             patch.setattr(module, "DETOKENIZER_MAX_STATES", 3)
             stage = stage_for("tiktoken", **options)
-        stage.manager = manager(module, stage.manager.tokenizer)
+        stage.manager = _stand_ins.detokenizer(stage.manager.tokenizer)
         return stage
 
     return make

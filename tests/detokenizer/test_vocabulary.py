@@ -4,10 +4,10 @@ import copy
 
 import pytest
 
+from tokenwire.sglang._attach._scenarios._detokenizer import Stage
 from tokenwire.sglang._detokenizer._vocabulary import UnknownTokenizerError
 
 from . import vocabularies
-from .stage import Stage
 from .vocabularies import WithAddedTokens
 
 LENGTH = {"type": "length", "length": 1}
@@ -15,7 +15,7 @@ LENGTH = {"type": "length", "length": 1}
 
 @pytest.fixture
 def stage_of(sglang, module, wiring):
-    return lambda tokenizer, **options: Stage(sglang, module, wiring, tokenizer, **options)
+    return lambda tokenizer, **options: Stage(wiring, tokenizer, **options)
 
 
 @pytest.fixture

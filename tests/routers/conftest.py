@@ -1,5 +1,4 @@
 import importlib
-import tempfile
 from types import SimpleNamespace
 
 import pytest
@@ -39,6 +38,5 @@ def sglang():
 
 @pytest.fixture
 def wiring():
-    # Not under tmp_path: the path of an ipc socket is limited to about 100 bytes.
-    with tempfile.TemporaryDirectory(prefix="routers-") as folder, Wiring(folder) as wiring:
+    with Wiring() as wiring:
         yield wiring

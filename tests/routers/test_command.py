@@ -17,9 +17,9 @@ import zmq
 
 import tokenwire.sglang
 from tests.command.support import run
-
-from .traffic import batch, plain, request, rows_of
-from .wiring import PATIENCE_MS
+from tokenwire.sglang._attach._scenarios._compare import plain
+from tokenwire.sglang._attach._scenarios._traffic import batch, request, rows_of
+from tokenwire.sglang._attach._scenarios._wiring import PATIENCE_MS
 
 COMMAND = Path(__file__).parents[2] / "build" / "tokenwire"
 RELEASE = importlib.metadata.version("sglang")
@@ -221,7 +221,7 @@ def test_outputs_go_to_the_worker_of_each_row(sglang, io, wiring, start):
     routes = [wiring.sink(f"worker{i}") for i in range(3)]
     rng = random.Random(0)
     for cls in [io.BatchStrOutput, io.BatchEmbeddingOutput] * 5:
-        message = batch(sglang, cls, rng.choices(routes, k=7), rng)
+        message = batch(cls, rng.choices(routes, k=7), rng)
         assert_split(io, wiring, sender, message, lambda r: Path(r["http_worker_ipcs"]).name)
 
 
@@ -232,7 +232,7 @@ def test_a_request_keeps_its_detokenizer(sglang, io, wiring, start):
     key = "rids" if sglang.newer else "http_worker_ipcs"
     rng = random.Random(0)
     for _ in range(10):
-        message = batch(sglang, io.BatchTokenIDOutput, [f"ipc://{i}" for i in range(7)], rng)
+        message = batch(io.BatchTokenIDOutput, [f"ipc://{i}" for i in range(7)], rng)
         assert_split(io, wiring, sender, message, lambda r: names[zlib.crc32(r[key].encode()) % 3])
 
 

@@ -1,144 +1,37 @@
 """The native data-parallel controller makes the decisions that SGLang's makes."""
 
-import copy
-import random
-import time
-
-import numpy as np
 import pytest
 import torch
 import zmq
 
 from tests.links import is_in_pool
-from tests.release import RELEASE
 from tokenwire import _pool, _stats
+from tokenwire.sglang._attach._scenarios import _controller, _stand_ins
+from tokenwire.sglang._attach._scenarios._compare import plain
+from tokenwire.sglang._attach._scenarios._traffic import request
 
-from . import stock
-from .traffic import SEEDS, plain, request
-
-METHODS = ("round_robin", "follow_bootstrap_room", "total_requests", "total_tokens")
-LOADS_INTERVAL_S = 0.021
+from .wiring import SEEDS
 
 
 @pytest.fixture(autouse=True)
-def _not_elastic(sglang, monkeypatch):
-    stock.set_elastic(sglang, monkeypatch, False)
-
-
-def random_request(sglang, rng, slots, embedding):
-    rid = f"{rng.choice(['request'] * 5 + ['HEALTH_CHECK'])}-{rng.getrandbits(64)}"
-    fields = {"routed_dp_rank": rng.randrange(-1, slots + 1) if rng.random() < 0.15 else None}
-    if embedding:
-        return request(sglang.io.TokenizedEmbeddingReqInput, rid, rng.randrange(50), **fields)
-    room = rng.getrandbits(rng.choice([4, 63, 64, 100]))
-    fields["bootstrap_room"] = rng.choice([None, room, room, -room, np.int64(room % 1000)])
-    if rng.random() < 0.2:
-        fields["input_ids"] = list(range(rng.randrange(50)))
-    elif sglang.newer and rng.random() < 0.2:
-        fields |= {"input_ids": None, "input_embeds": [[0.5]] * rng.randrange(50)}
-    return request(sglang.io.TokenizedGenerateReqInput, rid, rng.randrange(50), **fields)
-
-
-def random_control(sglang, rng, slots):
-    io = sglang.io
-    first = rng.randrange(slots)
-    scaled = {"slot_offset": first, "slot_count": rng.randrange(slots - first + 1)}
-    if sglang.newer:
-        scaled["direction"] = rng.choice(["grow", "grow", "shrink"])
-    return rng.choice(
-        [
-            io.AbortReq(rid="request"),
-            io.FlushCacheReqInput(),
-            io.BlockReqInput(req_type=io.BlockReqType.BLOCK),
-            io.ActiveRanksOutput(status=[rng.random() < 0.8 for _ in range(slots)]),
-            io.ActiveRanksOutput(status=[False] * (slots + 1)),
-            io.ElasticScaleUpdateReq(success=True, effective_ep_size=slots, **scaled),
-            io.ScaleElasticEPReqInput(new_ep_size=rng.randrange(slots + 1)),
-            io.ElasticDrainClearReq() if sglang.newer else io.FreezeGCReq(),
-        ]
-    )
-
-
-def random_message(sglang, rng, method, slots):
-    # SGLang stops at an embedding request under this method, since those have no room.
-    embedding = method != "follow_bootstrap_room" and rng.random() < 0.2
-    kind = rng.choices(["request", "batch", "control"], [6, 1, 2])[0]
-    if kind == "request":
-        return random_request(sglang, rng, slots, embedding)
-    if kind == "control":
-        return random_control(sglang, rng, slots)
-    cls = getattr(sglang.io, f"BatchTokenized{'Embedding' if embedding else 'Generate'}ReqInput")
-    return cls(batch=[random_request(sglang, rng, slots, embedding) for _ in range(3)])
-
-
-def stock_decisions(controller, recorder, message):
-    """Where SGLang raises, whether its loop survives that or not, we expect an abort."""
-    refused = []
-    if len(getattr(message, "status", controller.status)) != len(controller.status):
-        refused.append(("AbortReq", ""))  # which SGLang ignores
-    for item in getattr(message, "batch", [message]):
-        try:
-            controller._request_dispatcher(copy.copy(item))
-        except (RuntimeError, ValueError, AssertionError):
-            refused.append(("AbortReq", item.rid))
-    return summary(recorder.take()) | ({"back": refused} if refused else {})
-
-
-def checks_ranks_that_are_down(controller):
-    """A deliberate difference: such a health check would wait for ever."""
-    any_down = not all(controller.status[rank] for rank in controller._active_workers)
-    return any_down and (0, 5, 22) <= RELEASE < (1, 0)
+def _options(sglang):
+    with _stand_ins.server_options():
+        yield
 
 
 def summary(sent):
     return {name: [(type(m).__name__, m.rid) for m in some] for name, some in sent.items()}
 
 
-def publish_load(sglang, rng, writer):
-    counts = ("num_running_reqs", "num_waiting_reqs", "num_total_tokens")
-    snapshot = sglang.loads.LoadSnapshot(
-        timestamp=float(rng.randrange(1, 4)),  # so that some are stale
-        dp_rank=writer.dp_rank,
-        **{name: rng.randrange(200 if "tokens" in name else 6) for name in counts},
-    )
-    writer.write(snapshot)
-
-
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("method", METHODS)
-def test_random_traffic_goes_where_sglang_sends_it(sglang, wiring, monkeypatch, method, seed):
-    rng = random.Random(f"{method} {seed}")
-    slots = rng.randrange(2, 7)
-    launched = rng.randrange(2, slots + 1)
-    path = f"{wiring.folder}/loads"
-    options = {"launched": launched, "step": rng.choice([1, 2]), "loads_path": path}
-    stock.set_elastic(sglang, monkeypatch, seed % 2 == 1)
-    names = [f"rank{i}" for i in range(slots)]
-    writers = [sglang.loads.ShmLoadSnapshotWriter(path, launched, i) for i in range(launched)]
-    driver, sender = stock.native_controller(
-        sglang, wiring, method, list(map(wiring.target, names)), **options
-    )
-    recorder = stock.Recorder(sglang.controller, monkeypatch)
-    controller = stock.controller(sglang, method, names, **options)
-
-    for step in range(400):
-        if step % 50 == 10:
-            for writer in rng.sample(writers, 2):
-                publish_load(sglang, rng, writer)
-            time.sleep(LOADS_INTERVAL_S)  # so that both read it at their next request
-        message = random_message(sglang, rng, method, slots)
-        if "HEALTH_CHECK" in repr(message) and checks_ranks_that_are_down(controller):
-            continue
-        ours = summary(driver.messages(sender, message))
-        assert ours == stock_decisions(controller, recorder, message), (step, message)
-    for writer in writers:
-        writer.close()
+def test_random_traffic_goes_where_sglang_sends_it(seed):
+    _controller.controller(seed)  # which raises at the first difference
 
 
 @pytest.fixture
 def two_ranks(sglang, wiring):
     targets = [wiring.target("rank0"), wiring.target("rank1")]
-    return stock.native_controller(sglang, wiring, "round_robin", targets)
+    return _controller.native_controller(wiring, "round_robin", targets)
 
 
 def generate(sglang, rid="request", **fields):
@@ -207,8 +100,8 @@ def test_junk_is_logged_counted_and_dropped(sglang, two_ranks, caplog):
 
 def test_a_rank_that_is_not_connected_holds_up_only_its_own_requests(sglang, wiring):
     late = wiring.socket(zmq.PUSH, "late", bind=True)
-    driver, sender = stock.native_controller(
-        sglang, wiring, "round_robin", [late, wiring.target("rank1")]
+    driver, sender = _controller.native_controller(
+        wiring, "round_robin", [late, wiring.target("rank1")]
     )
     driver.waits_for_peers = False
     sent = [summary(driver.messages(sender, generate(sglang, f"r{i}"))) for i in range(4)]
@@ -221,8 +114,8 @@ def test_a_rank_that_is_not_connected_holds_up_only_its_own_requests(sglang, wir
 
 def test_requests_for_a_rank_that_died_are_aborted(sglang, wiring):
     dead = wiring.socket(zmq.PUSH, "dead", bind=True)
-    driver, sender = stock.native_controller(
-        sglang, wiring, "follow_bootstrap_room", [dead, wiring.target("rank1")]
+    driver, sender = _controller.native_controller(
+        wiring, "follow_bootstrap_room", [dead, wiring.target("rank1")]
     )
     driver.waits_for_peers = False
     assert driver.messages(sender, generate(sglang, "before", bootstrap_room=2)) == {}
@@ -246,7 +139,7 @@ class TestPooledBuffers:
         sinks = [wiring.sinks[f"rank{i}"] for i in range(3)]
         for i in range(2):
             wiring.link(ranks[i], sinks[i])
-        driver, sender = stock.native_controller(sglang, wiring, "round_robin", ranks)
+        driver, sender = _controller.native_controller(wiring, "round_robin", ranks)
 
         def route(message):
             expected = driver.router.totals.decoded + 1

@@ -12,8 +12,9 @@ import pytest
 
 from tests.command.support import BINARY
 from tests.release import RELEASE
+from tokenwire.sglang._attach._scenarios._compare import plain
 
-from .traffic import SEEDS, plain
+from .wiring import SEEDS
 
 BUILD = Path(BINARY).parent
 KEYS = ("image_data", "video_data", "audio_data", "mm_content_hashes")

@@ -10,14 +10,13 @@ import pytest
 import zmq
 
 import tokenwire.sglang
-from tokenwire.sglang._routers import _router_rules as rules
+from tokenwire.sglang import _stage
+from tokenwire.sglang._attach import _survey
+from tokenwire.sglang._attach._scenarios import _stand_ins
+from tokenwire.sglang._attach._scenarios._traffic import request
+from tokenwire.sglang._attach._scenarios._wiring import PATIENCE_MS
+from tokenwire.sglang._known_code import UnknownCodeError
 from tokenwire.sglang._routers._native_router import Flow, NativeRouter
-
-from . import stock
-from .traffic import request
-from .wiring import PATIENCE_MS
-
-ALL_RULES = [rules.DATA_PARALLEL, rules.TOKENIZERS, rules.DETOKENIZERS, rules.DETOKENIZER_SPLIT]
 
 
 class StopError(Exception):
@@ -25,12 +24,9 @@ class StopError(Exception):
 
 
 @pytest.fixture
-def run_controller(sglang, wiring, monkeypatch, caplog):
+def run_controller(sglang, wiring, caplog):
     """Runs `event_loop` until its watchdog has been fed and a request has got through."""
     caplog.set_level(logging.INFO, "tokenwire")
-    stock.set_elastic(sglang, monkeypatch, False)
-    device = SimpleNamespace(soft_watchdog_timeout=None)
-    monkeypatch.setattr(sglang.controller, "get_device", lambda: device, raising=False)
 
     def run(**changes):
         sender, receiver = wiring.pipe("requests")
@@ -39,8 +35,7 @@ def run_controller(sglang, wiring, monkeypatch, caplog):
             if wiring.sinks["rank0"].poll(0):
                 raise StopError
 
-        controller = stock.controller(
-            sglang,
+        controller = _stand_ins.controller(
             "total_requests",
             [wiring.target("rank0")],
             recv_from_tokenizer=receiver,
@@ -49,17 +44,12 @@ def run_controller(sglang, wiring, monkeypatch, caplog):
         )
         vars(controller).update(changes)
         sglang.io.sock_send(sender, request(sglang.io.TokenizedGenerateReqInput, "r"))
-        with pytest.raises(StopError):
+        with _stand_ins.server_options(), pytest.raises(StopError):
             controller.event_loop()
         assert sglang.io.sock_recv(wiring.sinks["rank0"]).rid == "r"
         return caplog.text
 
     return run
-
-
-@pytest.mark.parametrize("known", ALL_RULES, ids=lambda known: known.cls)
-def test_the_installed_release_is_known(sglang, known):
-    assert rules.digest(known) in known.digests
 
 
 def test_the_native_loop_routes_and_feeds_the_watchdog(run_controller):
@@ -75,7 +65,7 @@ def test_a_hook_on_a_rule_keeps_sglangs_loop(sglang, run_controller, monkeypatch
 
     monkeypatch.setattr(sglang.controller.DPBudget, "dispatch", hooked)
 
-    assert "keeps SGLang's Python loop: its code is not that of a release" in run_controller()
+    assert "Python loop: a plugin or a subclass has replaced DPBudget.dispatch" in run_controller()
 
 
 def test_loads_from_other_nodes_keep_sglangs_loop(run_controller):
@@ -93,17 +83,18 @@ def test_a_subclass_that_overrides_a_rule_is_not_known(sglang):
         def round_robin_scheduler(self, req):
             pass
 
-    assert rules.why_unknown(rules.DATA_PARALLEL, Launcher, []) is None
-    assert "not that of a release" in rules.why_unknown(rules.DATA_PARALLEL, Chooser, [])
+    assert _survey.installed().check_code("controller", Launcher)
+    with pytest.raises(UnknownCodeError, match=r"replaced DataParallelController\.round_robin"):
+        _survey.installed().check_code("controller", Chooser)
 
 
 def test_a_message_that_extends_another_is_not_known(sglang):
     base = type("Request", (), {})
     messages = [base, type("Special", (base,), {})]
+    catalog = SimpleNamespace(messages=lambda: messages)
 
-    reason = rules.why_unknown(rules.TOKENIZERS, sglang.workers.MultiTokenizerRouter, messages)
-
-    assert reason == "the message Special extends Request"
+    with pytest.raises(UnknownCodeError, match="the message Special extends Request"):
+        _stage.check_messages(SimpleNamespace(callbacks=SimpleNamespace(catalog=catalog)))
 
 
 @pytest.mark.parametrize("setting", [("TOKENWIRE_ROUTERS", "0"), ("TOKENWIRE", "compat")])

@@ -15,6 +15,7 @@ import zmq
 from tokenwire import _core, _stats
 from tokenwire._errors import DecodeError
 from tokenwire._transport._linked_sockets import adopt
+from tokenwire.sglang._known_code import UnknownCodeError
 from tokenwire.sglang._messages._transport import Transport
 
 logger = logging.getLogger("tokenwire")
@@ -109,6 +110,15 @@ class Stage:
         before, self._totals = self._totals, self._core.counters()
         if self._totals != before:
             _stats.count_change(before, self._totals, self._first_counted)
+
+
+def check_messages(transport: Transport) -> None:
+    """A stage knows a message by its name, where SGLang would take a subclass for its base."""
+    messages = transport.callbacks.catalog.messages()
+    for message in messages:
+        base = message.__mro__[1]
+        if base in messages and base.__name__ not in ("BaseReq", "BaseBatchReq"):
+            raise UnknownCodeError(f"the message {message.__qualname__} extends {base.__name__}")
 
 
 def connector() -> Connect:

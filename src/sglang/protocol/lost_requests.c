@@ -3,7 +3,7 @@
 #include "base/names.h"
 #include "pickle/opcodes.h"
 #include "pickle/reader.h"
-#include "wire/native.h"
+#include "wire/format.h"
 
 enum {
     MAX_NAME = 200,
@@ -355,16 +355,12 @@ static bool pickle_abort_has(salvage *s, const char *key, const char *text)
     return has;
 }
 
-static bool is_pickle(tw_span frame)
-{
-    return frame.size > 1 && frame.data[0] == TW_OP_PROTO;
-}
-
 bool tw_is_abort_with(tw_span frame, const char *key, const char *text)
 {
     salvage s = {.frame = frame};
-    const bool has = is_pickle(frame) ? pickle_abort_has(&s, key, text)
-                                      : frame.size > 0 && msgpack_abort_has(&s, key, text);
+    const bool has = tw_format_of(frame) == TW_FORMAT_PICKLE
+                         ? pickle_abort_has(&s, key, text)
+                         : frame.size > 0 && msgpack_abort_has(&s, key, text);
     tw_names_reset(&s.shared);
     return has;
 }
@@ -372,7 +368,7 @@ bool tw_is_abort_with(tw_span frame, const char *key, const char *text)
 tw_span tw_find_lost_requests(tw_span frame, tw_lost_request_visitor *visit, void *context)
 {
     salvage s = {.frame = frame, .visit = visit, .context = context};
-    if (is_pickle(frame))
+    if (tw_format_of(frame) == TW_FORMAT_PICKLE)
         salvage_pickle(&s);
     else if (frame.size > 0)
         salvage_msgpack(&s);

@@ -1,4 +1,4 @@
-"""`tokenwire doctor`: starts the plugin as a server's process would, and reports."""
+"""`tokenwire doctor`: attaches to SGLang as a server's processes would, and reports."""
 
 import dataclasses
 import importlib
@@ -9,12 +9,15 @@ import os
 
 import _tokenwire_hook
 from tokenwire import __version__, _settings
-from tokenwire._adapters import _objects
-from tokenwire.sglang._attach import _status
+from tokenwire.sglang._attach import _parts, _rehearsal, _survey, _verify
+from tokenwire.sglang._attach._entries import Part
+from tokenwire.sglang._attach._install import install
+from tokenwire.sglang._known_code import UnknownCodeError
 from tokenwire.sglang._messages._curve import checked_folder
 
-_TIME_STATS = "sglang.srt.observability.req_time_stats"
 _EXIT_BROKEN, _EXIT_OFF = 1, 3
+_WHY_OFF = {"pickle": "SGLang uses pickle; set SGLANG_USE_PICKLE_IPC=0", "off": "TOKENWIRE is off"}
+NAMES = {_parts.POOL: "shared_memory", _parts.TIME_STATS: "time_stats"}
 
 
 @dataclasses.dataclass
@@ -33,9 +36,13 @@ class Report:
     curve: str | None = None
     """The key folder."""
     fast_paths: dict[str, str | None] = dataclasses.field(default_factory=dict)
-    """For each, None if it applies, or else why not."""
+    """For each part, None if it would be native, or else why not."""
+    not_tried: list[str] = dataclasses.field(default_factory=list)
+    """What a server would do that cannot be tried on this machine."""
 
-    def exit_status(self) -> int:
+    def exit_status(self, *, strict: bool = False) -> int:
+        if strict:
+            return 0 if self.on and not any(self.fast_paths.values()) else _EXIT_OFF
         return _EXIT_BROKEN if self.error else 0 if self.on else _EXIT_OFF
 
     def as_json(self) -> str:
@@ -53,7 +60,8 @@ class Report:
             **{name: _on_unless(why) for name, why in self.fast_paths.items()},
         }
         width = max(map(len, rows))
-        return "\n".join(f"{name:{width}}  {_printable(text)}" for name, text in rows.items())
+        lines = (*rows.items(), *(("not tried", text) for text in self.not_tried))
+        return "\n".join(f"{name:{width}}  {_printable(text)}" for name, text in lines)
 
 
 def _on_unless(reason: str | None) -> str:
@@ -84,31 +92,41 @@ def _examine(report: Report) -> None:
         report.reason = "this Python has no SGLang"
     elif not _tokenwire_hook.started and (report.curve or report.mode in ("native", "compat")):
         report.error = "tokenwire.pth did not run; install the package into site-packages"
-    elif report.mode == "pickle":
-        report.reason = "SGLang uses pickle; set SGLANG_USE_PICKLE_IPC=0"
-    elif report.mode == "off":
-        report.reason = "TOKENWIRE is off"
+    elif report.mode in _WHY_OFF:
+        report.reason = _WHY_OFF[report.mode]
+        install()  # keys and recording apply in these modes too
     else:
-        io_struct = importlib.import_module(_tokenwire_hook.IO_STRUCT)  # which installs the plugin
+        install()
+        survey = _survey.installed()
+        report.not_tried = list(_rehearsal.rehearse(survey))
         report.on = True
-        parts = _status.forecast(io_struct._tokenwire)
-        report.fast_paths = {
-            "time_stats": _why_slow_time_stats(),
-            "link": parts["link"],
-            "shared_memory": parts["pool"],
-            "routers": parts["routers"],
-            "detokenizer": parts["detokenizer"],
-        }
+        for part in (*_parts.MAIN, *_parts.MINOR):
+            report.fast_paths[NAMES.get(part, part.name)] = _why_not(survey, part)
 
 
-def _why_slow_time_stats() -> str | None:
-    from tokenwire.sglang._messages._time_stats import fast_adapter
+def _why_not(survey: _survey.Survey, part: Part) -> str | None:
+    """With SGLang's modules imported, this also sees a function that has been replaced in them."""
+    if reason := survey.why_not(part):
+        return reason
+    try:
+        for entry in survey.entries(part):
+            if entry.unit:
+                survey.check_code(entry.unit.name)
+    except UnknownCodeError as error:
+        return str(error)
+    return None
 
-    module = importlib.import_module(_TIME_STATS)
-    slow = [
-        name
-        for name in ("APIServerReqTimeStats", "SchedulerReqTimeStats")
-        if (cls := getattr(module, name, None)) is None
-        or fast_adapter(cls, _objects.adapter_for(cls)) is None
-    ]
-    return f"this release has changed {' and '.join(slow)}" if slow else None
+
+def run(*, as_json: bool, strict: bool, verify: bool) -> tuple[str, int]:
+    """The command's output, and its exit status."""
+    if not verify:
+        report = examine()
+        return report.as_json() if as_json else report.as_text(), report.exit_status(strict=strict)
+    try:
+        verdicts = _verify.verify()
+    except Exception as error:  # as in `examine`
+        report = Report(error=str(error) or repr(error))
+        return report.as_json() if as_json else f"broken: {report.error}", _EXIT_BROKEN
+    is_off = any(part.refusal or (strict and part.unknown) for part in verdicts.parts)
+    text = verdicts.as_json() if as_json else "\n".join(map(_printable, verdicts.lines()))
+    return text, _EXIT_OFF if is_off else 0

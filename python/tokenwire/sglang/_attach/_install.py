@@ -1,28 +1,38 @@
-"""Turning the plugin on and off."""
+"""Turning the plugin on and off: makes the changes of each part that passes its checks."""
 
+import contextlib
+import functools
+import gc
 import importlib
 import logging
+import operator
 import os
 import sys
 import threading
+from collections.abc import Iterator
 from types import ModuleType
 
 import _tokenwire_hook
 from tokenwire import _settings, _stats
-from tokenwire.sglang._attach import _processes, _status
-from tokenwire.sglang._detokenizer import _loop
-from tokenwire.sglang._messages import _curve, _hops, _io_struct, _recording
-from tokenwire.sglang._messages._transport import Transport
+from tokenwire.sglang._attach import _launch, _parts, _survey
+from tokenwire.sglang._attach._changes import AttachError
+from tokenwire.sglang._attach._entries import ON, Attachment, Entry, Part, Site
+from tokenwire.sglang._attach._manifest import MANIFEST, PARTS
+from tokenwire.sglang._known_code import UnknownCodeError
 from tokenwire.sglang._monitoring import _metrics
-from tokenwire.sglang._patches import Patches
-from tokenwire.sglang._routers import _loops
-from tokenwire.sglang._scheduler import _ranks
 
 logger = logging.getLogger("tokenwire")
 
+_REMEDIES = {
+    _parts.KEYS: "Its TCP sockets would not be protected by TOKENWIRE_CURVE.",
+    _parts.RECORDING: "Unset TOKENWIRE_RECORD.",
+    _parts.MODE: "Unset SGLANG_USE_PICKLE_IPC.",
+}
+_USUAL_REMEDY = "Set TOKENWIRE=off to use SGLang's own msgpack transport."
+
 _lock = threading.RLock()
-_patches = Patches()
-_installed_for: dict[str, str] | None = None  # the settings that the patches were made under
+_attachment: Attachment | None = None
+_installed_for: dict[str, str] | None = None  # the settings that the changes were made under
 
 
 def _current_settings() -> dict[str, str]:
@@ -37,69 +47,115 @@ def install() -> str:
     """Put SGLang on the transport that the environment now selects, and return the mode's name.
 
     The start-up hook calls this in every process. By hand it is safe to repeat, and to call before
-    or after SGLang is imported. It raises if a setting is invalid, or if this release of SGLang
-    lacks the functions that tokenwire replaces.
+    or after SGLang is imported. It raises ValueError if a setting is invalid, and RuntimeError if
+    this release of SGLang fails a check of a part that nothing else can do.
     """
     global _installed_for
     mode = _settings.mode()
-    active = mode in ("native", "compat") or _settings.record_folder() or _settings.key_folder()
-    if not active and _tokenwire_hook.IO_STRUCT not in sys.modules:
+    is_active = bool(mode in ON or _settings.record_folder() or _settings.key_folder())
+    if not is_active and _tokenwire_hook.IO_STRUCT not in sys.modules:
         return mode
     io_struct = importlib.import_module(_tokenwire_hook.IO_STRUCT)  # which may call this again
 
     with _lock:
         if _installed_for != _current_settings():
-            _patches.undo()
-            _stats.stop()
-            _installed_for = None
+            _detach()
+            if mode == "pickle":  # SGLang read the variable once, when it was imported
+                vars(io_struct)["_USE_PICKLE_IPC"] = True
             try:
-                _protect()
-                _apply(io_struct, mode)
-                if active or mode == "off":
-                    _status.announce_at_launch(_patches)
-                if _settings.record_folder():
-                    _recording.replace(io_struct, _patches)
+                if is_active or mode == "off":
+                    _attach(io_struct, mode)
             except BaseException:
-                _patches.undo()
+                _detach()
                 raise
             _installed_for = _current_settings()
     return mode
 
 
-def _protect() -> None:
-    if _settings.key_folder() is None:
+def _detach() -> None:
+    global _attachment, _installed_for
+    if _attachment:
+        _attachment.patches.undo()
+    _stats.stop()
+    _attachment = _installed_for = None
+
+
+def _attach(io_struct: ModuleType, mode: _settings.Mode) -> None:
+    global _attachment
+    _check_hook(mode)
+    survey = _survey.installed()
+    with _collector_paused():
+        parts = [part for part in PARTS if _passes(survey, part)]
+    if mode in ON:
+        _stats.start(mode, _settings.stats_folder())
+        _stats.observe(_metrics.export)
+
+    _attachment = Attachment(
+        io_struct, survey.check_code, survey.why_not, links=_parts.LINK in parts
+    )
+    entries = {entry for part in parts for entry in survey.entries(part) if entry.change}
+    for entry in filter(entries.__contains__, MANIFEST):
+        change = functools.partial(_change, _attachment, entry)
+        _attachment.patches.when_imported(survey.module_of(entry), change)
+    if _parts.LOG_LINE not in parts:
+        logger.warning("%s", _launch.forecast_line(survey.why_not))
+    survey.source.forget()
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Syntax trees have no cycles, and collecting as they grow would take most of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _check_hook(mode: _settings.Mode) -> None:
+    remedy = "install the package into the environment's site-packages"
+    if _tokenwire_hook.started:
         return
-    if not _tokenwire_hook.started:
-        raise RuntimeError(
+    if _settings.key_folder():
+        raise AttachError(
             "TOKENWIRE_CURVE: tokenwire.pth did not run, so processes that SGLang starts would not "
-            "be protected; install the package into the environment's site-packages"
+            f"be protected; {remedy}"
         )
-    _curve.replace(_patches)
+    if mode in ON:
+        text = "tokenwire.pth did not run, so processes that SGLang starts will not use tokenwire"
+        logger.warning("%s; %s", text, remedy)
 
 
-def _apply(io_struct: ModuleType, mode: _settings.Mode) -> None:
-    if mode == "pickle":
-        return
-    if mode != "off":
-        _io_struct.check(io_struct)
-    _patches.set(io_struct, "_USE_PICKLE_IPC", False)
-    if mode == "off":
-        return
+def _passes(survey: _survey.Survey, part: Part) -> bool:
+    """Raises for a part that is wanted and fails a check, if nothing else can do its job."""
+    if part.otherwise:
+        return any(entry.change for entry in survey.entries(part)) and not survey.why_not(part)
+    if _settings.mode() not in part.modes or part.ruled_out():
+        return False
+    problem = next(survey.problems(part), None)
+    try:
+        for unit in {entry.unit for entry in survey.entries(part) if entry.unit and not problem}:
+            survey.check_code(unit.name)
+    except UnknownCodeError as error:
+        problem = str(error)
+    if problem:
+        raise _refusal(part, problem)
+    return True
 
-    _stats.start(mode, _settings.stats_folder())
-    _stats.observe(_metrics.export)
-    transport = Transport(io_struct, mode)
-    _io_struct.replace(io_struct, transport, _patches)
-    _processes.replace(transport, _patches)
-    _hops.replace(transport, _patches)
-    if mode == "native":
-        _ranks.replace(transport, _patches)
-    if _settings.native_routers() and mode == "native":
-        _loops.replace(transport, _patches)
-    if _settings.native_detokenizer() and mode == "native":
-        _loop.replace(transport, _patches)
-    if not _tokenwire_hook.started:
-        logger.warning(
-            "tokenwire.pth did not run, so processes that SGLang starts will not use tokenwire; "
-            "install the package into the environment's site-packages"
-        )
+
+def _refusal(part: Part, problem: str) -> AttachError:
+    remedy = _REMEDIES.get(part, _USUAL_REMEDY)
+    return AttachError(f"tokenwire cannot run this release of SGLang: {problem}. {remedy}")
+
+
+def _change(attachment: Attachment, entry: Entry, module: ModuleType) -> None:
+    """The checks have seen the target in its file. It can still be something else at run time."""
+    assert entry.change
+    cls, _, name = entry.name.rpartition(".")
+    try:
+        entry.change(Site(operator.attrgetter(cls)(module) if cls else module, name, attachment))
+    except (AttributeError, LookupError, TypeError) as error:
+        problem = f"{entry.name} is not what its source says ({type(error).__name__}: {error})"
+        raise _refusal(entry.part, problem) from None

@@ -14,14 +14,13 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable
-from types import ModuleType, SimpleNamespace
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import zmq
 
 from tokenwire import _core
 from tokenwire._transport import _links  # noqa: F401 (it finds libzmq)
-from tokenwire.sglang._patches import Patches
 
 if TYPE_CHECKING:
     from tokenwire._core import _Monitor
@@ -172,12 +171,3 @@ def authenticator(_stock: Any) -> Any:
         )
 
     return make
-
-
-def replace(patches: Patches) -> None:
-    def network(module: ModuleType) -> None:
-        patches.set(module, "ThreadAuthenticator", authenticator(None))
-
-    patches.set(zmq.Socket, "bind", bind(zmq.Socket.bind))
-    patches.set(zmq.Socket, "connect", connect(zmq.Socket.connect))
-    patches.when_imported("sglang.srt.utils.network", network)

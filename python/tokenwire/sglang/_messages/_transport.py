@@ -34,10 +34,10 @@ _SPARE_DEPTH = 16  # for what a scheduler puts around the values of a request
 
 
 class Transport:
-    def __init__(self, io_struct: ModuleType, mode: _settings.Mode) -> None:
+    def __init__(self, io_struct: ModuleType, mode: _settings.Mode, *, links: bool = False) -> None:
         self.io_struct: Any = io_struct
         self.native = mode == "native"
-        self.links = self.native and _settings.server_uses_link()
+        self.links = links
         self.PickleWrapper = io_struct.PickleWrapper
         self.failures = Failures(io_struct)
         self.callbacks = SGLangCallbacks(io_struct, native=self.native)

@@ -6,28 +6,19 @@ ranks must run the same requests, so they agree to leave out any that one of the
 """
 
 import array
-import functools
-import inspect
 import sys
 import weakref
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
 from tokenwire import _settings, _stats
 from tokenwire._transport._links import why_no_link
 from tokenwire.sglang._messages import _features
 from tokenwire.sglang._messages._transport import Transport
-from tokenwire.sglang._patches import Patches, clone
-from tokenwire.sglang._scheduler import _pipeline
 from tokenwire.sglang._scheduler._group import Group
 from tokenwire.sglang._scheduler._rank_links import RankLinks
 from tokenwire.sglang._scheduler._rank_setup import connect
 from tokenwire.sglang._scheduler._steps import STEP, Step, StepCodec
-
-_PROCESS_GROUP = ("sglang.srt.utils.common", "sglang.srt.utils.process_group")  # one or the other
-_RECEIVER = "sglang.srt.managers.scheduler_components.request_receiver"
-_CACHE = "sglang.srt.mem_cache.hybrid_cache.hybrid_cache_controller"
 
 
 class Ranks:
@@ -37,7 +28,6 @@ class Ranks:
         """A copy of SGLang's `broadcast_pyobj` that has `codec` as its `pickle`."""
         self.with_pickle: Any = None
         """A copy of it that still pickles."""
-        self._may_link = transport.links
         self._has_fault = False
         # By process group, and then by leader. The links are None where the ranks have none.
         self._known = weakref.WeakKeyDictionary[Any, dict[int, RankLinks | None]]()
@@ -97,9 +87,9 @@ class Ranks:
         return links
 
     def _why_no_link(self) -> str | None:
-        if self._may_link:
-            return why_no_link()
-        return "TOKENWIRE_RECORD is set" if _settings.record_folder() else "TOKENWIRE_LINK is 0"
+        if not _settings.server_uses_link():
+            return "TOKENWIRE_RECORD is set" if _settings.record_folder() else "TOKENWIRE_LINK is 0"
+        return why_no_link()
 
     def _without(self, unread: dict[int, str], step: Step, *, leads: bool) -> list[Any]:
         """The messages that every rank has read. The leader fails the others."""
@@ -153,38 +143,3 @@ class Ranks:
 
 def _blame(rank: int, unread: dict[int, str]) -> dict[int, str]:
     return {index: f"rank {rank} could not decode it: {why}" for index, why in unread.items()}
-
-
-def _defined_in(module: ModuleType, name: str) -> Any:
-    function = vars(module).get(name)
-    is_own = inspect.isfunction(function) and function.__module__ == module.__name__
-    return function if is_own else None
-
-
-def _patch_process_group(ranks: Ranks, patches: Patches, module: ModuleType) -> None:
-    if broadcast := _defined_in(module, "broadcast_pyobj"):
-        ranks.with_pickle = clone(broadcast)
-        patches.redirect(module, broadcast, "pickle", ranks.codec)
-        ranks.by_gloo = patches.wrap(module, broadcast, ranks.broadcast_pyobj)
-    if relay := _defined_in(module, "point_to_point_pyobj"):
-        patches.redirect(module, relay, "pickle", ranks.codec)
-        patches.wrap(module, relay, _pipeline.point_to_point_pyobj)
-
-
-def _patch_receiver(ranks: Ranks, patches: Patches, module: ModuleType) -> None:
-    if ranks.by_gloo and (broadcast := _defined_in(module, "_broadcast_via_exchange")):
-        patches.wrap(module, broadcast, ranks.broadcast_via_exchange)
-
-
-def _patch_cache(ranks: Ranks, patches: Patches, module: ModuleType) -> None:
-    """The cache broadcasts objects of its own, which are no part of a request. It keeps pickle."""
-    if ranks.with_pickle and "broadcast_pyobj" in vars(module):
-        patches.set(module, "broadcast_pyobj", ranks.with_pickle)
-
-
-def replace(transport: Transport, patches: Patches) -> None:
-    ranks = Ranks(transport)
-    for name in _PROCESS_GROUP:
-        patches.when_imported(name, functools.partial(_patch_process_group, ranks, patches))
-    patches.when_imported(_RECEIVER, functools.partial(_patch_receiver, ranks, patches))
-    patches.when_imported(_CACHE, functools.partial(_patch_cache, ranks, patches))

@@ -5,6 +5,7 @@ A function is changed by replacing its code, which every reference to it then ru
 """
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable
 from types import CodeType, FunctionType, ModuleType
@@ -52,9 +53,13 @@ class Patches:
         """Make `function` run the code of `model`, but with its own globals and defaults."""
         self.set(function, "__code__", model.__code__)
 
-    def redirect(self, module: ModuleType, function: Any, name: str, value: object) -> None:
+    def set_global(self, function: Any, name: str, value: object) -> None:
+        """Set a variable in the module whose globals `function` has."""
+        self.set(sys.modules[function.__globals__["__name__"]], name, value)
+
+    def redirect(self, function: Any, name: str, value: object) -> None:
         """Make the global `name` mean `value` in `function`, and nowhere else in its module."""
-        alias = f"_tokenwire_{function.__name__}_{name}"
+        alias = f"_tokenwire_{len(self._undo)}_{name}"
 
         def rename(code: CodeType) -> CodeType:
             return code.replace(
@@ -64,23 +69,37 @@ class Patches:
                 ),
             )
 
-        self.set(module, alias, value)
+        self.set_global(function, alias, value)
         self.set(function, "__code__", rename(function.__code__))
 
-    def wrap(self, module: ModuleType, function: Any, wrapper: Callable[..., Any]) -> FunctionType:
+    def wrap_function(self, function: Any, wrapper: Callable[..., Any]) -> FunctionType:
         """Pass the calls of `function` to `wrapper`, after a clone of it, which this returns."""
         stock = clone(function)
         self.replace_body(function, _forward)
-        self.redirect(module, function, "_target", functools.partial(wrapper, stock))
+        self.redirect(function, "_target", functools.partial(wrapper, stock))
         return stock
+
+    def wrap_method(self, cls: type, name: str, wrapper: Callable[..., Any]) -> None:
+        """Pass the calls of a method to `wrapper`, after the method as it is now."""
+        found = inspect.getattr_static(cls, name)
+        stock = found.__func__ if isinstance(found, classmethod) else found
+
+        @functools.wraps(stock)
+        def method(*args: Any, **kwargs: Any) -> Any:
+            return wrapper(stock, *args, **kwargs)
+
+        self.set(cls, name, classmethod(method) if isinstance(found, classmethod) else method)
 
     def when_imported(self, name: str, patch: Callable[[ModuleType], object]) -> None:
         """Call `patch` on the module `name`, now or as soon as it is imported."""
         self._by_module.setdefault(name, []).append(patch)
-        _tokenwire_hook.after_import(name, self._patch_module)
         module = sys.modules.get(name)
-        if module is not None and not getattr(module.__spec__, "_initializing", False):
+        is_running = getattr(module and module.__spec__, "_initializing", False)
+        # The import of io_struct is what installs the plugin, as its last step.
+        if module is not None and (not is_running or name == _tokenwire_hook.IO_STRUCT):
             patch(module)
+        if name != _tokenwire_hook.IO_STRUCT:
+            _tokenwire_hook.after_import(name, self._patch_module)
 
     def _patch_module(self, module: ModuleType) -> None:
         for patch in self._by_module.get(module.__name__, ()):

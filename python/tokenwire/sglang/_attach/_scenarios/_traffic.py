@@ -1,39 +1,22 @@
 """Random messages of the installed release, made from its annotations."""
 
 import array
-import enum
+import random
 import types
 import typing
+from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 import numpy as np
 import torch
+from sglang.srt.observability import req_time_stats
 
-SEEDS = range(5)
-
-
-def plain(value):
-    """A form of `value` that == compares in full, types included."""
-    if isinstance(value, msgspec.Struct):
-        return type(value), {name: plain(getattr(value, name)) for name in value.__struct_fields__}
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(map(plain, value))
-    if isinstance(value, torch.Tensor | np.ndarray):
-        return value.dtype, tuple(value.shape), value.tolist()
-    if hasattr(value, "__dict__") and not isinstance(value, enum.Enum):
-        state = value.__getstate__() if "__getstate__" in dir(value) else vars(value)
-        # Times are moved between clocks as they travel, which rounds them.
-        return type(value), {
-            key: round(item, 1) if isinstance(item, float) else plain(item)
-            for key, item in (state or {}).items()
-            if key != "diff_realtime_monotonic"
-        }
-    return value
+from tokenwire.sglang._attach._scenarios._compare import plain
 
 
-def value_of(annotation, rng):
+def value_of(annotation: Any, rng: random.Random) -> Any:
+    """None stands in for a value of a class that this does not know."""
     origin, args = typing.get_origin(annotation), typing.get_args(annotation)
     if origin in (typing.Union, types.UnionType):
         return value_of(rng.choice(args), rng)
@@ -43,7 +26,7 @@ def value_of(annotation, rng):
         return [value_of(args[0] if args else int, rng) for _ in range(rng.randrange(3))]
     if origin is tuple:
         return tuple(value_of(arg, rng) for arg in args if arg is not ...)
-    if origin is dict:
+    if origin is dict and args:
         return {value_of(args[0], rng): value_of(args[1], rng) for _ in range(rng.randrange(3))}
     if isinstance(annotation, type) and issubclass(annotation, msgspec.Struct):
         hints = typing.get_type_hints(annotation)
@@ -61,7 +44,7 @@ def value_of(annotation, rng):
     }.get(annotation)
 
 
-def _column(annotation, rows, rng):
+def _column(annotation: Any, rows: int, rng: random.Random) -> list[Any] | None:
     choices = typing.get_args(annotation) if typing.get_origin(annotation) is not list else ()
     if type(None) in choices and rng.random() < 0.3:
         return None
@@ -69,9 +52,9 @@ def _column(annotation, rows, rng):
     return [value_of(item, rng) for _ in range(rows)]
 
 
-def _time_stats(sglang, rows, rng):
+def _time_stats(rows: int, rng: random.Random) -> list[Any]:
     column = [
-        sglang.time_stats.SchedulerReqTimeStats(
+        req_time_stats.SchedulerReqTimeStats(
             enable_metrics=rng.random() < 0.7, forward_entry_time=float(rng.randrange(1, 10**6))
         )
         for _ in range(rows)
@@ -79,14 +62,14 @@ def _time_stats(sglang, rows, rng):
     return [rng.choice(column) for _ in column] if rng.random() < 0.3 else column
 
 
-def _customized_info(rows, rng):
+def _customized_info(rows: int, rng: random.Random) -> dict[str, Any]:
     common = [{"layer": (1, 2)}, torch.arange(3)]
     column = [[rng.choice([*common, rng.random()])] for _ in range(rows)]
     return {"own": column, "same": column, "short": column[: rng.randrange(rows + 1)]}
 
 
-def batch(sglang, cls, routes, rng):
-    """A batch of outputs with a row for each of `routes`."""
+def batch(cls: Any, routes: Sequence[str | None], rng: random.Random) -> Any:
+    """A batch of outputs with a row for each of `routes`, which name tokenizer workers."""
     rows = len(routes)
     outputs = [[rng.randrange(10**5) for _ in range(rng.randrange(4))] for _ in routes]
     hidden = torch.arange(rows * 2.0).reshape(rows, 2)
@@ -95,7 +78,7 @@ def batch(sglang, cls, routes, rng):
         "http_worker_ipcs": list(routes),
         "output_ids_flat": array.array("q", [token for ids in outputs for token in ids]),
         "output_ids_offsets": [sum(map(len, outputs[:end])) for end in range(rows + 1)],
-        "time_stats": _time_stats(sglang, rows, rng),
+        "time_stats": _time_stats(rows, rng),
         "customized_info": rng.choice([None, {}, _customized_info(rows, rng)]),
         "pooled_hidden_states": rng.choice([None, list(hidden), [hidden] if rows > 1 else None]),
         "spec_verify_ct": list(range(rng.choice([0, 0, rows, rows // 2]))),
@@ -111,15 +94,15 @@ def batch(sglang, cls, routes, rng):
     )
 
 
-def rows_of(message):
+def rows_of(message: Any) -> list[Any]:
     """What a receiver finds for each request of a message."""
     if not hasattr(message, "rids"):
         return [plain(message)]
     return [plain(_row(message, i)) for i in range(len(message.rids))]
 
 
-def _row(message, i):
-    row = {"type": type(message).__name__}
+def _row(message: Any, i: int) -> dict[str, Any]:
+    row: dict[str, Any] = {"type": type(message).__name__}
     for name in message.__struct_fields__:
         column = getattr(message, name)
         if name == "output_ids_flat":
@@ -133,6 +116,6 @@ def _row(message, i):
     return row
 
 
-def request(cls, rid, tokens=3, **fields):
+def request(cls: Any, rid: str, tokens: int = 3, **fields: Any) -> Any:
     required = {field.name: None for field in msgspec.structs.fields(cls) if field.required}
     return cls(**required | {"rid": rid, "input_ids": array.array("q", range(tokens))} | fields)

@@ -71,10 +71,9 @@ def test_the_limits_apply_inside_sglang(use):
         io_struct.msgpack_decode(bytes(11))
 
 
-def test_a_changed_io_struct_is_an_error_that_leaves_sglang_as_it_was(use, monkeypatch):
-    monkeypatch.setattr(io_struct, "sock_send", lambda socket, obj, copy: None)
-    monkeypatch.delattr(io_struct, "msgpack_decode")
-    with pytest.raises(RuntimeError, match="msgpack_decode is missing, sock_send has changed"):
+def test_a_replaced_socket_function_is_an_error_that_leaves_sglang_as_it_was(use, monkeypatch):
+    monkeypatch.setattr(io_struct, "sock_send", lambda socket, obj, flags=0: None)
+    with pytest.raises(RuntimeError, match="a plugin or a subclass has replaced sock_send"):
         use("native")
     assert io_struct._USE_PICKLE_IPC
 
@@ -100,7 +99,7 @@ def unknown_sglang(tmp_path):
     for name in ("sglang", "srt", "managers"):
         (folder := folder / name).mkdir()
         (folder / "__init__.py").touch()
-    (folder / "io_struct.py").touch()
+    (folder / "io_struct.py").write_text("_USE_PICKLE_IPC = True")
     return tmp_path
 
 
@@ -110,6 +109,13 @@ def test_the_hook_stops_a_process_that_tokenwire_cannot_serve(unknown_sglang):
     )
     assert "tokenwire cannot run this release of SGLang" in run(code, unknown_sglang).stderr
     assert run(code, unknown_sglang, TOKENWIRE="off").returncode == 0
+
+
+def test_a_process_that_began_in_native_mode_can_go_back_to_pickle(use, monkeypatch):
+    monkeypatch.setattr(io_struct, "_USE_PICKLE_IPC", False)
+    use("native")
+    use("pickle")
+    assert io_struct._USE_PICKLE_IPC
 
 
 def test_the_hook_imports_nothing_for_other_programs_or_in_pickle_mode(unknown_sglang):
@@ -127,4 +133,4 @@ def test_a_module_that_is_the_first_to_import_io_struct_is_patched_too(tmp_path)
         "mm_utils.wrap_shm_features.__code__.co_name)"
     )
     output = run(code, tmp_path, SGLANG_USE_PICKLE_IPC="0").stdout
-    assert output.splitlines()[-1] == "tokenwire.sglang._messages._hops _forward"
+    assert output.splitlines()[-1] == "tokenwire.sglang._messages._embeddings _forward"

@@ -1,0 +1,75 @@
+"""The broadcast of requests between two real ranks: this process, and one forked from it."""
+
+import copy
+import datetime
+import multiprocessing
+import os
+import random
+import tempfile
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
+
+import torch
+import torch.distributed as dist
+from sglang.srt import utils
+from sglang.srt.managers import io_struct
+from sglang.srt.managers.scheduler_components import request_receiver
+
+from tokenwire.sglang._attach._scenarios import _traffic
+from tokenwire.sglang._attach._scenarios._compare import expect_same, plain
+from tokenwire.sglang._attach._scenarios._wiring import PATIENCE_MS, in_mode
+
+_RANKS = [0, 1]
+
+
+def ranks(seed: int) -> None:
+    rng = random.Random(seed)
+    cls = io_struct.TokenizedGenerateReqInput
+    requests = [_traffic.request(cls, f"r{i}", rng.randrange(9), input_text="é") for i in range(5)]
+    steps = [[], requests[:1], [*requests, io_struct.AbortReq(rid="r0")], [], [rng.random()]]
+    with tempfile.TemporaryDirectory() as folder:
+        other = multiprocessing.get_context("fork").Process(target=_rank, args=(1, folder, steps))
+        other.start()
+        try:
+            theirs, ours = _rank(0, folder, steps)
+        finally:
+            other.kill()
+            other.join()
+    expect_same(ours, theirs, "a broadcast to the ranks")
+
+
+def _rank(rank: int, folder: str, steps: list[list[Any]]) -> list[Any]:
+    """What this rank has after each broadcast: first in pickle mode, and then in native mode."""
+    patience = datetime.timedelta(milliseconds=PATIENCE_MS)
+    with mock.patch.dict(os.environ, GLOO_SOCKET_IFNAME="lo"):
+        store = f"file://{folder}/store"
+        dist.init_process_group("gloo", store, patience, world_size=len(_RANKS), rank=rank)
+    try:
+        seen = []
+        for mode in ("pickle", "native"):
+            with in_mode(mode):
+                seen.append([_broadcasts(rank, src, step) for src in _RANKS for step in steps])
+        dist.barrier()
+        return seen
+    finally:
+        dist.destroy_process_group()
+
+
+def _broadcasts(rank: int, leader: int, step: list[Any]) -> Any:
+    def data() -> list[Any] | None:
+        return copy.deepcopy(step) if rank == leader else None
+
+    results = [utils.broadcast_pyobj(data(), rank, src=leader)]
+    if via_exchange := getattr(request_receiver, "_broadcast_via_exchange", None):
+        order = _RANKS[leader:] + _RANKS[:leader]
+
+        def allgather(row: list[int]) -> list[list[int]]:
+            rows = [torch.tensor(row) for _ in _RANKS]
+            dist.all_gather(rows, torch.tensor(row))
+            return [rows[member].tolist() for member in order]
+
+        group = SimpleNamespace(rank=rank, ranks=order, cpu_group=None)
+        exchange = SimpleNamespace(allgather=allgather)
+        results.append(via_exchange(data(), exchange=exchange, tp_group=group))
+    return plain(results)
