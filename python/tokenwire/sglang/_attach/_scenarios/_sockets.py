@@ -38,10 +38,11 @@ def _example(cls: type, rng: random.Random) -> list[Any]:
     for _ in range(_TRIES):
         with contextlib.suppress(Exception):
             message = _traffic.value_of(cls, rng)
-            carried = io_struct._msgpack_decoder.decode(io_struct._msgpack_encoder.encode(message))
-            is_carried = (
-                plain(carried) == plain(pickle.loads(pickle.dumps(message))) == plain(message)
+            by_msgspec = io_struct._msgpack_decoder.decode(
+                io_struct._msgpack_encoder.encode(message)
             )
+            by_pickle = pickle.loads(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+            is_carried = plain(by_msgspec) == plain(by_pickle) == plain(message)
             if is_carried and "PickleWrapper" not in repr(message):
                 return [message]
     return []
