@@ -73,7 +73,8 @@ test-defaults: $(VENVS)/python-$(SERVER_PYTHON)/tokenwire.stamp
 # pytest would also load the plugins of VENV's packages that this environment has replaced.
 $(RELEASE_STAGES): test-release-%: $(VENVS)/sglang-%/packages.stamp built venv
 	$(call pytest_in,$(<D)) --disable-plugin-autoload -m 'not slow' \
-		tests/sglang tests/routers tests/detokenizer tests/server \
+		tests/sglang tests/routers tests/detokenizer tests/server tests/attach/test_install.py \
+		tests/attach/test_launch.py tests/attach/test_verify.py \
 		tests/library/test_sglang_messages.py tests/command/test_with_sglang.py
 
 # Installs everything that the stages need, and runs no test.

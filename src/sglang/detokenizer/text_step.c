@@ -146,10 +146,10 @@ static tw_text text_of_row(const tw_text_options *options, tw_request_state *sta
     tw_id_run ids = row->ids;
     if (!row->is_finished)
         return tw_text_stream_step(&state->stream, ids.at, ids.count, error);
-    if (row->ends_in_stop_token && !state->keeps_stop && ids.count > 0 &&
+    const bool is_ignored = row->stop_is_empty && options->ignores_empty_stop;
+    if (row->ends_in_stop_token && !is_ignored && !state->keeps_stop && ids.count > 0 &&
         !is_among(ids.at[ids.count - 1], options->kept_stop_tokens))
         ids.count--;
-    const bool is_ignored = row->stop.size == 0 && options->ignores_empty_stop;
     const tw_stop stop = {is_ignored ? (tw_text){0} : tw_text_of(row->stop), state->keeps_stop};
     return tw_text_stream_finish(&state->stream, ids.at, ids.count, stop, error);
 }

@@ -16,7 +16,7 @@ typedef struct tw_text_options {
     const tw_vocabulary *vocabulary;
     size_t max_states;          /* SGLANG_DETOKENIZER_MAX_STATES */
     tw_id_run kept_stop_tokens; /* These close a tool call, so its parser must see them. */
-    bool ignores_empty_stop;    /* Otherwise a matched stop of "" ends the text before it starts. */
+    bool ignores_empty_stop;    /* It takes a matched stop of "" or 0 for none. */
 } tw_text_options;
 
 /* What lasts from one step to the next. */

@@ -366,7 +366,7 @@ static TW_NOINLINE bool read_header(tw_token_batch *b, tw_token_header *header)
  * Python can judge: one that is no plain dict, or whose "matched" is an object. */
 static bool read_stop(tw_item *reason, tw_token_row *row)
 {
-    row->ends_in_stop_token = false;
+    row->ends_in_stop_token = row->stop_is_empty = false;
     row->stop = (tw_span){0};
     if (reason->token.family != TW_MAP)
         return false;
@@ -378,6 +378,9 @@ static bool read_stop(tw_item *reason, tw_token_row *row)
         row->ends_in_stop_token =
             family == TW_INT || family == TW_BOOL || value.form == TW_FORM_BIGINT;
         row->stop = family == TW_STR ? value.token.bytes : (tw_span){0};
+        row->stop_is_empty = (family == TW_STR && row->stop.size == 0) ||
+                             (family == TW_INT && value.token.u == 0) ||
+                             (family == TW_BOOL && !value.token.boolean);
         return value.form != TW_FORM_OBJECT;
     }
     return true;

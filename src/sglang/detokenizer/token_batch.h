@@ -81,6 +81,7 @@ typedef struct tw_token_row {
 
     bool is_finished;
     bool ends_in_stop_token;
+    bool stop_is_empty; /* "matched" is 0, False or "", which some releases take for no stop. */
     tw_span stop;
 } tw_token_row;
 

@@ -37,7 +37,7 @@ def _plain_finish(reason: Any) -> dict[str, str | int | None]:
     matched = reason.get("matched") if reason else None
     if isinstance(matched, str):
         return {"matched": str.__str__(matched)}
-    return {"matched": 0 if isinstance(matched, int) else None}
+    return {"matched": bool(matched) if isinstance(matched, int) else None}
 
 
 def _plain_tensor(tensor: Any) -> Any:
@@ -116,7 +116,7 @@ def stage_for(transport: Transport, manager: Any) -> _stage.Stage:
         return bool(manager.trim_matched_stop(output, {"matched": stop}, False))
 
     vocabulary = _vocabulary_of(manager)
-    stop_tokens = (0, _GPT_OSS_CALL, *getattr(manager, "tool_close_token_ids", ()))
+    stop_tokens = (_GPT_OSS_CALL, *getattr(manager, "tool_close_token_ids", ()))
     connect = _stage.connector()
     host = _stage.Host(transport, connect)
     tokenizer = getattr(manager, "send_to_tokenizer", None)
@@ -129,7 +129,7 @@ def stage_for(transport: Transport, manager: Any) -> _stage.Stage:
             has_one_tokenizer=tokenizer is not None,
             vocabulary=vocabulary,
             max_states=importlib.import_module(MANAGER).DETOKENIZER_MAX_STATES,
-            kept_stop_tokens=array("q", (token for token in stop_tokens if keeps([token], token))),
+            kept_stop_tokens=array("q", (token for token in stop_tokens if keeps([token], True))),
             ignores_empty_stop=keeps("text", ""),
         )
     )
