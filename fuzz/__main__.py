@@ -83,17 +83,19 @@ def _run(target: str, options: list[str], environment: dict[str, str]) -> bool:
         *options,
     ]
     start = time.monotonic()
-    done = subprocess.run(
-        command, env=environment, capture_output=True, text=True, errors="replace", check=False
-    )
-    seconds = time.monotonic() - start
-    lines = done.stderr.splitlines()
-    if done.returncode != 0:
+    with subprocess.Popen(
+        command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    ) as fuzzer:
+        assert fuzzer.stderr
+        lines = fuzzer.stderr.read().decode(errors="replace").splitlines()
+        _, status, usage = os.wait4(fuzzer.pid, 0)
+    times = f"{time.monotonic() - start:4.0f} s {usage.ru_utime + usage.ru_stime:4.0f} s of CPU"
+    if status != 0:
         report = [f"{target} has a finding:", *(line for line in lines if "exec/s" not in line)]
         sys.stderr.write("\n".join(report) + "\n")
         return False
     summary = next(line for line in reversed(lines) if "DONE" in line)
-    print(f"{target:12} {seconds:4.0f} s  {' '.join(summary.split())}\n", end="", flush=True)
+    print(f"{target:12} {times}  {' '.join(summary.split())}\n", end="", flush=True)
     return True
 
 
