@@ -5,7 +5,6 @@ The two may differ only where a Python class must judge a value, since C has no 
 function under "What only a class can judge" names one such case.
 """
 
-import dataclasses
 import gc
 import re
 import sys
@@ -127,13 +126,12 @@ def _keeps_a_call(native: bytes) -> bool:
     return False
 
 
-def _has_odd_dataclass(value: object) -> bool:
-    """A dataclass has other attributes than its fields. C knows it only by its fields."""
-    fields = {field.name for field in dataclasses.fields(messages.Box)}
+def _leaves_a_default_to_its_class(value: object) -> bool:
+    """A dataclass lacks a field, so Python finds the default in the class. C writes it down."""
     seen, pending = set(), [value]
     while pending:
         part = pending.pop()
-        if isinstance(part, messages.Box) and vars(part).keys() != fields:
+        if isinstance(part, messages.Box) and vars(part).keys() == {"width"}:
             return True
         if id(part) not in seen and not isinstance(part, type):
             seen.add(id(part))
@@ -152,6 +150,8 @@ def compare(frame: bytes, native: bytes | None, refusal: str) -> None:
         )
     else:
         again = _read(native)
-        assert _are_alike(again, value) or _keeps_a_call(native) or _has_odd_dataclass(value), (
-            f"C reads {frame!r} as {again!r}, and Python as {value!r}"
-        )
+        assert (
+            _are_alike(again, value)
+            or _keeps_a_call(native)
+            or _leaves_a_default_to_its_class(value)
+        ), f"C reads {frame!r} as {again!r}, and Python as {value!r}"

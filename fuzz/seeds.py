@@ -142,7 +142,10 @@ def _frames_of_other_layouts() -> list[bytes]:
     tree = msgspec.defstruct("Tree", fields, bases=(tokenwire.Message,))
     codec = tokenwire.Codec([scalars, tree], allow=[messages.Stats])
     twice, row = [1, (2,)], messages.Stats(1)
+    wider = box([1], 2)
+    wider.area = [3]
     values = [
+        tree(None, wider, None, wider),
         scalars((1,), 2, color.RED, 3),
         tree({2}, [1], scalars(None, 2, color.BLUE, 3), box([1], 2)),
         tree([twice, [row, messages.Stats(2)]], [twice, row], None, None),

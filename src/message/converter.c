@@ -151,7 +151,8 @@ static TW_NOINLINE bool convert_buffer(tw_converter *c, const tw_type *type, con
 /* An object of no type of the schema, or any struct in a draft. */
 static bool convert_object(tw_converter *c, const tw_type *type, const tw_view *view)
 {
-    if (tw_must_fit(c) && !type->open && !tw_has_option(type, TW_KIND_CLASS))
+    if (tw_must_fit(c) && !type->open && !tw_has_option(type, TW_KIND_CLASS) &&
+        !tw_may_be_object(tw_named_option(type, view->name)))
         return tw_convert_mismatch(c, type, view);
     if (c->mode == TW_CONVERT_STOCK)
         return tw_not_for_stock(c, view->name);

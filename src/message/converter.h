@@ -100,4 +100,12 @@ bool tw_write_default(tw_converter *c, const tw_type *record, size_t index, tw_m
 bool tw_convert_record(tw_converter *c, const tw_type *type, const tw_type *record,
                        const tw_view *view);
 
+/* Whether `type`, which may be NULL, is a dataclass that is no message. Its objects may hold any
+ * attributes, and one whose attributes make no record is kept as an object, with all of them. */
+static inline bool tw_may_be_object(const tw_type *type)
+{
+    return type && type->kind == TW_KIND_RECORD && tw_detail_of(type)->pickled_by_state &&
+           !tw_detail_of(type)->is_message;
+}
+
 #endif

@@ -13,23 +13,23 @@ static size_t find_field(const tw_type *record, tw_span name, size_t guess)
     return index;
 }
 
-/* Whether a dataclass's attributes are all fields, and include each field that has no default. */
-static TW_NOINLINE bool makes_a_record(const tw_type *record, const tw_view *attributes)
+/* Whether a dataclass has an attribute that is no field, or lacks a field that has no default. The
+ * lack is an error in a value that must fit, which converting it as a record reports. */
+static TW_NOINLINE bool stays_an_object(const tw_converter *c, const tw_type *record,
+                                        const tw_view *attributes)
 {
-    bool given[TW_MAX_FIELDS] = {false};
+    bool given[TW_MAX_FIELDS + 1] = {false}; /* after the fields comes "any other" */
     for (tw_cursor item = tw_view_items(attributes); tw_next(&item);) {
         const tw_token key = tw_look(item.key).token;
         const size_t index =
             key.family == TW_STR ? find_field(record, key.bytes, item.index) : record->count;
-        if (index == record->count)
-            return false;
         given[index] = true;
     }
     for (size_t i = 0; i < record->count; i++) {
         if (!given[i] && tw_detail_of(record)->fields[i].fallback.size == 0)
-            return false;
+            return !tw_must_fit(c);
     }
-    return true;
+    return given[record->count];
 }
 
 const tw_type *tw_record_for(const tw_converter *c, const tw_type *type, const tw_view *view)
@@ -48,11 +48,8 @@ const tw_type *tw_record_for(const tw_converter *c, const tw_type *type, const t
     const tw_type *record = tw_named_option(type, view->name);
     if (!record || record->kind != TW_KIND_RECORD)
         record = tw_schema_record(c->schema, view->name);
-    /* A dataclass may hold any attributes. If they make no record, it stays an object. */
-    const bool may_stay = record && c->mode == TW_CONVERT_EXACT &&
-                          tw_detail_of(record)->pickled_by_state &&
-                          !tw_detail_of(record)->is_message;
-    return may_stay && !makes_a_record(record, &state) ? NULL : record;
+    const bool may_stay = c->mode != TW_CONVERT_STOCK && tw_may_be_object(record);
+    return may_stay && stays_an_object(c, record, &state) ? NULL : record;
 }
 
 /* Gathering: `values` gets the value of each field that was given, by its index. */
@@ -71,11 +68,14 @@ bool tw_next_field(const tw_schema *schema, const tw_type *record, const tw_toke
 }
 
 static bool gather_by_name(tw_converter *c, const tw_type *record, const tw_view *dict,
-                           tw_value *values)
+                           bool skips_others, tw_value *values)
 {
     size_t index = SIZE_MAX;
     for (tw_cursor item = tw_view_items(dict); tw_next(&item);) {
         tw_view key = tw_look(item.key);
+        if (skips_others && key.token.family == TW_STR &&
+            find_field(record, key.token.bytes, item.index) == record->count)
+            continue;
         if (!tw_next_field(c->schema, record, &key.token, &index, &c->path, c->out->error))
             return false;
         values[index] = item.value;
@@ -86,9 +86,13 @@ static bool gather_by_name(tw_converter *c, const tw_type *record, const tw_view
 static TW_NOINLINE bool gather(tw_converter *c, const tw_type *record, const tw_view *view,
                                tw_value *values)
 {
-    if (view->kind != TW_VALUE_STRUCT) {
-        tw_view dict = view->kind == TW_VALUE_DICT ? *view : tw_look(view->inner);
-        return gather_by_name(c, record, &dict, values);
+    if (view->kind == TW_VALUE_DICT)
+        return gather_by_name(c, record, view, false, values);
+    if (view->kind == TW_VALUE_OBJECT) {
+        /* Of a dataclass, msgspec too writes only the fields. */
+        const bool skips_others = c->mode == TW_CONVERT_STOCK && tw_may_be_object(record);
+        const tw_view attributes = tw_look(view->inner);
+        return gather_by_name(c, record, &attributes, skips_others, values);
     }
     for (tw_cursor field = tw_view_items(view); tw_next(&field);) {
         if (field.value.at != tw_detail_of(record)->fields[field.index].fallback.data)

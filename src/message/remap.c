@@ -99,13 +99,18 @@ static bool declares(place at, const tw_type *class)
 
 /* Records and named tuples */
 
+static bool check_default(remapper *r, const tw_field_detail *field)
+{
+    return field->fallback.size > 0 ||
+           FAIL(r, "the frame lacks this field%s",
+                field->computed ? ", and only Python can compute its default" : "");
+}
+
 static bool write_default(remapper *r, const tw_type *ours, size_t index)
 {
     const tw_field_detail *field = &tw_detail_of(ours)->fields[index];
     tw_write_raw(r->out, field->fallback);
-    return field->fallback.size > 0 ||
-           FAIL(r, "the frame lacks this field%s",
-                field->computed ? ", and only Python can compute its default" : "");
+    return check_default(r, field);
 }
 
 /* `values` has a cursor at each of the sender's fields, or a zeroed one if it has sent none. */
@@ -134,7 +139,7 @@ static bool write_fields(remapper *r, const tw_type *type, tw_wire_cursor *value
 typedef enum shape {
     IN_ORDER,
     BY_NAME,
-    ATTRIBUTES, /* the state of a dataclass, in which we pass over what is no field */
+    ATTRIBUTES, /* the state of a dataclass; in a message's we pass over what is no field */
 } shape;
 
 /* Reads a key. `*index` is a guess, and becomes that of its field, or else the number of fields. */
@@ -249,6 +254,94 @@ static bool remap_tuple(remapper *r, const tw_type *type, tw_wire_cursor *state)
     return ok;
 }
 
+/* Dataclasses that came as objects */
+
+static size_t field_of_key(const tw_type *type, const tw_item *key)
+{
+    const bool is_name = !key->form && key->token.family == TW_STR;
+    return is_name ? tw_field_index(type, key->token.bytes, 0) : type->count;
+}
+
+/* Whether the state has an attribute that is none of the sender's fields, or lacks one of those for
+ * which we have no default. */
+static TW_NOINLINE bool stays_an_object(const tw_type *type, tw_wire_cursor state)
+{
+    const tw_type *ours = our_type(type);
+    if (!tw_may_be_object(ours))
+        return false;
+    bool given[TW_MAX_FIELDS] = {false};
+    for (tw_item key; state.left > 0;) {
+        if (!tw_take(&state, &key) || !tw_pass(&state))
+            return false;
+        const size_t index = field_of_key(type, &key);
+        if (index == type->count)
+            return true;
+        const size_t our_index = type->match ? type->match->counterparts[index].index : index;
+        if (our_index != TW_UNMATCHED)
+            given[our_index] = true;
+    }
+    for (size_t i = 0; i < ours->count; i++) {
+        if (!given[i] && tw_detail_of(ours)->fields[i].fallback.size == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool is_new_field(const tw_match *match, size_t index)
+{
+    return match && index < match->ours->count && match->sources[index] == TW_UNMATCHED;
+}
+
+/* Takes an attribute, and says whether it is left out: it is a field that only the sender has, or
+ * has the name of one that only we have. */
+static TW_NOINLINE bool take_attribute(const tw_match *match, tw_wire_cursor *state,
+                                       bool *is_dropped)
+{
+    tw_item key;
+    if (!tw_take(state, &key) || !tw_pass(state))
+        return false;
+    const size_t index = field_of_key(match->theirs, &key);
+    *is_dropped = index < match->theirs->count
+                      ? match->counterparts[index].index == TW_UNMATCHED
+                      : is_new_field(match, field_of_key(match->ours, &key));
+    return true;
+}
+
+static TW_NOINLINE bool write_new_attribute(remapper *r, const tw_type *ours, size_t index)
+{
+    const tw_member *field = &ours->members[index];
+    const tw_field_detail *detail = &tw_detail_of(ours)->fields[index];
+    if (!check_default(r, detail))
+        return tw_path_name(&r->path, field->name);
+    tw_message holder;
+    tw_write_str(r->out, field->name);
+    tw_convert_value(r->schema, TW_CONVERT_EXACT, r->schema->any,
+                     tw_trusted_value(&holder, r->schema, field->type, detail->fallback), r->out);
+    return true;
+}
+
+/* The state of a dataclass that stays an object, from a sender whose class has other fields. */
+static TW_NOINLINE bool remap_attributes(remapper *r, const tw_match *match, tw_wire_cursor *state)
+{
+    bool is_dropped, ok = tw_check_match(match, r->out->error);
+    size_t count = 0;
+    for (tw_wire_cursor ahead = *state; ok && ahead.left > 0; count += ok && !is_dropped)
+        ok = take_attribute(match, &ahead, &is_dropped);
+    for (size_t i = 0; i < match->ours->count; i++)
+        count += is_new_field(match, i);
+    tw_write_length(r->out, TW_MAP, count);
+
+    while (ok && state->left > 0) {
+        tw_wire_cursor attribute = *state;
+        ok = take_attribute(match, state, &is_dropped);
+        for (int part = 0; ok && !is_dropped && part < 2; part++) /* its name and its value */
+            ok = remap(r, &attribute, undeclared(r));
+    }
+    for (size_t i = 0; ok && i < match->ours->count; i++)
+        ok = !is_new_field(match, i) || write_new_attribute(r, match->ours, i);
+    return ok;
+}
+
 /* Enums */
 
 static TW_NOINLINE bool remap_member(remapper *r, const tw_type *type, const tw_item *value,
@@ -288,16 +381,19 @@ static TW_NOINLINE bool remap_object(remapper *r, tw_item *item, place at)
     if (type && type->kind == TW_KIND_ENUM && type->match)
         return remap_member(r, type, &state, at);
     const bool has_names = type && state.token.family == TW_MAP;
-    if (has_names && type->kind == TW_KIND_RECORD) /* a dataclass, whose other attributes we drop */
+    if (has_names && type->kind == TW_KIND_RECORD && !stays_an_object(type, state.inside))
         return remap_record(r, type, &state.inside, ATTRIBUTES, at);
     if (type && type->match && !has_names)
         return FAIL(r, "the layouts differ, and the state of a %s has no names", name.data);
 
     tw_write_object(r->out, name);
     const bool fits = type ? declares(at, our_type(type)) : true; /* it may be of a subclass */
-    return check_fit(r, at, fits, name) &&
-           (type && type->match ? remap_tuple(r, type, &state.inside)
-                                : remap(r, &item->inside, undeclared(r)));
+    if (!check_fit(r, at, fits, name))
+        return false;
+    if (!type || !type->match)
+        return remap(r, &item->inside, undeclared(r));
+    return type->kind == TW_KIND_RECORD ? remap_attributes(r, type->match, &state.inside)
+                                        : remap_tuple(r, type, &state.inside);
 }
 
 static tw_kind kind_of_container(const tw_item *item, const tw_type *owner)
@@ -421,14 +517,15 @@ static bool remap_root(remapper *r, tw_wire_cursor *c)
     if (root.fingerprint)
         return remap_message(r, &root, undeclared(r)) && tw_leave(c, &root);
 
-    /* A dataclass that came as an object is written with a header of its own. */
+    /* A dataclass that came as an object and becomes a record gets a header of its own. */
     tw_wire_cursor ahead = root.inside;
     if (!tw_enter(&ahead, &value))
         return false;
     const named_class *class =
         value.form == TW_FORM_OBJECT ? find_class(r, value.name, undeclared(r)) : NULL;
     if (!(class && class->mapping && class->type->kind == TW_KIND_RECORD &&
-          tw_enter(&value.inside, &state) && state.token.family == TW_MAP))
+          tw_enter(&value.inside, &state) && state.token.family == TW_MAP &&
+          !stays_an_object(class->type, state.inside)))
         tw_write_header(r->out, 0, 1);
     return remap(r, &root.inside, undeclared(r)) && tw_leave(c, &root);
 }

@@ -1,5 +1,6 @@
 """The differential fuzz target, on seeded changes to its first inputs."""
 
+import dataclasses
 import datetime
 import http
 import pickle
@@ -10,10 +11,11 @@ import msgspec
 import pytest
 
 import tokenwire
+from dev.oracle import describe
 from fuzz import differential, messages, seeds
 from tokenwire._codec import _export
 
-from .tokenwire_c import NATIVE, PICKLE, Error, Schema
+from .tokenwire_c import MSGPACK, NATIVE, PICKLE, Error, Schema
 
 POOLED_FORM = b"\xd4T\x10"  # which would name a process
 HEADER = b"\x92\xd7T\x01\x01" + bytes(6)
@@ -107,11 +109,44 @@ def test_what_follows_a_pickle_is_ignored(compare):
     assert compare(pickle.dumps(messages.Scalars()) + b"more")
 
 
+@pytest.mark.parametrize("encode", [pickle.dumps, differential.LENIENT.encode])
 @pytest.mark.parametrize("attributes", [{"width": 1, "area": 2}, {"height": 1.0}])
-def test_a_pickled_dataclass_keeps_attributes_that_make_no_record(schema, attributes):
-    message = schema.decode(pickle.dumps(messages.Tree(box=box_with(**attributes))))
-    assert vars(differential.LENIENT.decode(message.encode(NATIVE)).box) == attributes
-    assert vars(pickle.loads(message.encode(PICKLE)).box) == attributes
+def test_a_dataclass_keeps_attributes_that_make_no_record(schema, attributes, encode):
+    box = box_with(**attributes)
+    for value in (messages.Tree(box=box), messages.Tree(extra=[box, box_with(**attributes)]), box):
+        message = schema.decode(encode(value))
+        native = message.encode(NATIVE)
+        assert describe(differential.LENIENT.decode(native)) == describe(value)
+        assert describe(pickle.loads(message.encode(PICKLE))) == describe(value)
+        assert schema.decode(native).encode(NATIVE) == native
+
+
+def test_a_stock_frame_has_only_the_fields_of_a_dataclass(schema):
+    tree = messages.Tree(box=box_with(width=1, height=2.0, area=2))
+    message = schema.decode(differential.LENIENT.encode(tree))
+    assert message.encode(MSGPACK) == msgspec.msgpack.encode(tree)
+
+
+def test_a_dataclass_is_built_with_other_attributes_but_not_without_its_fields(schema):
+    def rebuilt(box):
+        value = schema.decode(differential.LENIENT.encode(messages.Tree(box=box))).json()
+        return differential.LENIENT.decode(schema.from_json(value).encode(NATIVE)).box
+
+    assert vars(rebuilt(box_with(width=1, area=2))) == {"width": 1, "area": 2}
+    with pytest.raises(Error, match=r"no such field.*the nearest is width"):
+        rebuilt(box_with(widht=1))
+
+
+def test_a_dataclass_of_another_layout_keeps_its_other_attributes(schema):
+    box = dataclasses.make_dataclass("Box", [("depth", Any), ("width", int)])
+    tree = msgspec.defstruct("Tree", [("box", box)], bases=(tokenwire.Message,))
+    value = tree(box([1], 2))
+    vars(value.box).update(area=(3,), height="no field of the sender's")
+    frame = tokenwire.Codec([tree]).encode(value)
+
+    for read in (frame, schema.decode(frame).encode(NATIVE)):
+        attributes = vars(differential.LENIENT.decode(read).box)
+        assert attributes == {"width": 2, "area": (3,), "height": 1.0}
 
 
 def stats(state):
