@@ -4,6 +4,7 @@
 # The layers that need only the C library. Both libtokenwire and the Python extension have them.
 set(core_folders
   src/base src/wire src/schema src/pickle src/split src/shm src/record src/router src/text
+  src/stream
   src/sglang/protocol src/sglang/stage src/sglang/routers src/sglang/detokenizer)
 
 # The sockets. They call libzmq through a table of functions, which one more folder must define:

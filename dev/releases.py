@@ -6,13 +6,15 @@ of the newest one before it. If its routers differ, change or add a fact, and ru
 
 import importlib.metadata
 import json
+import os
 import sys
 
 from tokenwire.sglang._attach import _releases, _survey, _verify
-from tokenwire.sglang._attach._units import UNITS
+from tokenwire.sglang._attach._manifest import PARTS
 
 
 def main() -> None:
+    os.environ["SGLANG_USE_PICKLE_IPC"] = "0"
     report = _verify.verify()
     print(*report.lines(), sep="\n")
     if any(part.refusal for part in report.parts):
@@ -24,7 +26,8 @@ def main() -> None:
         its for other, its in releases.items() if _releases.parse(other) <= _releases.parse(name)
     ]
     release = releases.setdefault(name, {"facts": earlier[-1]["facts"]})
-    release["digests"] = {unit.name: survey.code(unit).digest for unit in UNITS.values()}
+    units = [entry.unit for part in PARTS for entry in survey.entries(part) if entry.unit]
+    release["digests"] = {unit.name: survey.code(unit).digest for unit in units}
     ordered = {other: releases[other] for other in sorted(releases, key=_releases.parse)}
     _releases.PATH.write_text(json.dumps(ordered, indent=2) + "\n")
     print(f"{_releases.PATH} now has {name}")

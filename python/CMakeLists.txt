@@ -1,7 +1,7 @@
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 
 sources_in(sources python/ext python/ext/codec python/ext/libzmq python/ext/transport
-           python/ext/sglang ${socket_folders})
+           python/ext/stream python/ext/sglang ${socket_folders})
 Python_add_library(_core MODULE WITH_SOABI ${sources})
 target_include_directories(_core PRIVATE ext)
 target_link_libraries(_core PRIVATE tokenwire_core)

@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[1]
 
 SRC = ["base", "wire", "schema", "pickle", "split", "message", "convert", "convert/json", "shm"]
 SRC += ["transport", *(f"transport/{name}" for name in ("events", "zmq", "zmq/linked", "link"))]
-SRC += ["transport/channel", "record", "router", "text"]
+SRC += ["transport/channel", "record", "router", "text", "stream"]
 SRC += [f"sglang/{name}" for name in ("protocol", "stage", "routers", "detokenizer", "client")]
 C_LIBRARY = ["include/tokenwire", *(f"src/{name}" for name in SRC)]
 # In each of these lists, a folder uses only those before it.
@@ -21,7 +21,7 @@ TOOLS = [*C_LIBRARY, "tools/structgen", "tools/cli", "tools/main"]
 COMMAND = [*TOOLS, "python/ext/libzmq", "python/ext/command"]
 EXTENSION = [
     *C_LIBRARY,
-    *(f"python/ext/{name}" for name in ("libzmq", "codec", "transport", "sglang")),
+    *(f"python/ext/{name}" for name in ("libzmq", "codec", "transport", "stream", "sglang")),
 ]
 PACKAGE = [f"python/tokenwire/{name}" for name in ("_adapters", "_codec", "_transport")]
 ROOMS = ("_messages", "_monitoring", "_scheduler", "_routers", "_detokenizer", "_http", "_attach")

@@ -33,6 +33,16 @@ static bool intern(const char *text, PyObject **member)
     return *member != NULL;
 }
 
+static bool add_streams(PyObject *module, module_state *state)
+{
+    return add_type(module, &event_template_spec, &state->event_template_type) &&
+           add_type(module, &taken_stream_spec, &state->taken_stream_type) &&
+           add_type(module, &token_intervals_spec, &state->token_intervals_type) &&
+           add_type(module, &stream_writer_spec, NULL) && intern("write", &state->str_write) &&
+           intern("is_closing", &state->str_is_closing) &&
+           intern("get_write_buffer_size", &state->str_get_write_buffer_size);
+}
+
 static int module_exec(PyObject *module)
 {
     module_state *state = PyModule_GetState(module);
@@ -40,7 +50,7 @@ static int module_exec(PyObject *module)
               import_from("tokenwire._errors", "DecodeError", &state->decode_error) &&
               import_from("tokenwire._pooled_frame", "PooledFrame", &state->pooled_frame_type) &&
               import_from("array", "array", &state->array_type) && add_stats(module) &&
-              add_failures(module) &&
+              add_failures(module) && add_streams(module, state) &&
               PyModule_AddStringConstant(module, "__version__", TW_VERSION) == 0 &&
               add_type(module, &binding_spec, &state->binding_type) &&
               add_type(module, &core_spec, &state->core_type) &&

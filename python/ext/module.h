@@ -15,7 +15,9 @@ typedef struct module_state {
     PyObject *encode_error, *decode_error, *pooled_frame_type;
     PyTypeObject *array_type; /* array.array */
     PyTypeObject *binding_type, *core_type, *state_codec_type, *slot_type, *link_type;
+    PyTypeObject *event_template_type, *taken_stream_type, *token_intervals_type;
     PyObject *str_link, *str_typecode, *str_frombytes;
+    PyObject *str_write, *str_is_closing, *str_get_write_buffer_size;
     bool collector_paused; /* by a decode in some thread */
 } module_state;
 
@@ -26,6 +28,7 @@ void resume_collector(module_state *state);
 extern PyType_Spec binding_spec, core_spec, time_stats_codec_spec;
 extern PyType_Spec pool_spec, slot_spec, mailbox_spec, link_spec, recorder_spec, router_spec,
     detokenizer_spec;
+extern PyType_Spec event_template_spec, taken_stream_spec, token_intervals_spec, stream_writer_spec;
 extern PyMethodDef libzmq_functions[], socket_functions[], key_functions[];
 extern PyMethodDef slot_functions[], mailbox_functions[], link_functions[];
 extern PyMethodDef vocabulary_functions[];

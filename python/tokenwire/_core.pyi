@@ -368,3 +368,62 @@ def notice_reason(lost: bytes, cause: bytes, /) -> bytes:
 class LogLimiter:
     def admit(self, line: bytes, now_ns: int, /) -> list[str]:
         """What to log now: this line, unless there have been too many, and any count of those."""
+
+# Streams
+
+# A step's text in UTF-8, its tokens as 64-bit integers, and its two counts.
+_Step: TypeAlias = tuple[bytes, bytes, int, int]
+
+class EventTemplate:
+    """src/stream/template.h. A key is its name, its `tw_hole_kind` and the index of its count."""
+
+    @classmethod
+    def learn(
+        cls,
+        keys: tuple[tuple[bytes, int, int], ...],
+        is_cumulative: bool,
+        chunk: bytes,
+        step: _Step,
+        /,
+    ) -> EventTemplate | None: ...
+    def render(self, step: _Step, /) -> bytes:
+        """The HTTP chunk for `step`, as the one step since the event that was learned."""
+
+class TokenIntervals:
+    def __init__(
+        self,
+        upper_bounds: tuple[float, ...],
+        add_seconds: Callable[[float], object],
+        add_tokens: tuple[Callable[[int], object], ...],
+        /,
+    ) -> None: ...
+
+class TakenStream:
+    def __init__(
+        self,
+        template: EventTemplate,
+        state: object,
+        transport: object,
+        socket: int,
+        *,
+        triggers: str,
+        writes_empty: bool,
+        weight_version: object,
+        dp_rank: object,
+        metrics: tuple[TokenIntervals, float, int] | None,
+    ) -> None:
+        """`socket` stays the caller's, and is -1 if all must go through the transport. `metrics`
+        also has the time and the count of the request's last observation."""
+
+    def hand_back(self) -> tuple[int, int, int, int, int]:
+        """Returns the rows, characters and tokens that it took, and the last row's two counts."""
+
+class StreamWriter:
+    def __init__(
+        self, streams: dict[str, TakenStream], fields: tuple[str, ...], skipped_id: str, /
+    ) -> None:
+        """`fields` names a batch's ids, texts, two counts, token offsets, tokens and data-parallel
+        ranks, and then each column in which a steady row has None."""
+
+    def take(self, batch: object, states: dict[str, Any], weight_version: object, /) -> int:
+        """Writes the steady rows of taken streams, gives them `skipped_id`, and counts them."""

@@ -86,5 +86,9 @@ def native_detokenizer() -> bool:
     return bool(setting("TOKENWIRE_DETOKENIZER")) and not record_folder()
 
 
+def native_streams() -> bool:
+    return bool(setting("TOKENWIRE_STREAMS"))
+
+
 def stats_folder() -> str:
     return str(setting("TOKENWIRE_STATS"))

@@ -30,6 +30,8 @@ Part = Literal[
     "ranks",
     "routers",
     "detokenizer",
+    "streams",
+    "parsers",
     "statistics",
     "wrappers",
     "embeddings",
@@ -87,15 +89,19 @@ class ProcessStats(Counts):
     name: str
     parts: dict[Part, str]  # those that it has reported: NATIVE, NOT_NEEDED or why not native
     queues: dict[int, int]  # bytes that it has sent and that wait, by the pid of their receiver
+    native_events: int = 0
+    python_events: int = 0
+    """These count the steps of streamed answers, by whether C or Python wrote them."""
 
 
 _TEXT_SIZES = {"magic": 8, "mode": 16, "name": 64}
-_NAMES = [field.name for field in dataclasses.fields(ProcessStats)][:-2]  # those of the head
+_NAMES = [field.name for field in dataclasses.fields(ProcessStats)][:-4]  # those of the head
 _FORMATS = [f"{_TEXT_SIZES[name]}s" if name in _TEXT_SIZES else "Q" for name in _NAMES]
 _HEAD = struct.Struct("".join(_FORMATS))
 _PART, _QUEUE = struct.Struct("256s16s"), struct.Struct("QQ")  # a tw_part and a tw_queue
 _MAX_PARTS, _MAX_QUEUES = 12, 32
 _QUEUES_AT = _HEAD.size + _MAX_PARTS * _PART.size
+_EVENTS, _EVENTS_AT = struct.Struct("QQ"), _QUEUES_AT + _MAX_QUEUES * _QUEUE.size
 
 _record = _core.own_stats()
 _lock = threading.Lock()
@@ -122,10 +128,14 @@ def _parse(record: bytes | memoryview) -> ProcessStats:
     if head["magic"] == "twstats1":  # a file that release 0.2 has left, which only starts alike
         return ProcessStats(**head, parts={}, queues={})
     parts = (_unpack(_PART, record, at) for at in range(_HEAD.size, _QUEUES_AT, _PART.size))
+    queues = _QUEUE.iter_unpack(record[_QUEUES_AT:_EVENTS_AT])
+    native_events, python_events = _EVENTS.unpack_from(record, _EVENTS_AT)
     return ProcessStats(
         **head,
         parts={part: state for state, part in parts if part},
-        queues={pid: size for pid, size in _QUEUE.iter_unpack(record[_QUEUES_AT:]) if size},
+        queues={pid: size for pid, size in queues if size},
+        native_events=native_events,
+        python_events=python_events,
     )
 
 

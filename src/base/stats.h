@@ -41,7 +41,8 @@ typedef struct tw_stats {
     char mode[16];
     char name[64]; /* such as scheduler_TP0 */
     tw_part parts[TW_MAX_PARTS];
-    tw_queue queues[TW_MAX_QUEUES]; /* the longest, as of the last second */
+    tw_queue queues[TW_MAX_QUEUES];        /* the longest, as of the last second */
+    uint64_t native_events, python_events; /* steps of streamed answers, by who wrote them */
 } tw_stats;
 
 /* False if the process has no record, or is not ours to look at. The texts are terminated. */

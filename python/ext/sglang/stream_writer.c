@@ -20,8 +20,8 @@ typedef enum steady_field {
 
 typedef struct stream_writer {
     PyObject_HEAD
-    PyObject *streams;    /* a dict: each TakenStream, by its request's id */
-    PyObject *fields;     /* a tuple of names: the steady fields, and then those that must be None */
+    PyObject *streams; /* a dict: each TakenStream, by its request's id */
+    PyObject *fields;  /* a tuple of names: the steady fields, and then those that must be None */
     PyObject *skipped_id; /* an id that SGLang passes over in silence */
     PyObject *str_obj, *str_stream;
     tw_error error;
@@ -32,7 +32,8 @@ typedef struct text_batch {
     PyObject *columns; /* a list: the steady fields, and then the others that have any values */
     Py_ssize_t rows;
     Py_buffer tokens;
-    bool is_regular; /* each column has the shape that SGLang declares; otherwise no row is steady */
+    bool
+        is_regular; /* each column has the shape that SGLang declares; otherwise no row is steady */
     PyObject *states, *weight_version;
     PyObject *pending; /* a list of the TokenIntervals that have something to flush */
 } text_batch;
@@ -145,9 +146,8 @@ static row_outcome offer(stream_writer *self, text_batch *batch, Py_ssize_t inde
 {
     steady_row row;
     const bool was_pending = stream->intervals && stream->intervals->is_pending;
-    const row_outcome outcome = read_steady_row(batch, index, &row)
-                                    ? stream_take(stream, &row, &self->scratch)
-                                    : ROW_LEFT;
+    const row_outcome outcome =
+        read_steady_row(batch, index, &row) ? stream_take(stream, &row, &self->scratch) : ROW_LEFT;
     if (outcome != ROW_TAKEN)
         return outcome == ROW_LEFT && stream_hand_back(stream) ? ROW_LEFT : ROW_FAILED;
     if (stream->intervals && stream->intervals->is_pending && !was_pending &&
@@ -163,7 +163,7 @@ static bool count_left_row(stream_writer *self, PyObject *state)
     PyObject *request = PyObject_GetAttr(state, self->str_obj);
     PyObject *is_streamed = request ? PyObject_GetAttr(request, self->str_stream) : NULL;
     if (is_streamed == Py_True)
-        tw_count(&process_stats->counters.python_events, 1);
+        tw_count(&process_stats->python_events, 1);
     Py_XDECREF(request);
     Py_XDECREF(is_streamed);
     return is_streamed != NULL;
@@ -204,7 +204,7 @@ static PyObject *writer_take(stream_writer *self, PyObject *const *args, Py_ssiz
         ok = outcome != ROW_FAILED;
         taken += outcome == ROW_TAKEN;
     }
-    tw_count(&process_stats->counters.native_events, (uint64_t)taken);
+    tw_count(&process_stats->native_events, (uint64_t)taken);
     for (Py_ssize_t i = 0; ok && i < PyList_GET_SIZE(batch.pending); i++)
         ok = intervals_flush((token_intervals *)PyList_GET_ITEM(batch.pending, i));
     close_batch(&batch);

@@ -2,7 +2,8 @@
  *
  * For each row it does what SGLang's tokenizer manager, the route and the HTTP server would do
  * together: it adds the text and the tokens to the request's state, and sends the client its event.
- * Once it has been handed back to SGLang it takes nothing more. Python makes another in its time. */
+ * Once it has been handed back to SGLang it takes nothing more. Python makes another in its time.
+ */
 #ifndef TW_EXT_SGLANG_TAKEN_STREAM_H
 #define TW_EXT_SGLANG_TAKEN_STREAM_H
 

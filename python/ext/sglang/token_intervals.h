@@ -13,10 +13,9 @@ typedef struct interval_bucket {
 } interval_bucket;
 
 typedef struct token_intervals {
-    PyObject_VAR_HEAD
-    PyObject *add_seconds; /* adds to the histogram's sum */
-    PyObject *add_tokens;  /* a tuple: for each bucket, what adds to its count */
-    bool is_pending;       /* it has observations that the histogram lacks */
+    PyObject_VAR_HEAD PyObject *add_seconds; /* adds to the histogram's sum */
+    PyObject *add_tokens;                    /* a tuple: for each bucket, what adds to its count */
+    bool is_pending;                         /* it has observations that the histogram lacks */
     double seconds;
     interval_bucket buckets[];
 } token_intervals;

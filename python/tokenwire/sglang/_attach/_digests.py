@@ -35,6 +35,8 @@ class Unit:
     """Where it starts: functions, classes, or methods as `Class.method`. Each may be absent."""
     imported: tuple[str, ...] = ()
     """The names from other modules that are a part of it. Other imports are not followed."""
+    closed: tuple[str, ...] = ()
+    """Classes of which only the methods in `roots` are a part of it."""
     without: tuple[str, ...] = ()
     """What it reaches, but tokenwire does not stand in for."""
 
@@ -78,7 +80,7 @@ class _Reach:
         self._attributes = {root.rpartition(".")[2] for root in unit.roots}
         for module in unit.modules:
             for root in unit.roots:
-                self._add_global(f"sglang.srt.{module}", root.partition(".")[0], is_root=True)
+                self._add_global(f"sglang.srt.{module}", root.partition(".")[0])
         while named := [
             key for key in self._members.keys() - self.pieces if self._is_named(key[1])
         ]:
@@ -87,14 +89,16 @@ class _Reach:
 
     def _is_named(self, name: str) -> bool:
         """Python itself calls the members that have two underscores."""
-        member = name.partition(".")[2]
+        cls, _, member = name.partition(".")
+        if cls in self._unit.closed:
+            return name in self._unit.roots
         is_used = member in self._attributes or member.startswith("__")
         return is_used and name not in self._unit.without
 
-    def _add_global(self, module: str, name: str, is_root: bool = False) -> None:
+    def _add_global(self, module: str, name: str) -> None:
         if (module, name) in self.pieces or name in self._unit.without:
             return
-        find = self._source.find if is_root or name in self._unit.imported else self._source.own
+        find = self._source.find if name in self._unit.imported else self._source.own
         if (found := find(module, name)) is None:
             return
         if any(cls.name in _MESSAGE_BASES for cls, _ in self._source.lineage(found)):

@@ -100,7 +100,7 @@ def _examine(report: Report) -> None:
         survey = _survey.installed()
         report.not_tried = list(_rehearsal.rehearse(survey))
         report.on = True
-        for part in (*_parts.MAIN, *_parts.MINOR):
+        for part in filter(survey.has, (*_parts.MAIN, *_parts.MINOR)):
             report.fast_paths[NAMES.get(part, part.name)] = _why_not(survey, part)
 
 

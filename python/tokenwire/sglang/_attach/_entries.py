@@ -35,6 +35,8 @@ class Part:
     ruled_out: Callable[[], str | None] = lambda: None
     """Gives the setting, or the lack on this machine, for which no server here would have it."""
     needs: "Part | None" = None
+    since: str = "0"
+    """The first release of SGLang for which tokenwire has it."""
 
 
 Forecast = Callable[[Part], str | None]

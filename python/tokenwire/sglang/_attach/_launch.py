@@ -8,6 +8,7 @@ that launches them reads those records, and logs the line.
 import importlib
 import logging
 import os
+import sys
 import threading
 import time
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from typing import Any, cast
 
 from tokenwire import __version__, _settings, _stats
 from tokenwire._stats import NATIVE, NOT_NEEDED, ProcessStats
-from tokenwire.sglang._attach import _parts
+from tokenwire.sglang._attach import _parts, _releases
 from tokenwire.sglang._attach._entries import Forecast, Part
 
 logger = logging.getLogger("tokenwire")
@@ -76,7 +77,9 @@ def _announce(forecast: Forecast, launch: "Future[Sequence[Any]]", server_args: 
 
     logger.info("%s", _line(states))
     for part, state in states.items():
-        if state != _UNDECIDED and (part in _parts.MAIN or state != NATIVE):
+        is_news = part in _parts.MAIN or state not in (NATIVE, NOT_NEEDED)
+        # No alert should fire for a part that this release of SGLang cannot have.
+        if state != _UNDECIDED and is_news and _releases.parse(part.since) <= _releases.installed():
             _stats.report(cast(_stats.Part, part.name), None if state == NATIVE else state)
     _stats.publish()
 
@@ -106,8 +109,13 @@ def _unneeded(server_args: Any) -> set[Part]:
         parts.add(_parts.RANKS)
     if getattr(server_args, "skip_tokenizer_init", False):
         parts.add(_parts.DETOKENIZER)
+    if not any(getattr(server_args, o, None) for o in ("reasoning_parser", "tool_call_parser")):
+        parts.add(_parts.PARSERS)
+    if "sglang.srt.entrypoints.http_server" not in sys.modules or _parts.DETOKENIZER in parts:
+        parts |= {_parts.STREAMS, _parts.PARSERS}  # no text is streamed over HTTP
     if _has_rust_front_end():  # it runs inside a scheduler, so only ranks talk through us
         parts |= {_parts.LINK, _parts.POOL, _parts.ROUTERS, _parts.DETOKENIZER}
+        parts |= {_parts.STREAMS, _parts.PARSERS}
     return parts
 
 
@@ -128,6 +136,8 @@ def _states(forecast: Forecast, launched: Sequence[Any], server_args: Any) -> St
         is_idle = set(said) == {NOT_NEEDED} or (part in _DECIDED_BY.values() and not said)
         if is_idle or part in _unneeded(server_args):
             return NOT_NEEDED
+        if part is _parts.STREAMS and getattr(server_args, "enable_http2", False):
+            return "--enable-http2 is on"
         return forecast(part) or next((s for s in said if s not in (NATIVE, NOT_NEEDED)), NATIVE)
 
     return {part: state_of(part) for part in _parts_of_mode()}

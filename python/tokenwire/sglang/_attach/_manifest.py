@@ -13,9 +13,10 @@ from tokenwire.sglang._attach._changes import Constructor
 from tokenwire.sglang._attach._checks import Has, OnlyWraps, Takes, Uses
 from tokenwire.sglang._attach._entries import NATIVE, Entry, around, body, value
 from tokenwire.sglang._attach._launch import launch_subprocesses
+from tokenwire.sglang._attach._parser_units import REASONING_PARSERS, TOOL_PARSERS
 from tokenwire.sglang._detokenizer import _loop
 from tokenwire.sglang._detokenizer._notices import join_detokenizer
-from tokenwire.sglang._http import _control_calls, _routes
+from tokenwire.sglang._http import _control_calls, _routes, _streams
 from tokenwire.sglang._http._notices import join_tokenizer_manager
 from tokenwire.sglang._messages import _curve, _features, _io_struct, _recording
 from tokenwire.sglang._routers import _notices as router_notices
@@ -249,6 +250,49 @@ def _loops() -> Iterator[Entry]:
     yield Entry(parts.DETOKENIZER, _SPLIT_LOOP, purpose, change)
 
 
+def _stream_writer() -> Iterator[Entry]:
+    for target, change, checks, purpose in (
+        (
+            f"{_TOKENIZER}.__init__",
+            around(_streams.construct, "check_code"),
+            (Has("incremental_streaming_output", "canary_info_hook", "config_value"),),
+            "makes the stream writer",
+        ),
+        (
+            f"{_TOKENIZER}._handle_batch_request",
+            around(_streams.handle_batch_request),
+            (Takes("_", "obj", "request"),),
+            "keeps a request for several answers in Python",
+        ),
+    ):
+        yield Entry(parts.STREAMS, target, purpose, change, checks)
+    for target, wrapper, purpose in (
+        (f"{_TOKENIZER}._handle_batch_output", _streams.handle_batch_output, "lets C go first"),
+        (f"{_TOKENIZER}._stream_one_response", _streams.stream_one_response, "hands over to C"),
+        (
+            ".entrypoints.openai.serving_chat:OpenAIServingChat._generate_stream_content",
+            _streams.generate_stream_content,
+            "shows us a chat's parsers",
+        ),
+    ):
+        yield Entry(parts.STREAMS, target, purpose, around(wrapper), unit=_units.STREAMS)
+    yield Entry(
+        parts.STREAMS,
+        "uvicorn.protocols.http.h11_impl:RequestResponseCycle.send",
+        "writes to a tap while we learn an event, and so do the other parsers' cycles",
+        None,
+        (Uses("transport", "write"),),
+    )
+    for target, unit in (
+        (".parser.reasoning_parser:ReasoningParser.parse_stream_chunk", REASONING_PARSERS),
+        (
+            ".function_call.function_call_parser:FunctionCallParser.parse_stream_segments",
+            TOOL_PARSERS,
+        ),
+    ):
+        yield Entry(parts.PARSERS, target, "is passed over for plain text", None, unit=unit)
+
+
 def _in_every_mode() -> Iterator[Entry]:
     yield Entry(
         parts.LOG_LINE,
@@ -285,6 +329,7 @@ MANIFEST = (
     *_shared_memory(),
     *_ranks(),
     *_loops(),
+    *_stream_writer(),
     *_in_every_mode(),
 )
 PARTS = tuple(dict.fromkeys(entry.part for entry in MANIFEST))

@@ -49,7 +49,16 @@ DETOKENIZER = Part(
     "SGLang's Python detokenizer runs",
     ruled_out=lambda: _unless(_settings.native_detokenizer(), "TOKENWIRE_DETOKENIZER"),
 )
+STREAMS = Part(
+    "streams",
+    "SGLang's Python writes every event",
+    ruled_out=lambda: None if _settings.native_streams() else "TOKENWIRE_STREAMS is 0",
+    since="1.0.1",
+)
 
+PARSERS = Part(
+    "parsers", "streams that pass a parser stay in Python", needs=STREAMS, since=STREAMS.since
+)
 TIME_STATS = Part("statistics", "their own, slower methods run", ON, _why_slow_time_stats)
 WRAPPERS = Part("wrappers", "SGLang's own, slower methods run")
 EMBEDDINGS = Part("embeddings", "an encoder's embeddings travel as pickles", ON)
@@ -57,5 +66,5 @@ ROUTE_ERRORS = Part("route_errors", "these routes may hide the cause of a failur
 LOG_LINE = Part("log_line", "each process logs what the checks alone can tell", EVERY_MODE)
 
 # The log line always names these. It names any other part only if that is not native.
-MAIN = (LINK, POOL, RANKS, ROUTERS, DETOKENIZER)
-MINOR = (TIME_STATS, WRAPPERS, EMBEDDINGS, ROUTE_ERRORS, LOG_LINE)
+MAIN = (LINK, POOL, RANKS, ROUTERS, DETOKENIZER, STREAMS)
+MINOR = (PARSERS, TIME_STATS, WRAPPERS, EMBEDDINGS, ROUTE_ERRORS, LOG_LINE)

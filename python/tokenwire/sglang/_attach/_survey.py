@@ -26,7 +26,11 @@ class Survey:
         own = (
             entry for entry in MANIFEST if entry.part is part and _settings.mode() in entry.modes
         )
-        return [entry for entry in own if _releases.parse(entry.since) <= self._version]
+        return [e for e in own if self.has(part) and _releases.parse(e.since) <= self._version]
+
+    def has(self, part: Part) -> bool:
+        """Whether tokenwire has the part for this release at all."""
+        return _releases.parse(part.since) <= self._version
 
     def module_of(self, entry: Entry) -> str:
         return self._findings(entry)[0]
@@ -42,6 +46,8 @@ class Survey:
         """Why no server here would have the part, or None if one may."""
         if _settings.mode() not in part.modes:
             return "only native mode has it"
+        if not self.has(part):
+            return f"it needs SGLang {part.since} or later"
         if part.needs and self.why_not(part.needs):
             return part.ruled_out() or f"it needs the {part.needs.name}"
         return next(self.problems(part), None) or part.ruled_out()

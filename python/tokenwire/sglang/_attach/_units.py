@@ -1,6 +1,7 @@
 """The units of SGLang's code that tokenwire stands in for. releases.json has their digests."""
 
 from tokenwire.sglang._attach._digests import Unit
+from tokenwire.sglang._attach._parser_units import PARSERS
 
 _WORKERS = ("managers.multi_tokenizer_mixin",)
 _ROW_HELPERS = ("row_output_ids", "flatten_output_ids")
@@ -62,7 +63,7 @@ TOKENIZER_ROUTER = Unit(
         *_methods("MultiTokenizerRouter", "router_worker_obj", "handle_loop"),
         *("SocketMapping", "PendingAbortTable", "PushedToRanks"),
     ),
-    imported=(*_ROW_HELPERS, "tokenized_requests"),
+    imported=(*_ROW_HELPERS, "tokenized_requests", "PendingAbortTable", "PushedToRanks"),
     without=("MultiTokenizerRouter.__init__",),
 )
 DETOKENIZER_ROUTER = Unit(
@@ -89,12 +90,38 @@ DETOKENIZER = Unit(
         *("DetokenizeStateTable", "LimitedCapacityDict"),
     ),
     imported=(
-        *("DetokenizeState", "find_printable_text"),
+        *("DetokenizeStateTable", "DetokenizeState", "find_printable_text"),
         *("maybe_perturb_batch_token_id_out", "row_output_ids"),
     ),
     without=_methods(
         "DetokenizerManager", "__init__", "handle_freeze_gc_req", "handle_configure_logging_req"
     ),
+)
+
+STREAMS = Unit(
+    "streams",
+    (
+        "managers.tokenizer_manager",
+        "entrypoints.http_server",
+        "entrypoints.openai.serving_chat",
+        "entrypoints.openai.serving_completions",
+        "entrypoints.openai.chat_encoding_adapters",
+        "entrypoints.anthropic.serving",
+    ),
+    scenarios="_streams",
+    roots=(
+        *_methods("TokenizerManager", "_handle_batch_output", "_stream_one_response"),
+        *_methods("TokenizerManager", "_handle_abort_req", "collect_metrics"),
+        *("ReqState", "serve_generate_request", "OpenAIChatWire"),
+        *_methods("OpenAIServingChat", "_generate_chat_stream", "_generate_stream_content"),
+        *_methods("OpenAIServingChat", "_process_reasoning_stream", "_process_tool_call_stream"),
+        *_methods("OpenAIServingChat", "_answer_started", "_continuous_usage_cached_details"),
+        "OpenAIServingCompletion._generate_completion_stream",
+        "AnthropicServing._generate_anthropic_stream",
+    ),
+    # These classes do much else, which no steady row passes through.
+    closed=("TokenizerManager", "OpenAIServingChat", "OpenAIServingCompletion", "AnthropicServing"),
+    without=("_global_state", "_create_error_response"),
 )
 
 UNITS = {
@@ -108,5 +135,7 @@ UNITS = {
         DETOKENIZER_ROUTER,
         OUTPUT_SPLIT,
         DETOKENIZER,
+        STREAMS,
+        *PARSERS,
     )
 }

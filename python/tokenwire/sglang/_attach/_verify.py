@@ -84,7 +84,7 @@ def _setting(digests: list[str]) -> str:
 def verify() -> Report:
     """It runs in native mode with the default settings, whatever those of the process are."""
     survey = _survey.installed()
-    units = {entry.unit for entry in MANIFEST if entry.unit}
+    units = {entry.unit for entry in MANIFEST if entry.unit and survey.has(entry.part)}
     settings = {name: v for name, v in os.environ.items() if not name.startswith("TOKENWIRE")}
     settings["SGLANG_USE_PICKLE_IPC"] = "0"
     settings["TOKENWIRE_TRUST_CODE"] = ",".join(survey.code(unit).digest for unit in units)

@@ -5,10 +5,11 @@ module decides which requests may be streamed so, and shows C each batch before 
 """
 
 import asyncio
+import contextlib
 import functools
 import importlib
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from typing import Any
 
 from tokenwire import _stats
@@ -16,11 +17,9 @@ from tokenwire._core import StreamWriter, TakenStream, TokenIntervals
 from tokenwire.sglang._http import _connections, _parsers
 from tokenwire.sglang._http._stream import Item, Shape, Stream
 from tokenwire.sglang._http._stream_routes import ROUTES
+from tokenwire.sglang._known_code import CheckCode, UnknownCodeError
 
 logger = logging.getLogger("tokenwire")
-
-WhyUnknown = Callable[..., str | None]
-"""Given a unit's name and the classes that run it, says why its code is not the known one."""
 
 _IS_BATCH = "tokenwire.is_batch"  # a key in the ASGI scope of a request for several answers
 _ROWS_IN_A_TURN = 256  # after which the event loop gets one, if SGLang's own code gave it none
@@ -56,6 +55,7 @@ _UNREAD_FIELDS = (
     "input_top_logprobs_flat_null_prefix",
     "input_top_logprobs_weights",
 )
+_PARSER_UNITS = {"reasoning_parser": "reasoning_parsers", "tool_call_parser": "tool_parsers"}
 # A request with one of these options gets something more in each of its items.
 _OPTIONS_FOR_PYTHON = ("return_logprob", "return_sampling_mask", "return_hidden_states")
 
@@ -63,17 +63,17 @@ _OPTIONS_FOR_PYTHON = ("return_logprob", "return_sampling_mask", "return_hidden_
 class Streams:
     """The streams of one tokenizer manager."""
 
-    def __init__(self, manager: Any, why_unknown: WhyUnknown) -> None:
+    def __init__(self, manager: Any, check_code: CheckCode) -> None:
         io_struct = importlib.import_module("sglang.srt.managers.io_struct")
         module = importlib.import_module("sglang.srt.managers.tokenizer_manager")
-        self._manager, self._why_unknown = manager, why_unknown
+        self._manager, self._check_code = manager, check_code
         self._batch_class = io_struct.BatchStrOutput
         self.is_incremental: bool = manager.incremental_streaming_output
         self.taken: dict[str, TakenStream] = {}
         self.shapes: dict[Shape, bool] = {}
         self.new_chats: dict[str, Stream] = {}
         self._intervals: dict[Any, TokenIntervals] = {}
-        self._parsers = _parsers.Parsers(why_unknown)
+        self._parsers = _parsers.Parsers(check_code)
         self._has_checked = self._is_usable = False
         self._rows = 0
 
@@ -128,7 +128,11 @@ class Streams:
             return f"the middleware {middleware} may need to see every event"
         names = ("openai_serving_chat", "openai_serving_completion", "anthropic_serving")
         servings = (getattr(app.state, name) for name in names)
-        return self._why_unknown("streams", type(manager), *map(type, servings))
+        try:
+            self._check_code("streams", type(manager), *map(type, servings))
+        except UnknownCodeError as error:
+            return str(error)
+        return None
 
     def metrics_of(self, state: Any) -> tuple[TokenIntervals, float, int] | None:
         """The series that TokenizerManager.collect_metrics adds to, and where the request stands."""
@@ -164,9 +168,14 @@ class Streams:
 # What the manifest attaches. Each function is given the method that it stands in for.
 
 
-def construct(why_unknown: WhyUnknown, stock: Any, manager: Any, *args: Any, **kwargs: Any) -> None:
+def construct(check_code: CheckCode, stock: Any, manager: Any, *args: Any, **kwargs: Any) -> None:
     stock(manager, *args, **kwargs)
-    manager._tokenwire_streams = Streams(manager, why_unknown)
+    manager._tokenwire_streams = Streams(manager, check_code)
+    # A parser's digest takes a second, for which the first chat would hold up the event loop.
+    for option, unit in _PARSER_UNITS.items():
+        if getattr(manager.server_args, option, None):
+            with contextlib.suppress(UnknownCodeError):
+                check_code(unit)
 
 
 def handle_batch_output(stock: Any, manager: Any, batch: Any) -> Any:

@@ -47,6 +47,11 @@ _COUNTERS: dict[str, tuple[str, str, dict[str, str]]] = {
     "unrouted": ("Requests, rows and replies that had nowhere to go.", "", {"unrouted": ""}),
     "pickles": ("Pickles that were received.", "", {"pickles": ""}),
     "link_messages": ("Frames that were sent by the link.", "", {"linked": ""}),
+    "stream_events": (
+        "Steps of streamed answers, by who wrote them to the client.",
+        "writer",
+        {"native_events": "native", "python_events": "python"},
+    ),
     "pool_sent_bytes": ("Bytes of buffers that were sent by the pool.", "", {"pooled_bytes": ""}),
 }
 _LEVELS = {
