@@ -33,15 +33,16 @@ from sglang.srt.utils.network import get_zmq_socket
 
 from tokenwire import _stats
 from tokenwire.sglang._attach._scenarios import _tiny_model
-from tokenwire.sglang._attach._scenarios._http_client import HOST, MODEL_NAME
+from tokenwire.sglang._attach._scenarios._http_client import API_KEY, HOST, MODEL_NAME
 from tokenwire.sglang._attach._scenarios._wiring import in_mode
 
 PATIENCE_S = 120
 
-_POLL_S = 0.0005
+_POLL_S = 0.001
 _ARGUMENTS = (
     f"--host={HOST}",
     f"--served-model-name={MODEL_NAME}",
+    f"--admin-api-key={API_KEY}",
     "--device=cpu",
     "--attention-backend=torch_native",
     "--grammar-backend=none",
@@ -84,8 +85,10 @@ class Scheduler:
 class FrontEnd:
     """A running server, as `serve` gives it."""
 
-    def __init__(self, pid: int, port: int, folder: Path, control: Connection, handled: Any):
-        self.port, self.folder = port, folder
+    def __init__(
+        self, mode: str, pid: int, port: int, folder: Path, control: Connection, handled: Any
+    ) -> None:
+        self.mode, self.port, self._folder = mode, port, folder
         self._control, self._handled, self._sent = control, handled, 0
         self._answer()
         children = {child.cmdline()[0].strip(): child for child in psutil.Process(pid).children()}
@@ -113,9 +116,14 @@ class FrontEnd:
 
         A batch of tokens goes to the detokenizer, and anything else to the tokenizer manager.
         """
-        self._sent += self._ask("send", messages)
+        if messages:
+            self.post(*messages)
         self.wait_until(lambda: self._handled.value >= self._sent, "the tokenizer manager")
         self.settle()
+
+    def post(self, *messages: Any) -> None:
+        """Send without waiting. The next `send` waits for these too, even if it has none itself."""
+        self._sent += self._ask("send", messages)
 
     def settle(self) -> None:
         """Wait for a moment at which no thread of the server has anything to do."""
@@ -137,14 +145,15 @@ class FrontEnd:
         return _stats.of_process(self.pids["http"])
 
     def log(self) -> str:
-        return (self.folder / "log").read_text(errors="replace")
+        return (self._folder / "log").read_text(errors="replace")
 
     def wait_until(self, condition: Callable[[], object], what: str) -> None:
-        deadline = time.monotonic() + PATIENCE_S
+        start = time.monotonic()
         while not condition():
-            if time.monotonic() > deadline or self._control.poll():  # which means that it has gone
+            waited = time.monotonic() - start
+            if waited > PATIENCE_S or self._control.poll():  # which means that it has gone
                 raise self._failure(f"waited in vain for {what}")
-            time.sleep(_POLL_S)
+            time.sleep(_POLL_S + waited / 10)
 
     def _ask(self, method: str, *arguments: Any) -> Any:
         self._control.send((method, arguments))
@@ -208,7 +217,7 @@ def serve(
         theirs.close()
         assert process.pid
         try:
-            yield FrontEnd(process.pid, port, folder, ours, handled)
+            yield FrontEnd(mode, process.pid, port, folder, ours, handled)
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -266,7 +275,7 @@ def _launch(server_args: Any, scheduler: Any, control: Connection, handled: Any)
 
 
 def _stand_in(scheduler: Scheduler, launcher: Connection, control: Connection) -> None:
-    """Calls the methods of `scheduler` that the caller asks for. The server ends with the caller."""
+    """Calls the methods of `scheduler` that the caller asks for, and ends the server with it."""
     from setproctitle import setproctitle
 
     setproctitle("sglang::scheduler")

@@ -3,14 +3,16 @@
 import contextlib
 import json
 import re
+import secrets
 import socket
 import ssl
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 HOST = "127.0.0.1"
 MODEL_NAME = "model"
+API_KEY = secrets.token_hex(8)
+"""Every client sends it. SGLang's control routes refuse to work without a key."""
 
 GENERATE, COMPLETIONS = "/generate", "/v1/completions"
 CHAT, MESSAGES = "/v1/chat/completions", "/v1/messages"
@@ -31,8 +33,8 @@ def without_clocks(data: bytes) -> bytes:
 def streamed(route: str, prompt: str, max_tokens: int, /, **fields: Any) -> dict[str, Any]:
     """The body of a request for a streamed answer.
 
-    The scheduler sees `max_tokens` as `sampling_params.max_new_tokens`. A stand-in need not obey it,
-    so it can tell requests apart, even on the route that lets no client choose an id.
+    The scheduler sees `max_tokens` as `sampling_params.max_new_tokens`. A stand-in need not obey
+    it, so it can tell requests apart, even on the route that lets no client choose an id.
     """
     if route == GENERATE:
         body = {"text": prompt, "sampling_params": {"max_new_tokens": max_tokens}}
@@ -56,20 +58,15 @@ class Response:
 
 
 class Client:
-    """One connection. `headers` go with each of its requests."""
+    """One connection."""
 
     def __init__(
-        self,
-        port: int,
-        *,
-        tls: ssl.SSLContext | None = None,
-        version: str = "1.1",
-        headers: Mapping[str, str] | None = None,
+        self, port: int, *, tls: ssl.SSLContext | None = None, version: str = "1.1"
     ) -> None:
         self.socket = socket.create_connection((HOST, port))
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_hostname=HOST)
-        self._version, self._headers = version, {"Host": HOST, **(headers or {})}
+        self._version = version
         self.received = bytearray()
         self.has_ended = False
         """Whether the server has closed the connection."""
@@ -80,9 +77,9 @@ class Client:
     def request(self, path: str, body: Any = None) -> None:
         """Sends a POST with this JSON, or a GET if there is none."""
         data = b"" if body is None else json.dumps(body).encode()
-        headers = self._headers | {"Content-Type": "application/json", "Content-Length": len(data)}
         lines = [f"{'POST' if data else 'GET'} {path} HTTP/{self._version}"]
-        lines += [f"{name}: {value}" for name, value in headers.items()]
+        lines += [f"Host: {HOST}", f"Authorization: Bearer {API_KEY}"]
+        lines += ["Content-Type: application/json", f"Content-Length: {len(data)}"]
         self.socket.setblocking(True)
         self.socket.sendall("\r\n".join([*lines, "", ""]).encode() + data)
 

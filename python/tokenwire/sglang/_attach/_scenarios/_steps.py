@@ -31,7 +31,7 @@ class Row:
     finish: dict[str, Any] | None = None
 
 
-def _stats(request: Request) -> Any:
+def stats(request: Request) -> Any:
     return io_struct.RequestOutputStats(
         prompt_tokens=len(request.prompt),
         cached_tokens_details=None,
@@ -71,10 +71,7 @@ def _columns(rows: Sequence[Row]) -> dict[str, Any]:
         "detokenize_headers": _if_any(headers),
         "http_worker_ipcs": _if_any([row.request.route if row.finish else None for row in rows]),
         "request_stats": _if_any(
-            [
-                _stats(row.request) if row.finish or row.request.sent is None else None
-                for row in rows
-            ]
+            [stats(row.request) if row.finish or row.request.sent is None else None for row in rows]
         ),
     }
 
@@ -124,3 +121,10 @@ def batch(rows: Sequence[Row], **more: Any) -> Any:
 def new_tokens(step: Any) -> Sequence[int]:
     """Those of all rows."""
     return step.output_ids_flat if HAS_HEADERS else [t for ids in step.output_ids for t in ids]
+
+
+def with_texts(step: Any, texts: Sequence[str]) -> Any:
+    """The batch that a detokenizer makes of `step`, if its rows decode to these texts."""
+    names = io_struct.BatchStrOutput.__struct_fields__
+    values = {name: getattr(step, name, None) for name in names}
+    return io_struct.BatchStrOutput(**values | {"output_strs": list(texts)})
