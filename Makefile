@@ -64,7 +64,7 @@ packages:
 venv: $(VENV)/tokenwire.stamp
 
 $(VENV)/sglang-$(SGLANG).stamp: dev/venv.sh $(wildcard dev/placeholder/*.* \
-		$(patsubst %,dev/requirements/%.txt,tools common vocabularies sglang-$(SGLANG)))
+		$(patsubst %,dev/requirements/%.txt,tools common vocabularies http-parsers sglang-$(SGLANG)))
 	@sh dev/venv.sh $(VENV) $(SGLANG)
 	@rm -f $(VENV)/sglang-*.stamp && touch $@
 

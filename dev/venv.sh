@@ -21,9 +21,11 @@ step() {
 echo "This target needs SGLang $release, and will now install it with pip into $venv."
 [ -x "$venv/bin/pip" ] || "${PYTHON:-python3}" -m venv "$venv"
 
-step "1/4 build and test tools" -r "$dev/requirements/tools.txt"
-step "2/4 PyTorch and SGLang's other imports (6 GB and some minutes, the first time)" \
+step "1/5 build and test tools" -r "$dev/requirements/tools.txt"
+step "2/5 PyTorch and SGLang's other imports (6 GB and some minutes, the first time)" \
     -r "$dev/requirements/sglang-$release.txt"
-step "3/4 SGLang $release, and real vocabularies" --no-deps "sglang==$release" \
+step "3/5 SGLang $release, and real vocabularies" --no-deps "sglang==$release" \
     -r "$dev/requirements/vocabularies.txt"
-step "4/4 placeholder for SGLang's GPU kernels" "$dev/placeholder/"
+step "4/5 placeholder for SGLang's GPU kernels" "$dev/placeholder/"
+step "5/5 uvicorn's other HTTP parsers" --no-deps --upgrade --target "$venv/http-parsers" \
+    -r "$dev/requirements/http-parsers.txt"

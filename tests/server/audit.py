@@ -15,6 +15,9 @@ class Audit:
     def dropped(self):
         return sum(process.dropped for process in self.stats())
 
+    def native_events(self):
+        return sum(process.native_events for process in self.stats())
+
     def assert_clean(self):
         """No pickle was met, no request was failed, and only the test's own junk was dropped."""
         stats = self.stats()

@@ -21,10 +21,14 @@ class Failure(Exception):
         self.status = status
 
 
-def _with_openai(create, server, headers, stream):
+def openai_client(server, headers=None):
     http = openai.DefaultHttpxClient(trust_env=False)
     options = {"api_key": "-", "max_retries": 0, "timeout": TIMEOUT_S, "http_client": http}
-    with openai.OpenAI(base_url=f"{server.url}/v1", default_headers=headers, **options) as client:
+    return openai.OpenAI(base_url=f"{server.url}/v1", default_headers=headers, **options)
+
+
+def _with_openai(create, server, headers, stream):
+    with openai_client(server, headers) as client:
         try:
             answer = create(client)(model="tiny", stream=stream)
             return list(answer) if stream else []

@@ -6,6 +6,7 @@ from typing import Any
 
 from .client import NEW_TOKENS, PROMPT, flush_cache, generate, greedy, stream
 from .plugin.tagging_sampler import TRIGGER_TOKEN, tags
+from .routes import MESSAGES, openai_client
 
 PROMPTS = [PROMPT, "A scheduler batches", "Žluťoučký 海 🌊", "quick brown fox " * 40]
 
@@ -148,6 +149,41 @@ def openai_chat_streamed(server):
 def openai_completion_streamed(server):
     chunks = stream(server, "/v1/completions", _openai(prompt=PROMPTS[2], max_tokens=100))
     return "".join(chunk["choices"][0]["text"] for chunk in chunks)
+
+
+def with_the_official_client(server, route, tokens, choices=1):
+    """The text of each choice of a streamed answer, and its usage."""
+    options = _openai(max_tokens=tokens, n=choices, stream=True, extra_body={"ignore_eos": True})
+    options["stream_options"] = {"include_usage": True}
+    with openai_client(server) as client:
+        if route == "chat":
+            *chunks, last = client.chat.completions.create(messages=MESSAGES, **options)
+        else:
+            *chunks, last = client.completions.create(prompt=PROMPT, **options)
+
+    texts = []
+    for index in range(choices):
+        parts = [choice for chunk in chunks for choice in chunk.choices if choice.index == index]
+        assert [part.finish_reason for part in parts] == [None] * (len(parts) - 1) + ["length"]
+        texts.append("".join((p.delta.content or "") if route == "chat" else p.text for p in parts))
+    assert all(texts)
+    assert (last.choices, last.usage.completion_tokens) == ([], tokens * choices)
+    return {"texts": texts, "usage": last.usage.model_dump()}
+
+
+@scenario()
+def official_client_chat(server):
+    return with_the_official_client(server, "chat", 48)
+
+
+@scenario()
+def official_client_completion(server):
+    return with_the_official_client(server, "completions", 48)
+
+
+@scenario(batched=True)
+def official_client_two_choices(server):
+    return with_the_official_client(server, "chat", NEW_TOKENS, choices=2)
 
 
 @scenario()

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.release import RELEASE
 from tests.server import control_calls, routes
 from tests.server.audit import Audit
 from tests.server.client import greedy, wait_until
@@ -144,6 +145,21 @@ def test_each_route_gives_its_client_the_cause(server, route, stream, subtests):
             if not stream and route != "responses":
                 assert failure.value.status == status
             assert_idle(server)
+
+
+@pytest.mark.parametrize("route", ["chat", "completions", "messages"])
+def test_a_stream_that_c_has_taken_ends_with_an_error_event(kind, server, route):
+    if kind.startswith("compat") or RELEASE < (1, 0):
+        pytest.skip("streams stay in Python")
+    audit = Audit(server, "native")
+    before = audit.native_events()
+    headers = {"X-Test-Id": f"later-BatchStrOutput-{uuid.uuid4().hex}"}
+
+    with pytest.raises(routes.Failure, match=r"tokenwire: .*cut short"):
+        routes.ROUTES[route](server, headers, True)
+
+    assert audit.native_events() > before
+    assert_idle(server)
 
 
 def test_a_failure_spares_a_request_whose_id_starts_with_its_own(kind, server):

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.command.support import report
+from tests.release import RELEASE
 from tokenwire import __version__
 
 from . import images, junk
@@ -12,7 +13,7 @@ from .answers import ROUNDING, assert_same
 from .audit import Audit
 from .client import NEW_TOKENS, generate, wait_until
 from .odd_requests import ODD_SAMPLING, odd_request
-from .scenarios import SCENARIOS
+from .scenarios import SCENARIOS, with_the_official_client
 
 METRICS = "--enable-metrics"
 _FIRST_WORDS = f"tokenwire {__version__}, mode "
@@ -71,6 +72,17 @@ class Topology:
 
         assert_same(scenario.run(server), reference[name], tolerance)
         audit.assert_clean()
+
+    @pytest.mark.parametrize("route", ["chat", "completions"])
+    def test_c_writes_most_of_a_stream_in_native_mode(self, server, audit, route):
+        before, tokens = audit.native_events(), 160
+        with_the_official_client(server, route, tokens)
+        written = audit.native_events() - before
+
+        if self.mode == "native" and RELEASE >= (1, 0):
+            assert tokens / 2 < written < tokens
+        else:
+            assert written == 0
 
     @pytest.mark.parametrize("name", images.REQUESTS)
     def test_image_gets_the_same_answer_as_in_pickle_mode(self, server, audit, reference, name):

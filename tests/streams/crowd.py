@@ -169,12 +169,9 @@ class Crowd(contextlib.ExitStack):
             del self._running[answer.request.rid]
 
     def _expect_aborts(self):
-        def all_came():
-            self._admit()
-            lost = [each for each in self._running.values() if each.has_lost_client]
-            return all(each.rows_since_abort is not None for each in lost)
-
-        self._front.wait_until(all_came, "the aborts of the requests that lost their clients")
+        """They must have come by the time that the server is idle, and not by a later timer."""
+        lost = [each for each in self._running.values() if each.has_lost_client]
+        assert [(a.route, a.reads, a.deed) for a in lost if a.rows_since_abort is None] == []
 
     @contextlib.contextmanager
     def _stopped_server(self):

@@ -57,6 +57,7 @@ def texts_of(route, response):
     if route == _http_client.GENERATE:
         wholes = [event["text"] for event in events]
         assert all(map(str.startswith, wholes[1:], wholes))
+        assert all(len(e["output_ids"]) == e["meta_info"]["completion_tokens"] for e in events)
         texts = map(str.removeprefix, wholes, ["", *wholes])
     elif route == _http_client.MESSAGES:
         deltas = [event.get("delta", {}) for event in events]

@@ -1,7 +1,5 @@
 """Clients that misbehave harm no other client, and leave nothing behind in the server."""
 
-import itertools
-
 import psutil
 import pytest
 
@@ -65,8 +63,8 @@ def test_sglang_itself_does_all_that_these_tests_ask():
 def test_memory_is_flat():
     sizes, served = {}, 0
     with serve("native", ["--enable-metrics"], prepare=shrink_send_buffers) as front:
-        for seed in itertools.takewhile(lambda _: served < REQUESTS, itertools.count()):
-            with Crowd(front, seed, STEPS // 2) as crowd:
+        while served < REQUESTS:
+            with Crowd(front, served, STEPS // 2) as crowd:
                 crowd.run(STREAMS)
             served += len(crowd.answers)
             sizes[served] = psutil.Process(front.pids["http"]).memory_info().rss

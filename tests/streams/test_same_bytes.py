@@ -1,5 +1,6 @@
 """In native mode a client gets the chunks that it gets in pickle mode, whoever writes them."""
 
+import asyncio
 import functools
 
 import pytest
@@ -16,6 +17,7 @@ from tokenwire.sglang._attach._scenarios._http_client import (
 )
 from tokenwire.sglang._attach._scenarios._streams import (
     INCREMENTAL,
+    METRICS,
     PARSERS,
     compare,
     expect_native,
@@ -49,6 +51,17 @@ def test_under_tls(tmp_path):
 def test_with_each_of_uvicorns_protocols(parser):
     prepare = functools.partial(choose_protocol, parser)
     expect_native(compare(104, [INCREMENTAL], routes=[COMPLETIONS], prepare=prepare))
+
+
+def test_when_an_event_is_written_before_sglang_has_counted_its_row():
+    """SGLang pauses within a batch, between a row's item and its metrics. From Python 3.12 on,
+    `wait_for` makes no task, and so the route writes the event during that pause."""
+
+    def prepare():
+        asyncio.wait_for = lambda awaitable, timeout: awaitable
+
+    arguments = [METRICS, "--batch-notify-size=1"]
+    expect_native(compare(109, arguments, routes=[COMPLETIONS], prepare=prepare))
 
 
 def test_http_1_0_stays_in_python():

@@ -5,6 +5,7 @@
 | cut-NAME-...          | a frame of the message NAME that holds only it is cut short  |
 | layout-NAME-...       | such a frame has another fingerprint                         |
 | late-NAME-...         | its third frame of that message is cut short                 |
+| later-NAME-...        | its 40th is, by when C writes the stream's events            |
 | refused-...           | it holds a value that the tokenizer manager cannot send      |
 | rank-...              | its frame for the other ranks is cut short                   |
 
@@ -59,7 +60,8 @@ def damage_frames(_):
         return _core.requests_in(frame)[0] == name and count(order) <= int(times)
 
     def damaged(frame):
-        is_late = only(frame, "late-{}-") and count(str(_core.requests_in(frame))) == 3
+        late = (n for fault, n in (("late-{}-", 3), ("later-{}-", 40)) if only(frame, fault))
+        is_late = any(count(str(_core.requests_in(frame))) == number for number in late)
         if is_late or only(frame, "cut-{}-"):
             return frame[:-1]
         if only(frame, "layout-{}-"):

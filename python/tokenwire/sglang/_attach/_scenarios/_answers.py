@@ -1,4 +1,4 @@
-"""Seeded scripts of streamed answers: what a client asks, and each step that the scheduler sends."""
+"""Seeded scripts of streamed answers: what a client asks, and what the scheduler sends."""
 
 import enum
 import itertools

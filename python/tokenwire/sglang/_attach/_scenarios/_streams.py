@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import os.path
 import random
 import re
 from collections.abc import Iterator, Sequence
@@ -114,7 +113,7 @@ def _expect_same(ours: Iterator[bytes], theirs: Iterator[bytes], *, what: str) -
     """The error quotes both sides around the first byte that differs."""
     for own, other in itertools.zip_longest(ours, theirs, fillvalue=b"(nothing more)"):
         if own != other:
-            at = len(os.path.commonprefix([own, other]))
+            at = next(i for i in itertools.count() if own[i : i + 1] != other[i : i + 1])
             near = slice(max(at - 200, 0), at + 200)
             raise DifferenceError(
                 f"for {what}, SGLang gives {other[near]!r} and tokenwire {own[near]!r}"
