@@ -12,6 +12,7 @@ import logging
 import multiprocessing
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import CodeType, FrameType
@@ -135,26 +136,36 @@ def _in_a_process(unit: Unit, code: Code) -> tuple[str | None, set[Line]]:
 
 
 def _traced(scenario: Callable[[int], None], code: Code) -> tuple[str | None, set[Line]]:
+    """The lines go through a file, since a scenario may run them in servers that it forks."""
     files = {str(function.path) for function in code.functions}
-    reached: set[Line] = set()
+    seen: set[Line] = set()
 
     def trace(frame: FrameType, _event: str, _argument: object) -> Any:
-        if frame.f_code.co_filename not in files:
+        line = frame.f_code.co_filename, frame.f_lineno
+        if line[0] not in files:
             return None
-        reached.add((frame.f_code.co_filename, frame.f_lineno))
+        if line not in seen:
+            seen.add(line)
+            reached.write(f"{json.dumps(line)}\n".encode())
         return trace
 
     logging.disable()  # the scenarios include messages that both sides refuse
-    sys.settrace(trace)
+    with tempfile.TemporaryFile("a+b", buffering=0) as reached:
+        sys.settrace(trace)
+        difference = _first_difference(scenario)
+        sys.settrace(None)
+        reached.seek(0)
+        return difference, {tuple(json.loads(line)) for line in reached.read().splitlines()}
+
+
+def _first_difference(scenario: Callable[[int], None]) -> str | None:
     try:
         for seed in SEEDS:
             scenario(seed)
     except Exception as error:
         is_difference = type(error).__name__ == "DifferenceError"
-        return str(error) if is_difference else f"{type(error).__name__}: {error}", reached
-    finally:
-        sys.settrace(None)
-    return None, reached
+        return str(error) if is_difference else f"{type(error).__name__}: {error}"
+    return None
 
 
 def _lines_of(code: Code) -> set[Line]:
