@@ -110,7 +110,6 @@ class Crowd(contextlib.ExitStack):
     def _ask(self, habit=HABITS[0], client=None):
         if client is None:
             client = self.enter_context(contextlib.closing(self._connect(self._front.port)))
-            client.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, BUFFER_SIZE)
         is_first = not self._running
         steps = self._steps if is_first and habit[1] != "asks again" else self._steps // 2
         deed_at = steps if habit[1] == "asks again" else self._rng.randrange(steps // 3, steps)

@@ -16,7 +16,7 @@ LEAK_PER_REQUEST = 100  # bytes, which is less than any object that a stream has
 
 def run_crowd(front, streams, **options):
     with Crowd(front, 0, STEPS, **options) as first:
-        first.run(1)  # the server opens some descriptors at its first request
+        first.run(len(HABITS))  # the server's links to the stand-in open with their first messages
     front.settle()
     process = psutil.Process(front.pids["http"])
     descriptors = process.num_fds()

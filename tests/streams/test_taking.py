@@ -7,9 +7,10 @@ import pytest
 
 from tokenwire.sglang._attach._scenarios import _answers, _playback, _steps
 from tokenwire.sglang._attach._scenarios._front_end import serve
-from tokenwire.sglang._attach._scenarios._http_client import CHAT, ROUTES, Client, streamed
+from tokenwire.sglang._attach._scenarios._http_client import CHAT, GENERATE, ROUTES, Client, streamed
 from tokenwire.sglang._attach._scenarios._streams import METRICS, PARSERS, metrics_page
 
+from .crowd import BACKLOG, shrink_send_buffers
 from .support import LENGTH, text_batch, texts_of
 
 LEARNING_ROWS = 4  # after which a stream is C's, even if the process had not seen its shape
@@ -17,7 +18,7 @@ LEARNING_ROWS = 4  # after which a stream is C's, even if the process had not se
 
 @pytest.fixture(scope="module")
 def front():
-    with serve("native", [*PARSERS, METRICS]) as front:
+    with serve("native", [*PARSERS, METRICS], prepare=shrink_send_buffers) as front:
         yield front
 
 
@@ -99,6 +100,16 @@ def test_a_new_weight_version_costs_one_row(front, ask):
         answer.teach()
         _playback.update_weights(front, "new")
         assert answer.writers(" a", " b") == "PC"
+
+
+def test_an_event_that_waits_for_a_slow_client_gets_no_tokens_of_later_rows(ask):
+    with ask(GENERATE) as answer:
+        answer.teach()
+        assert answer.writers("-" * BACKLOG, " a", " b", " c") == "CPPP"
+
+    events = answer.client.responses()[0].events()
+    counts = [event["meta_info"]["completion_tokens"] for event in events]
+    assert [len(event["output_ids"]) for event in events] == counts
 
 
 def total(page, series):

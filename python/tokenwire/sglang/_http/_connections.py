@@ -18,8 +18,10 @@ _CYCLES = frozenset(
 _PLAIN_LAYERS = frozenset(
     (
         "uvicorn.middleware.proxy_headers.ProxyHeadersMiddleware",
+        "fastapi._body_limit.AppBodyLimitMiddleware",
         "fastapi.applications.FastAPI",
         "fastapi.middleware.asyncexitstack.AsyncExitStackMiddleware",
+        "fastapi.telemetry._asgi.ExceptionTelemetryMiddleware",
         "starlette.middleware.cors.CORSMiddleware",
         "starlette.middleware.errors.ServerErrorMiddleware",
         "starlette.middleware.exceptions.ExceptionMiddleware",

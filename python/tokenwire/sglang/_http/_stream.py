@@ -49,7 +49,7 @@ class Host(Protocol):
     new_chats: "dict[str, Stream]"
     """The chats that have yet to be given their `triggers`, by their request's id."""
 
-    def metrics_of(self, state: Any) -> tuple[TokenIntervals, float, int] | None: ...
+    def metrics_of(self, state: Any, tokens: int) -> tuple[TokenIntervals, float, int] | None: ...
 
 
 class _Step(NamedTuple):
@@ -86,6 +86,8 @@ class Stream:
         try:
             async for item in items:
                 if missed := self._hand_back():
+                    # SGLang may add to this list while the route waits for a slow client.
+                    item["output_ids"] = list(item["output_ids"])
                     with _connections.Tap(self._cycle, self._hold_back(*missed)):
                         yield missed[0]
                 text, tokens = self._advance(item)
@@ -151,7 +153,7 @@ class Stream:
                 writes_empty=self._route.writes_empty,
                 weight_version=item["meta_info"]["weight_version"],
                 dp_rank=item["meta_info"].get("dp_rank", ...),
-                metrics=self._host.metrics_of(self._state),
+                metrics=self._host.metrics_of(self._state, step.completion_tokens),
             )
 
     # Handing it back

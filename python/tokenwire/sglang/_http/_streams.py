@@ -9,6 +9,7 @@ import contextlib
 import functools
 import importlib
 import logging
+import time
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -134,8 +135,9 @@ class Streams:
             return str(error)
         return None
 
-    def metrics_of(self, state: Any) -> tuple[TokenIntervals, float, int] | None:
-        """The series that TokenizerManager.collect_metrics adds to, and where the request stands."""
+    def metrics_of(self, state: Any, tokens: int) -> tuple[TokenIntervals, float, int] | None:
+        """The series that SGLang's `collect_metrics` adds to, and the time and the count from which
+        the next interval runs. `tokens` is the count of the request's last row."""
         manager, obj = self._manager, state.obj
         if not (manager.enable_metrics and obj.log_metrics and state.ttft_observed):
             return None
@@ -148,7 +150,10 @@ class Streams:
             self._intervals[series] = TokenIntervals(
                 tuple(series._upper_bounds), series._sum.inc, adders
             )
-        return self._intervals[series], state.time_stats.last_time, state.last_completion_tokens
+        # SGLang may pause between a row's item and its metrics, and then has yet to count the row.
+        is_counted = state.last_completion_tokens == tokens
+        since = state.time_stats.last_time if is_counted else time.perf_counter()
+        return self._intervals[series], since, tokens
 
     def triggers_of(self, serving: Any, arguments: dict[str, Any]) -> str | None:
         """For a chat whose last step was given these arguments of `_generate_stream_content`."""

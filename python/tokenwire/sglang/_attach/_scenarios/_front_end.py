@@ -98,6 +98,7 @@ class FrontEnd:
             if title.startswith("sglang::")
         }
         """Of the processes "http", "detokenizer" and "scheduler"."""
+        self.wait_until(self._listens, "the server to listen")  # SGLang says "ready" just before
 
     def receive(self, count: int = 0) -> list[Any]:
         """What the scheduler has been sent since the last call, once that is `count` or more."""
@@ -153,7 +154,11 @@ class FrontEnd:
             waited = time.monotonic() - start
             if waited > PATIENCE_S or self._control.poll():  # which means that it has gone
                 raise self._failure(f"waited in vain for {what}")
-            time.sleep(_POLL_S + waited / 10)
+            time.sleep(min(_POLL_S + waited / 10, 20 * _POLL_S))
+
+    def _listens(self) -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex((HOST, self.port)) == 0
 
     def _ask(self, method: str, *arguments: Any) -> Any:
         self._control.send((method, arguments))
