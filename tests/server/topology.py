@@ -131,9 +131,10 @@ class Topology:
         if self.mode == "native":
             has_routers = re.search("router|controller|worker", " ".join(self.roles))
             routers = "native" if has_routers else "not needed"
-            assert (
-                line == f"native: link native; pool native; routers {routers}; detokenizer native"
-            )
+            ranks = "native" if "scheduler_TP1" in self.roles else "not needed"
+            first, _, streams = line.partition("; detokenizer native; streams ")
+            assert first == f"native: link native; pool native; ranks {ranks}; routers {routers}"
+            assert streams == "native" if RELEASE >= (1, 0) else streams.startswith("not native")
 
     def test_metrics_and_top_count_the_requests_that_were_sent(self, server, audit):
         if METRICS not in self.args:

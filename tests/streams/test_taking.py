@@ -4,10 +4,18 @@ import contextlib
 import re
 
 import pytest
+from sglang.srt.entrypoints import http_server
+from starlette.middleware.base import BaseHTTPMiddleware
 
 from tokenwire.sglang._attach._scenarios import _answers, _playback, _steps
 from tokenwire.sglang._attach._scenarios._front_end import serve
-from tokenwire.sglang._attach._scenarios._http_client import CHAT, GENERATE, ROUTES, Client, streamed
+from tokenwire.sglang._attach._scenarios._http_client import (
+    CHAT,
+    GENERATE,
+    ROUTES,
+    Client,
+    streamed,
+)
 from tokenwire.sglang._attach._scenarios._streams import METRICS, PARSERS, metrics_page
 
 from .crowd import BACKLOG, shrink_send_buffers
@@ -110,6 +118,19 @@ def test_an_event_that_waits_for_a_slow_client_gets_no_tokens_of_later_rows(ask)
     events = answer.client.responses()[0].events()
     counts = [event["meta_info"]["completion_tokens"] for event in events]
     assert [len(event["output_ids"]) for event in events] == counts
+
+
+def test_a_middleware_that_hides_the_connection_is_named():
+    def prepare():
+        http_server.app.add_middleware(BaseHTTPMiddleware, dispatch=lambda r, go_on: go_on(r))
+
+    with (
+        serve("native", prepare=prepare) as front,
+        contextlib.closing(Client(front.port)) as client,
+    ):
+        client.request(CHAT, streamed(CHAT, "Tell me", 100))
+        assert Answer(front, client).writers(*"abcdef") == "PPPPPP"
+        assert "BaseHTTPMiddleware" in front.counters().parts["streams"]
 
 
 def total(page, series):

@@ -38,15 +38,18 @@ def _name_of(cls: type) -> str:
 
 
 def cycle_of(request: Any) -> Any:
-    """uvicorn's cycle for a Starlette request, or None if its body is not one of HTTP/1.1 chunks."""
+    """uvicorn's cycle for a request, or None unless it is answered in HTTP/1.1 chunks."""
     cycle = getattr(request.receive, "__self__", None)
     is_known = _name_of(type(cycle)) in _CYCLES and request.scope["http_version"] == "1.1"
     return cycle if is_known else None
 
 
 def unknown_middleware(cycle: Any, app: Any) -> str | None:
-    """The first layer between uvicorn and the routes of `app` that may care about a body."""
-    layer = cycle.on_response.__self__.app
+    """The first layer between uvicorn and the routes of `app` that may care about a body.
+
+    Without a cycle, only the layers inside `app` can be seen.
+    """
+    layer = cycle.on_response.__self__.app if cycle else app
     while layer is not app.router:
         if (name := _name_of(type(layer))) not in _PLAIN_LAYERS:
             return name

@@ -1,8 +1,9 @@
 """One streamed answer, as it passes between SGLang's Python and the writer in C.
 
 SGLang's tokenizer manager yields an *item* for each step, and the route makes an event of it. We
-stand between the two. Once the route has written an event that is plainly that of its item, we learn
-a template from it, and C takes the stream. The next item comes only when C has left a row to SGLang.
+stand between the two. Once the route has written an event that is plainly that of its item, we
+learn a template from it, and C takes the stream. The next item comes only when C has left a row to
+SGLang.
 
 The route has missed the steps in between, and keeps its offsets and its parsers in variables that
 we cannot reach. So it is first given one item with all that C wrote, and the event that it makes of

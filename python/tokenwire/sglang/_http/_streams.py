@@ -105,19 +105,22 @@ class Streams:
         if any(getattr(obj, option) for option in _OPTIONS_FOR_PYTHON):
             return None
         cycle = _connections.cycle_of(request)
-        if cycle is None or not self._may_write(cycle, request.app):
+        if not self._may_write(cycle, request.app):
             return None
         return Stream(self, route, cycle, state)
 
     def _may_write(self, cycle: Any, app: Any) -> bool:
-        """The application is complete only once it serves, so the first stream checks it."""
-        if not self._has_checked:
+        """The application is complete only once it serves, so the first stream checks it.
+
+        A middleware can hide every request's cycle, and is then named all the same.
+        """
+        if not self._has_checked and (cycle or _connections.unknown_middleware(None, app)):
             reason = self._why_python(cycle, app)
             self._has_checked, self._is_usable = True, reason is None
             _stats.report("streams", reason)
             if reason:
                 logger.warning("streams stay in Python: %s", reason)
-        return self._is_usable
+        return self._is_usable and cycle is not None
 
     def _why_python(self, cycle: Any, app: Any) -> str | None:
         manager = self._manager

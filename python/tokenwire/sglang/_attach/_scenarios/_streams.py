@@ -50,7 +50,8 @@ def compare(
 ) -> dict[str, float]:
     """Plays a script for each route in both modes, on servers with these `options` of `serve`.
 
-    Returns, for each route, the events that C wrote as a share of the steady steps.
+    Returns, for each route, the events that C wrote as a share of the steady steps. It can be
+    above 1, since C also writes parts of the answers that have no steps that count as steady.
     """
     rng, shares = random.Random(seed), {}
     arguments = [*arguments, *_LOGS]
