@@ -22,6 +22,7 @@ SECTIONS = (
     "c_library",
     "routers",
     "detokenizer",
+    "streams",
     "serving",
 )
 

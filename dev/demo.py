@@ -3,15 +3,15 @@
 import argparse
 import contextlib
 import importlib.metadata
+import json
 import logging
 import os
 import shutil
 import signal
 import sys
 import tempfile
-import textwrap
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import huggingface_hub
@@ -20,6 +20,7 @@ from huggingface_hub.errors import HFValidationError
 
 from dev.server import Server, ServerError, serve
 from dev.traffic import traffic_table
+from tokenwire import _stats
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -69,16 +70,17 @@ def _run(model_dir: Path) -> None:
     _say(f"[2/3] Starting SGLang {release} on the CPU with SGLANG_USE_PICKLE_IPC=0")
     _say(f"      This takes about a minute. Log: {folder / 'server.log'}")
     with serve(model_dir, folder, on_wait=_progress()) as server:
-        _say(f"[3/3] Sending {len(_PROMPTS)} prompts to {server.url}")
+        _say(f"[3/3] Streaming the answers to {len(_PROMPTS)} prompts from {server.url}")
         has_chat_template = _has_chat_template(model_dir)
         for prompt in _PROMPTS:
             _say(f"\n> {prompt}")
-            _say(_paragraph(_answer(server, prompt, chat=has_chat_template)))
+            _show(_answer(server, prompt, chat=has_chat_template))
 
     table = traffic_table(server.stats_dir)
     if table is None:
         raise DemoError(f"SGLang answered, but no process used tokenwire. See {server.log_path}")
     _say(f"\nMessages between SGLang's processes, as tokenwire counted them:\n\n{table}")
+    _say(f"\n{_who_wrote(server.stats_dir)}")
     shutil.rmtree(folder)
 
 
@@ -144,18 +146,39 @@ def _has_chat_template(model_dir: Path) -> bool:
     return in_config or any(model_dir.glob("chat_template.*"))
 
 
-def _answer(server: Server, prompt: str, *, chat: bool) -> str:
-    body = {"model": "default", "temperature": 0, "max_tokens": _MAX_TOKENS}
-    if chat:
-        messages = [{"role": "user", "content": prompt}]
-        reply = server.post("/v1/chat/completions", {**body, "messages": messages})
-        return str(reply["choices"][0]["message"]["content"])
-    return str(server.post("/v1/completions", {**body, "prompt": prompt})["choices"][0]["text"])
+def _answer(server: Server, prompt: str, *, chat: bool) -> Iterator[str]:
+    """The pieces of a streamed answer, as they come."""
+    body = {"model": "default", "temperature": 0, "max_tokens": _MAX_TOKENS, "stream": True}
+    body |= {"messages": [{"role": "user", "content": prompt}]} if chat else {"prompt": prompt}
+    path = "/v1/chat/completions" if chat else "/v1/completions"
+    with server.request("POST", path, body, stream=True) as response:
+        if not response.ok:
+            raise ServerError(f"{path} answered {response.status_code}: {response.text}")
+        for line in response.iter_lines(chunk_size=None):
+            if line.startswith(b"data: {"):
+                event = json.loads(line.removeprefix(b"data: "))
+                if "error" in event:
+                    raise ServerError(f"{path} failed: {event['error']}")
+                for choice in event["choices"]:
+                    yield (choice["delta"].get("content") if chat else choice["text"]) or ""
 
 
-def _paragraph(text: str) -> str:
+def _show(pieces: Iterable[str]) -> None:
     """A model can write control characters, which a terminal would obey."""
-    return textwrap.fill("".join(c if c.isprintable() else " " for c in text).strip(), 100)
+    for piece in pieces:
+        print("".join(c if c.isprintable() else " " for c in piece), end="", flush=True)
+    print()
+
+
+def _who_wrote(stats_dir: Path) -> str:
+    records = _stats.read_stats(stats_dir)
+    in_c, in_python = sum(r.native_events for r in records), sum(r.python_events for r in records)
+    if not in_c:
+        return "SGLang's Python wrote every event of these streams."
+    return (
+        f"tokenwire wrote {in_c} of the {in_c + in_python} streamed steps from C, straight to the "
+        "socket. Python writes the first and last of each answer."
+    )
 
 
 def _say(text: str) -> None:
