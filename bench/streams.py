@@ -78,7 +78,9 @@ class _Answers:
         self.clients = [Client(front.port) for _ in tokens]
         for client in self.clients:
             client.request(case.route, streamed(case.route, "Go on.", 100, **case.fields))
-        admitted = front.receive(len(tokens))
+        admitted: list[Any] = []
+        while len(admitted) < len(tokens):  # the Rust front end also sends control messages
+            admitted += [each for each in front.receive(1) if hasattr(each, "input_ids")]
         self._requests = [_steps.Request(each.rid, list(each.input_ids)) for each in admitted]
 
     def step(self, tokens: int = 1, finish: dict[str, Any] | None = None) -> None:

@@ -125,5 +125,7 @@ def test_the_demo_reports_traffic_without_pickles_for_each_process(start_demo):
 
     assert (demo.returncode, errors) == (0, "")
     assert output.replace("\n", "").isprintable()
+    in_c, in_all = re.search(r"wrote (\d+) of the (\d+) streamed steps from C", output).groups()
+    assert int(in_c) > int(in_all) / 2
     for process in ("tokenizer", "scheduler", "detokenizer"):
         assert re.search(rf"^{process}( +[1-9][\d,]*){{4}} +[\d.]+ +0$", output, re.M), output
