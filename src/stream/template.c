@@ -41,12 +41,43 @@ typedef struct lesson {
     const uint8_t *done, *end;
 } lesson;
 
+/* Moves past the byte or the escape at `p` in a string. */
+static const uint8_t *next_in_string(const uint8_t *p, const uint8_t *end)
+{
+    const ptrdiff_t size = *p != '\\' ? 1 : end - p > 1 && p[1] == 'u' ? 6 : 2;
+    return end - p > size ? p + size : end;
+}
+
 /* The closing quote of the string whose first character is at `p`, or else `end`. */
 static const uint8_t *end_of_string(const uint8_t *p, const uint8_t *end)
 {
     while (p < end && *p != '"')
-        p += *p == '\\' && end - p > 1 ? 2 : 1;
+        p = next_in_string(p, end);
     return p;
+}
+
+static bool is_digit(uint8_t byte)
+{
+    return byte >= '0' && byte <= '9';
+}
+
+/* The first byte from `p` on that a list of integers cannot have, or else `end`. */
+static const uint8_t *end_of_integers(const uint8_t *p, const uint8_t *end)
+{
+    while (p < end && (is_digit(*p) || *p == '-' || *p == ','))
+        p++;
+    return p;
+}
+
+/* Whether `at` is between two items of the string or the list whose inside begins at `start`. */
+static bool is_between_items(tw_hole_kind kind, const uint8_t *start, const uint8_t *at,
+                             const uint8_t *end)
+{
+    if (kind == TW_HOLE_TOKENS)
+        return at == start || at == end || at[-1] == ',';
+    while (start < at)
+        start = next_in_string(start, end);
+    return start == at;
 }
 
 static void keep_until(lesson *l, const uint8_t *until)
@@ -77,6 +108,7 @@ static bool cut_run(lesson *l, const uint8_t *start, const uint8_t *end, tw_span
     const bool is_cumulative = l->template->is_cumulative;
     const size_t earlier = is_cumulative && size > json.size ? size - json.size : 0;
     return end < l->end && tw_span_equal((tw_span){start + earlier, size - earlier}, json) &&
+           is_between_items(made.kind, start, start + earlier, end) &&
            cut(l, is_cumulative ? end : start, end, made);
 }
 
@@ -84,11 +116,13 @@ static bool cut_number(lesson *l, const uint8_t *start, hole made)
 {
     int64_t value = 0;
     const uint8_t *p = start;
-    for (; p < l->end && *p >= '0' && *p <= '9' && value <= UINT32_MAX; p++)
+    for (; p < l->end && is_digit(*p) && value <= UINT32_MAX; p++)
         value = 10 * value + (*p - '0');
     made.constant = value - l->template->learned_counts[made.count];
     const bool is_whole = p > start && p < l->end && (*p == ',' || *p == '}');
-    return is_whole && (made.kind == TW_HOLE_TOTAL || made.constant == 0) && cut(l, start, p, made);
+    const bool is_padded = *start == '0' && p - start > 1;
+    const bool follows = made.kind == TW_HOLE_TOTAL ? made.constant >= 0 : made.constant == 0;
+    return is_whole && !is_padded && follows && cut(l, start, p, made);
 }
 
 /* `value` is the first byte of the key's value. */
@@ -103,8 +137,8 @@ static bool cut_value(lesson *l, const tw_hole_key *key, const uint8_t *value)
         return *value == '"' && cut_run(l, value + 1, end, tw_written(&l->template->text), made);
     }
     if (key->kind == TW_HOLE_TOKENS) {
-        const uint8_t *end = memchr(value, ']', left);
-        return *value == '[' && end &&
+        const uint8_t *end = end_of_integers(value + 1, l->end);
+        return *value == '[' && end < l->end && *end == ']' &&
                cut_run(l, value + 1, end, tw_written(&l->template->tokens), made);
     }
     return key->count < TW_STEP_COUNTS && cut_number(l, value, made);
@@ -119,7 +153,8 @@ static const tw_hole_key *key_named(const tw_event_style *style, tw_span name)
     return NULL;
 }
 
-/* Goes from string to string, so nothing inside one can be taken for a key. */
+/* Goes from string to string, so nothing inside one can be taken for a key. It fails where a key
+ * could go unseen: at a space before the colon, and at an escape in the name. */
 static bool cut_holes(lesson *l, const tw_event_style *style)
 {
     for (const uint8_t *p = l->done; p < l->end; p++) {
@@ -129,10 +164,15 @@ static bool cut_holes(lesson *l, const tw_event_style *style)
         p = end_of_string(name, l->end);
         if (p == l->end)
             return false;
-        if (l->end - p < 3 || p[1] != ':' || name < l->done)
+        if (l->end - p < 3)
             continue;
-        const tw_hole_key *key = key_named(style, (tw_span){name, (size_t)(p - name)});
-        if (key && !cut_value(l, key, p + 2))
+        if (p[1] <= ' ')
+            return false;
+        if (p[1] != ':' || name < l->done)
+            continue;
+        const size_t size = (size_t)(p - name);
+        const tw_hole_key *key = key_named(style, (tw_span){name, size});
+        if (key ? !cut_value(l, key, p + 2) : memchr(name, '\\', size) != NULL)
             return false;
     }
     keep_until(l, l->end);

@@ -48,7 +48,8 @@ typedef struct tw_template tw_template;
  * have some text. The template borrows nothing, and is freed with tw_template_destroy.
  *
  * Returns NULL if the event is not plainly that of the step: if it lacks the text, or if one of the
- * keys has another value than the step gives it. `error` is set only if memory ran out. */
+ * keys has another value than the step gives it. The JSON must have no spaces around its keys, and
+ * no escapes in them. `error` is set only if memory ran out. */
 tw_template *tw_template_learn(const tw_event_style *style, tw_span chunk, const tw_step *step,
                                tw_error *error);
 
