@@ -13,7 +13,7 @@ function(add_library_fuzzer name)
   target_link_libraries(fuzz_${name} PRIVATE tokenwire_internal)
 endfunction()
 
-foreach(name IN ITEMS msgpack pickle schema json split link text)
+foreach(name IN ITEMS msgpack pickle schema json split link text stream)
   add_library_fuzzer(${name})
 endforeach()
 

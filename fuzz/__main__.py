@@ -26,6 +26,7 @@ TARGETS = [
     "json",
     "split",
     "text",
+    "stream",
     "link",
     "python",
     "differential",

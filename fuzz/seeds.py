@@ -153,6 +153,29 @@ def _frames_of_other_layouts() -> list[bytes]:
     return [*map(codec.encode, values)]
 
 
+def _streams() -> Iterator[bytes]:
+    """Events in the shapes of SGLang's routes, each with its step and three more. See stream.c."""
+    for text in ("n", 'é"\n\x01\\'):
+        usage = {"done": 9, "total": 30, "details": {"thought": 2}}
+        delta = {"role": None, "content": text, "text": None}
+        events: list[tuple[bool, bytes, object]] = [
+            (False, b"data: ", {"text": text, "ids": [5, 60], "meta": usage}),
+            (True, b"data: ", {"text": "so\tfar" + text, "ids": [4, 5, 60], "meta": usage}),
+            (False, b"data: ", {"id": '"text":', "choices": [{"delta": delta}], "usage": usage}),
+            (False, b"event: delta\ndata: ", {"delta": {"type": "text", "text": text}, "p": 0.5}),
+        ]
+        steps = [
+            b"\x09\2\2\5\x3c" + text.encode(),
+            b"\x0a\2\1\7 a",
+            b"\x0a\2\0",
+            b"\x80\3\2\x80\xc0\0",
+        ]
+        for is_cumulative, prefix, value in events:
+            event = prefix + msgspec.json.encode(value) + b"\n\n"
+            for options, part in ((0, event), (2, b"%x\r\n%b\r\n" % (len(event), event))):
+                yield bytes([options | is_cumulative]) + b"\xff".join([part, *steps])
+
+
 def own_frames() -> list[bytes]:
     """The samples as native, stock and pickle frames, and native frames of other layouts."""
     return [frame for frames in _own_frames() for frame in frames] + _frames_of_other_layouts()
@@ -202,6 +225,7 @@ def make(command: Path, schema_path: Path) -> dict[str, list[bytes]]:
         + [bytes([rules]) + frame for rules in (4, 12) for frame in routed]
         + [bytes([rules]) + frame for rules in (5, 13) for frame in new_native],
         "text": [bytes([options]) + _ANSWER for options in range(0, 256, 7)],
+        "stream": [*_streams()],
         "link": [
             b"".join(struct.pack("<IIQ", step, size, 16) for step in (1, 0, kind, 2, 0, 2, 2))
             for kind in range(8)

@@ -13,7 +13,7 @@ foreach(source IN LISTS tests)
 endforeach()
 
 # These include library/heap.h.
-foreach(name IN ITEMS library_allocation_test library_growth_test)
+foreach(name IN ITEMS library_allocation_test library_growth_test stream_template_test)
   target_link_options(${name} PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free)
 endforeach()
 
