@@ -190,7 +190,7 @@ def _rank_env(args: Sequence[str], temp_dir: str) -> dict[str, str]:
 
     # An entry for each rank, or SGLang wants a NUMA node for each. Only its kernels bind by it.
     ranks = sizes.tp_size
-    if not importlib.metadata.version("sglang").startswith("0."):
+    if importlib.metadata.version("sglang") != "0.5.18":
         ranks *= sizes.pp_size * sizes.dp_size
     env = {"SGLANG_CPU_OMP_THREADS_BIND": "|".join(["0"] * ranks)}
 

@@ -73,7 +73,7 @@ def respelled(text):
 def test_comments_docstrings_log_texts_annotations_and_locals_keep_every_part_native(copy):
     survey = copy.survey()
     for path in {
-        function.path for unit in UNITS.values() for function in survey.code(unit).functions
+        function.path for name in KNOWN for function in survey.code(UNITS[name]).functions
     }:
         copy.write(path, respelled(path.read_text()))
 

@@ -42,7 +42,7 @@ def test_it_waits_for_each_process_and_gives_the_reason_of_any(native, announce)
         [scheduler, ready, process("detokenizer", detokenizer="its tokenizer is odd")],
     )
     assert line.startswith("mode native: link ")
-    assert line.endswith("; routers not needed; detokenizer not native (its tokenizer is odd)")
+    assert "; routers not needed; detokenizer not native (its tokenizer is odd);" in line
     assert _stats.own().parts["detokenizer"] == "its tokenizer is odd"
 
 
@@ -70,7 +70,7 @@ def test_other_modes_say_what_they_lack(use, announce, mode):
 def test_a_later_node_logs_though_its_launch_never_returns(native, announce):
     children = [process("scheduler_TP1"), process("data_parallel_controller")]
     (line,) = announce(children, launch=Future(), node_rank=1)
-    assert line.endswith("; routers not needed; detokenizer not needed")
+    assert "; routers not needed; detokenizer not needed;" in line
 
 
 def test_a_launch_that_fails_logs_nothing(native, announce):
@@ -88,7 +88,7 @@ def test_ranks_are_named_where_there_are_several(native, announce):
 
 def test_a_server_without_a_tokenizer_needs_no_detokenizer(native, announce):
     (line,) = announce([process("detokenizer")], skip_tokenizer_init=True)
-    assert line.endswith("; detokenizer not needed")
+    assert line.endswith("; detokenizer not needed; streams not needed")
 
 
 def test_nothing_is_called_native_that_the_rust_front_end_goes_around(

@@ -14,7 +14,11 @@ from tokenwire.sglang._attach._manifest import MANIFEST
 
 from .copies import Copy
 
-ENTRIES = [(i, e) for i, e in enumerate(MANIFEST) if _releases.parse(e.since) <= RELEASE]
+ENTRIES = [
+    (i, e)
+    for i, e in enumerate(MANIFEST)
+    if max(map(_releases.parse, (e.since, e.part.since))) <= RELEASE
+]
 REFUSAL = "tokenwire cannot run this release of SGLang: "
 
 

@@ -22,6 +22,7 @@ from tokenwire.sglang._attach import _doctor
 from .support import decode, every_capture, run, split
 
 RELEASE = importlib.metadata.version("sglang")
+STREAMS = set() if RELEASE.startswith("0.") else {"streams", "parsers"}
 MODES = ["pickle", "off", "compat", "native"]
 
 
@@ -137,7 +138,12 @@ def test_a_folder_that_cannot_be_used_stops_the_start(use, tmp_path):
         ),
         ("native", {"TOKENWIRE_DETOKENIZER": 0}, {"detokenizer"}),
         ("native", {"TOKENWIRE_LINK": 0}, {"link", "shared_memory"}),
-        ("compat", {}, {"link", "shared_memory", "routers", "detokenizer"}),
+        ("native", {"TOKENWIRE_STREAMS": 0}, STREAMS),
+        (
+            "compat",
+            {},
+            {"link", "shared_memory", "ranks", "routers", "detokenizer", "wrappers"} | STREAMS,
+        ),
     ],
 )
 def test_the_doctor_names_the_fast_paths(use, mode, settings, slow, tmp_path, monkeypatch):
@@ -160,7 +166,7 @@ def test_the_doctor_says_what_an_unknown_release_would_lose(use, monkeypatch):
     assert report.on
     reasons = {name: reason for name, reason in report.fast_paths.items() if reason}
     assert reasons.keys() == {"routers", "detokenizer"}
-    assert reasons["routers"].startswith("DataParallelController: its code is not that of a")
+    assert reasons["routers"] == "a plugin or a subclass has replaced DPBudget.dispatch"
 
 
 @pytest.mark.parametrize(

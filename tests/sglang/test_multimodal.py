@@ -220,7 +220,8 @@ def test_embedding_data_is_sent_with_no_pickle_and_read_from_an_encoder_in_any_m
         torch.ones(4, 8),
         video_timestamps=[0.5],
     ).copy_without_embedding()
-    frame = vars(server)[f"_tokenwire_{senders[0].__name__}_pickle"].dumps(sent)
+    (codec,) = (name for name in senders[0].__code__.co_names if name.startswith("_tokenwire_"))
+    frame = vars(server)[codec].dumps(sent)
     assert_same(encoder.safe_pickle_loads(frame), by_pickle(sent))
     assert_same(encoder.safe_pickle_loads(zmq.Frame(pickle.dumps(sent))), by_pickle(sent))
     with pytest.raises(DecodeError, match="getpid"):

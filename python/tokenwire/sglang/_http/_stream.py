@@ -68,6 +68,15 @@ class _Lesson(NamedTuple):
     item: Item
 
 
+class _Missed(NamedTuple):
+    """The steps that C has written, as one item for the route."""
+
+    item: Item
+    chunks: list[bytes]
+    """What the route is expected to write for it."""
+    shape: Shape
+
+
 class Stream:
     def __init__(self, host: Host, route: Route, cycle: Any, state: Any) -> None:
         self._host, self._route, self._cycle, self._state = host, route, cycle, state
@@ -89,8 +98,10 @@ class Stream:
                 if missed := self._hand_back():
                     # SGLang may add to this list while the route waits for a slow client.
                     item["output_ids"] = list(item["output_ids"])
-                    with _connections.Tap(self._cycle, self._hold_back(*missed)):
-                        yield missed[0]
+                    held: list[bytes] = []
+                    with _connections.Tap(self._cycle, held.append):
+                        yield missed.item
+                    self._check(held, missed)
                 text, tokens = self._advance(item)
                 if triggers is None:  # such as within a tool call, where there is nothing to learn
                     yield item
@@ -168,8 +179,8 @@ class Stream:
             del self._host.taken[self._rid]
         return taken.hand_back()
 
-    def _hand_back(self) -> tuple[Item, bytes, Shape] | None:
-        """If C took any rows: one item for all of them, and the chunk that the route will write."""
+    def _hand_back(self) -> _Missed | None:
+        """None if C took no row."""
         totals = self._release()
         if not totals or not totals[0] or not self._lesson:
             return None
@@ -184,21 +195,21 @@ class Stream:
         }
         step = _step_of(item, *self._advance(item))
         assert step is not None  # C takes no row that has none
-        return item, template.render(step), shape
+        has_event = step.text or self._route.writes_empty
+        return _Missed(item, [template.render(step)] if has_event else [], shape)
 
-    def _hold_back(self, _item: Item, expected: bytes, shape: Shape) -> Callable[[bytes], None]:
-        def write(data: bytes) -> None:
-            if data != expected and _parse(data) != _parse(expected):
-                # The client must not take what it has for a whole answer.
-                self._transport.abort()
-                self._host.shapes[shape] = False
-                logger.error(
-                    "the stream of request %s was cut, since SGLang's event for it is not the one "
-                    "that was sent; streams of this kind now stay in Python",
-                    self._rid,
-                )
-
-        return write
+    def _check(self, held: list[bytes], missed: _Missed) -> None:
+        """uvicorn writes nothing for a client that has gone, and then there is nothing to check."""
+        if held == missed.chunks or self._cycle.disconnected:
+            return
+        if list(map(_parse, held)) != list(map(_parse, missed.chunks)):
+            self._transport.abort()  # the client must not take what it has for a whole answer
+            self._host.shapes[missed.shape] = False
+            logger.error(
+                "the stream of request %s was cut, since SGLang's event for it is not the one that "
+                "was sent; streams of this kind now stay in Python",
+                self._rid,
+            )
 
 
 def _step_of(item: Item, text: str, tokens: list[int]) -> _Step | None:
