@@ -26,7 +26,8 @@ static inline bool heap_refuses(void)
 
 static inline void *heap_count(void *memory)
 {
-    size_t live = heap.live += malloc_usable_size(memory);
+    const size_t size = malloc_usable_size(memory);
+    const size_t live = atomic_fetch_add(&heap.live, size) + size;
     heap.peak = live > heap.peak ? live : heap.peak;
     return memory;
 }
