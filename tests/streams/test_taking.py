@@ -5,6 +5,7 @@ import re
 
 import pytest
 from sglang.srt.entrypoints import http_server
+from sglang.srt.entrypoints.openai import serving_chat
 from starlette.middleware.base import BaseHTTPMiddleware
 
 from tokenwire.sglang._attach._scenarios import _answers, _playback, _steps
@@ -168,3 +169,25 @@ def test_the_metrics_show_who_wrote_the_events(front, ask):
 
     assert min(counters.native_events, counters.python_events) > 0
     front.wait_until(is_exported, "the counters to reach /metrics")
+
+
+@pytest.mark.parametrize("event", [lambda event: event.replace("missed", "other"), lambda _: ""])
+def test_a_stream_is_cut_if_the_route_would_not_have_written_what_c_did(event):
+    def misbehave():
+        build = serving_chat.build_sse_content
+        serving_chat.build_sse_content = lambda **fields: (
+            event(build(**fields)) if "missed" in str(fields) else build(**fields)
+        )
+
+    with serve("native", prepare=misbehave) as front:
+        for expected in ("CP", "PP"):
+            with contextlib.closing(Client(front.port)) as client:
+                client.request(CHAT, streamed(CHAT, "Tell me", 100))
+                answer = Answer(front, client)
+                answer.teach()
+                writers = answer.writers(" missed") + answer.writers(".", finish=LENGTH)
+                front.wait_until(client.has_answers, "the end of the stream")
+
+                assert writers == expected
+                assert client.responses()[0].is_complete == (expected == "PP")
+        assert front.log().count("streams of this kind now stay in Python") == 1
