@@ -131,8 +131,9 @@ def _states(forecast: Forecast, launched: Sequence[Any], server_args: Any) -> St
         return dict.fromkeys(_parts_of_mode(), _UNDECIDED)
 
     def state_of(part: Part) -> str:
-        said = [state for record in records if (state := record.parts.get(part.name))]
-        said += [record.parts.get(part.name, _UNDECIDED) for its, record in deciders if its is part]
+        name = cast(_stats.Part, part.name)
+        said = [state for record in records if (state := record.parts.get(name))]
+        said += [record.parts.get(name, _UNDECIDED) for its, record in deciders if its is part]
         is_idle = set(said) == {NOT_NEEDED} or (part in _DECIDED_BY.values() and not said)
         if is_idle or part in _unneeded(server_args):
             return NOT_NEEDED

@@ -76,7 +76,7 @@ def _messages() -> Iterator[Entry]:
 
 def _failures() -> Iterator[Entry]:
     def constructor(cls: str, join: _changes.Join, *attributes: str) -> Entry:
-        checks = (Uses("port_args"), *([Has(*attributes)] if attributes else []))
+        checks = (Uses("port_args"), Has(*attributes)) if attributes else (Uses("port_args"),)
         purpose = "makes the process pass failure notices on"
         return Entry(parts.FAILURES, f"{cls}.__init__", purpose, Constructor(join), checks)
 

@@ -98,7 +98,7 @@ class Source:
             return own
         names, path = self._names_of(module), self.path(module)
         package = module if path and path.stem == "__init__" else module.rpartition(".")[0]
-        for statement in reversed(names.get(name) or names.get("*", ())):
+        for statement in reversed(names.get(name) or names.get("*", [])):
             assert isinstance(statement, ast.ImportFrom)
             origin = "." * statement.level + (statement.module or "")
             origin = importlib.util.resolve_name(origin, package)

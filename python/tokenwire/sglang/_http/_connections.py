@@ -5,7 +5,6 @@ writes on an asyncio transport. We change nothing in uvicorn. While Python write
 need to see, the cycle has a `Tap` in place of its transport.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -32,15 +31,14 @@ _PLAIN_LAYERS = frozenset(
 )
 
 
-@functools.cache
-def _name_of(cls: type) -> str:
-    return f"{cls.__module__}.{cls.__qualname__}"
+def _class_of(value: object) -> str:
+    return f"{type(value).__module__}.{type(value).__qualname__}"
 
 
 def cycle_of(request: Any) -> Any:
     """uvicorn's cycle for a request, or None unless it is answered in HTTP/1.1 chunks."""
     cycle = getattr(request.receive, "__self__", None)
-    is_known = _name_of(type(cycle)) in _CYCLES and request.scope["http_version"] == "1.1"
+    is_known = _class_of(cycle) in _CYCLES and request.scope["http_version"] == "1.1"
     return cycle if is_known else None
 
 
@@ -51,7 +49,7 @@ def unknown_middleware(cycle: Any, app: Any) -> str | None:
     """
     layer = cycle.on_response.__self__.app if cycle else app
     while layer is not app.router:
-        if (name := _name_of(type(layer))) not in _PLAIN_LAYERS:
+        if (name := _class_of(layer)) not in _PLAIN_LAYERS:
             return name
         layer = app.middleware_stack if layer is app else layer.app
     return None

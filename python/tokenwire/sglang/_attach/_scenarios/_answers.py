@@ -17,7 +17,13 @@ _PROSE = (" the", " sea", " and", " of", " is", "ing", ".", ",", " ", "\n", " Fo
 _ESCAPES = (*map(chr, range(0x20)), '"', "\\", "/", "\x7f", "\x80", "\u2028", "\ufeff", "\\u0041")
 _WIDE = ("é", "ÿ", "山川", "😀", "\U0010ffff")
 # Text that looks like the event around it, or like the start of something that a parser waits for.
-_DECOYS = ('"text":"', '","completion_tokens":3', "\r\n0\r\n\r\n", "\n\ndata: [DONE]", "null")
+_DECOYS: tuple[str, ...] = (
+    '"text":"',
+    '","completion_tokens":3',
+    "\r\n0\r\n\r\n",
+    "\n\ndata: [DONE]",
+    "null",
+)
 _DECOYS += ("a<b", "<th", "</thin", "<tool_c", "[1]", "{}")
 _TOOL_CALL = '<tool_call>\n{"name": "look_up", "arguments": {"query": "the sea"}}\n</tool_call>'
 
@@ -55,7 +61,10 @@ OPTIONS: dict[str, list[dict[str, Any]]] = {
 }
 """The fields of requests whose steady events C should write."""
 
-_LOGPROBS = {GENERATE: {"return_logprob": True}, COMPLETIONS: {"logprobs": 0}}
+_LOGPROBS: dict[str, dict[str, Any]] = {
+    GENERATE: {"return_logprob": True},
+    COMPLETIONS: {"logprobs": 0},
+}
 _NEIGHBOURS: list[tuple[str, dict[str, Any]]] = [
     *_LOGPROBS.items(),
     (CHAT, {"logprobs": True}),

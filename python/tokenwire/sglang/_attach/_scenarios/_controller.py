@@ -27,8 +27,8 @@ def native_controller(
 ) -> tuple[Driver, Socket]:
     """A driver, and the socket to send to it on. Aborts go to the sink named `back`."""
     sender, receiver = wiring.pipe("requests")
-    sockets = {"recv_from_tokenizer": receiver, "send_to_tokenizer": wiring.target("back")}
-    owner = _stand_ins.controller(method, workers, **options, **sockets)
+    options |= {"recv_from_tokenizer": receiver, "send_to_tokenizer": wiring.target("back")}
+    owner = _stand_ins.controller(method, workers, **options)
     return Driver(_loops.for_controller(io_struct._tokenwire, owner), wiring), sender
 
 

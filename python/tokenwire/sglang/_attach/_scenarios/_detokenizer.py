@@ -25,10 +25,12 @@ _SPECIAL = ("<s>", "</s>", "<tool>")
 _CUT = ("é", "😀", " so é", "a b 😀", "山😀", "x\né")
 _ANSWERS = 150
 # The fields that say which tokens a row has, and how to decode them. The others get random values.
-_OF_THE_STEP = ("rids", "finished_reasons", "completion_tokens", "beam_search_output")
-_OF_THE_STEP += ("http_worker_ipcs", "detokenize_headers", "output_ids_flat", "output_ids_offsets")
-_OF_THE_STEP += ("decoded_texts", "decode_ids", "output_ids", "read_offsets", "no_stop_trim")
-_OF_THE_STEP += ("skip_special_tokens", "spaces_between_special_tokens")
+_OF_THE_STEP = (
+    *("rids", "finished_reasons", "completion_tokens", "beam_search_output"),
+    *("http_worker_ipcs", "detokenize_headers", "output_ids_flat", "output_ids_offsets"),
+    *("decoded_texts", "decode_ids", "output_ids", "read_offsets", "no_stop_trim"),
+    *("skip_special_tokens", "spaces_between_special_tokens"),
+)
 
 
 class Stage:
@@ -88,7 +90,7 @@ def _tokenizer() -> tuple[Any, list[list[int]]]:
     tokenizer = transformers.PreTrainedTokenizerFast(
         tokenizer_object=backend, clean_up_tokenization_spaces=False
     )
-    special = [[backend.token_to_id(token)] for token in _SPECIAL]
+    special = [[len(ids) + index] for index in range(len(_SPECIAL))]
     outside = [[-1], [len(tokenizer)]]
     return tokenizer, [[ids[token] for token in run] for run in runs] + special + outside
 
@@ -113,7 +115,7 @@ def _answer(rng: random.Random, rid: str, tokenizer: Any, pieces: list[list[int]
         None,
         *(stop for stop in (last, last[1:]) if stop not in sent),
     ]
-    finish = rng.choice(
+    finish: Any = rng.choice(
         [{"type": "length", "length": 1}, {"type": "abort", "message": "", "status_code": None}]
         + [{"type": "stop", "matched": stop} for stop in stops]
     )

@@ -36,6 +36,7 @@ def streamed(route: str, prompt: str, max_tokens: int, /, **fields: Any) -> dict
     The scheduler sees `max_tokens` as `sampling_params.max_new_tokens`. A stand-in need not obey
     it, so it can tell requests apart, even on the route that lets no client choose an id.
     """
+    body: dict[str, Any]
     if route == GENERATE:
         body = {"text": prompt, "sampling_params": {"max_new_tokens": max_tokens}}
     else:
