@@ -14,17 +14,18 @@ from tokenwire.sglang._attach._scenarios._wiring import in_mode
 
 
 def features(seed: int) -> None:
+    home = sys.modules[mm_utils.MultimodalInputs.__module__]  # which differs between releases
     generator = torch.Generator().manual_seed(seed)
     first, second, third = (torch.rand(size, generator=generator) for size in (1, 8, 5))
     items = [
-        mm_utils.MultimodalDataItem(modality=mm_utils.Modality.IMAGE, **fields)
+        home.MultimodalDataItem(modality=mm_utils.Modality.IMAGE, **fields)
         for fields in (
             {"feature": first, "hash": seed},
             {"feature": [first, second], "model_specific_data": {"grid": third}},
             {"precomputed_embeddings": third},
         )
     ]
-    inputs = sys.modules[type(items[0]).__module__].MultimodalProcessorOutput(mm_items=items)
+    inputs = home.MultimodalProcessorOutput(mm_items=items)
     sent = request(io_struct.TokenizedGenerateReqInput, "r", mm_inputs=inputs)
     on_one_host = mock.patch.multiple(
         mm_utils,
