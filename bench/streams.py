@@ -38,6 +38,7 @@ from tokenwire.sglang._attach._scenarios._http_client import (
 _ROUNDS = 7
 _FIRST_STEPS = 8  # which Python writes, or which open the model's reasoning
 _PARSERS = ("--reasoning-parser=qwen3", "--tool-call-parser=qwen")
+_STREAMS_OFF = {"TOKENWIRE_STREAMS": "0"}
 _TOOL = {"name": "look_up", "parameters": {"type": "object", "properties": {}}}
 
 
@@ -51,6 +52,7 @@ class Case(NamedTuple):
     length: int = 0
     """The tokens that each answer has before the measured ones."""
     has_rust: bool = True
+    http_version: str = "1.1"
 
 
 _PLAIN = (
@@ -75,7 +77,7 @@ class _Answers:
 
     def __init__(self, front: FrontEnd, case: Case, tokens: Sequence[Iterator[int]]) -> None:
         self._front, self._tokens = front, tokens
-        self.clients = [Client(front.port) for _ in tokens]
+        self.clients = [Client(front.port, version=case.http_version) for _ in tokens]
         for client in self.clients:
             client.request(case.route, streamed(case.route, "Go on.", 100, **case.fields))
         admitted: list[Any] = []
@@ -207,15 +209,20 @@ def main() -> None:
         parsed = {"pickle": start("pickle", *_PARSERS), "tokenwire": start("native", *_PARSERS)}
         metrics = {"with": start("native", "--enable-metrics"), "without": plain["tokenwire"]}
 
+        switch = {"on": plain["tokenwire"], "off": start("native", settings=_STREAMS_OFF)}
+
         rows = []
         for case in (*_PLAIN, *_PARSED):
             fronts = parsed if case in _PARSED else plain
             fronts = {n: front for n, front in fronts.items() if case.has_rust or n != "Rust"}
             rows.append(_row(case, _measure(case, fronts, tokenizer)))
         cost = _measure(_PLAIN[0], metrics, tokenizer)
+        left = _measure(Case("left to Python", CHAT, http_version="1.0"), switch, tokenizer)
 
     times = ("pickle", "Rust front end", "tokenwire", "bare send")
     header = ("256 streams, unless stated", *times, "vs pickle", "vs Rust", "over bare send")
     print_table("CPU µs for each streamed token", header, rows)
     more = sorted(a - b for a, b in zip(cost["with"], cost["without"], strict=True))
     print(f"\nWith --enable-metrics, a chat token takes {figure(more[_ROUNDS // 2])} µs more.")
+    share = summary(ratios(left["on"], left["off"]), "x")
+    print(f"A chat that stays in Python takes {share} its time under TOKENWIRE_STREAMS=0.")

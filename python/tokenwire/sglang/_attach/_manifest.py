@@ -269,13 +269,15 @@ def _stream_writer() -> Iterator[Entry]:
     for target, wrapper, purpose in (
         (f"{_TOKENIZER}._handle_batch_output", _streams.handle_batch_output, "lets C go first"),
         (f"{_TOKENIZER}._stream_one_response", _streams.stream_one_response, "hands over to C"),
-        (
-            ".entrypoints.openai.serving_chat:OpenAIServingChat._generate_stream_content",
-            _streams.generate_stream_content,
-            "shows us a chat's parsers",
-        ),
     ):
         yield Entry(parts.STREAMS, target, purpose, around(wrapper), unit=_units.STREAMS)
+    yield Entry(
+        parts.STREAMS,
+        ".entrypoints.openai.serving_chat:OpenAIServingChat._generate_stream_content",
+        "shows us a chat's parsers",
+        value(_streams.showing_parsers),
+        unit=_units.STREAMS,
+    )
     yield Entry(
         parts.STREAMS,
         "uvicorn.protocols.http.h11_impl:RequestResponseCycle.send",

@@ -206,9 +206,18 @@ def handle_batch_request(stock: Any, manager: Any, obj: Any, request: Any, *args
     return stock(manager, obj, request, *args)
 
 
-def generate_stream_content(stock: Any, serving: Any, **arguments: Any) -> Any:
-    """The chat route calls this for each item. Its arguments are our only way to its parsers."""
-    streams = serving.tokenizer_manager._tokenwire_streams
-    if stream := streams.new_chats.pop(arguments["content"]["meta_info"]["id"], None):
-        stream.triggers = functools.partial(streams.triggers_of, serving, arguments)
-    return stock(serving, **arguments)
+def showing_parsers(stock: Any) -> Any:
+    """Wraps the chat route's `_generate_stream_content`, whose arguments are our only way to its
+    parsers. It is called for every event that Python writes, so it is wrapped just this once."""
+
+    @functools.wraps(stock)
+    def generate_stream_content(serving: Any, *args: Any, **arguments: Any) -> Any:
+        # A subclass may pass the arguments by position, or have a manager of another kind.
+        streams = getattr(serving.tokenizer_manager, "_tokenwire_streams", None)
+        if streams and streams.new_chats and not args:
+            stream = streams.new_chats.pop(arguments["content"]["meta_info"]["id"], None)
+            if stream:
+                stream.triggers = functools.partial(streams.triggers_of, serving, arguments)
+        return stock(serving, *args, **arguments)
+
+    return generate_stream_content
