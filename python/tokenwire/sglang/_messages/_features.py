@@ -24,7 +24,6 @@ from typing import Any
 import zmq
 
 from tokenwire import _pool
-from tokenwire._adapters._numpy import LARGEST_PIECE
 from tokenwire._transport._linked_sockets import LINKED
 
 FOR_GOOD_S = 10**9
@@ -91,6 +90,8 @@ def wrap_shm_features(stock: Callable[..., Any], request: Any, *args: Any, **kwa
 
 
 def _reserve_pool(request: Any) -> bool:
+    from tokenwire._adapters._numpy import LARGEST_PIECE  # the command must not import numpy
+
     socket = _process.to_scheduler
     if type(socket) not in LINKED or _objection_ends() > time.time():
         return False
