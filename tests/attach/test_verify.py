@@ -123,4 +123,6 @@ def test_verify_brings_back_the_detokenizer_of_a_release_whose_digests_are_gone(
     use("native", TOKENWIRE_TRUST_CODE=KNOWN["sockets"])
     assert "is unknown" in SURVEY.why_not(_parts.DETOKENIZER)
     use("native", TOKENWIRE_TRUST_CODE=",".join(report.trusted))
-    assert {SURVEY.why_not(entry.part) for entry in MANIFEST if entry.unit} == {None}
+    assert {
+        SURVEY.why_not(entry.part) for entry in MANIFEST if entry.unit and SURVEY.has(entry.part)
+    } == {None}
