@@ -1,6 +1,7 @@
 """The tests that a server on tokenwire passes, however its processes are arranged."""
 
 import re
+import time
 
 import pytest
 
@@ -152,6 +153,7 @@ class Topology:
             assert counts.keys() >= set(self.roles) - {"main"}
             return sum(float(n) for name, n in counts.items() if name.startswith("scheduler"))
 
+        time.sleep(3)  # SGLang sends an abort two seconds after a stream, such as an earlier test's
         before = in_top()
         for _ in range(3):
             generate(server)
