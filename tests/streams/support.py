@@ -1,5 +1,6 @@
 """Ways to set up a server, and to read the text of an answer."""
 
+import contextlib
 import functools
 import importlib
 import ssl
@@ -32,13 +33,23 @@ def choose_protocol(parser):
     assert chosen.__module__.endswith(f".{parser}_impl"), f"uvicorn chose {chosen}"
 
 
+class TlsClient(Client):
+    def __init__(self, port, tls):
+        super().__init__(port)
+        self.socket = tls.wrap_socket(self.socket, server_hostname=HOST)
+
+    def read(self):
+        with contextlib.suppress(ssl.SSLWantReadError):
+            super().read()
+
+
 def with_tls(folder):
     """A server's arguments for a new certificate, and a way to connect that trusts it."""
     key, certificate = folder / "key.pem", folder / "certificate.pem"
     command = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test"
     options = ["-addext", f"subjectAltName=IP:{HOST}", "-keyout", key, "-out", certificate]
     subprocess.run([*command.split(), *options], check=True, capture_output=True)
-    connect = functools.partial(Client, tls=ssl.create_default_context(cafile=certificate))
+    connect = functools.partial(TlsClient, tls=ssl.create_default_context(cafile=certificate))
     return [f"--ssl-keyfile={key}", f"--ssl-certfile={certificate}"], connect
 
 

@@ -5,7 +5,6 @@ import json
 import re
 import secrets
 import socket
-import ssl
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -61,12 +60,8 @@ class Response:
 class Client:
     """One connection."""
 
-    def __init__(
-        self, port: int, *, tls: ssl.SSLContext | None = None, version: str = "1.1"
-    ) -> None:
+    def __init__(self, port: int, *, version: str = "1.1") -> None:
         self.socket = socket.create_connection((HOST, port))
-        if tls:
-            self.socket = tls.wrap_socket(self.socket, server_hostname=HOST)
         self._version = version
         self.received = bytearray()
         self.has_ended = False
@@ -87,7 +82,7 @@ class Client:
     def read(self) -> None:
         """Takes all that has arrived, without waiting."""
         self.socket.setblocking(False)
-        with contextlib.suppress(BlockingIOError, ssl.SSLWantReadError):
+        with contextlib.suppress(BlockingIOError):
             with contextlib.suppress(ConnectionResetError):
                 while data := self.socket.recv(1 << 16):
                     self.received += data
