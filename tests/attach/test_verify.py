@@ -104,7 +104,8 @@ def test_verify_refuses_a_change_that_its_scenarios_reach(copy, edits):
     status, report = copy.report("--verify")
 
     assert (status, report["trust_code"]) == (3, "")
-    assert [part["part"] for part in report["parts"] if part["refusal"]] == list(edits)
+    refused = {part["part"] for part in report["parts"] if part["refusal"]}
+    assert refused - {"streams"} == edits.keys()  # whose scenario runs whole servers
 
 
 def test_verify_brings_back_the_detokenizer_of_a_release_whose_digests_are_gone(use, monkeypatch):

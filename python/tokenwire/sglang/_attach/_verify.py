@@ -102,7 +102,7 @@ def _verify(survey: _survey.Survey, part: Part) -> Verdict:
         is_unknown = _releases.with_digest(unit.name, code.digest) is None
         verdict.unknown += [code.digest] * is_unknown
         if not verdict.refusal:
-            verdict.refusal, reached = _in_a_process(unit, code)
+            verdict.refusal, reached = _in_a_process(unit, code if is_unknown else None)
             if is_unknown and not verdict.refusal:
                 verdict.unreached += map(_quote, sorted(_lines_of(code) - reached))
     return verdict
@@ -115,12 +115,12 @@ def scenario_of(unit: Unit) -> Callable[[int], None]:
     return scenario
 
 
-def _in_a_process(unit: Unit, code: Code) -> tuple[str | None, set[Line]]:
+def _in_a_process(unit: Unit, unknown: Code | None) -> tuple[str | None, set[Line]]:
     """The first difference, and the lines that ran. Unknown code may hang, or end its process."""
     scenario = scenario_of(unit)
     fork = multiprocessing.get_context("fork")
     receiver, sender = fork.Pipe(duplex=False)
-    process = fork.Process(target=lambda: sender.send(_traced(scenario, code)))
+    process = fork.Process(target=lambda: sender.send(_run(scenario, unknown)))
     process.start()
     sender.close()
     try:
@@ -133,6 +133,14 @@ def _in_a_process(unit: Unit, code: Code) -> tuple[str | None, set[Line]]:
     finally:
         process.kill()
         process.join()
+
+
+def _run(scenario: Callable[[int], None], unknown: Code | None) -> tuple[str | None, set[Line]]:
+    """Known code gets one seed, and its lines are not traced, which would take most of the time."""
+    logging.disable()  # the scenarios include messages that both sides refuse
+    return (
+        _traced(scenario, unknown) if unknown else (_first_difference(scenario, SEEDS[:1]), set())
+    )
 
 
 def _traced(scenario: Callable[[int], None], code: Code) -> tuple[str | None, set[Line]]:
@@ -149,18 +157,17 @@ def _traced(scenario: Callable[[int], None], code: Code) -> tuple[str | None, se
             reached.write(f"{json.dumps(line)}\n".encode())
         return trace
 
-    logging.disable()  # the scenarios include messages that both sides refuse
     with tempfile.TemporaryFile("a+b", buffering=0) as reached:
         sys.settrace(trace)
-        difference = _first_difference(scenario)
+        difference = _first_difference(scenario, SEEDS)
         sys.settrace(None)
         reached.seek(0)
         return difference, {tuple(json.loads(line)) for line in reached.read().splitlines()}
 
 
-def _first_difference(scenario: Callable[[int], None]) -> str | None:
+def _first_difference(scenario: Callable[[int], None], seeds: range) -> str | None:
     try:
-        for seed in SEEDS:
+        for seed in seeds:
             scenario(seed)
     except Exception as error:
         is_difference = type(error).__name__ == "DifferenceError"
