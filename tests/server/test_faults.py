@@ -131,15 +131,17 @@ HOPS = {
 
 @pytest.mark.parametrize("route", routes.ROUTES)
 @pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
-def test_each_route_gives_its_client_the_cause(server, route, stream, subtests):
+def test_each_route_gives_its_client_the_cause(kind, server, route, stream, subtests):
     if route == "ollama-chat" and not routes.has_ollama_chat():
         pytest.skip("in this release the route fails for every request")
     for hop, (prefix, status, cause) in HOPS.items():
         if hop == "after-some-tokens" and not stream:
             continue
+        is_compat = hop == "tokenizer" and kind.startswith("compat")
+        words = "Unlisted .*TOKENWIRE=native can carry it" if is_compat else cause
         with subtests.test(hop):
             headers = {"X-Test-Id": f"{prefix}-{uuid.uuid4().hex}"}
-            with pytest.raises(routes.Failure, match=f"tokenwire: .*{cause}") as failure:
+            with pytest.raises(routes.Failure, match=f"tokenwire: .*{words}") as failure:
                 routes.ROUTES[route](server, headers, stream)
             # SGLang answers 400 to every exception on /v1/responses.
             if not stream and route != "responses":
