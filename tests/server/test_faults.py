@@ -188,11 +188,17 @@ def test_each_control_call_gives_the_cause_of_a_loss(kind, server, expected, sub
     assert answer_of(server, BYSTANDER) == expected
 
 
-def test_generation_continues_although_the_message_that_says_so_was_lost(server, expected):
+def test_generation_continues_although_the_message_that_says_so_was_lost(kind, server, expected):
     audit = Audit(server, None)
     dropped = audit.dropped()
     server.post("/pause_generation", {"mode": "in_place"})
     with control_calls.losing(server, "ContinueGenerationReqInput", times=1):
+        response = server.request("POST", "/continue_generation", {})
+        if kind != "python-routers":
+            assert response.ok
+            assert answer_of(server, BYSTANDER) == expected
+    if kind == "python-routers":  # the router loses it while the call waits, so the caller is told
+        assert "a ContinueGenerationReqInput could not be decoded" in response.text
         server.post("/continue_generation", {})
         assert answer_of(server, BYSTANDER) == expected
     assert audit.dropped() > dropped
