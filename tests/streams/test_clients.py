@@ -1,5 +1,7 @@
 """Clients that misbehave harm no other client, and leave nothing behind in the server."""
 
+import warnings
+
 import psutil
 import pytest
 
@@ -61,8 +63,13 @@ def test_sglang_itself_does_all_that_these_tests_ask():
 
 @pytest.mark.slow
 def test_memory_is_flat():
+    def prepare():
+        shrink_send_buffers()
+        # As Python does by default. The server is forked from pytest, which keeps every warning.
+        warnings.simplefilter("ignore", DeprecationWarning)
+
     sizes, served = {}, 0
-    with serve("native", ["--enable-metrics"], prepare=shrink_send_buffers) as front:
+    with serve("native", ["--enable-metrics"], prepare=prepare) as front:
         while served < REQUESTS:
             with Crowd(front, served, STEPS // 2) as crowd:
                 crowd.run(STREAMS)
