@@ -14,6 +14,7 @@ import resource
 import socket
 import statistics
 import time
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -167,6 +168,8 @@ def main() -> None:
 
     # First, while the peak is still that of an idle process.
     tensor = torch.rand(SIZES["16 MB"] // 4)
+    select("tokenwire")
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak of reading SGLang's source
     peaks = [_peak_megabytes()]
     for count in (10, 1000):
         _milliseconds("tokenwire", tensor, count)
