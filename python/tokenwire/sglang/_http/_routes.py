@@ -5,7 +5,7 @@ report that by themselves. These do not:
 
 - Ollama's streams, and `/v1/responses` before SGLang 0.5.20, say that the answer is complete;
 - a stream of `/v1/audio/transcriptions` says "abort", without the cause;
-- `/v1/messages`, unless it streams, hides the text of every server error;
+- `/v2/embed` hides the text of every server error, and so does `/v1/messages` unless it streams;
 - a route that expects no exception answers "Internal Server Error".
 """
 
@@ -93,10 +93,25 @@ async def create_responses(stock: Any, serving: Any, request: Any, raw_request: 
 def anthropic_error_response(stock: Any, serving: Any, *args: Any, **fields: Any) -> Any:
     """Replaces `AnthropicServing._error_response`, which SGLang calls while it handles an
     exception. It hides the text in case that holds a traceback, and a notice's text never does."""
-    detail = getattr(sys.exc_info()[1], "detail", None)
-    if isinstance(detail, str) and detail.startswith(_core.NOTICE_PREFIX):
-        fields["message"] = detail
+    if cause := _cause_in(sys.exc_info()[1]):
+        fields["message"] = cause
     return stock(serving, *args, **fields)
+
+
+def cohere_error_response(stock: Any, error: Any, *args: Any, **kwargs: Any) -> Any:
+    """Replaces `_http_error_response` of Cohere's route, which hides the text in the same way."""
+    response = stock(error, *args, **kwargs)
+    if not (cause := _cause_in(error)):
+        return response
+    body = json.loads(response.body)
+    body["error"]["message"] = cause
+    return type(response)(body, response.status_code)
+
+
+def _cause_in(error: BaseException | None) -> str | None:
+    """The text of a notice, if SGLang has made this `HTTPException` of one."""
+    detail = getattr(error, "detail", None)
+    return detail if isinstance(detail, str) and detail.startswith(_core.NOTICE_PREFIX) else None
 
 
 async def answer_error(_request: Any, error: Error) -> Any:

@@ -22,6 +22,8 @@ from tokenwire._errors import EncodeError
 
 logger = logging.getLogger("tokenwire")
 
+REPEATED = "tokenwire-repeated"  # the id of a control message that is sent to make good a loss
+
 LostRequest = tuple[str, str | None]  # a request's id, and the address of its tokenizer worker
 
 
