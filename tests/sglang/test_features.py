@@ -166,6 +166,9 @@ def test_a_scheduler_that_the_pool_did_not_reach_asks_for_segments_for_a_while(h
     assert [hop.way_of(image()) for _ in range(2)] == ["pool", "pool"]
     in_its_frame = io_struct.msgpack_decode(io_struct.msgpack_encode(with_images(image())))
     assert not mm_utils.has_shm_features([in_its_frame])
+    assert hop.way_of(image()) == "pool", "the warm-up image comes before a router has its link"
+    assert not Path(_features._process.objection).exists()
+    assert not mm_utils.has_shm_features([in_its_frame])
     assert hop.way_of(image()) == "segments"
 
     later = time.time() + _features._RETRY_S + 1

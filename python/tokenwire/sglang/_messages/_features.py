@@ -37,6 +37,7 @@ class _Process:
     objection: str = ""  # the path of the file; empty if the server's sockets are TCP
     to_scheduler: Any = None  # a tokenizer's socket
     is_first_stage: bool = True
+    has_had_feature_in_frame: bool = False
     segments: dict[str, list[str]] = field(default_factory=dict)  # their names, by request id
 
 
@@ -155,10 +156,13 @@ def has_shm_features(stock: Callable[[Any], bool], requests: Any) -> bool:
     """Stands in for SGLang's function, which each rank calls on the requests that it has received.
 
     It objects if a feature came in its frame. That happens behind a router whose link to this
-    scheduler is down, and when the pool of the first rank is full.
+    scheduler is down, and when the pool of the first rank is full. The first time says nothing,
+    because a router makes its link only once frames pass, and SGLang warms up with an image.
     """
     if _process.is_first_stage and any(map(_has_feature_from_frame, requests)):
-        object_to_pool(_RETRY_S)
+        if _process.has_had_feature_in_frame:
+            object_to_pool(_RETRY_S)
+        _process.has_had_feature_in_frame = True
     return stock(requests)
 
 
