@@ -1,14 +1,18 @@
 """What the detokenizer remembers of a request, and what happens when it remembers nothing."""
 
 import collections
+import copy
 import gc
 import itertools
 import random
+from unittest import mock
 
 import pytest
 
 from tests.resources import assert_flat
+from tokenwire import _stats
 from tokenwire.sglang._attach._scenarios import _stand_ins
+from tokenwire.sglang._detokenizer._notices import join_detokenizer
 from tokenwire.sglang._messages._failures import is_notice
 
 from .rows import LENGTH, A, B, C, notice, one_each, summaries
@@ -48,12 +52,43 @@ class Clients:
                 self.had_last_row.add(rid)
 
 
+@pytest.fixture
+def small_python_loop(sglang, module, monkeypatch):
+    """Makes a function that gives what SGLang's own loop sends, with room for three states."""
+
+    def make(tokenizer):
+        transport = sglang.transport
+        monkeypatch.setattr(transport, "failures", copy.copy(transport.failures))
+        manager = _stand_ins.detokenizer(
+            tokenizer,
+            detokenize_state_table=module.DetokenizeStateTable(3),
+            recv_from_scheduler=mock.Mock(),
+            send_to_tokenizer=None,
+        )
+        join_detokenizer(transport, manager)
+
+        def sent(message):
+            outputs = [manager._request_dispatcher(copy.deepcopy(message))]
+            while transport.notices:
+                outputs.append(manager._request_dispatcher(transport.notices.popleft()))
+            return {"tokenizer": list(filter(None, outputs))}
+
+        return sent
+
+    return make
+
+
+@pytest.mark.parametrize("loop", ["native", "python"])
 @pytest.mark.parametrize("workers", [False, True], ids=["one tokenizer", "two workers"])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_request_gets_its_whole_text_or_an_error_with_the_cause(
-    small_stage, wiring, steps, workers, seed
+    small_stage, small_python_loop, wiring, steps, loop, workers, seed
 ):
+    if loop == "python" and not steps.HAS_HEADERS:
+        pytest.skip("this release's own loop has no table of states")
     stage, rng = small_stage(workers=workers), random.Random(seed)
+    sent_for = stage.sent if loop == "native" else small_python_loop(stage.manager.tokenizer)
+    failed_before = _stats.own().failed
     routes = [wiring.sink("one"), wiring.sink("two")] if workers else [None]
     waiting = [steps.Request(str(n), [A] * rng.randrange(4), rng.choice(routes)) for n in range(40)]
     running, expected, late, clients = [], {}, [], Clients()
@@ -70,7 +105,7 @@ def test_a_request_gets_its_whole_text_or_an_error_with_the_cause(
         batch = steps.batch(rows)
         for rid, text in zip(batch.rids, stage.python(batch).output_strs, strict=True):
             expected[rid] = expected.get(rid, "") + text
-        sent = stage.sent(batch)
+        sent = sent_for(batch)
         # Notices that go to every worker take a longer way, so here they arrive after everything.
         late += sent.pop("back", [])
         for message in itertools.chain(*sent.values()):
@@ -78,7 +113,8 @@ def test_a_request_gets_its_whole_text_or_an_error_with_the_cause(
     for message in late:
         clients.take(message)
 
-    assert clients.had_last_row == expected.keys()
+    assert clients.had_last_row >= expected.keys() - (clients.errors if loop == "python" else ())
+    assert _stats.own().failed - failed_before == len(clients.errors)
     assert 0 < len(clients.errors) < len(expected)
     for rid, text in expected.items():
         if rid in clients.errors:
@@ -86,6 +122,16 @@ def test_a_request_gets_its_whole_text_or_an_error_with_the_cause(
             assert text.startswith(clients.texts[rid])
         else:
             assert clients.texts[rid] == text
+
+
+def test_sglangs_loop_fails_no_request_that_was_released_after_its_eviction(
+    sglang, small_python_loop, stage, steps, with_headers
+):
+    sent_for, evicted = small_python_loop(stage.manager.tokenizer), steps.Request("a")
+    sent_for(one_each(steps, [evicted, *map(steps.Request, "bcd")]))
+    sent_for(sglang.io.DetokenizeReleaseReq(rid="a"))
+
+    assert summaries(sent_for(one_each(steps, [evicted]))) == {"tokenizer": [{"a": ""}]}
 
 
 def test_a_state_that_was_left_behind_is_evicted_quietly(small_stage, steps, caplog):

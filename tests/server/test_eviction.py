@@ -4,14 +4,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from .audit import Audit
+from .client import wait_until
+
 SETTING = "SGLANG_DETOKENIZER_MAX_STATES"
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("workers", [1, 2])
-def test_each_answer_is_whole_or_fails_with_the_cause(launch, llama, workers):
+@pytest.mark.parametrize(("workers", "is_native"), [(1, True), (2, True), (2, False)])
+def test_each_answer_is_whole_or_fails_with_the_cause(launch, llama, workers, is_native):
+    env = {SETTING: "2", "TOKENWIRE_DETOKENIZER": str(int(is_native))}
     option = f"--tokenizer-worker-num={workers}"
-    with launch("eviction", llama, "native", option, env={SETTING: "2"}) as server:
+    with launch("eviction", llama, "native", option, env=env) as server:
 
         def ask(_=None):
             sampling = {"temperature": 0, "max_new_tokens": 120, "ignore_eos": True}
@@ -23,5 +27,12 @@ def test_each_answer_is_whole_or_fails_with_the_cause(launch, llama, workers):
 
         whole = ask()
         with ThreadPoolExecutor(8) as pool:
-            assert set(pool.map(ask, range(8))) == {whole, (500, True)}
+            answers = list(pool.map(ask, range(8)))
+        assert set(answers) == {whole, (500, True)}
         assert ask() == whole
+
+        def failed():
+            return sum(process.failed for process in Audit(server, None).stats())
+
+        wait_until(lambda: failed() >= answers.count((500, True)))
+        assert failed() == answers.count((500, True))

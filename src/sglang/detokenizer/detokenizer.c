@@ -144,7 +144,11 @@ static void fail_request(tw_sglang_stage *stage, const tw_lost_request *request,
     tw_lost_request routed = *request;
     if (state && !routed.route.data)
         routed.route = state->route;
-    tw_send_notice(stage, d->tokenizer, &routed, cause, reason);
+    /* A notice that was broadcast is sent again when the request's last row names its worker. */
+    if (!state && tw_states_ending(&d->maker.states, request->rid) == TW_ENDED_BY_BROADCAST)
+        (void)tw_send_uncounted_notice(stage, d->tokenizer, &routed, reason);
+    else
+        tw_send_notice(stage, d->tokenizer, &routed, cause, reason);
     end_in_failure(d, routed.rid, routed.route);
 }
 

@@ -44,18 +44,25 @@ static void deliver(tw_sglang_stage *stage, tw_peer *via, tw_span route, tw_span
         tw_forward_notice(stage, notice);
 }
 
-void tw_send_notice(tw_sglang_stage *stage, tw_peer *via, const tw_lost_request *request,
-                    tw_cause cause, const char *reason)
+bool tw_send_uncounted_notice(tw_sglang_stage *stage, tw_peer *via, const tw_lost_request *request,
+                              const char *reason)
 {
     const tw_message_info *abort = stage->protocol.by_role[TW_ROLE_ABORT];
     tw_error error;
     tw_error_clear(&error);
     tw_writer w = tw_writer_on_heap(TW_DEFAULT_LIMITS.max_frame, &error);
-    if (abort && tw_notice_write(abort, request, reason, &w)) {
-        stage->router.peers.counters.failed[cause]++;
+    const bool is_written = abort && tw_notice_write(abort, request, reason, &w);
+    if (is_written)
         deliver(stage, via, request->route, tw_written(&w));
-    }
     free(w.start);
+    return is_written;
+}
+
+void tw_send_notice(tw_sglang_stage *stage, tw_peer *via, const tw_lost_request *request,
+                    tw_cause cause, const char *reason)
+{
+    if (tw_send_uncounted_notice(stage, via, request, reason))
+        stage->router.peers.counters.failed[cause]++;
 }
 
 void tw_notify_unrouted(tw_sglang_stage *stage, const tw_lost_request *request, const char *reason)

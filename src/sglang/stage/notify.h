@@ -13,6 +13,11 @@
 void tw_send_notice(tw_sglang_stage *stage, tw_peer *via, const tw_lost_request *request,
                     tw_cause cause, const char *reason);
 
+/* Does the same for a request whose failure has been counted already. Returns false if the notice
+ * could not be written. */
+bool tw_send_uncounted_notice(tw_sglang_stage *stage, tw_peer *via, const tw_lost_request *request,
+                              const char *reason);
+
 /* Passes on a notice that names no worker, along the way back or else to every worker. */
 void tw_forward_notice(tw_sglang_stage *stage, tw_span notice);
 

@@ -5,6 +5,7 @@ The native detokenizer does the same in C.
 
 from typing import Any
 
+from tokenwire.sglang._detokenizer._evictions import Evictions
 from tokenwire.sglang._messages._transport import Transport
 
 
@@ -22,6 +23,8 @@ def join_detokenizer(transport: Transport, detokenizer: Any) -> None:
     transport.failures.relays = True
     transport.failures.outputs_socket = detokenizer.recv_from_scheduler.underlying
     detokenizer._request_dispatcher._mapping[transport.io_struct.AbortReq] = pass_on
+    if hasattr(detokenizer, "_update_detokenize_states"):  # SGLang 0.5 has no such table
+        Evictions(transport, detokenizer)
 
 
 def _forget(detokenizer: Any, rid: str) -> str | None:
