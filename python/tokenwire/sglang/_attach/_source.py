@@ -31,7 +31,8 @@ class Definition(NamedTuple):
 
 
 class Source:
-    """The modules of the installed packages. What it has parsed takes some megabytes.
+    """The modules of the installed packages. It keeps what it has parsed until `forget` is called,
+    and a syntax tree takes about 30 times the size of its file.
 
     `folders` gives the folder of any package that is to be read from elsewhere.
     """
@@ -58,7 +59,9 @@ class Source:
         """What `name` is in `module`, even if it is imported or inherited from elsewhere."""
         first, _, member = name.partition(".")
         found = self._find_global(module, first, frozenset())
-        return self.members(found).get(member) if found and member else found
+        if not (found and member):
+            return found
+        return next((one for own, one in self._members(found) if own == member), None)
 
     def own(self, module: str, name: str) -> Definition | None:
         """What `module` itself defines under `name`."""
@@ -79,19 +82,26 @@ class Source:
     def members(self, cls: Definition) -> dict[str, Definition]:
         """The methods and variables of a class, with those that it inherits."""
         members: dict[str, Definition] = {}
+        for name, member in self._members(cls):
+            members.setdefault(name, member)
+        return members
+
+    def _members(self, cls: Definition) -> Iterator[tuple[str, Definition]]:
+        """A base's file is read only when the search gets that far."""
         for owner, node in self.lineage(cls):
             for name, statements in _bindings(node.body).items():
-                member = Definition(owner.module, f"{owner.name}.{name}", tuple(statements))
-                members.setdefault(name, member)
-        return members
+                yield name, Definition(owner.module, f"{owner.name}.{name}", tuple(statements))
 
     def attributes(self, cls: Definition) -> Iterator[str]:
         """The names that the methods of a class and of its bases set on `self`."""
-        for _, body in self.lineage(cls):
-            for node in ast.walk(body):
-                match node:
-                    case ast.Attribute(value=ast.Name(id="self"), attr=name, ctx=ast.Store()):
-                        yield name
+        for _, node in self.lineage(cls):
+            yield from _set_on_self(node)
+
+    def names(self, cls: Definition) -> Iterator[str]:
+        """The names of a class's members and attributes, and then those of each of its bases."""
+        for _, node in self.lineage(cls):
+            yield from _bindings(node.body)
+            yield from _set_on_self(node)
 
     def _find_global(self, module: str, name: str, seen: frozenset[str]) -> Definition | None:
         if own := self.own(module, name):
@@ -115,6 +125,13 @@ class Source:
                 body = ast.parse(path.read_bytes(), path).body if path else []
             self._names[module] = _bindings(body)
         return self._names[module]
+
+
+def _set_on_self(cls: ast.ClassDef) -> Iterator[str]:
+    for node in ast.walk(cls):
+        match node:
+            case ast.Attribute(value=ast.Name(id="self"), attr=name, ctx=ast.Store()):
+                yield name
 
 
 def _bindings(body: Iterable[ast.stmt]) -> _Names:

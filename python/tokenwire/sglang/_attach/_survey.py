@@ -14,7 +14,11 @@ from tokenwire.sglang._known_code import UnknownCodeError
 
 
 class Survey:
-    """It reads each file once, and the settings each time that it is asked."""
+    """It makes each check once, and reads the settings each time that it is asked.
+
+    It drops the syntax trees after each part. Some files are then parsed twice, but all the trees
+    together would take 80 MB, of which Python could give little back to the system.
+    """
 
     def __init__(self, source: Source, version: _releases.Version) -> None:
         self.source, self._version = source, version
@@ -38,9 +42,12 @@ class Survey:
     def problems(self, part: Part) -> Iterator[str]:
         """The checks that the part fails. Digests come last, since they explain the least."""
         entries = self.entries(part)
-        yield from filter(None, (self._findings(entry)[1] for entry in entries))
         units = dict.fromkeys(entry.unit for entry in entries if entry.unit)
-        yield from filter(None, map(self.why_unknown, units))
+        try:
+            yield from filter(None, (self._findings(entry)[1] for entry in entries))
+            yield from filter(None, map(self.why_unknown, units))
+        finally:
+            self.source.forget()
 
     def why_not(self, part: Part) -> str | None:
         """Why no server here would have the part, or None if one may."""
@@ -62,7 +69,9 @@ class Survey:
     def check_code(self, name: str, /, *classes: type) -> str | None:
         """A CheckCode."""
         unit = UNITS[name]
-        if reason := self.why_unknown(unit):
+        reason = self.why_unknown(unit)
+        self.source.forget()
+        if reason:
             raise UnknownCodeError(reason)
         if function := next(_digests.replaced(self.code(unit), *classes), None):
             raise UnknownCodeError(f"a plugin or a subclass has replaced {function}")
