@@ -8,7 +8,7 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-from tokenwire.sglang._messages._failures import is_notice
+from tokenwire.sglang._messages._failures import REPEATED, is_notice
 from tokenwire.sglang._messages._transport import Transport
 from tokenwire.sglang._scheduler import _pipeline
 
@@ -24,10 +24,13 @@ def join_scheduler(transport: Transport, scheduler: Any) -> None:
     """Prepare a scheduler that has just been built."""
     transport.failures.relays = True
     transport.failures.scheduler = scheduler
-    abort_class = transport.io_struct.AbortReq
-    if not hasattr(abort_class, "matches"):
-        handlers = scheduler._request_dispatcher._mapping
+    io_struct, handlers = transport.io_struct, scheduler._request_dispatcher._mapping
+    abort_class, unload_class = io_struct.AbortReq, io_struct.UnloadLoRAAdapterReqInput
+    if not hasattr(abort_class, "matches"):  # SGLang 0.5
         handlers[abort_class] = functools.partial(abort_request, handlers[abort_class], scheduler)
+        handlers[unload_class] = functools.partial(
+            unload_adapter, handlers[unload_class], io_struct
+        )
     if transport.native and scheduler.server_args.pp_size > 1:
         _pipeline.check_stages_agree(transport, scheduler.world_group.cpu_group)
 
@@ -35,6 +38,17 @@ def join_scheduler(transport: Transport, scheduler: Any) -> None:
 def matches(stock: Any, abort: Any, rid: str) -> bool:
     """Replaces `AbortReq.matches`, by which SGLang 1.0 decides whether an abort ends a request."""
     return bool(stock(abort, rid)) and (rid == abort.rid or not is_notice(abort))
+
+
+def unload_adapter(stock: Any, io_struct: Any, request: Any) -> Any:
+    """After a loss, the tokenizer manager unloads a LoRA adapter that may never have been loaded.
+    Before SGLang 0.5.21, an assertion that it was loaded would stop the scheduler."""
+    try:
+        return stock(request)
+    except AssertionError as error:
+        if request.rid != REPEATED:
+            raise
+        return io_struct.LoRAUpdateOutput(success=False, error_message=str(error))
 
 
 def abort_request(stock: Any, scheduler: Any, abort: Any) -> Any:
