@@ -86,6 +86,7 @@ def _failures() -> Iterator[Entry]:
         *("recv_from_detokenizer", "send_to_scheduler", "rid_to_state", "is_pause_cond"),
         *("_result_dispatcher", "_dispatch_to_scheduler", "_handle_batch_output"),
         *("pause_generation", "continue_generation", "model_update_result"),
+        *("close_session", "abort_request", "tokenizer_ipc_name"),
     )
     yield constructor(
         ".managers.scheduler:Scheduler",
@@ -144,6 +145,14 @@ def _failures() -> Iterator[Entry]:
     }.items():
         purpose = "gives the client the cause of a failure"
         yield Entry(parts.ROUTE_ERRORS, f".entrypoints.{target}", purpose, around(wrapper))
+    yield Entry(
+        parts.ROUTE_ERRORS,
+        ".entrypoints.cohere.serving_embedding:_http_error_response",
+        "gives the client the cause of a failure",
+        around(_routes.cohere_error_response),
+        (Takes("error"),),
+        since="1.0.1",
+    )
 
 
 def _shared_memory() -> Iterator[Entry]:
