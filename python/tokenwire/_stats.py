@@ -28,6 +28,7 @@ Part = Literal[
     "link",
     "pool",
     "ranks",
+    "rows",
     "routers",
     "detokenizer",
     "streams",
