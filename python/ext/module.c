@@ -67,7 +67,8 @@ static int module_exec(PyObject *module)
               PyModule_AddFunctions(module, mailbox_functions) == 0 &&
               PyModule_AddFunctions(module, link_functions) == 0 &&
               add_type(module, &router_spec, NULL) && add_type(module, &detokenizer_spec, NULL) &&
-              intern("link", &state->str_link) && intern("typecode", &state->str_typecode) &&
+              add_type(module, &row_filler_spec, NULL) && intern("link", &state->str_link) &&
+              intern("typecode", &state->str_typecode) &&
               intern("frombytes", &state->str_frombytes);
     return ok ? 0 : -1;
 }

@@ -1,7 +1,7 @@
 """The C half of tokenwire. Private."""
 
 from array import array
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from typing import Any, Literal, Protocol, TypeAlias, final
 
 from typing_extensions import Buffer
@@ -427,3 +427,23 @@ class StreamWriter:
 
     def take(self, batch: object, states: dict[str, Any], weight_version: object, /) -> int:
         """Writes the steady rows of taken streams, gives them `skipped_id`, and counts them."""
+
+class RowFiller:
+    def __init__(
+        self,
+        req_class: type,
+        new_run: Callable[[RowFiller], list[Any]],
+        receiver: str,
+        copied: dict[str, str],
+        nones: tuple[str, ...],
+        empties: tuple[str, ...],
+        /,
+    ) -> None:
+        """`receiver` names a member of SGLang's `OutputSink`. The rest name the columns in which a
+        steady row has an attribute of its request, None, or an empty list."""
+
+    def group(self, reqs: Iterable[Any], skipped: object, /) -> list[Any]:
+        """The requests, with one run in the place of each stretch of those that `fill` can take."""
+
+    def fill(self, accumulator: object, run: list[Any], accept: Callable[..., object], /) -> None:
+        """Adds the rows of a run to a batch, and calls `accept` for those that are not steady."""

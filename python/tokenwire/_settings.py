@@ -86,6 +86,10 @@ def native_detokenizer() -> bool:
     return bool(setting("TOKENWIRE_DETOKENIZER")) and not record_folder()
 
 
+def native_rows() -> bool:
+    return bool(setting("TOKENWIRE_ROWS"))
+
+
 def native_streams() -> bool:
     return bool(setting("TOKENWIRE_STREAMS"))
 

@@ -29,6 +29,7 @@ Part = Literal[
     "pool",
     "ranks",
     "rows",
+    "rows",
     "routers",
     "detokenizer",
     "streams",

@@ -32,6 +32,7 @@ static const variable variables[] = {
     {"TOKENWIRE_RECORD", .kind = TW_SETTING_TEXT},
     {"TOKENWIRE_RECORD_SIZE", TW_SETTING_NUMBER, GIB, 0, INT64_MAX},
     {"TOKENWIRE_ROUTERS", TW_SETTING_FLAG, .fallback = true},
+    {"TOKENWIRE_ROWS", TW_SETTING_FLAG, .fallback = true},
     {"TOKENWIRE_STATS", .kind = TW_SETTING_TEXT},
     {"TOKENWIRE_STREAMS", TW_SETTING_FLAG, .fallback = true},
     {"TOKENWIRE_TRUST_CODE", .kind = TW_SETTING_TEXT},

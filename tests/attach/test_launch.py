@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.release import RELEASE
 from tokenwire import __version__, _stats
 from tokenwire.sglang._attach import _launch, _survey
 
@@ -86,6 +87,17 @@ def test_ranks_are_named_where_there_are_several(native, announce):
     assert "; ranks not native (gloo carries" in announce([slow], pp_size=2)[-1]
 
 
+def test_rows_are_as_the_scheduler_says(native, announce):
+    def rows(state):
+        return announce([process("scheduler", rows=state)])[-1].split("; rows ")[1].split(";")[0]
+
+    assert rows("not needed") == "not needed"
+    if RELEASE >= (1, 0):
+        assert (rows("native"), rows("it is odd")) == ("native", "not native (it is odd)")
+    else:
+        assert rows("native") == "not native (it needs SGLang 1.0.1 or later)"
+
+
 def test_a_server_without_a_tokenizer_needs_no_detokenizer(native, announce):
     (line,) = announce([process("detokenizer")], skip_tokenizer_init=True)
     assert line.endswith("; detokenizer not needed; streams not needed")
@@ -98,4 +110,5 @@ def test_nothing_is_called_native_that_the_rust_front_end_goes_around(
     (line,) = announce([process("scheduler")])
     assert line.startswith("mode native: link not needed; pool not needed; ranks not needed; ")
     assert line.endswith("Rust front end carries the requests and their answers")
-    assert "native" not in _stats.own().parts.values()
+    native_parts = [part for part, state in _stats.own().parts.items() if state == "native"]
+    assert native_parts == ["rows"] * (RELEASE >= (1, 0))  # the scheduler builds its batches too

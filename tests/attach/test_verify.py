@@ -21,11 +21,13 @@ def test_the_installed_release_is_known():
 # By part: the module, and a piece of its code with what it becomes.
 IO, DETOKENIZER = "managers.io_struct", "managers.incremental_detokenize"
 WORKERS, CONTROLLER = "managers.multi_tokenizer_mixin", "managers.data_parallel_controller"
+STREAMER = "managers.scheduler_components.output_streamer"
 SEND = "    return socket.send(msgpack_encode(obj), flags=flags)"
 BROADCAST = "        data = pickle.loads(serialized_data)\n"
 HARMLESS = {
     "messages": (IO, SEND, f"    if flags == 12345:\n        raise OSError\n{SEND}"),
     "ranks": ("utils.process_group", BROADCAST, f"        assert size\n{BROADCAST}"),
+    "rows": (STREAMER, "or num_unsent >= stream_interval", "or stream_interval <= num_unsent"),
     "routers": (
         CONTROLLER,
         "self.total_requests[target_rank] += 1",
@@ -37,6 +39,7 @@ HARMFUL = [
     {
         "messages": (IO, SEND, f"    global SENT; SENT = 1\n{SEND}"),
         "ranks": ("utils.process_group", BROADCAST, f"{BROADCAST}        data.reverse()\n"),
+        "rows": (STREAMER, "or num_unsent >= stream_interval", "or num_unsent > stream_interval"),
         "routers": (
             CONTROLLER,
             'f"Choose worker {slot}"',
@@ -49,6 +52,11 @@ HARMFUL = [
             IO,
             "data = socket.recv(flags=flags)",
             "data = socket.recv(flags=flags)[:-1]",
+        ),
+        "rows": (
+            "managers.req",
+            "self.request_stats_retraction_count != self.retraction_count",
+            "True",
         ),
         "routers": (WORKERS, "zlib.crc32(key.encode())", "zlib.adler32(key.encode())"),
         "detokenizer": (
@@ -63,6 +71,7 @@ HARMFUL = [
             "    return PickleWrapper(pickle.dumps(obj))",
             "    return PickleWrapper(pickle.dumps([obj]))",
         ),
+        "rows": (STREAMER, "min(req.reasoning_tokens, len(output_ids_))", "req.reasoning_tokens"),
         "routers": (WORKERS, 'and recv_obj.mode == "abort"', 'and recv_obj.mode == "retract"'),
         "detokenizer": (
             "managers.detokenizer_manager",

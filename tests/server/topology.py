@@ -133,9 +133,12 @@ class Topology:
             has_routers = re.search("router|controller|worker", " ".join(self.roles))
             routers = "native" if has_routers else "not needed"
             ranks = "native" if "scheduler_TP1" in self.roles else "not needed"
-            first, _, streams = line.partition("; detokenizer native; streams ")
-            assert first == f"native: link native; pool native; ranks {ranks}; routers {routers}"
-            assert streams == "native" if RELEASE >= (1, 0) else streams.startswith("not native")
+            new = "native" if RELEASE >= (1, 0) else "not native (it needs SGLang 1.0.1 or later)"
+            expected = (
+                f"native: link native; pool native; ranks {ranks}; rows {new}; routers {routers}; "
+                f"detokenizer native; streams {new}"
+            )
+            assert line == expected if RELEASE >= (1, 0) else line.startswith(expected)
 
     def test_metrics_and_top_count_the_requests_that_were_sent(self, server, audit):
         if METRICS not in self.args:

@@ -16,6 +16,7 @@ from tokenwire.sglang._messages import _recording
 from tokenwire.sglang._messages._transport import Transport
 from tokenwire.sglang._routers._loops import Loops
 from tokenwire.sglang._scheduler._ranks import Ranks
+from tokenwire.sglang._scheduler._rows import Rows
 
 Modes = tuple[_settings.Mode, ...]
 
@@ -60,6 +61,10 @@ class Attachment:
     @functools.cached_property
     def ranks(self) -> Ranks:
         return Ranks(self.transport)
+
+    @functools.cached_property
+    def rows(self) -> Rows:
+        return Rows(self.check_code)
 
     @functools.cached_property
     def loops(self) -> Loops:

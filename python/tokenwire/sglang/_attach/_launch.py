@@ -113,7 +113,7 @@ def _unneeded(server_args: Any) -> set[Part]:
         parts.add(_parts.PARSERS)
     if "sglang.srt.entrypoints.http_server" not in sys.modules or _parts.DETOKENIZER in parts:
         parts |= {_parts.STREAMS, _parts.PARSERS}  # no text is streamed over HTTP
-    if _has_rust_front_end():  # it runs inside a scheduler, so only ranks talk through us
+    if _has_rust_front_end():  # it runs inside a scheduler, which leaves us the ranks and the rows
         parts |= {_parts.LINK, _parts.POOL, _parts.ROUTERS, _parts.DETOKENIZER}
         parts |= {_parts.STREAMS, _parts.PARSERS}
     return parts

@@ -23,6 +23,7 @@ from tokenwire.sglang._routers import _notices as router_notices
 from tokenwire.sglang._routers._loops import Loops
 from tokenwire.sglang._scheduler import _notices as scheduler_notices
 from tokenwire.sglang._scheduler._ranks import Ranks
+from tokenwire.sglang._scheduler._rows import Rows
 
 _IO = ".managers.io_struct"
 _WORKERS = ".managers.multi_tokenizer_mixin"
@@ -235,6 +236,32 @@ def _ranks() -> Iterator[Entry]:
     )
 
 
+def _rows() -> Iterator[Entry]:
+    module = ".managers.scheduler_components.output_streamer"
+    yield Entry(
+        parts.ROWS,
+        f"{module}:SchedulerOutputStreamer.__post_init__",
+        "sets C up for the batches of this scheduler",
+        value(Rows.post_init, "rows"),
+        (Has("output_sink"),),
+    )
+    yield Entry(
+        parts.ROWS,
+        f"{module}:SchedulerOutputStreamer._stream_output_generation",
+        "gets each run of ordinary requests as one",
+        value(Rows.stream_output_generation, "rows"),
+        (Takes("_", "reqs", "return_logprob", "skip_req", "is_idle_batch"),),
+        _units.ROWS,
+    )
+    yield Entry(
+        parts.ROWS,
+        f"{module}:_GenerationStreamAccumulator.accept",
+        "has C write the steady rows of a run",
+        value(Rows.accept, "rows"),
+        unit=_units.ROWS,
+    )
+
+
 def _loops() -> Iterator[Entry]:
     tokenizers = f"{_WORKERS}:MultiTokenizerRouter"
     for target, loop, unit in (
@@ -339,6 +366,7 @@ MANIFEST = (
     *_failures(),
     *_shared_memory(),
     *_ranks(),
+    *_rows(),
     *_loops(),
     *_stream_writer(),
     *_in_every_mode(),

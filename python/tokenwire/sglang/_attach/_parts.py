@@ -39,6 +39,12 @@ LINK = Part(
 )
 POOL = Part("pool", "SGLang's own segments carry images", ruled_out=_pool.why_no_pool, needs=LINK)
 RANKS = Part("ranks", "requests reach the other ranks as pickles")
+ROWS = Part(
+    "rows",
+    "SGLang's Python builds every row of a batch",
+    ruled_out=lambda: None if _settings.native_rows() else "TOKENWIRE_ROWS is 0",
+    since="1.0.1",
+)
 ROUTERS = Part(
     "routers",
     "SGLang's Python routers run",
@@ -66,5 +72,5 @@ ROUTE_ERRORS = Part("route_errors", "these routes may hide the cause of a failur
 LOG_LINE = Part("log_line", "each process logs what the checks alone can tell", EVERY_MODE)
 
 # The log line always names these. It names any other part only if that is not native.
-MAIN = (LINK, POOL, RANKS, ROUTERS, DETOKENIZER, STREAMS)
+MAIN = (LINK, POOL, RANKS, ROWS, ROUTERS, DETOKENIZER, STREAMS)
 MINOR = (PARSERS, TIME_STATS, WRAPPERS, EMBEDDINGS, ROUTE_ERRORS, LOG_LINE)

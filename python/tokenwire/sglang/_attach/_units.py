@@ -40,6 +40,20 @@ RANKS = Unit(
     roots=("broadcast_pyobj", "_broadcast_via_exchange"),
     without=("is_musa",),
 )
+ROWS = Unit(
+    "rows",
+    ("managers.scheduler_components.output_streamer", "managers.req"),
+    scenarios="_rows",
+    roots=(
+        *_methods("SchedulerOutputStreamer", "_stream_output_generation", "_maybe_log_time_stats"),
+        *_methods("Req", "finished", "output_ids_through_stop", "check_match_stop_str_prefix"),
+        *_methods("Req", "take_detokenize_header_due", "take_request_stats_due"),
+        "Req.get_mm_token_counts",
+    ),
+    # Their other methods serve only rows that are not steady, and run as they are.
+    closed=("SchedulerOutputStreamer", "Req"),
+    without=("_scheduler_decode_latency",),
+)
 CONTROLLER = Unit(
     "controller",
     ("managers.data_parallel_controller",),
@@ -130,6 +144,7 @@ UNITS = {
         SOCKETS,
         FEATURES,
         RANKS,
+        ROWS,
         CONTROLLER,
         TOKENIZER_ROUTER,
         DETOKENIZER_ROUTER,
