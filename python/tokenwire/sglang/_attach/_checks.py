@@ -65,9 +65,8 @@ class Has(_OfNames):
 
     def problem(self, source: Source, target: Definition) -> str | None:
         cls = source.find(target.module, target.name.partition(".")[0])
-        members = source.members(cls) if cls else {}
-        missing = [name for name in self.names if name not in members]
-        for name in source.attributes(cls) if cls else ():
+        missing = list(self.names)
+        for name in source.names(cls) if cls else ():
             if not (missing := [other for other in missing if other != name]):
                 break  # a large class takes long to walk, and mostly sets them near its start
         return f"is of a class that no longer has {missing[0]}" if missing else None
