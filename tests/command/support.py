@@ -73,6 +73,25 @@ def report(*args, **options):
     return json.loads(run(*args, "--json", **options).stdout)
 
 
+def top_until(pid, condition):
+    """The first of top's reports on a process that meets a condition. On a crowded machine, any one
+    interval may be unlike the others."""
+    with start("top", "--json", "--interval=0.5", "--count=120", pid) as top:
+        try:
+            seen = None
+            for line in top.stdout:
+                (seen,) = objects(line)
+                if condition(seen):
+                    return seen
+            pytest.fail(f"the last report was {seen}")
+        finally:
+            top.terminate()
+
+
+def top_says(pid, *verdicts):
+    return top_until(pid, lambda seen: seen["servers"][0]["verdict"] in verdicts)
+
+
 def lines(*messages):
     return "".join(json.dumps(message) + "\n" for message in messages).encode()
 

@@ -77,6 +77,8 @@ def test_counters_are_seen_from_outside_by_process_and_cause(spawn, tmp_path, in
             who | {"part": "pool", "state": "no memory"},
             who | {"part": "ranks", "state": "not needed"},
         ],
+        "cpu": [],
+        "servers": [],
     }
 
 
@@ -107,7 +109,7 @@ def test_descendants_are_shown_and_a_fork_counts_for_itself(spawn):
 
 def test_a_process_that_has_had_no_frame_is_not_shown(spawn):
     done = run(*QUICK, spawn("pass").pid, status=1)
-    assert "SGLANG_USE_PICKLE_IPC=0" in done.stderr
+    assert "no such process, or descendant of one, runs SGLang" in done.stderr
     assert not done.stdout
 
 

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.command.support import top_says
+
 from .answers import ROUNDING, assert_same
 from .audit import Audit
 from .client import generate, greedy, wait_until
@@ -61,6 +63,22 @@ class TestEveryRouterAtOnce(Topology):
         assert len(pids) == len(roles)
         assert pids <= counting()
         audit.assert_clean()
+
+    def test_top_knows_each_process_and_that_the_server_is_idle(self, server, audit):
+        role_of = {
+            "main": "router",
+            "data_parallel_controller": "router",
+            "detokenizer_router": "router",
+            "scheduler_DP0": "scheduler",
+            "scheduler_DP1": "scheduler",
+            "tokenizer_worker": "http",
+            "detokenizer": "detokenizer",
+        }
+        seen = top_says(server.process.pid, "idle")
+
+        roles = {pid: role_of[name] for pid, name in audit.roles().items()}
+        assert {row["pid"]: row["role"] for row in seen["cpu"]} == roles
+        assert [row["mode"] for row in seen["servers"]] == ["native"]
 
 
 @pytest.mark.slow

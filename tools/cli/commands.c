@@ -14,7 +14,7 @@ typedef struct command {
 
 static const command commands[] = {
     {"doctor", "say whether tokenwire would be on, and what would be native", run_in_python, false},
-    {"top", "watch the counters of a running server", run_top, false},
+    {"top", "watch a running server, and see what limits it", run_top, false},
     {"decode", "print frames as JSON", run_decode, false},
     {"encode", "turn that JSON into frames", run_encode, false},
     {"audit", "find the pickles in traffic, and say if native mode would carry it", run_audit,
