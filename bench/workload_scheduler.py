@@ -50,7 +50,7 @@ def _checksum(request: Any) -> int:
 def _noise(kind: torch.dtype) -> torch.Tensor:
     """Numbers to cut answers from, since making them anew would take longer than sending them."""
     generator = torch.Generator().manual_seed(0)
-    return (_EXPERTS * torch.rand(1 << 21, generator=generator)).to(kind)
+    return (_EXPERTS * torch.rand(1 << 22, generator=generator)).to(kind)
 
 
 def _numbers(kind: torch.dtype, checksum: int, count: int) -> torch.Tensor:

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/huge_pages.h"
+
 /* A large buffer is often followed by a few small fields, which should not move it again. */
 enum {
     HEADROOM = 1024,
@@ -37,6 +39,7 @@ static bool grow(tw_writer *w, size_t room)
     if (!start)
         return TW_FAIL(w->error, TW_ERR_MEMORY, size, "no memory for a frame of %zu bytes",
                        capacity);
+    tw_will_fill(start, capacity);
     w->start = start;
     w->pos = start + size;
     w->end = start + capacity;

@@ -64,11 +64,20 @@ def test_routed_experts_become_base64(stage, steps):
     assert stage.native(batch) == stage.python(batch)
 
 
+def test_the_experts_of_long_answers_become_the_same_base64(stage, steps):
+    generator = torch.Generator().manual_seed(0)
+    sizes = [*range(20_000, 20_006), 5_000_000]  # the last is enough to ask for huge pages
+    tensors = [torch.randint(256, [n], dtype=torch.uint8, generator=generator) for n in sizes]
+    batch = one_each(steps, [steps.Request(str(size)) for size in sizes], routed_experts=tensors)
+
+    assert stage.native(batch) == stage.python(batch)
+
+
 @pytest.mark.parametrize("kind", ["experts", "embeddings"])
 def test_a_tensor_from_the_pool_arrives(sglang, wiring, stage_for, steps, kind):
     stage = stage_for("tiktoken", recv_from_scheduler=wiring.socket(zmq.PULL, "in", bind=True))
     sender = wiring.socket(zmq.PUSH, "in", bind=False)
-    tensor = torch.arange(2**18)
+    tensor = torch.arange(2**19)
     batch = one_each(steps, [steps.Request("a")], routed_experts=[tensor])
     if kind == "embeddings":
         batch = embeddings(sglang, pooled_hidden_states=[tensor])

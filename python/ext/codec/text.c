@@ -1,5 +1,6 @@
 #include "codec/text.h"
 
+#include "base/huge_pages.h"
 #include "base/utf8.h"
 
 #define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
@@ -16,8 +17,10 @@ static size_t place_of(uint64_t key)
 static PyObject *copy_ascii(tw_span ascii)
 {
     PyObject *text = PyUnicode_New((Py_ssize_t)ascii.size, 127);
-    if (text)
+    if (text) {
+        tw_will_fill(PyUnicode_DATA(text), ascii.size);
         copy_bytes(PyUnicode_DATA(text), ascii);
+    }
     return text;
 }
 

@@ -1,5 +1,6 @@
 #include "transport/slots.h"
 
+#include "base/huge_pages.h"
 #include "shm/memory.h"
 
 /* A process can have about 65,000 mappings, and needs most of them for other things. */
@@ -71,10 +72,20 @@ PyType_Spec slot_spec = {"tokenwire._core.Slot", sizeof(slot_object), 0,
 
 /* Frames */
 
+static PyObject *copy_frame(tw_span bytes)
+{
+    PyObject *copy = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)bytes.size);
+    if (copy && bytes.size > 0) {
+        tw_will_fill(PyBytes_AS_STRING(copy), bytes.size);
+        memcpy(PyBytes_AS_STRING(copy), bytes.data, bytes.size);
+    }
+    return copy;
+}
+
 PyObject *wrap_frame(const module_state *state, tw_span bytes, tw_slots slots)
 {
     if (slots.count == 0)
-        return bytes_of_span(bytes);
+        return copy_frame(bytes);
     PyObject *list = PyList_New((Py_ssize_t)slots.count);
     for (size_t i = 0; list && i < slots.count; i++) {
         tw_close(&slots.items[i].fd); /* Python passes on no slot that it has received */

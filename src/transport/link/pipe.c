@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
+#include "base/huge_pages.h"
 #include "shm/memory.h"
 
 static void free_slots(tw_slots slots)
@@ -179,6 +180,7 @@ tw_status tw_pipe_receive(tw_pipe *pipe, int *spare, tw_frame *frame)
     uint8_t *bytes = malloc(entry.size + 1);
     if (!bytes)
         return TW_ERR_MEMORY;
+    tw_will_fill(bytes, entry.size);
     if (!tw_ring_copy(&pipe->ring, &entry, bytes)) {
         free(bytes);
         return TW_ERR_MALFORMED;
