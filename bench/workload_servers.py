@@ -26,6 +26,7 @@ from dev.server import CPU_ARGS, HOST, free_port
 
 HTTP, ENGINE = WAYS = ("HTTP", "Engine")
 _PATIENCE_S = 120
+_TIDYING_S = 0.02  # in which a server frees what its last answer held
 
 
 class Call(NamedTuple):
@@ -59,6 +60,7 @@ class _Timer:
         for _ in range(count):
             answer = call()
         seconds = time.perf_counter() - start
+        time.sleep(_TIDYING_S)
         return Sample(seconds / count, (self._cpu_seconds() - cpu) / count), answer
 
     def _cpu_seconds(self) -> float:

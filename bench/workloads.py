@@ -3,6 +3,10 @@
 Each goes through SGLang's HTTP server and through `sglang.Engine`, in pickle mode and in native
 mode. A stand-in for the scheduler answers at once. The two modes take turns, one call at a time is
 under way, and in every round they must give the same answer.
+
+The CPU time is that of the main process and the detokenizer. The latency includes the stand-in.
+"Experts" are the choices of a mixture-of-experts model for each token, which RL trainers ask for
+with `return_routed_experts`.
 """
 
 import base64
