@@ -10,7 +10,8 @@
 static bool has_asked(const void *address)
 {
     FILE *maps = fopen("/proc/self/smaps", "re");
-    assert_non_null(maps);
+    if (!maps)
+        abort();
     bool is_inside = false, asked = false;
     for (char line[1024], *end; fgets(line, sizeof line, maps);) {
         const uintptr_t start = strtoull(line, &end, 16);
