@@ -287,9 +287,20 @@ static bool define_maker(loader *l, const tw_type *record, json_t *json)
     return keep_string(l, json, "function", NULL, &detail->maker);
 }
 
+/* A frame gives a record's name, so no two records may travel under the same one. */
+static bool check_wire_name(loader *l, const tw_type *record)
+{
+    const tw_span name = tw_wire_name(record);
+    const tw_type *found = tw_schema_record(l->schema, name);
+    return found == record || BAD(l, "it and %.*s would both travel as \"%.*s\"",
+                                  TW_SHOW(tw_detail_of(found)->qualified), TW_SHOW(name));
+}
+
 static bool define(loader *l, tw_named *entry, json_t *definition)
 {
     tw_type *type = entry->pointer;
+    if (type->kind == TW_KIND_RECORD && !check_wire_name(l, type))
+        return false;
     for (size_t i = 0; type->kind != TW_KIND_ENUM && i < type->count; i++) {
         if (!define_field(l, type, i, json_array_get(json_object_get(definition, "fields"), i)))
             return false;

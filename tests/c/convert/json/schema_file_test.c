@@ -50,12 +50,42 @@ TEST(a_bad_file_is_refused_with_the_reason)
     }
 }
 
+TEST(two_records_cannot_travel_under_one_name)
+{
+#define FILE_OF(first, second)                                                                     \
+    "{'format': 1, 'name': 't', 'buffers': 'ext', 'types': {"                                      \
+    "'a.Job': {'kind': 'record', 'module': 'a', 'fields': [], " first "}, "                        \
+    "'b.Job': {'kind': 'record', 'module': 'b', 'fields': [], " second "}}}"
+    static const char *const refused[] = {
+        FILE_OF("'message': true", "'message': true"),
+        FILE_OF("'message': true, 'tag': 'T'", "'message': true, 'tag': 'T'"),
+        FILE_OF("'message': true, 'tag': 'b.Job'", "'message': false"),
+        FILE_OF("'message': false", "'message': true, 'tag': 'a.Job'"),
+    };
+    static const char *const accepted[] = {
+        FILE_OF("'message': false", "'message': true"),
+        FILE_OF("'message': true, 'tag': 'T'", "'message': true"),
+        FILE_OF("'tag': 'T'", "'tag': 'T'"),
+    };
+    for (size_t i = 0; i < TW_COUNT(refused); i++) {
+        tw_error error = {0};
+        assert_null(parse_schema(refused[i], &error));
+        assert_error(error, TW_ERR_MALFORMED, "b.Job: it and a.Job would both travel as");
+    }
+    for (size_t i = 0; i < TW_COUNT(accepted); i++) {
+        tw_schema *schema = parse_schema(accepted[i], &(tw_error){0});
+        assert_non_null(schema);
+        tw_schema_free(schema);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_type_lists_its_fields),
         cmocka_unit_test(a_schema_loads_by_release_or_from_a_file),
         cmocka_unit_test(a_bad_file_is_refused_with_the_reason),
+        cmocka_unit_test(two_records_cannot_travel_under_one_name),
     };
     return cmocka_run_group_tests(tests, make_schema, free_schema);
 }
