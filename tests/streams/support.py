@@ -2,11 +2,9 @@
 
 import contextlib
 import functools
-import importlib
 import ssl
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -22,15 +20,6 @@ PROTOCOLS = [
         "zttp", marks=pytest.mark.skipif(sys.version_info < (3, 11), reason="needs Python 3.11")
     ),
 ]
-
-
-def choose_protocol(parser):
-    """In a server's process, leave uvicorn no better parser than this one."""
-    sys.path.append(str(Path(sys.prefix, "http-parsers")))  # see dev/requirements
-    sys.modules.update(dict.fromkeys({"httptools", "zttp"} - {parser}))
-    sys.modules.pop("uvicorn.protocols.http.auto", None)
-    chosen = importlib.import_module("uvicorn.protocols.http.auto").AutoHTTPProtocol
-    assert chosen.__module__.endswith(f".{parser}_impl"), f"uvicorn chose {chosen}"
 
 
 class TlsClient(Client):

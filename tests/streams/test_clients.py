@@ -5,10 +5,11 @@ import warnings
 import psutil
 import pytest
 
+from dev.http_parsers import choose_parser
 from tokenwire.sglang._attach._scenarios._front_end import serve
 
 from .crowd import HABITS, Crowd, shrink_send_buffers
-from .support import PROTOCOLS, choose_protocol, with_tls
+from .support import PROTOCOLS, with_tls
 
 STREAMS = 500
 STEPS = 24
@@ -41,7 +42,7 @@ def assert_mostly_native(front):
 def test_each_client_gets_its_own_bytes_at_once_and_lost_ones_are_aborted(parser):
     def prepare():
         shrink_send_buffers()
-        choose_protocol(parser)
+        choose_parser(parser)
 
     with serve("native", prepare=prepare) as front:
         run_crowd(front, STREAMS if parser == "h11" else 4 * len(HABITS))

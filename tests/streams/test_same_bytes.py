@@ -6,6 +6,7 @@ import functools
 import pytest
 from sglang.srt.entrypoints import http_server
 
+from dev.http_parsers import choose_parser
 from tokenwire.sglang._attach._scenarios._compare import DifferenceError
 from tokenwire.sglang._attach._scenarios._http_client import (
     API_KEY,
@@ -24,7 +25,7 @@ from tokenwire.sglang._attach._scenarios._streams import (
     streams,
 )
 
-from .support import PROTOCOLS, choose_protocol, with_tls
+from .support import PROTOCOLS, with_tls
 
 
 @pytest.mark.parametrize(
@@ -49,7 +50,7 @@ def test_under_tls(tmp_path):
 
 @pytest.mark.parametrize("parser", PROTOCOLS)
 def test_with_each_of_uvicorns_protocols(parser):
-    prepare = functools.partial(choose_protocol, parser)
+    prepare = functools.partial(choose_parser, parser)
     expect_native(compare(104, [INCREMENTAL], routes=[COMPLETIONS], prepare=prepare))
 
 

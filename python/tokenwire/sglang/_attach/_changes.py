@@ -10,7 +10,7 @@ from tokenwire import _stats
 from tokenwire._errors import Error
 from tokenwire.sglang._attach._entries import Site
 from tokenwire.sglang._attach._patches import clone
-from tokenwire.sglang._http import _routes
+from tokenwire.sglang._http import _admission, _routes
 from tokenwire.sglang._messages import _embeddings, _io_struct
 from tokenwire.sglang._messages._transport import Transport
 from tokenwire.sglang._scheduler import _pipeline
@@ -67,6 +67,12 @@ def share_transport(site: Site) -> None:
 def answer_errors(site: Site) -> None:
     handlers = site.stock.exception_handlers | {Error: _routes.answer_error}
     site.patches.set(site.stock, "exception_handlers", handlers)
+
+
+def prepare_admission(site: Site) -> None:
+    router = site.stock.router
+    lifespan = functools.partial(_admission.lifespan, router.lifespan_context)
+    site.patches.set(router, "lifespan_context", lifespan)
 
 
 def encode_embeddings(site: Site) -> None:

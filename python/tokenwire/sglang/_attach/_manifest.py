@@ -310,8 +310,8 @@ def _stream_writer() -> Iterator[Entry]:
     yield Entry(
         parts.STREAMS,
         ".entrypoints.openai.serving_chat:OpenAIServingChat._generate_stream_content",
-        "shows us a chat's parsers",
-        value(_streams.showing_parsers),
+        "is watched for one call of each chat, which shows us its parsers",
+        None,
         unit=_units.STREAMS,
     )
     yield Entry(
@@ -329,6 +329,16 @@ def _stream_writer() -> Iterator[Entry]:
         ),
     ):
         yield Entry(parts.PARSERS, target, "is passed over for plain text", None, unit=unit)
+
+
+def _admission() -> Iterator[Entry]:
+    yield Entry(
+        parts.ADMISSION,
+        ".entrypoints.http_server:app",
+        "tries the busiest routes first, and collects garbage less often",
+        _changes.prepare_admission,
+        (Uses("FastAPI"),),
+    )
 
 
 def _in_every_mode() -> Iterator[Entry]:
@@ -369,6 +379,7 @@ MANIFEST = (
     *_rows(),
     *_loops(),
     *_stream_writer(),
+    *_admission(),
     *_in_every_mode(),
 )
 PARTS = tuple(dict.fromkeys(entry.part for entry in MANIFEST))

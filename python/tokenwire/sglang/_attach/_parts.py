@@ -65,6 +65,7 @@ STREAMS = Part(
 PARSERS = Part(
     "parsers", "streams that pass a parser stay in Python", needs=STREAMS, since=STREAMS.since
 )
+ADMISSION = Part("admission", "a request takes longer to admit")
 TIME_STATS = Part("statistics", "their own, slower methods run", ON, _why_slow_time_stats)
 WRAPPERS = Part("wrappers", "SGLang's own, slower methods run")
 EMBEDDINGS = Part("embeddings", "an encoder's embeddings travel as pickles", ON)
@@ -73,4 +74,4 @@ LOG_LINE = Part("log_line", "each process logs what the checks alone can tell", 
 
 # The log line always names these. It names any other part only if that is not native.
 MAIN = (LINK, POOL, RANKS, ROWS, ROUTERS, DETOKENIZER, STREAMS)
-MINOR = (PARSERS, TIME_STATS, WRAPPERS, EMBEDDINGS, ROUTE_ERRORS, LOG_LINE)
+MINOR = (PARSERS, ADMISSION, TIME_STATS, WRAPPERS, EMBEDDINGS, ROUTE_ERRORS, LOG_LINE)

@@ -55,6 +55,15 @@ def unknown_middleware(cycle: Any, app: Any) -> str | None:
     return None
 
 
+async def is_disconnected(cycle: Any) -> bool:
+    """What Starlette's method of this name finds out by starting a receive and cancelling it. That
+    takes a turn of the event loop, for which an answer's first token would wait."""
+    if cycle.disconnected or cycle.response_complete:
+        return True
+    cycle.flow.resume_reading()  # which a large body has paused; only a read finds a client gone
+    return False
+
+
 def socket_of(transport: Any) -> int:
     """The descriptor of an open transport, or -1 if what is written there must be encrypted."""
     is_plain = transport.get_extra_info("sslcontext") is None

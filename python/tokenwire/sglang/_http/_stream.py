@@ -47,8 +47,8 @@ class Host(Protocol):
     taken: dict[str, TakenStream]
     shapes: dict[Shape, bool]
     """True once a template of the shape has given Python's bytes. False if one ever failed to."""
-    new_chats: "dict[str, Stream]"
-    """The chats that have yet to be given their `triggers`, by their request's id."""
+
+    def show_parsers(self, stream: "Stream", rid: str) -> None: ...
 
     def metrics_of(self, state: Any, tokens: int) -> tuple[TokenIntervals, float, int] | None: ...
 
@@ -91,10 +91,10 @@ class Stream:
     async def relay(self, items: AsyncIterator[Item]) -> AsyncIterator[Item]:
         """Yields what the route must see of `items`. When a yield returns, its event is written."""
         triggers: str | None = ""
-        if self._route.is_chat:
-            self._host.new_chats[self._rid] = self
+        number = 0
         try:
             async for item in items:
+                number += 1
                 if missed := self._hand_back():
                     # SGLang may add to this list while the route waits for a slow client.
                     item["output_ids"] = list(item["output_ids"])
@@ -103,6 +103,11 @@ class Stream:
                         yield missed.item
                     self._check(held, missed)
                 text, tokens = self._advance(item)
+                if number == 1:  # its event comes with the response's head, and is like no other
+                    yield item
+                    continue
+                if number == 2 and self._route.is_chat:
+                    self._host.show_parsers(self, self._rid)
                 if triggers is None:  # such as within a tool call, where there is nothing to learn
                     yield item
                     triggers = self.triggers()
@@ -114,8 +119,6 @@ class Stream:
                 if triggers is not None and len(written) == 1 and self._is_steady(item):
                     self._learn(item, text, tokens, written[0], triggers)
         finally:
-            if self._host.new_chats.get(self._rid) is self:
-                del self._host.new_chats[self._rid]
             self._release()
 
     def _advance(self, item: Item) -> tuple[str, list[int]]:

@@ -72,10 +72,11 @@ class Streams:
         self.is_incremental: bool = manager.incremental_streaming_output
         self.taken: dict[str, TakenStream] = {}
         self.shapes: dict[Shape, bool] = {}
-        self.new_chats: dict[str, Stream] = {}
         self._intervals: dict[Any, TokenIntervals] = {}
         self._parsers = _parsers.Parsers(check_code)
         self._has_checked = self._is_usable = False
+        self._chat: Any = None
+        self._write_chat_step: Any = None
         self._rows = 0
 
         known = (*_STEADY_FIELDS, *_UNREAD_FIELDS)
@@ -107,6 +108,7 @@ class Streams:
         cycle = _connections.cycle_of(request)
         if not self._may_write(cycle, request.app):
             return None
+        request.is_disconnected = functools.partial(_connections.is_disconnected, cycle)
         return Stream(self, route, cycle, state)
 
     def _may_write(self, cycle: Any, app: Any) -> bool:
@@ -120,6 +122,9 @@ class Streams:
             _stats.report("streams", reason)
             if reason:
                 logger.warning("streams stay in Python: %s", reason)
+            else:
+                self._chat = app.state.openai_serving_chat
+                self._write_chat_step = self._chat._generate_stream_content
         return self._is_usable and cycle is not None
 
     def _why_python(self, cycle: Any, app: Any) -> str | None:
@@ -158,11 +163,27 @@ class Streams:
         since = state.time_stats.last_time if is_counted else time.perf_counter()
         return self._intervals[series], since, tokens
 
-    def triggers_of(self, serving: Any, arguments: dict[str, Any]) -> str | None:
+    def show_parsers(self, stream: Stream, rid: str) -> None:
+        """Gives a chat its `triggers` when the route writes its next step, which it is about to do.
+
+        The arguments of the route's `_generate_stream_content` are our only way to its parsers.
+        We stand in for that method during one call, so that no other event pays for it.
+        """
+
+        def write_step(*args: Any, **arguments: Any) -> Any:
+            self._chat._generate_stream_content = self._write_chat_step
+            # A subclass may pass the arguments by position.
+            if not args and arguments["content"]["meta_info"]["id"] == rid:
+                stream.triggers = functools.partial(self._triggers_of, arguments)
+            return self._write_chat_step(*args, **arguments)
+
+        self._chat._generate_stream_content = write_step
+
+    def _triggers_of(self, arguments: dict[str, Any]) -> str | None:
         """For a chat whose last step was given these arguments of `_generate_stream_content`."""
         splitters = arguments["inline_think_splitters"] or {}
         is_plain = type(arguments["wire"]).__name__ == "OpenAIChatWire" and not splitters.get(0)
-        if not is_plain or serving._encoding_output() is not None:
+        if not is_plain or self._chat._encoding_output() is not None:
             return None
         parsers = (*arguments["reasoning_parser_dict"].values(), *arguments["parser_dict"].values())
         triggers = ""
@@ -204,20 +225,3 @@ def handle_batch_request(stock: Any, manager: Any, obj: Any, request: Any, *args
     if hasattr(request, "scope"):
         request.scope[_IS_BATCH] = True
     return stock(manager, obj, request, *args)
-
-
-def showing_parsers(stock: Any) -> Any:
-    """Wraps the chat route's `_generate_stream_content`, whose arguments are our only way to its
-    parsers. It is called for every event that Python writes, so it is wrapped just this once."""
-
-    @functools.wraps(stock)
-    def generate_stream_content(serving: Any, *args: Any, **arguments: Any) -> Any:
-        # A subclass may pass the arguments by position, or have a manager of another kind.
-        streams = getattr(serving.tokenizer_manager, "_tokenwire_streams", None)
-        if streams and streams.new_chats and not args:
-            stream = streams.new_chats.pop(arguments["content"]["meta_info"]["id"], None)
-            if stream:
-                stream.triggers = functools.partial(streams.triggers_of, serving, arguments)
-        return stock(serving, *args, **arguments)
-
-    return generate_stream_content
