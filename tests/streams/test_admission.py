@@ -3,9 +3,12 @@
 import contextlib
 import gc
 import json
+import os
+import signal
 
 import pytest
 from sglang.srt.entrypoints import http_server
+from sglang.srt.managers import tokenizer_manager
 from starlette.routing import Match, Mount, Route
 
 from dev.http_parsers import choose_parser
@@ -90,19 +93,23 @@ def test_a_server_for_images_collects_as_often_as_ever():
 
 
 @pytest.mark.parametrize("parser", PROTOCOLS)
-@pytest.mark.parametrize("padding", [0, 1 << 20], ids=["small", "large"])
-def test_a_request_is_aborted_if_its_client_goes_before_the_first_token(parser, padding):
-    """uvicorn stops reading after a large body, and would then not notice that the client left."""
+def test_a_request_is_aborted_if_its_client_goes_before_the_first_token(parser):
+    """uvicorn stops reading when over 64 KiB of a body come at once, and so misses the client's
+    leaving until somebody asks about it."""
 
     def prepare():
         choose_parser(parser)
-        from sglang.srt.managers import tokenizer_manager
-
         tokenizer_manager._REQUEST_STATE_WAIT_TIMEOUT = 0.2
 
+    body = json.dumps(streamed(CHAT, "Tell me", 100, user="u" * 70_000)).encode()
+    head = f"POST {CHAT} HTTP/1.1\r\nHost: a\r\nContent-Type: application/json\r\n"
     with serve("native", prepare=prepare) as front:
         with contextlib.closing(Client(front.port)) as client:
-            client.request(CHAT, streamed(CHAT, "Tell me", 100, user="u" * padding))
+            client.socket.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n".encode())
+            front.settle()
+            os.kill(front.pids["http"], signal.SIGSTOP)  # so that it finds the body whole
+            client.socket.sendall(body)
+            os.kill(front.pids["http"], signal.SIGCONT)
             (request,) = front.receive(1)
         abort = front.receive(1)[0]
     assert (type(abort).__name__, abort.rid) == ("AbortReq", request.rid)
