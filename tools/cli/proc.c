@@ -19,6 +19,13 @@ static path path_of(pid_t pid, const char *file)
     return p;
 }
 
+static void end_at_newline(char *text)
+{
+    char *newline = strchr(text, '\n');
+    if (newline)
+        *newline = '\0';
+}
+
 bool read_proc_file(pid_t pid, const char *file, char *text, size_t capacity)
 {
     FILE *stream = fopen(path_of(pid, file).text, "re");
@@ -78,7 +85,7 @@ thread *list_threads(pid_t pid, size_t *count)
 void read_program_name(pid_t pid, char name[16])
 {
     read_proc_file(pid, "comm", name, 16);
-    name[strcspn(name, "\n")] = '\0';
+    end_at_newline(name);
 }
 
 pid_t parent_of(pid_t pid)
@@ -105,7 +112,7 @@ pid_t inner_pid_of(pid_t pid)
     char *line = strstr(text, "\nNSpid:\t"); /* its pid in each namespace, from ours inwards */
     if (!line++)
         return pid;
-    line[strcspn(line, "\n")] = '\0';
+    end_at_newline(line);
     return (pid_t)strtol(strrchr(line, '\t'), NULL, 10);
 }
 
@@ -123,7 +130,7 @@ mapping find_mapping(pid_t pid, const char *pattern)
     char line[PATH_MAX];
     bool is_found = false;
     while (!is_found && fgets(line, sizeof line, maps)) {
-        line[strcspn(line, "\n")] = '\0';
+        end_at_newline(line);
         const char *file = strchr(line, '/');
         is_found = file && fnmatch(pattern, file, 0) == 0;
     }

@@ -52,6 +52,6 @@ void free_sample(sample s);
 process *find_process(const sample *s, pid_t pid);
 
 #define for_each_process(p, s)                                                                     \
-    for (process *p = (s)->processes; p < (s)->processes + (s)->count; p++)
+    for (process * (p) = (s)->processes; (p) < (s)->processes + (s)->count; (p)++)
 
 #endif

@@ -170,7 +170,8 @@ static void say_what_would_help(verdict *v, const server_load *server, const pro
             percent((double)load->python_events / events));
     else
         say(v, "Native mode is on already.");
-    say(v, "%s", stage->remedy);
+    if (load->waiting < starved) /* or more workers would only wait too */
+        say(v, "%s", stage->remedy);
 }
 
 static verdict is_the_limit(const server_load *server, const process_load *load)
@@ -245,18 +246,18 @@ verdict judge(const server_load *server)
     /* A process can be full with few messages, if they are large. With none, its work is not that
      * of serving: it is starting, or it is a program that does more than hold an Engine. */
     const double messages_per_s = total(server, http_messages);
-    const process_load *load;
-    if (messages_per_s > 0 && (load = highest(server, loop_demand, full)))
-        return is_the_limit(server, load);
-    if (messages_per_s > 0 && (load = highest(server, lock_demand, full)))
-        return may_be_the_limit(server, load);
+    const process_load *full_loop = highest(server, loop_demand, full),
+                       *full_process = highest(server, lock_demand, full);
+    if (messages_per_s > 0 && full_loop)
+        return is_the_limit(server, full_loop);
+    if (messages_per_s > 0 && full_process)
+        return may_be_the_limit(server, full_process);
     if (server->has_untitled_workers)
         return plainly("unknown", "Its tokenizer workers cannot be found: they are starting, or "
                                   "have joined an Engine. One that fills a core is the limit.");
     if (messages_per_s < least_messages_per_s)
         return plainly("idle", "Few messages passed, or none, and an idle server proves nothing. "
                                "Look again under your heaviest load.");
-    if ((load = highest(server, scheduler_waiting, starved)))
-        return lacks_cores(server, load);
-    return has_room(server);
+    const process_load *scheduler = highest(server, scheduler_waiting, starved);
+    return scheduler ? lacks_cores(server, scheduler) : has_room(server);
 }

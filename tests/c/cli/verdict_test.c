@@ -85,6 +85,8 @@ TEST(a_loop_that_waits_for_a_core_is_full)
     set_loop(&f->loads[HTTP], 0.4, 0.7);
     assert_verdict(f, "http", "busy 100% of the time. It waits for a core 70% of the time");
     assert_null(strstr(judge(&f->server).advice, "gain"));
+    make_native(f, "streams", "native");
+    assert_null(strstr(judge(&f->server).advice, "worker"));
 }
 
 TEST(a_scheduler_that_waits_for_a_core_could_use_those_of_the_others)
@@ -137,7 +139,7 @@ TEST(the_longest_reason_leaves_room_for_the_rest)
     char reason[sizeof (tw_part){0}.state] = "";
     memset(reason, '%', sizeof reason - 1);
     fixture *f = bound_by_its_gpu();
-    set_loop(&f->loads[DETOKENIZER], 0.5, 0.5);
+    set_loop(&f->loads[DETOKENIZER], 0.9, 0.1);
     make_native(f, "detokenizer", reason);
     assert_verdict(f, "detokenizer", reason);
     assert_verdict(f, "detokenizer", "Raise --detokenizer-worker-num.");
