@@ -32,7 +32,7 @@ from dev import models
 _TRANSPORTS = ("pickle", "tokenwire")
 _ROUNDS = 7
 _TURN_S = 0.05  # which a server's turn should last at least
-_WARM_UP = 3  # calls, by when a socket has its link, and the pool its pages
+_WARM_UP = 8  # calls, by when a socket has its link, and the heap and the pool their pages
 _SETTINGS = {
     "SGLANG_ALLOW_OVERWRITE_LONGER_CONTEXT_LEN": "1",  # GPT-2's is 1,024
     "SGLANG_USE_CPU_ENGINE": "1",
