@@ -29,11 +29,11 @@ Part = Literal[
     "pool",
     "ranks",
     "rows",
-    "rows",
     "routers",
     "detokenizer",
     "streams",
     "parsers",
+    "admission",
     "statistics",
     "wrappers",
     "embeddings",
@@ -101,7 +101,7 @@ _NAMES = [field.name for field in dataclasses.fields(ProcessStats)][:-4]  # thos
 _FORMATS = [f"{_TEXT_SIZES[name]}s" if name in _TEXT_SIZES else "Q" for name in _NAMES]
 _HEAD = struct.Struct("".join(_FORMATS))
 _PART, _QUEUE = struct.Struct("256s16s"), struct.Struct("QQ")  # a tw_part and a tw_queue
-_MAX_PARTS, _MAX_QUEUES = 12, 32
+_MAX_PARTS, _MAX_QUEUES = 16, 32
 _QUEUES_AT = _HEAD.size + _MAX_PARTS * _PART.size
 _EVENTS, _EVENTS_AT = struct.Struct("QQ"), _QUEUES_AT + _MAX_QUEUES * _QUEUE.size
 

@@ -1,6 +1,6 @@
 /* The record in which a process shows its counters and its state to others.
  *
- * It is one page of a file that the process maps and keeps open: a memfd, which goes when the
+ * It is a small file that the process maps and keeps open: a memfd, which goes when the
  * process does, or a file in the TOKENWIRE_STATS folder. A reader finds it among the process's
  * descriptors. tokenwire/_stats.py fills in all but the counters.
  *
@@ -18,7 +18,7 @@
 #define TW_STATS_SUFFIX ".counters" /* of the file's name */
 
 enum {
-    TW_MAX_PARTS = 12,
+    TW_MAX_PARTS = 16,
     TW_MAX_QUEUES = 32,
 };
 

@@ -11,6 +11,7 @@ import sys
 import pytest
 
 from tokenwire import _stats
+from tokenwire.sglang._attach import _parts
 
 from .support import CONTROLS, is_printable, objects, report, run, start
 
@@ -80,6 +81,12 @@ def test_counters_are_seen_from_outside_by_process_and_cause(spawn, tmp_path, in
         "cpu": [],
         "servers": [],
     }
+
+
+def test_the_record_has_room_for_every_part_that_the_log_line_can_name(spawn):
+    names = {part.name for part in (*_parts.MAIN, *_parts.MINOR) if part is not _parts.LOG_LINE}
+    process = spawn(*(f"_stats.report({name!r}, 'a reason')" for name in names), "encode(1)")
+    assert {row["part"] for row in report(*QUICK, process.pid)["parts"]} == names
 
 
 def test_rates_are_over_the_last_interval(spawn):

@@ -23,6 +23,7 @@ from .support import decode, every_capture, run, split
 
 RELEASE = importlib.metadata.version("sglang")
 STREAMS = set() if RELEASE.startswith("0.") else {"streams", "parsers"}
+ROWS = set() if RELEASE.startswith("0.") else {"rows"}
 MODES = ["pickle", "off", "compat", "native"]
 
 
@@ -139,10 +140,13 @@ def test_a_folder_that_cannot_be_used_stops_the_start(use, tmp_path):
         ("native", {"TOKENWIRE_DETOKENIZER": 0}, {"detokenizer"}),
         ("native", {"TOKENWIRE_LINK": 0}, {"link", "shared_memory"}),
         ("native", {"TOKENWIRE_STREAMS": 0}, STREAMS),
+        ("native", {"TOKENWIRE_ROWS": 0}, ROWS),
         (
             "compat",
             {},
-            {"link", "shared_memory", "ranks", "routers", "detokenizer", "wrappers"} | STREAMS,
+            {"link", "shared_memory", "ranks", "routers", "detokenizer", "wrappers", "admission"}
+            | STREAMS
+            | ROWS,
         ),
     ],
 )
