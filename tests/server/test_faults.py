@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import signal
+import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.release import RELEASE
-from tests.server import control_calls, routes
+from tests.server import control_calls, engine, routes
 from tests.server.audit import Audit
 from tests.server.client import greedy, wait_until
 from tests.server.client import stream as stream_of
@@ -155,13 +156,44 @@ def test_a_stream_that_c_has_taken_ends_with_an_error_event(kind, server, route)
         pytest.skip("streams stay in Python")
     audit = Audit(server, "native")
     before = audit.native_events()
-    headers = {"X-Test-Id": f"later-BatchStrOutput-{uuid.uuid4().hex}"}
 
-    with pytest.raises(routes.Failure, match=r"tokenwire: .*cut short"):
-        routes.ROUTES[route](server, headers, True)
+    def fail_a_stream():
+        headers = {"X-Test-Id": f"later-BatchStrOutput-{uuid.uuid4().hex}"}
+        with pytest.raises(routes.Failure, match=r"tokenwire: .*cut short"):
+            routes.ROUTES[route](server, headers, True)
+        return audit.native_events() > before
+
+    wait_until(fail_a_stream)  # a worker that lags gets the rows in a heap, and C takes none
 
     assert audit.native_events() > before
     assert_idle(server)
+
+
+@pytest.mark.skipif(RELEASE < (1, 0), reason="this release has no such format")
+@pytest.mark.parametrize("fault", ["cut-TokenizedGenerateReqInput", "late-BatchStrOutput"])
+def test_a_stream_in_kimi_k3s_format_ends_as_interrupted(server, fault):
+    with routes.openai_client(server, {"X-Test-Id": f"{fault}-{uuid.uuid4().hex}"}) as client:
+        *_, last = client.chat.completions.create(
+            model="tiny", messages=routes.MESSAGES, user="kimi-k3", stream=True
+        )
+
+    assert last.choices[0].finish_reason == "server_interrupted"
+    assert_idle(server)
+
+
+@pytest.mark.slow
+def test_an_engine_gives_its_caller_the_cause(launch, qwen2_vl):
+    options = {"program": (sys.executable, engine.__file__), "wait": False}
+    with launch("engine", qwen2_vl, "native", env={"PYTHONPATH": FAULTS_DIR}, **options) as program:
+        program.wait_for(engine.END)
+        outcomes = dict(re.findall(rf"{engine.MARK}(.*?): (.*)", program.log()))
+
+    for way in ("whole", "streamed"):
+        assert re.match("EncodeError.*tokenwire: .*Unlisted", outcomes[f"refused {way}"])
+    for fault in engine.FAULTS:
+        assert re.match("HTTPException.*500.*tokenwire: .*cut short", outcomes[f"{fault} whole"])
+        assert re.match("abort: tokenwire: .*cut short", outcomes[f"{fault} streamed"])
+    assert outcomes["healthy whole"] == outcomes["healthy streamed"] == "length: None"
 
 
 def test_a_failure_spares_a_request_whose_id_starts_with_its_own(kind, server):
@@ -202,6 +234,51 @@ def test_generation_continues_although_the_message_that_says_so_was_lost(kind, s
         server.post("/continue_generation", {})
         assert answer_of(server, BYSTANDER) == expected
     assert audit.dropped() > dropped
+
+
+@pytest.mark.slow
+def test_a_call_that_does_not_wait_takes_effect_although_its_message_was_lost(kind, server):
+    if kind.endswith("routers"):
+        pytest.skip("each process that it passes would lose it once")
+
+    def lose(message, path, body, has_taken_effect):
+        with control_calls.losing(server, message, times=1):
+            server.request("POST", path, body).raise_for_status()
+            wait_until(has_taken_effect)
+        assert f"a {message} could not be decoded" in server.log()
+        assert has_taken_effect()
+
+    def freezes():
+        """Those of the first rank, since the second may lag."""
+        return sum("TP1" not in rank for rank in re.findall("(.*)Freezing GC in Sch", server.log()))
+
+    def logs_a_freeze():
+        """SGLang 1.0 does so only at the level of debugging."""
+        server.request("POST", "/freeze_gc")
+        assert_idle(server)  # whose reply comes after the freeze
+        return freezes() > before
+
+    before = freezes()
+    lose("ConfigureLoggingReq", "/configure_logging", {"log_level": "debug"}, logs_a_freeze)
+    before = freezes()
+    lose("FreezeGCReq", "/freeze_gc", None, lambda: freezes() > before)
+    server.request("POST", "/configure_logging", {"log_level": "info"})
+
+    session = {"capacity_of_str_len": 10, "session_id": "s"}
+    server.post("/open_session", session)
+    in_session = greedy(session_params={"id": "s"}, token_ids_logprob=[8])
+
+    def is_closed():
+        return "does not exist" in server.request("POST", "/generate", in_session).text
+
+    lose("CloseSessionReqInput", "/close_session", {"session_id": "s"}, is_closed)
+
+    endless = greedy(sampling=ENDLESS, token_ids_logprob=[8])
+    with contextlib.closing(stream_of(server, "/generate", endless)) as events:
+        next(events)
+        with control_calls.losing(server, "AbortReq", times=1):
+            server.request("POST", "/abort_request", {"abort_all": True})
+            assert_idle(server)
 
 
 def test_a_retry_with_the_same_id_gets_none_of_the_failed_requests_rows(server, expected):

@@ -1,15 +1,19 @@
 """What SGLang's own tokenizer manager and scheduler make of a failure notice."""
 
 import asyncio
+import json
+import logging
 import types
 from http import HTTPStatus
 from unittest import mock
 
+import fastapi
 import pytest
 from sglang.srt.managers import io_struct, tokenizer_control_mixin
 from sglang.srt.managers.communicator import FanOutCommunicator
 from sglang.srt.managers.tokenizer_manager import TokenizerManager
 
+from tests.release import RELEASE
 from tests.sglang.messages import MESSAGE_CLASSES
 from tokenwire import EncodeError, Error
 from tokenwire.sglang._http import _control_calls, _failed_ids, _routes
@@ -156,6 +160,48 @@ def test_a_lost_pause_is_repeated_once_and_never_after_a_continue(native):
     asyncio.run(main())
 
 
+def test_a_lost_close_of_a_session_is_repeated_once(native):
+    async def main():
+        manager = Manager()
+        for session in ("lost", "other"):
+            await manager.close_session(io_struct.CloseSessionReqInput(session_id=session))
+        manager.receive(notice("CloseSessionReqInput", manager.sent[0].rid))
+        await lose_last_sent(manager)
+        assert [close.session_id for close in manager.sent] == ["lost", "other", "lost"]
+
+    asyncio.run(main())
+
+
+def test_a_lost_change_of_the_log_level_is_repeated_with_the_latest_level(native, caplog):
+    caplog.set_level(logging.INFO)  # which puts the level back afterwards
+    manager = Manager(request_logger=mock.Mock())
+    for level in ("debug", "error"):
+        manager.configure_logging(io_struct.ConfigureLoggingReq(log_level=level))
+    manager.receive(notice("ConfigureLoggingReq"))
+    asyncio.run(lose_last_sent(manager))
+    assert [sent.log_level for sent in manager.sent] == ["debug", "error", "ERROR"]
+
+
+@pytest.mark.parametrize(
+    ("worker", "abort", "repeated"),
+    [
+        (None, {"abort_all": True}, [("early", False)]),
+        ("ipc://worker", {"abort_all": True}, [("", True)]),
+        ("ipc://worker", {"rid": "another worker's"}, [("another worker's", False)]),
+    ],
+)
+def test_a_lost_abort_is_repeated_once(native, worker, abort, repeated):
+    with mock.patch.object(Manager, "abort_request") as stock:
+        manager = Manager(rid_to_state={"early": None}, tokenizer_ipc_name=worker)
+    manager.abort_request(**abort)
+    manager.rid_to_state["late"] = None
+    for _ in range(2):
+        manager.receive(notice("AbortReq", abort.get("rid", "")))
+
+    stock.assert_called_once_with(abort.get("rid", ""), abort.get("abort_all", False))
+    assert [(sent.rid, sent.abort_all) for sent in manager.sent] == repeated
+
+
 def test_a_pause_that_cannot_be_sent_pauses_nothing(native):
     manager, pause = Manager(), io_struct.PauseGenerationReqInput(mode="retract", rid=object())
     with pytest.raises(EncodeError):
@@ -285,6 +331,18 @@ def test_a_transcription_stream_raises_its_failure(native):
     assert len(asyncio.run(read("/generate"))) == 2
     with pytest.raises(ValueError, match="the cause"):
         asyncio.run(read("/v1/audio/transcriptions"))
+
+
+@pytest.mark.skipif(RELEASE < (1, 0), reason="this release has no such route")
+def test_coheres_route_shows_the_text_of_a_notice_and_of_no_other_server_error(native):
+    from sglang.srt.entrypoints.cohere import serving_embedding
+
+    def answer(detail):
+        response = serving_embedding._http_error_response(fastapi.HTTPException(500, detail), "r")
+        return response.status_code, json.loads(response.body)["error"]["message"]
+
+    assert answer(notice("BatchEmbeddingOutput").abort_message) == (500, "tokenwire: the cause")
+    assert answer("a secret") == (500, "Internal server error")
 
 
 def test_freeing_a_request_spares_those_whose_ids_start_with_its_own(native):

@@ -1,8 +1,11 @@
 """SGLang's Rust front end, which runs inside the first scheduler."""
 
+from pathlib import Path
+
 import pytest
 
 from ..answers import ROUNDING, assert_same
+from ..client import greedy
 from ..images import ask
 from ..scenarios import SCENARIOS
 from .checks import assert_on_tokenwire, generated
@@ -47,3 +50,13 @@ class TestImagesOnTwoRanks:
     def test_both_ranks_use_tokenwire(self, server):
         ask(server, "image")
         assert_on_tokenwire(server, ["scheduler_TP0", "scheduler_TP1"], idle=["main"])
+
+
+def test_a_request_that_a_rank_cannot_read_fails_with_the_cause(deploy, qwen3):
+    env = RUST | {"PYTHONPATH": Path(__file__).parents[1] / "faults"}
+    with deploy("rust-faults", qwen3, "native", "--tp-size=2", env=env) as server:
+        for stream in (False, True):
+            response = server.request("POST", "/generate", greedy(rid="rank-", stream=stream))
+            assert "tokenwire: rank 1 could not decode it" in response.text
+            assert stream or response.status_code == 500
+        assert server.post("/generate", greedy())["text"]

@@ -13,6 +13,7 @@ A request that asks for the logprob of a token of `ROW_VALUES` gets that `custom
 On any route, the header `X-Test-Id` sets a request's id, and makes its answer endless.
 While the file `lose` in the server's TMPDIR holds "NAME TIMES ANYTHING", each process cuts short
 the first TIMES frames of the message NAME that it reads.
+A chat whose `user` is `kimi-k3` is answered in that model's format.
 Schedulers have a frame limit that no other process has.
 """
 
@@ -117,6 +118,20 @@ def take_ids_from_headers(_):
     TokenizerManager.generate_request = generate_request
 
 
+def answer_as_kimi_k3(module):
+    usual = getattr(module, "OPENAI_CHAT_WIRE", None)
+
+    def new_response(request, *, created):
+        if request.user != "kimi-k3":
+            return usual
+        from sglang.srt.entrypoints.openai.kimi_k3_wire import KimiK3WireResponse
+
+        return KimiK3WireResponse(created=created, tokenizer=None)
+
+    if usual is not None:
+        usual.new_response = new_response
+
+
 def start(process, start=multiprocessing.process.BaseProcess.start):
     is_scheduler = "scheduler" in getattr(process._target, "__name__", "")
     limit = {"TOKENWIRE_MAX_FRAME": str(SCHEDULER_LIMIT)} if is_scheduler else {}
@@ -127,4 +142,7 @@ def start(process, start=multiprocessing.process.BaseProcess.start):
 _tokenwire_hook.after_import("sglang.srt.utils.watchdog", damage_frames)
 _tokenwire_hook.after_import("sglang.srt.layers.sampler", add_row_values)
 _tokenwire_hook.after_import("sglang.srt.entrypoints.openai.serving_base", take_ids_from_headers)
+_tokenwire_hook.after_import(
+    "sglang.srt.entrypoints.openai.chat_encoding_adapters", answer_as_kimi_k3
+)
 multiprocessing.process.BaseProcess.start = start

@@ -15,12 +15,12 @@ from typing import Any
 import msgspec
 
 from tokenwire._errors import EncodeError, Error
+from tokenwire.sglang._messages._failures import REPEATED
 
 _REASON_FIELDS = ("message", "error_message", "error")
 # With elastic expert parallelism, a scheduler wraps every reply in this message.
 _ANY_REPLY = "ElasticControlOutput"
 _PAUSE, _CONTINUE = "PauseGenerationReqInput", "ContinueGenerationReqInput"
-_REPEATED = "tokenwire-repeated"  # the id of a pause or a continue that is sent for the second time
 
 
 @dataclasses.dataclass
@@ -112,9 +112,9 @@ class ControlCalls:
             _fail_futures(filter(None, waiters), notice.abort_message)
 
             is_current = type(self._last_switch).__name__ == lost
-            if is_current and manager.is_pause == (lost == _PAUSE) and notice.rid != _REPEATED:
+            if is_current and manager.is_pause == (lost == _PAUSE) and notice.rid != REPEATED:
                 repeated = copy.copy(self._last_switch)
-                repeated.rid = _REPEATED
+                repeated.rid = REPEATED
                 manager._dispatch_to_scheduler(repeated)
 
     # Checkpoints. SGLang decides whether to continue generation by the state in each reply.

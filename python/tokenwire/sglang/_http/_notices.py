@@ -6,6 +6,7 @@ from typing import Any
 
 from tokenwire.sglang._http._control_calls import ControlCalls
 from tokenwire.sglang._http._failed_ids import FailedIds
+from tokenwire.sglang._http._one_way_calls import OneWayCalls
 from tokenwire.sglang._messages import _features
 from tokenwire.sglang._messages._failures import is_notice
 from tokenwire.sglang._messages._transport import Transport
@@ -15,7 +16,7 @@ def join_tokenizer_manager(transport: Transport, manager: Any) -> None:
     """Make a tokenizer manager that has just been built act on the notices that reach it."""
     transport.failures.outputs_socket = manager.recv_from_detokenizer.underlying
     _features.send_by(manager.send_to_scheduler)
-    control_calls = ControlCalls(manager)
+    control_calls, one_way_calls = ControlCalls(manager), OneWayCalls(transport, manager)
     failed_ids = manager._tokenwire_failed_ids = FailedIds(manager)
     handlers = manager._result_dispatcher._mapping
     end_request = handlers[transport.io_struct.AbortReq]
@@ -26,7 +27,7 @@ def join_tokenizer_manager(transport: Transport, manager: Any) -> None:
             end_request(abort)
             return
         _features.remove_segments(abort.rid)
-        if control_calls.fail(abort):
+        if one_way_calls.repeat(abort) or control_calls.fail(abort):
             return
         if abort.rid in failed_ids:  # another of its rows was lost
             failed_ids.hold(abort.rid)
