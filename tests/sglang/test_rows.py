@@ -262,7 +262,7 @@ def test_steps_leak_nothing_whether_they_succeed_or_raise(native, receiver):
             with contextlib.suppress(TypeError):
                 RowFiller(Req, list, receiver, {"rids": "seqlen"}, (), ())
         steps.batch = None
-        gc.collect(1)
+        gc.collect()
         watched = [Req, failing, *reqs, *map(vars, reqs), reqs[4].sampling_params, reqs[4].rid]
         counts = [sys.getrefcount(item) for item in watched]
         return counts, sys.getrefcount(None), tracemalloc.get_traced_memory()[0]

@@ -9,7 +9,7 @@ bool attribute_init(row_attribute *attribute, PyTypeObject *cls, PyObject *name)
     *attribute = (row_attribute){Py_NewRef(name), -1};
     PyUnicode_InternInPlace(&attribute->name);
 
-    PyObject *in_class = PyObject_GetAttr((PyObject *)cls, name);
+    PyObject *in_class = PyObject_GetAttr((PyObject *)cls, attribute->name);
     if (!in_class && !PyErr_ExceptionMatches(PyExc_AttributeError))
         return false;
     PyErr_Clear();
