@@ -45,7 +45,7 @@ def unload_adapter(stock: Any, io_struct: Any, request: Any) -> Any:
     Before SGLang 0.5.21, an assertion that it was loaded would stop the scheduler."""
     try:
         return stock(request)
-    except AssertionError as error:
+    except (AssertionError, AttributeError) as error:  # building its message raises the latter
         if request.rid != REPEATED:
             raise
         return io_struct.LoRAUpdateOutput(success=False, error_message=str(error))
