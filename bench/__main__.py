@@ -1,4 +1,7 @@
-"""Run the benchmarks: all of them, or those that are named. The output is Markdown."""
+"""Run the benchmarks: all of them, or those that are named. The output is Markdown.
+
+`python -m bench gpu` runs only when it is named, and has options of its own.
+"""
 
 import argparse
 import importlib
@@ -22,8 +25,11 @@ SECTIONS = (
     "c_library",
     "routers",
     "detokenizer",
+    "rows",
     "streams",
+    "admission",
     "serving",
+    "workloads",
 )
 
 
@@ -32,6 +38,10 @@ def _run(section: str) -> None:
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["gpu"]:
+        importlib.import_module("bench.gpu").main(sys.argv[2:])
+        return
+
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
     sections = parser.parse_args().sections or SECTIONS

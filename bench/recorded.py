@@ -5,6 +5,7 @@ The recording is made once for each release, and kept.
 
 import collections
 import pickle
+import random
 import struct
 import tempfile
 from collections.abc import Iterator
@@ -15,8 +16,9 @@ from bench import load, race
 from bench.harness import OUTPUT, RELEASE
 from bench.tables import print_results
 from dev.models import build_llama
+from dev.server import serve
 
-REQUESTS = 128
+CLIENTS, REQUESTS_EACH = 32, 4
 FEWEST = 16  # the classes with fewer messages are those of the server's start
 
 # See docs/recordings.md.
@@ -25,13 +27,28 @@ _ENTRY_HEAD = struct.Struct("<IHHQ")
 _SENT = 2
 
 
+def _request(rng: random.Random) -> load.Request:
+    """Lengths differ, so requests join and leave the batch at different steps."""
+    tokens = rng.randrange(16, 48)
+    sampling = {"max_new_tokens": tokens, "temperature": 0.7, "ignore_eos": True}
+    text = load.prompt(rng, rng.randrange(8, 48))
+    return load.Request(
+        "/generate", {"text": text, "sampling_params": sampling, "stream": True}, tokens
+    )
+
+
 def _record(target: Path) -> None:
     """In pickle mode, where a frame holds the very objects that SGLang sent."""
+    rng = random.Random(0)
+    scripts = [[_request(rng) for _ in range(REQUESTS_EACH)] for _ in range(CLIENTS)]
     with tempfile.TemporaryDirectory(dir=OUTPUT) as name:
         folder = Path(name)
         env = {"TOKENWIRE_RECORD": str(folder / "recording")}
-        with load.server(build_llama(folder / "model"), folder, "pickle", env) as server:
-            load.stream(server.url, REQUESTS)
+        with (
+            serve(build_llama(folder / "model"), folder, transport="pickle", env=env) as server,
+            load.connected(server.port, scripts) as play,
+        ):
+            play()
         (folder / "recording").rename(target)
 
 

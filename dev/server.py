@@ -1,4 +1,7 @@
-"""Runs an unedited SGLang server on the CPU, on loopback, for the length of a `with` block."""
+"""Runs an unedited SGLang server on loopback, for the length of a `with` block.
+
+`launch` starts one as an operator would. `serve` adds what a server needs to run on the CPU.
+"""
 
 import argparse
 import contextlib
@@ -23,18 +26,20 @@ Transport = Literal["pickle", "native", "compat", "off"]
 LAUNCH = (sys.executable, "-m", "sglang.launch_server")
 
 HOST = "127.0.0.1"
-_CPU_ENV = {
+_ENV = {
+    "PYTHONUNBUFFERED": "1",
+    # On busy cores, a web worker's imports outlast uvicorn's health check.
+    "SGLANG_UVICORN_WORKER_HEALTHCHECK_TIMEOUT": "300",
+}
+CPU_ENV = {
     "SGLANG_USE_CPU_ENGINE": "1",
     "SGLANG_HOST_IP": HOST,
     "GLOO_SOCKET_IFNAME": "lo",
     "OMP_NUM_THREADS": "1",
-    # On a few cores, a web worker's imports outlast uvicorn's health check.
-    "SGLANG_UVICORN_WORKER_HEALTHCHECK_TIMEOUT": "300",
     # A CUDA build of PyTorch brings NCCL, which SGLang would use between CPU ranks if it loaded.
     "SGLANG_NCCL_SO_PATH": os.devnull,
     # Each start would compile C++ for a few small functions, which takes longer than it saves.
     "TORCH_COMPILE_DISABLE": "1",
-    "PYTHONUNBUFFERED": "1",
 }
 CPU_ARGS = (
     "--device=cpu",
@@ -54,16 +59,23 @@ class ServerError(RuntimeError):
 
 @dataclass(frozen=True)
 class Server:
-    """A running server. Made by `serve`."""
+    """A running server. Made by `launch` or `serve`."""
 
-    url: str
+    port: int
     process: subprocess.Popen[bytes]
     http: requests.Session
     log_path: Path
-    stats_dir: Path
-    """Where each process keeps its tokenwire counters."""
     temp_dir: Path
     """The server's own TMPDIR, which holds its ipc sockets."""
+
+    @property
+    def url(self) -> str:
+        return f"http://{HOST}:{self.port}"
+
+    @property
+    def stats_dir(self) -> Path:
+        """Where `serve` has each process keep its tokenwire counters."""
+        return self.log_path.with_name("stats")
 
     def request(
         self, method: str, path: str, body: object = None, *, stream: bool = False
@@ -100,10 +112,11 @@ class Server:
         text: str = _READY_LINE,
         timeout_s: float = _START_TIMEOUT_S,
         on_wait: Callable[["Server"], None] = lambda server: None,
+        times: int = 1,
     ) -> None:
-        """Return once the log has `text`. Until then `on_wait` is called twice a second."""
+        """Return once the log has `text` so many times. Until then `on_wait` is called often."""
         deadline = time.monotonic() + timeout_s
-        while text not in self.log():
+        while self.log().count(text) < times:
             if (status := self.process.poll()) is not None:
                 raise self._start_error(f"exited with status {status} during start-up")
             if time.monotonic() > deadline:
@@ -113,6 +126,47 @@ class Server:
 
     def _start_error(self, what: str) -> ServerError:
         return ServerError(f"SGLang {what}. The end of {self.log_path}:\n{self.log_tail()}")
+
+
+@contextlib.contextmanager
+def launch(
+    model: str | Path,
+    folder: Path,
+    args: Sequence[str],
+    env: Mapping[str, str | None],
+    port: int = 0,
+    program: Sequence[str] = LAUNCH,
+) -> Iterator[Server]:
+    """Start SGLang without waiting for it, and stop all of its processes afterwards.
+
+    The log stays in `folder`. `program` is given SGLang's arguments.
+    `env` adds environment variables, and takes away those for which it has None.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    log_path = folder / "server.log"
+    port = port or free_port()
+
+    # Not under `folder`: the path of an ipc socket is limited to about 100 bytes.
+    with (
+        tempfile.TemporaryDirectory(prefix="sglang-") as temp_dir,
+        log_path.open("wb") as log,
+        requests.Session() as http,
+    ):
+        http.trust_env = False  # loopback must not go through a proxy
+        settings = {**os.environ, **_ENV, "TMPDIR": temp_dir, **env}
+        process = subprocess.Popen(
+            [*program, f"--model-path={model}", f"--host={HOST}", f"--port={port}", *args],
+            env={name: value for name, value in settings.items() if value is not None},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        server = Server(port, process, http, log_path, Path(temp_dir))
+        try:
+            yield server
+        finally:
+            _stop(server)
 
 
 @contextlib.contextmanager
@@ -129,51 +183,23 @@ def serve(
     timeout_s: float = _START_TIMEOUT_S,
     on_wait: Callable[[Server], None] = lambda server: None,
 ) -> Iterator[Server]:
-    """Start SGLang, wait until it answers, and stop all of its processes afterwards.
+    """Launch SGLang on the CPU, and wait until it answers. Its counters stay in `folder`.
 
-    The log and the counters stay in `folder`. `program` is given SGLang's arguments.
-    `env` adds environment variables, and takes away those for which it has None.
     Servers that start together do not `wait`, and are then given to `Server.wait_for`.
     """
     stats_dir = folder / "stats"
     stats_dir.mkdir(parents=True)
-    log_path = folder / "server.log"
-    port = port or free_port()
-    command = [*program, f"--model-path={model}"]
-    command += [f"--host={HOST}", f"--port={port}", *CPU_ARGS, *args]
-
-    # Not under `folder`: the path of an ipc socket is limited to about 100 bytes.
-    with (
-        tempfile.TemporaryDirectory(prefix="sglang-") as temp_dir,
-        log_path.open("wb") as log,
-        requests.Session() as http,
-    ):
-        http.trust_env = False  # loopback must not go through a proxy
-        settings: dict[str, str | None] = {
-            **os.environ,
-            **_CPU_ENV,
-            **_transport_env(transport),
-            **_rank_env(args, temp_dir),
-            "TOKENWIRE_STATS": str(stats_dir),
-            "TMPDIR": temp_dir,
-            **(env or {}),
-        }
-        process = subprocess.Popen(
-            command,
-            env={name: value for name, value in settings.items() if value is not None},
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
-        url = f"http://{HOST}:{port}"
-        server = Server(url, process, http, log_path, stats_dir, Path(temp_dir))
-        try:
-            if wait:
-                server.wait_for(_READY_LINE, timeout_s, on_wait)
-            yield server
-        finally:
-            _stop(server)
+    settings = {
+        **CPU_ENV,
+        **_transport_env(transport),
+        **_rank_env(args, folder),
+        "TOKENWIRE_STATS": str(stats_dir),
+        **(env or {}),
+    }
+    with launch(model, folder, [*CPU_ARGS, *args], settings, port, program) as server:
+        if wait:
+            server.wait_for(_READY_LINE, timeout_s, on_wait)
+        yield server
 
 
 def _transport_env(transport: Transport) -> dict[str, str]:
@@ -182,7 +208,7 @@ def _transport_env(transport: Transport) -> dict[str, str]:
     return {"SGLANG_USE_PICKLE_IPC": "0", "TOKENWIRE": transport}
 
 
-def _rank_env(args: Sequence[str], temp_dir: str) -> dict[str, str]:
+def _rank_env(args: Sequence[str], folder: Path) -> dict[str, str]:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     for size in ("--tp-size", "--pp-size", "--dp-size", "--nnodes"):
         parser.add_argument(size, type=int, default=1)
@@ -196,7 +222,7 @@ def _rank_env(args: Sequence[str], temp_dir: str) -> dict[str, str]:
 
     # PyTorch's TCP rendezvous listens on every address. Replicas would each need their own file.
     if sizes.dp_size == sizes.nnodes == 1:
-        env["SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE"] = f"file://{temp_dir}/rendezvous"
+        env["SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE"] = f"file://{folder.resolve()}/rendezvous"
     return env
 
 
@@ -217,5 +243,7 @@ def _stop(server: Server) -> None:
                 process.send_signal(signal.SIGKILL)
         time.sleep(0.05)
     server.process.wait()
-    for segment in in_use.intersection(Path("/dev/shm").glob("sgl*")):
+    shm = Path("/dev/shm")
+    workers_arguments = shm / f"multi_tokenizer_args_{server.process.pid}"
+    for segment in (*in_use.intersection(shm.glob("sgl*")), workers_arguments):
         segment.unlink(missing_ok=True)
