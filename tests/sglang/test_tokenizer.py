@@ -18,7 +18,7 @@ from tests.sglang.messages import MESSAGE_CLASSES
 from tokenwire import EncodeError, Error
 from tokenwire.sglang._http import _control_calls, _failed_ids, _routes
 from tokenwire.sglang._http._notices import join_tokenizer_manager
-from tokenwire.sglang._scheduler._notices import abort_request
+from tokenwire.sglang._scheduler._notices import abort_request, unload_adapter
 
 REPLIES = [spec[1] for spec in tokenizer_control_mixin._COMMUNICATOR_SPECS]
 has_checkpoints = pytest.mark.skipif(
@@ -104,13 +104,58 @@ def test_one_ranks_failure_waits_for_the_other_ranks_reply(native, lost, more):
     assert [result.success for result in results] == [False, True]
 
 
-def test_an_adapter_whose_reply_was_lost_can_be_unloaded(native):
-    needs_cleanup = getattr(tokenizer_control_mixin, "_lora_load_needs_cleanup", None)
-    if needs_cleanup is None:
-        pytest.skip("this release cannot unload an adapter that failed to load")
-    load = io_struct.LoadLoRAAdapterReqInput(lora_name="a", lora_path="path")
-    results = call(io_struct.LoRAUpdateOutput, *[notice("LoRAUpdateOutput")] * 2, request=load)
-    assert needs_cleanup(results, "a")
+def loading_adapters(lost_name, turns):
+    """A call to SGLang's own manager of adapters, with a message lost at these turns, and the
+    adapters that it holds."""
+    from sglang.srt.lora.lora_manager import LoRAManager
+
+    held = mock.MagicMock(lora_refs={}, num_pinned_loras=0, pending_lora_load_events={})
+    held.configs, held.loras = {}, {}
+    held.create_lora_update_result = io_struct.LoRAUpdateOutput
+    losses = (turn in turns for turn in range(100))
+
+    def handle(request):
+        ref = request.to_ref()
+        if type(request) is io_struct.UnloadLoRAAdapterReqInput:
+            return unload_adapter(
+                lambda _: LoRAManager._unload_lora_adapter(held, ref), io_struct, request
+            )
+        is_free = all(other.lora_name != ref.lora_name for other in held.lora_refs.values())
+        if is_free:
+            held.configs[ref.lora_id] = held.loras[ref.lora_id] = held.lora_refs[ref.lora_id] = ref
+        return io_struct.LoRAUpdateOutput(success=is_free)
+
+    def send(request):
+        if is_lost := next(losses):
+            lost = lost_name or type(request).__name__
+        reply = None if is_lost and not lost_name else handle(request)
+        asyncio.get_running_loop().call_soon(manager.receive, notice(lost) if is_lost else reply)
+
+    communicator = FanOutCommunicator(send, 1)
+    manager = Manager({io_struct.LoRAUpdateOutput: communicator.handle_recv})
+    return communicator, held.lora_refs
+
+
+@pytest.mark.parametrize("lost", [None, "LoRAUpdateOutput"], ids=["request", "reply"])
+@pytest.mark.parametrize("losses", [1, 2], ids=["once", "twice"])
+@pytest.mark.parametrize("step", ["load", "unload"])
+def test_a_loss_leaves_no_adapter_behind_to_keep_its_name(native, lost, losses, step):
+    first = int(step == "unload")
+    communicator, held = loading_adapters(lost, range(first, first + losses))
+
+    async def succeeds(cls, lora_id, **fields):
+        (reply,) = await communicator(cls(lora_name="a", lora_id=lora_id, **fields))
+        return reply.success
+
+    async def main():
+        load, unload = io_struct.LoadLoRAAdapterReqInput, io_struct.UnloadLoRAAdapterReqInput
+        assert await succeeds(load, "first", lora_path="path") == (step == "unload")
+        assert step == "load" or not await succeeds(unload, "first")
+        assert losses == 2 or not held
+        assert await succeeds(load, "second", lora_path="path")
+        assert list(held) == ["second"]
+
+    asyncio.run(main())
 
 
 @pytest.mark.parametrize(

@@ -176,13 +176,37 @@ def _refusal(lost: _LostReply) -> Any:
 
 async def call_communicator(stock: Any, communicator: Any, obj: Any) -> list[Any]:
     """Replaces `FanOutCommunicator.__call__`, to turn each stand-in into a refusal or an error."""
-    replies = []
-    for reply in await stock(communicator, obj):
-        if not isinstance(reply, _LostReply):
-            replies.append(reply)
-            continue
-        replies.append(refusal := _refusal(reply))
-        if type(obj).__name__.startswith("LoadLoRAAdapter"):
-            # A scheduler may hold the adapter. This makes SGLang accept a call to unload it.
-            refusal.loaded_adapters = {obj.lora_name: ""}
+    call = functools.partial(stock, communicator)
+    if "LoRAAdapter" in type(obj).__name__:
+        strays = vars(communicator).setdefault("_tokenwire_strays", {})
+        replies = await _call_for_adapter(call, strays, obj)
+    else:
+        replies = await call(obj)
+    return [_refusal(reply) if isinstance(reply, _LostReply) else reply for reply in replies]
+
+
+# LoRA adapters. After a loss in a call to load or unload one, a scheduler may hold an adapter that
+# the tokenizer manager does not serve. Such a *stray* would keep its memory and its name for good.
+
+
+async def _call_for_adapter(call: Any, strays: dict[str, str], obj: Any) -> list[Any]:
+    """`strays` has the name of each stray by its id, which SGLang makes anew for each load."""
+    await _unload(call, strays)
+    replies: list[Any] = await call(obj)
+    if _any_lost(replies):
+        strays[obj.lora_id] = obj.lora_name
+        await _unload(call, strays)
     return replies
+
+
+async def _unload(call: Any, strays: dict[str, str]) -> None:
+    from sglang.srt.managers.io_struct import UnloadLoRAAdapterReqInput
+
+    for lora_id, name in list(strays.items()):
+        unload = UnloadLoRAAdapterReqInput(rid=REPEATED, lora_name=name, lora_id=lora_id)
+        if not _any_lost(await call(unload)):
+            del strays[lora_id]
+
+
+def _any_lost(replies: list[Any]) -> bool:
+    return any(isinstance(reply, _LostReply) for reply in replies)
