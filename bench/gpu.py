@@ -13,7 +13,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -140,7 +140,7 @@ def _blaming(kind: Kind, server: Server) -> Iterator[None]:
         raise SystemExit(f"{kind}: {error}\nIts log is {server.log_path}") from None
 
 
-def _require_equal(what: str, values: dict[Kind, float]) -> None:
+def _require_equal(what: str, values: Mapping[Kind, float]) -> None:
     """To within 2%, since two front ends may differ by a token in how they fill in a template."""
     if max(values.values()) > 1.02 * min(values.values()):
         listed = ", ".join(f"{kind} has {value:,.0f}" for kind, value in values.items())
