@@ -96,6 +96,14 @@ def _failures() -> Iterator[Entry]:
     )
     yield constructor(_CONTROLLER, router_notices.join_controller)
     yield constructor(_DETOKENIZER, join_detokenizer, "recv_from_scheduler", "_request_dispatcher")
+    table = ".managers.incremental_detokenize:DetokenizeStateTable"
+    for target, checks in {
+        f"{_DETOKENIZER}._update_detokenize_states": (Takes("_", "_"),),
+        f"{table}.start": (Uses("rid", "_states"),),
+        f"{table}.release": (Takes("_", "rid"),),
+    }.items():
+        purpose = "is wrapped on its object, to fail a request whose state is evicted"
+        yield Entry(parts.FAILURES, target, purpose, None, checks, since="1.0.1")
     yield constructor(
         f"{_WORKERS}:MultiTokenizerRouter",
         router_notices.join_tokenizer_router,
