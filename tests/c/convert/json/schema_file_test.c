@@ -73,9 +73,9 @@ TEST(two_records_cannot_travel_under_one_name)
         assert_error(error, TW_ERR_MALFORMED, "b.Job: it and a.Job would both travel as");
     }
     for (size_t i = 0; i < TW_COUNT(accepted); i++) {
-        tw_schema *schema = parse_schema(accepted[i], &(tw_error){0});
-        assert_non_null(schema);
-        tw_schema_free(schema);
+        tw_schema *parsed = parse_schema(accepted[i], &(tw_error){0});
+        assert_non_null(parsed);
+        tw_schema_free(parsed);
     }
 }
 
