@@ -10,7 +10,7 @@ from typing import Any
 from tokenwire.sglang._attach import _changes, _units
 from tokenwire.sglang._attach import _parts as parts
 from tokenwire.sglang._attach._changes import Constructor
-from tokenwire.sglang._attach._checks import Has, OnlyWraps, Takes, Uses
+from tokenwire.sglang._attach._checks import Check, Has, OnlyWraps, Takes, Uses
 from tokenwire.sglang._attach._entries import NATIVE, Entry, around, body, value
 from tokenwire.sglang._attach._launch import launch_subprocesses
 from tokenwire.sglang._attach._parser_units import REASONING_PARSERS, TOOL_PARSERS
@@ -97,13 +97,14 @@ def _failures() -> Iterator[Entry]:
     yield constructor(_CONTROLLER, router_notices.join_controller)
     yield constructor(_DETOKENIZER, join_detokenizer, "recv_from_scheduler", "_request_dispatcher")
     table = ".managers.incremental_detokenize:DetokenizeStateTable"
-    for target, checks in {
-        f"{_DETOKENIZER}._update_detokenize_states": (Takes("_", "_"),),
-        f"{table}.start": (Uses("rid", "_states"),),
-        f"{table}.release": (Takes("_", "rid"),),
-    }.items():
+    wrapped: dict[str, Check] = {
+        f"{_DETOKENIZER}._update_detokenize_states": Takes("_", "_"),
+        f"{table}.start": Uses("rid", "_states"),
+        f"{table}.release": Takes("_", "rid"),
+    }
+    for target, check in wrapped.items():
         purpose = "is wrapped on its object, to fail a request whose state is evicted"
-        yield Entry(parts.FAILURES, target, purpose, None, checks, since="1.0.1")
+        yield Entry(parts.FAILURES, target, purpose, None, (check,), since="1.0.1")
     yield constructor(
         f"{_WORKERS}:MultiTokenizerRouter",
         router_notices.join_tokenizer_router,
