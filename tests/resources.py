@@ -10,6 +10,7 @@ import multiprocessing
 import resource
 import sys
 import traceback
+import types
 from pathlib import Path
 
 import pytest
@@ -128,9 +129,26 @@ def _fail_each_allocation(action, check):
     return raised
 
 
+def _spare_references_to_code():
+    """If CPython 3.12 or 3.13 has no memory to make a lambda or a generator expression, it drops a
+    reference to its code that it does not own. These keep that code from being freed."""
+    if sys.version_info[:2] not in ((3, 12), (3, 13)):
+        return []
+
+    def inner(code):
+        for constant in code.co_consts:
+            if isinstance(constant, types.CodeType):
+                yield constant
+                yield from inner(constant)
+
+    functions = (each for each in gc.get_objects() if type(each) is types.FunctionType)
+    return [code for function in functions for code in inner(function.__code__)] * 512
+
+
 def assert_failed_allocations_leak_nothing(action, check, watched):
     """Returns the number of allocations whose failure raised."""
     pytest.importorskip("_testcapi")
+    _spares = _spare_references_to_code()
 
     def sweeps():
         usage = array.array("q", [0] * 8)  # which holds no objects
