@@ -21,8 +21,9 @@ PYTHON_STAGES := $(patsubst %,test-python-%,$(sort $(PYTHONS)) newest)
 RELEASE_STAGES := $(ALL_RELEASES:%=test-release-%)
 .PHONY: environments test-full test-pythons test-releases $(STAGES) $(PYTHON_STAGES) $(RELEASE_STAGES)
 
+# A stage that had to check a build again would start after all those that need none.
 test-full: environments built c-tests
-	$(MAKE) $(TOGETHER) --keep-going $(STAGES)
+	$(MAKE) $(TOGETHER) --keep-going $(addprefix --assume-old=,venv built c-tests) $(STAGES)
 
 test-pythons: built venv
 	$(MAKE) $(TOGETHER) --keep-going $(PYTHONS:%=test-python-%)
