@@ -1,10 +1,11 @@
 """Wrap, encode, decode and unwrap built messages, in one process."""
 
+import importlib
 from collections.abc import Callable
 from typing import Any
 
 from bench import chart, messages, race
-from bench.harness import OUTPUT, RELEASE, ROOT
+from bench.harness import OUTPUT, RELEASE, ROOT, select
 from bench.tables import print_results
 
 STREAMS: dict[str, Callable[[], list[Any]]] = {
@@ -23,6 +24,9 @@ STREAMS: dict[str, Callable[[], list[Any]]] = {
 
 
 def main() -> None:
+    # Attaching leaves holes in the heap. In a server, as here, SGLang's further imports fill them.
+    select("tokenwire")
+    importlib.import_module("sglang.srt.entrypoints.http_server")
     results = race.run({name: make() for name, make in STREAMS.items()}, rounds=11, seconds=0.01)
     print_results("Built messages", results)
     path = OUTPUT / f"codec-{RELEASE}.svg"
