@@ -241,11 +241,14 @@ def test_a_call_that_does_not_wait_takes_effect_although_its_message_was_lost(ki
     if kind.endswith("routers"):
         pytest.skip("each process that it passes would lose it once")
 
+    audit = Audit(server, None)
+
     def lose(message, path, body, has_taken_effect):
+        dropped = audit.dropped()
         with control_calls.losing(server, message, times=1):
             server.request("POST", path, body).raise_for_status()
             wait_until(has_taken_effect)
-        assert f"a {message} could not be decoded" in server.log()
+        assert audit.dropped() > dropped  # the log may have had its share of lines
         assert has_taken_effect()
 
     def freezes():
