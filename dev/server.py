@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import importlib.metadata
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -151,22 +152,38 @@ def launch(
         tempfile.TemporaryDirectory(prefix="sglang-") as temp_dir,
         log_path.open("wb") as log,
         requests.Session() as http,
+        contextlib.ExitStack() as stack,
     ):
         http.trust_env = False  # loopback must not go through a proxy
         settings = {**os.environ, **_ENV, "TMPDIR": temp_dir, **env}
-        process = subprocess.Popen(
-            [*program, f"--model-path={model}", f"--host={HOST}", f"--port={port}", *args],
-            env={name: value for name, value in settings.items() if value is not None},
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
-        server = Server(port, process, http, log_path, Path(temp_dir))
-        try:
-            yield server
-        finally:
-            _stop(server)
+        with _interrupts_deferred():  # or one could come after the start, and before the callback
+            process = subprocess.Popen(
+                [*program, f"--model-path={model}", f"--host={HOST}", f"--port={port}", *args],
+                env={name: value for name, value in settings.items() if value is not None},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+            server = Server(port, process, http, log_path, Path(temp_dir))
+            stack.callback(_stop, server)
+        yield server
+
+
+@contextlib.contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    """Puts off the signals that raise KeyboardInterrupt. A child would inherit a mask of them."""
+    stops = [s for s in signal.Signals if signal.getsignal(s) is signal.default_int_handler]
+    caught = []
+    for stop in stops:
+        signal.signal(stop, lambda number, _: caught.append(number))
+    try:
+        yield
+    finally:
+        for stop in stops:
+            signal.signal(stop, signal.default_int_handler)
+    if caught:
+        raise KeyboardInterrupt
 
 
 @contextlib.contextmanager
@@ -227,9 +244,14 @@ def _rank_env(args: Sequence[str], folder: Path) -> dict[str, str]:
 
 
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind((HOST, 0))
-        return int(probe.getsockname()[1])
+    """One that no other connection is given while a server takes its time to start: it lies below
+    the range from which Linux picks. Tests may seed `random`, so that is not what draws it."""
+    first_picked = int(Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split()[0])
+    for port in random.SystemRandom().sample(range(first_picked // 2, first_picked), 100):
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind((HOST, port))
+            return port
+    raise ServerError(f"there is no free port below {first_picked}")
 
 
 def _stop(server: Server) -> None:

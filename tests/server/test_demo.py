@@ -17,6 +17,7 @@ import psutil
 import pytest
 
 from dev.demo import DEFAULT_MODEL
+from dev.server import launch
 
 
 class Refusing(http.server.BaseHTTPRequestHandler):
@@ -102,6 +103,22 @@ def test_a_model_that_was_fetched_before_needs_no_hub(start_demo, llama, tmp_pat
     demo = start_demo()
 
     assert [demo.stdout.readline()[:5] for _ in range(2)] == ["[1/3]", "[2/3]"]
+
+
+def test_an_interrupt_just_as_the_server_starts_stops_it(monkeypatch, tmp_path):
+    started = []
+
+    def start_and_interrupt(*args, start=subprocess.Popen, **options):
+        started.append(start(*args, **options))
+        signal.raise_signal(signal.SIGINT)
+        return started[0]
+
+    monkeypatch.setattr(subprocess, "Popen", start_and_interrupt)
+    waits = (sys.executable, "-c", "import time; time.sleep(60)")
+    with pytest.raises(KeyboardInterrupt), launch("none", tmp_path, (), {}, program=waits):
+        pass
+
+    assert started[0].returncode == -signal.SIGKILL
 
 
 @pytest.mark.slow
