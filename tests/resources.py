@@ -95,7 +95,8 @@ def assert_flat(action, times, watched):
 def _fail_each_allocation(action, check):
     """Run `action` with Python's first allocation failing, then its second, and so on to the last.
 
-    Any result or exception but MemoryError must pass `check`. Returns how often that was raised.
+    Any result or exception but MemoryError must pass `check`. Returns how often that was raised,
+    and whether CPython ever had no memory to free an instance's __dict__.
     """
     import _testcapi
 
@@ -105,6 +106,7 @@ def _fail_each_allocation(action, check):
 
     sys.unraisablehook = note_unraisable
     n = raised = last_to_raise = 0
+    has_kept_a_dict = False
     while n < last_to_raise + 50:
         gc.collect()  # which empties the free lists, so that every object is allocated
         was_ignored = False
@@ -118,15 +120,16 @@ def _fail_each_allocation(action, check):
             result = error.with_traceback(None)
         # CPython 3.11 can lose a MemoryError as it leaves a Python callback, and then says this.
         is_lost = isinstance(result, Exception) and "error return without exception" in str(result)
-        # If CPython 3.14 has no memory to free an instance's __dict__, it reports that as
+        # If CPython 3.13 or later has no memory to free an instance's __dict__, it reports that as
         # unraisable, and so clears the exception that was on its way out.
-        is_lost |= was_ignored and type(result) is SystemError
+        if was_ignored and type(result) is SystemError:
+            is_lost = has_kept_a_dict = True
         if isinstance(result, MemoryError) or is_lost:
             raised, last_to_raise = raised + 1, n
         else:
             check(result)
         n += 1
-    return raised
+    return raised, has_kept_a_dict
 
 
 def _spare_references_to_code():
@@ -153,10 +156,12 @@ def assert_failed_allocations_leak_nothing(action, check, watched):
     def sweeps():
         usage = array.array("q", [0] * 8)  # which holds no objects
         for i in range(4):
-            raised = _fail_each_allocation(action, check)
+            raised, has_kept_a_dict = _fail_each_allocation(action, check)
             usage[i], _, (usage[4 + i], *_) = _usage(watched)
         assert raised > 0
-        assert usage[3] <= usage[2], "blocks leaked"
+        # CPython 3.13 then leaks that dict's values. The other versions run the same code of ours.
+        if not (has_kept_a_dict and sys.version_info[:2] == (3, 13)):
+            assert usage[3] <= usage[2], "blocks leaked"
         assert usage[7] == usage[6], "reference counts changed"
         return raised
 
