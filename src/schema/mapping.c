@@ -227,8 +227,14 @@ static bool is_same_class(const tw_type *theirs, const tw_type *ours)
     return theirs->match->ours == ours && theirs->match->same;
 }
 
+/* Read as a wider union, a tag that the sender's layout rules out would pass. */
 static bool has_same_tagged(const tw_type *theirs, const tw_type *ours)
 {
+    for (size_t i = 0; i < ours->count; i++) {
+        const tw_type *option = ours->members[i].type;
+        if (tw_is_tagged_array(option) && !tw_union_find_tag(theirs, option->tag))
+            return false;
+    }
     for (size_t i = 0; i < theirs->count; i++) {
         const tw_type *option = theirs->members[i].type;
         if (tw_is_tagged_array(option) &&

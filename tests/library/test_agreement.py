@@ -196,6 +196,17 @@ def test_only_a_value_of_a_changed_type_must_fit(compare):
     assert not compare(tree_of_another_layout(box=(str, "no Box")))
 
 
+def test_a_tag_that_only_our_union_has_is_refused(compare):
+    """The sender's layout is changed so that it has Scalars where it had Tree."""
+    inner = messages.Tree(child=messages.Scalars())
+    frame = differential.LENIENT.encode(messages.Tree(child=inner))
+    narrow = frame.replace(b"child\x94\r\xff\xfd", b"child\x94\r\xfd\xfd")
+    narrow = narrow[:5] + bytes(6) + narrow[11:].replace(b"wrapped", b"wrapper")
+
+    assert narrow.count(b"\r\xfd\xfd") == 1
+    assert not compare(narrow)
+
+
 @pytest.mark.parametrize("is_sharing", [False, True])
 def test_a_skipped_field_is_checked_only_if_the_frame_has_shared_values(compare, is_sharing):
     twice = [1]
