@@ -92,11 +92,12 @@ def assert_flat(action, times, watched):
     return blocks_after - blocks, size_after - size
 
 
-def _fail_each_allocation(action, check):
+def _fail_each_allocation(action, check, skipped):
     """Run `action` with Python's first allocation failing, then its second, and so on to the last.
 
-    Any result or exception but MemoryError must pass `check`. Returns how often that was raised,
-    and whether CPython ever had no memory to free an instance's __dict__.
+    Any result or exception but MemoryError must pass `check`. Returns how often that was raised.
+    An allocation whose failure makes CPython itself leak is marked in `skipped`, and from then on
+    is left to succeed.
     """
     import _testcapi
 
@@ -106,8 +107,10 @@ def _fail_each_allocation(action, check):
 
     sys.unraisablehook = note_unraisable
     n = raised = last_to_raise = 0
-    has_kept_a_dict = False
     while n < last_to_raise + 50:
+        if skipped[n]:
+            n += 1
+            continue
         gc.collect()  # which empties the free lists, so that every object is allocated
         was_ignored = False
         try:
@@ -123,13 +126,14 @@ def _fail_each_allocation(action, check):
         # If CPython 3.13 or later has no memory to free an instance's __dict__, it reports that as
         # unraisable, and so clears the exception that was on its way out.
         if was_ignored and type(result) is SystemError:
-            is_lost = has_kept_a_dict = True
+            is_lost = True
+            skipped[n] = sys.version_info[:2] == (3, 13)  # which also leaks that dict's values
         if isinstance(result, MemoryError) or is_lost:
             raised, last_to_raise = raised + 1, n
         else:
             check(result)
         n += 1
-    return raised, has_kept_a_dict
+    return raised
 
 
 def _spare_references_to_code():
@@ -155,13 +159,12 @@ def assert_failed_allocations_leak_nothing(action, check, watched):
 
     def sweeps():
         usage = array.array("q", [0] * 8)  # which holds no objects
+        skipped = bytearray(100_000)
         for i in range(4):
-            raised, has_kept_a_dict = _fail_each_allocation(action, check)
+            raised = _fail_each_allocation(action, check, skipped)
             usage[i], _, (usage[4 + i], *_) = _usage(watched)
         assert raised > 0
-        # CPython 3.13 then leaks that dict's values. The other versions run the same code of ours.
-        if not (has_kept_a_dict and sys.version_info[:2] == (3, 13)):
-            assert usage[3] <= usage[2], "blocks leaked"
+        assert usage[3] <= usage[2], "blocks leaked"
         assert usage[7] == usage[6], "reference counts changed"
         return raised
 
