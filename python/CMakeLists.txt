@@ -5,7 +5,8 @@ sources_in(sources python/ext python/ext/codec python/ext/libzmq python/ext/tran
 Python_add_library(_core MODULE WITH_SOABI ${sources})
 target_include_directories(_core PRIVATE ext)
 target_link_libraries(_core PRIVATE tokenwire_core)
-target_compile_options(_core PRIVATE -fno-plt)
+# Unaligned, the inner loops run up to 7% faster or slower after a change anywhere else.
+target_compile_options(_core PRIVATE -fno-plt -falign-functions=64)
 
 # The hot loops cross files.
 include(CheckIPOSupported)

@@ -7,9 +7,9 @@
 
 #define NUMBERS (TW_BIT(TW_BOOL) | TW_BIT(TW_INT) | TW_BIT(TW_FLOAT))
 
-/* The items that are read one by one before looking for repeats again. */
 enum {
-    STRETCH = 8,
+    STRETCH = 8, /* the items that are read one by one before looking for repeats again */
+    FLOAT32_SIZE = 1 + sizeof(float),
 };
 
 PyObject *decode_name(decoder *d, const char *what)
@@ -20,6 +20,23 @@ PyObject *decode_name(decoder *d, const char *what)
     return decoder_result(d, text_decode(&d->walk.core->texts, token.bytes));
 }
 
+/* Makes those of the next `count` items that are 32-bit floats, up to the first that is not, and
+ * returns how many. An embedding has nothing else. */
+static TW_NOINLINE size_t unpack_floats(const uint8_t *p, const uint8_t *end, PyObject **items,
+                                        size_t count)
+{
+    const size_t room = (size_t)(end - p) / FLOAT32_SIZE, most = count < room ? count : room;
+    size_t done = 0;
+    for (; done < most && *p == TW_MP_FLOAT32; done++, p += FLOAT32_SIZE) {
+        items[done] = new_float(load_float32(p + 1));
+        if (TW_UNLIKELY(!items[done])) {
+            PyErr_Clear(); /* it will come up again, and get its path */
+            break;
+        }
+    }
+    return done;
+}
+
 TW_INLINE bool fill_items(decoder *d, PyObject **items, size_t count, const tw_type *type)
 {
     step s;
@@ -27,8 +44,11 @@ TW_INLINE bool fill_items(decoder *d, PyObject **items, size_t count, const tw_t
         return false;
     const uint8_t *at = d->in.pos;
     unsigned plain = type->plain;
+    const bool may_be_floats = count >= STRETCH && plain & TW_BIT(TW_FLOAT);
+    size_t i = may_be_floats ? unpack_floats(at, d->in.end, items, count) : 0;
+    at += i * FLOAT32_SIZE;
     bool ok = true;
-    for (size_t i = 0; ok && i < count;) {
+    while (ok && i < count) {
         size_t repeats = unpack_repeats(d, at, plain, items + i, count - i);
         at += repeats;
         i += repeats;
