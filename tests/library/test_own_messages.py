@@ -1,11 +1,14 @@
 """A program's own classes, exported, and exchanged between Python and C."""
 
 import array
+import enum
 import pickle
 import subprocess
 import sys
+from typing import Literal
 
 import jsonschema
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -15,6 +18,7 @@ from hypothesis import given
 import tokenwire
 from tests import values
 from tests.values import assert_same
+from tokenwire._codec import _export
 
 from . import own_messages
 from .own_messages import Box, Color, Job, Note, Part
@@ -46,6 +50,23 @@ def through_c(schema, message):
         decoded = schema.decode(frame)
         yield pickle.loads(decoded.encode(PICKLE))
         yield codec.decode(decoded.encode(NATIVE))
+
+
+@pytest.mark.parametrize("odd", [None, True, False, 0.5, b"raw", (1, 2), 2**63, 2**70, -(2**64)])
+def test_c_writes_a_readable_layout_for_an_enum_with_any_value(tmp_path, odd):
+    mode = enum.Enum("Mode", {"FAST": "fast", "ODD": odd}, module=__name__)
+    fields = [("mode", mode), ("size", Literal["any", 2**64 - 1, 2**64], "any")]
+    order = msgspec.defstruct("Order", fields, bases=(tokenwire.Message,))
+    (tmp_path / "order.json").write_text(_export.dumps(_export.of_classes("order", [order])))
+    schema, own = Schema(tmp_path / "order.json"), tokenwire.Codec(order)
+
+    frame = schema.from_json({"$type": "Order", "mode": "fast"}).encode(NATIVE)
+
+    assert frame == own.encode(order(mode.FAST))
+    assert schema.decode(frame).encode(NATIVE) == frame
+    for member in mode:
+        again = schema.decode(own.encode(order(member))).encode(NATIVE)
+        assert own.decode(again).mode is member
 
 
 def test_every_declared_kind_goes_both_ways(schema):

@@ -82,6 +82,22 @@ static const tw_type *leaf(loader *l, tw_kind kind)
     return l->leaves[kind];
 }
 
+/* A choice that no token stands for exactly is of a family that no value can match. So is an enum's
+ * None or boolean, which a layout has only as its spelling. */
+static tw_token token_of_choice(const json_t *value, bool is_enum)
+{
+    const char *digits = json_string_value(json_object_get(value, "$int"));
+    char *end;
+    if (digits && strlen(digits) == sizeof "0xffffffffffffffff" - 1 && digits[0] == '0') {
+        const uint64_t number = strtoull(digits, &end, 16);
+        if (*end == '\0')
+            return (tw_token){TW_INT, .u = number};
+    }
+    const bool is_spelled =
+        json_is_real(value) || (is_enum && (json_is_null(value) || json_is_boolean(value)));
+    return is_spelled ? (tw_token){.family = TW_EXT} : tw_token_of_json(value);
+}
+
 /* An enum or a literal. `values` is an object by name, or an array. `spellings` may be NULL. */
 static tw_type *read_choices(loader *l, tw_kind kind, json_t *values, json_t *spellings)
 {
@@ -105,9 +121,8 @@ static tw_type *read_choices(loader *l, tw_kind kind, json_t *values, json_t *sp
     unsigned families = 0;
     for (size_t i = 0; i < count; i++) {
         value = is_enum ? json_object_get(values, choices[i].name) : json_array_get(values, i);
-        /* A choice that JSON has no exact scalar for is of a family that no value can match. */
         tw_token *token = &choices[i].value;
-        *token = json_is_real(value) ? (tw_token){.family = TW_EXT} : tw_token_of_json(value);
+        *token = token_of_choice(value, is_enum);
         if (is_enum && token->family == TW_EXT)
             token->bytes = tw_json_text(json_object_get(spellings, choices[i].name));
         tw_span name;
@@ -115,7 +130,9 @@ static tw_type *read_choices(loader *l, tw_kind kind, json_t *values, json_t *sp
             (token->family >= TW_STR && !keep(l, token->bytes, &token->bytes)))
             return NULL;
         choices[i].name = (const char *)name.data;
-        families |= TW_BIT(json_object_get(value, "$bytes") ? TW_BIN : token->family);
+        families |= TW_BIT(json_object_get(value, "$bytes") ? TW_BIN
+                           : json_object_get(value, "$int") ? TW_INT
+                                                            : token->family);
     }
     families &= is_enum ? TW_BIT(TW_INT) | TW_BIT(TW_STR) : ~TW_BIT(TW_EXT);
 
