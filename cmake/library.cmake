@@ -28,6 +28,8 @@ add_library(tokenwire_shared SHARED ${objects})
 add_library(tokenwire_static STATIC ${objects})
 set_target_properties(tokenwire_shared PROPERTIES
   EXPORT_NAME tokenwire VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+# The watcher's thread outlives the last channel by a moment, so its code must stay.
+target_link_options(tokenwire_shared PRIVATE LINKER:-z,nodelete)
 set_target_properties(tokenwire_static PROPERTIES EXPORT_NAME static)
 foreach(library IN ITEMS tokenwire_shared tokenwire_static)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME tokenwire)

@@ -1,20 +1,23 @@
-/* A sender and a receiver on a pipe, and a peer that scribbles on their shared memory.
+/* A sender and a receiver on a pipe, and a peer at either end that scribbles on what it can.
  *
  * The input is steps of 16 bytes. Neither side may touch memory that is not its own or fail to
- * return, and until the first scribble each frame must arrive as it was sent. */
+ * return. Until the first scribble, each frame must arrive as it was sent, or be taken back. And
+ * whatever a receiver does, the frames that are taken back from it must be the last that were sent,
+ * as they were sent: they go to another receiver. */
 #include "support.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
+#include "shm/handover.h"
 #include "shm/memory.h"
-#include "transport/link/pipe.h"
+#include "transport/link/pipe_reader.h"
+#include "transport/link/pipe_writer.h"
 
 enum {
     MAX_STEPS = 64,
-    LARGEST = TW_RING_SIZE + 4096,
+    LARGEST = 20 * TW_SMALLEST_SEGMENT,
 };
 
 typedef struct step {
@@ -23,105 +26,143 @@ typedef struct step {
 } step;
 
 typedef struct scene {
-    tw_events events;
     tw_pipe *sender, *receiver;
-    int spare;
-    size_t sizes[MAX_STEPS], sent, received;
-    bool is_spoiled;
+    size_t sizes[MAX_STEPS], sent, settled;
+    bool is_spoiled, sender_has_lied;
 } scene;
+
+static bool is_frame(const scene *s, size_t number, tw_span bytes)
+{
+    for (size_t i = 0; i < bytes.size; i += 61) {
+        if (bytes.data[i] != (uint8_t)number)
+            return false;
+    }
+    return bytes.size == s->sizes[number];
+}
 
 static void send_frame(scene *s, size_t size)
 {
     static uint8_t bytes[LARGEST];
-    bytes[size ? size - 1 : 0] = (uint8_t)s->sent;
-    (void)tw_pipe_is_full(s->sender, 2, 0);
-    if (tw_pipe_send(s->sender, &(tw_frame){.bytes = {bytes, size}}, &(uint64_t){0},
-                     &(tw_error){0}))
+    memset(bytes, (int)s->sent, size);
+    (void)tw_pipe_await_claims(s->sender, 2);
+    if (tw_pipe_write(s->sender, &(tw_frame){.bytes = {bytes, size}}, &(uint64_t){0}))
         s->sizes[s->sent++] = size;
 }
 
-static void receive_frame(scene *s, tw_pipe *pipe)
+static void receive_frame(scene *s)
 {
     tw_frame frame;
-    const bool has_frame =
-        !tw_ring_is_empty(&pipe->ring) && tw_pipe_receive(pipe, &s->spare, &frame) == TW_OK;
-    if (!s->is_spoiled && has_frame != (s->received < s->sent))
+    const bool has_frame = tw_pipe_read(s->receiver, &frame) == TW_OK;
+    if (!s->is_spoiled && has_frame != (s->settled < s->sent))
         report_finding("a frame arrives if one was sent", "");
-    if (!has_frame)
+    if (!has_frame) {
+        tw_pipe_ask(s->receiver);
         return;
-    const tw_span bytes = frame.bytes;
-    if (!s->is_spoiled && (bytes.size != s->sizes[s->received] ||
-                           (bytes.size && bytes.data[bytes.size - 1] != (uint8_t)s->received)))
+    }
+    if (!s->is_spoiled && !is_frame(s, s->settled++, frame.bytes))
         report_finding("a frame arrives as it was sent", "");
-    s->received++;
     for (size_t i = 0; i < frame.slots.count; i++)
         frame.slots.items[i].data[frame.slots.items[i].ref.size - 1] = 1;
     tw_pipe_release(&frame);
 }
 
-/* Small values are added, which keeps a position nearly right. */
-static void scribble(scene *s, uint64_t offset, uint64_t value)
+static void take_back(scene *s)
 {
-    const int fd = s->sender->ring.fd;
-    uint64_t old = 0;
-    (void)!pread(fd, &old, sizeof old, (off_t)offset);
+    tw_frame_queue queue = {0};
+    if (!tw_pipe_take_back(s->sender, &queue) || queue.count > s->sent)
+        report_finding("no more is taken back than was sent", "");
+    if (!s->is_spoiled && queue.count != s->sent - s->settled)
+        report_finding("all that was not received is taken back", "");
+    for (; queue.first; tw_queue_drop(&queue)) {
+        if (!s->sender_has_lied && !is_frame(s, s->sent - queue.count, queue.first->bytes))
+            report_finding("a frame is taken back as it was sent", "");
+    }
+    s->settled = s->sent;
+}
+
+/* Small values are added, which keeps a count nearly right. */
+static void scribble(void *place, uint64_t value)
+{
+    uint64_t old;
+    memcpy(&old, place, sizeof old);
     value += value >> 32 ? 0 : old;
-    (void)!pwrite(fd, &value, sizeof value, (off_t)offset);
+    memcpy(place, &value, sizeof value);
+}
+
+static void scribble_on_state(const scene *s, step now)
+{
+    const size_t line = now.place % 3 * _Alignof(tw_ring_state), word = now.place / 3 % 3;
+    scribble((uint8_t *)s->receiver->ring.state + line + word * sizeof now.value, now.value);
+}
+
+static void scribble_on_frames(const scene *s, step now)
+{
+    const tw_ring_cursor *tail = &s->sender->ring.tail;
+    const size_t at = (tail->position + now.place % 8 * sizeof now.value) % tail->segment->size;
+    scribble(tail->segment->bytes + at, now.value);
 }
 
 static void hand_junk(const scene *s, step now)
 {
-    int fd = now.place % 2 ? tw_memory_create("junk", 4096) : open("/dev/null", O_RDONLY);
-    const tw_slot_ref ref = {now.place, now.value};
-    (void)tw_hand_over(s->sender->connection, &ref, sizeof ref - now.place / 2 % 2, &fd, 1);
+    const uint64_t size = now.place & 4 ? now.value : TW_SMALLEST_SEGMENT;
+    const tw_note note = {
+        now.place >> 3 & 7, s->sent + (now.place >> 6 & 3) - 1, {now.place, size}};
+    int fd =
+        now.place & 1 ? tw_memory_create("junk", TW_SMALLEST_SEGMENT) : open("/dev/null", O_RDONLY);
+    (void)tw_hand_over(s->sender->connection, &note, sizeof note - (now.place >> 1 & 1), fd);
+    s->sender->ring.state->sent_notes++;
     tw_close(&fd);
+}
+
+static void tend(const scene *s)
+{
+    (void)tw_pipe_take_notes(s->receiver);
+    tw_pipe_listen(s->sender);
+    (void)tw_pipe_await_request(s->sender);
+    tw_pipe_trim(s->sender);
 }
 
 static void play(scene *s, step now)
 {
-    const tw_ring *reader = &s->receiver->ring;
-    const uint64_t word = now.place % 4 * sizeof now.value;
     const unsigned kind = now.kind % 8;
-    s->is_spoiled |= kind > 2;
+    s->is_spoiled |= kind > 4;
+    s->sender_has_lied |= kind == 6;
     if (kind <= 1)
         send_frame(s, now.place % (kind ? LARGEST : 64));
     else if (kind == 2)
-        receive_frame(s, s->receiver);
+        receive_frame(s);
     else if (kind == 3)
-        scribble(s, now.place % 64 * sizeof now.value, now.value);
+        take_back(s);
     else if (kind == 4)
-        scribble(s, TW_RING_HEADER_SIZE + reader->ring % TW_RING_SIZE + word, now.value);
+        tend(s);
     else if (kind == 5)
-        scribble(s, TW_RING_HEADER_SIZE + TW_RING_SIZE + reader->overflow + word, now.value);
+        scribble_on_state(s, now);
     else if (kind == 6)
-        (void)fallocate(reader->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, now.place % LARGEST,
-                        LARGEST);
+        scribble_on_frames(s, now);
     else
         hand_junk(s, now);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    scene s = {.spare = -1};
+    tw_events events;
     int ends[2];
-    if (!tw_events_open(&s.events) || socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) != 0)
+    if (!tw_events_open(&events) || socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) != 0)
         abort();
-    s.sender = tw_pipe_create(&s.events, ends[0]);
-    s.receiver = tw_pipe_create(&s.events, ends[1]);
-    if (!s.sender || !s.receiver || !tw_pipe_greet(s.sender, 1) ||
-        tw_pipe_take_greeting(s.receiver) != TW_HANDED)
+    scene s = {tw_pipe_create(ends[0]), tw_pipe_create(ends[1]), .sent = 0};
+    if (!s.sender || !s.receiver || !tw_pipe_greet(s.sender))
+        abort();
+    s.receiver->events = &events;
+    if (tw_pipe_take_notes(s.receiver) != TW_INTAKE_DONE || !s.receiver->is_greeted)
         abort();
     for (size_t i = 0; i < size / sizeof(step) && i < MAX_STEPS; i++) {
         step now;
         memcpy(&now, data + i * sizeof now, sizeof now);
         play(&s, now);
     }
+    take_back(&s);
     tw_pipe_destroy(s.receiver);
-    tw_ring_take_back(&s.sender->ring); /* from wherever the receiver says that it stopped */
-    for (size_t i = 0; i < 4; i++)
-        receive_frame(&s, s.sender);
     tw_pipe_destroy(s.sender);
-    tw_events_close(&s.events);
-    tw_close(&s.spare);
+    tw_events_close(&events);
     return 0;
 }

@@ -229,7 +229,7 @@ def make(command: Path, schema_path: Path) -> dict[str, list[bytes]]:
         "link": [
             b"".join(struct.pack("<IIQ", step, size, 16) for step in (1, 0, kind, 2, 0, 2, 2))
             for kind in range(8)
-            for size in (0, 1, 700_000, (1 << 20) + 100)
+            for size in (0, 1, 10_000, 70_000)
         ],
         "python": [bytes([codec]) + f for codec in (0, 1) for f in native + stock + pickles],
         "differential": own_frames(),

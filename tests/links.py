@@ -5,6 +5,10 @@ import os
 import time
 from pathlib import Path
 
+import zmq
+
+from tokenwire._transport._linked_sockets import open_linked
+
 
 def is_in_pool(buffer):
     """Whether a tensor or an array lies in shared memory."""
@@ -27,6 +31,13 @@ def shared_files(kind, pid="self"):
     return files
 
 
+def mapped_bytes(kind, pid="self"):
+    """The size of all the files of that kind that a process has mapped."""
+    lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    spans = (line.split()[0].split("-") for line in lines if f"memfd:tokenwire-{kind}" in line)
+    return sum(int(end, 16) - int(start, 16) for start, end in spans)
+
+
 def mapped_files(kind):
     lines = Path("/proc/self/maps").read_text().splitlines()
     return {int(line.split()[4]) for line in lines if f"memfd:tokenwire-{kind}" in line}
@@ -39,13 +50,21 @@ def eventually(condition, seconds=30):
         time.sleep(0.005)
 
 
-def until_linked(trip):
-    """Repeat a send and its receive until the frame goes by a ring."""
-    from tokenwire import _stats
+def linked_pair(context, endpoint, *, sender_binds=False):
+    """A PUSH and a PULL as SGLang gets them. They are asyncio sockets if the context's are."""
+    sender, receiver = open_linked(context, zmq.PUSH), open_linked(context, zmq.PULL)
+    sender.sndhwm = receiver.rcvhwm = 0
+    receiver.rcvtimeo = 30_000
+    first, second = (sender, receiver) if sender_binds else (receiver, sender)
+    first.bind(endpoint)
+    second.connect(endpoint)
+    return sender, receiver
 
-    def is_linked():
-        before = _stats.own().linked
-        trip()
-        return _stats.own().linked > before
 
-    eventually(is_linked)
+def threads():
+    """The names of this process's threads."""
+    names = []
+    for task in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            names.append((task / "comm").read_text().strip())
+    return names

@@ -1,11 +1,12 @@
-/* Sends and receives messages over a ZeroMQ socket. From a TW_PUSH to its only peer on an ipc://
- * endpoint, they go by shared memory instead, if that peer is tokenwire too. */
+/* Sends and receives messages. Between a TW_PUSH and a TW_PULL on an ipc:// endpoint they go by
+ * shared memory, and each is the sender's until a receive has returned it. With any other pattern,
+ * endpoint or peer they go by ZeroMQ. */
 #ifndef TOKENWIRE_CHANNEL_H
 #define TOKENWIRE_CHANNEL_H
 
 #include <tokenwire/message.h>
 
-/* Only one thread may use a channel at a time. */
+/* Only one thread may use a channel at a time. A forked child must open its own. */
 typedef struct tw_channel tw_channel;
 
 typedef enum tw_pattern {
@@ -32,21 +33,28 @@ enum {
  *   native   if TOKENWIRE=native is set as well.
  *
  * It receives all three. `context` is a ZeroMQ context to share, which must outlive the channel, or
- * NULL for one of its own. Returns NULL on an error. */
+ * NULL for the one that tokenwire's channels share. Returns NULL on an error. */
 TW_API tw_channel *tw_channel_open(const tw_schema *schema, tw_pattern pattern, void *context,
                                    tw_error *error);
 
-/* Waits for what was sent to leave, and gives up when nothing has for two seconds (ZMQ_LINGER).
- * Messages that were received stay valid. NULL is fine. */
+/* For a TW_PUSH: waits until its one receiver holds all that was sent, or several have received it
+ * all, however slowly they read. Fails with TW_ERR_INTERRUPTED; or with TW_ERR_TIMEOUT and the
+ * count of the messages, once it has had no receiver for two seconds. An exit waits in the same
+ * way. */
+TW_API bool tw_channel_flush(tw_channel *channel, tw_error *error);
+
+/* Flushes a TW_PUSH, and drops what that leaves. Any other pattern waits for what was sent to
+ * leave, and gives up when nothing has for two seconds (ZMQ_LINGER). Messages that were received
+ * stay valid. NULL is fine. */
 TW_API void tw_channel_close(tw_channel *channel);
 
 /* Lets at most this many messages wait for each peer, and from each; 0 is no limit. A send to a
- * full queue then waits, up to its timeout. The operating system's buffers hold some more, and the
- * receiver needs a limit too, or its queue takes everything. Fails with TW_ERR_ARGUMENT once the
- * channel has an endpoint. */
+ * full queue then waits, up to its timeout. In shared memory that is exact, and a limit at either
+ * end is enough. With ZeroMQ the operating system's buffers hold some more, and both ends need a
+ * limit. Fails with TW_ERR_ARGUMENT once the channel has an endpoint. */
 TW_API bool tw_channel_limit_queue(tw_channel *channel, size_t messages, tw_error *error);
 
-/* Each can be called several times.
+/* Each can be called several times. A TW_PUSH or TW_PULL does not bind an endpoint that is in use.
  *
  * If TOKENWIRE_CURVE is set, it names a key folder, and a tcp:// endpoint is encrypted and
  * authenticated or the call fails. To bind one starts a thread that checks clients' keys until the
@@ -79,7 +87,8 @@ TW_API tw_message *tw_channel_recv(tw_channel *channel, int timeout, tw_error *e
 TW_API int tw_channel_fd(const tw_channel *channel);
 
 /* The ZeroMQ socket, for zmq_poll and zmq_setsockopt. The channel owns it. zmq_poll sees only what
- * ZeroMQ carries, so from this call on it carries everything: make it before the first receive. */
+ * ZeroMQ carries, so from this call on it carries everything: make it before the first receive.
+ * NULL if the socket cannot be opened. */
 TW_API void *tw_channel_socket(const tw_channel *channel);
 
 #endif

@@ -26,11 +26,11 @@ void resume_collector(module_state *state);
 /* What module.c puts in the module. */
 
 extern PyType_Spec binding_spec, core_spec, time_stats_codec_spec;
-extern PyType_Spec pool_spec, slot_spec, mailbox_spec, link_spec, recorder_spec, router_spec,
-    detokenizer_spec, row_filler_spec;
+extern PyType_Spec pool_spec, slot_spec, link_spec, recorder_spec, router_spec, detokenizer_spec,
+    row_filler_spec;
 extern PyType_Spec event_template_spec, taken_stream_spec, token_intervals_spec, stream_writer_spec;
 extern PyMethodDef libzmq_functions[], socket_functions[], key_functions[];
-extern PyMethodDef slot_functions[], mailbox_functions[], link_functions[];
+extern PyMethodDef slot_functions[], link_functions[];
 extern PyMethodDef vocabulary_functions[];
 
 bool add_stats(PyObject *module);

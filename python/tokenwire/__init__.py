@@ -6,11 +6,12 @@ from tokenwire._core import __version__
 from tokenwire._errors import DecodeError, EncodeError, Error
 from tokenwire._message import Message, PickleWrapper
 from tokenwire._mooncake import Modality, MooncakeMMUrlItem
-from tokenwire._transport._channel import Channel, bind, connect
+from tokenwire._transport._channel import Channel, ChannelStats, bind, connect, wait
 from tokenwire._transport._sockets import async_sock_recv, async_sock_send, sock_recv, sock_send
 
 __all__ = [
     "Channel",
+    "ChannelStats",
     "Codec",
     "DecodeError",
     "EncodeError",
@@ -27,5 +28,6 @@ __all__ = [
     "sock_recv",
     "sock_send",
     "unwrap_from_pickle",
+    "wait",
     "wrap_as_pickle",
 ]

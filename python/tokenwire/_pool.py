@@ -5,9 +5,9 @@ import os
 import threading
 import time
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
-from tokenwire import _core, _mailbox, _settings, _stats
+from tokenwire import _core, _settings, _stats
 from tokenwire._errors import DecodeError
 from tokenwire._pooled_frame import PooledFrame
 
@@ -113,10 +113,9 @@ def reserve(link: _core.Link, sizes: Iterable[int]) -> bool:
     return True
 
 
-def lend(destination: Any, data: "Buffer") -> _core.Slot | None:
-    """Copy `data` into a slot, if there is room and the link or socket takes one."""
-    is_link = type(destination) is _core.Link
-    if not (destination.takes_slots if is_link else _mailbox.address_for(destination)):
+def lend(link: _core.Link, data: "Buffer") -> _core.Slot | None:
+    """Copy `data` into a slot, if there is room and the link takes one."""
+    if not link.takes_slots:
         return None
     size = memoryview(data).nbytes
     set_aside = _reserved.get(size)
@@ -128,11 +127,10 @@ def lend(destination: Any, data: "Buffer") -> _core.Slot | None:
 
 def claim(frame: object, token: int, size: int) -> "Buffer":
     """The writable bytes of a slot that a frame names."""
+    slot = None
     if isinstance(frame, PooledFrame):
         slot = next((slot for slot in frame.slots if slot.token == token), None)
         frame.slots = [other for other in frame.slots if other is not slot]
-    else:
-        slot = _mailbox.take(token)
     if slot is None or len(slot) != size:
         raise DecodeError(
             "the frame names shared memory that did not come with it: such a frame can be decoded "

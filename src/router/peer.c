@@ -4,13 +4,13 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "shm/memory.h"
+#include "base/descriptors.h"
 
 enum {
     MAX_ENDPOINT = 256,
     MAX_PEERS = 16 * 1024,
     MAX_WORKER_SOCKETS = 256,
-    DESCRIPTORS_PER_WORKER = 16, /* a link takes up to nine, and keeps some a while after closing */
+    DESCRIPTORS_PER_WORKER = 16, /* ZeroMQ takes up to nine, and keeps some a while after closing */
     TEND_MS = 100,
     RETRY_MS = 5,  /* the same while frames are held */
     TURN_MS = 250, /* that an absent worker keeps a socket for which others wait */

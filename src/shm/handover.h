@@ -2,11 +2,7 @@
 #ifndef TW_SHM_HANDOVER_H
 #define TW_SHM_HANDOVER_H
 
-#include "shm/slot.h"
-
-enum {
-    TW_MAX_HANDED = 2, /* descriptors in one message */
-};
+#include "base/base.h"
 
 typedef enum tw_handed {
     TW_HANDED,
@@ -15,24 +11,24 @@ typedef enum tw_handed {
     TW_HANDED_WRONG,   /* the peer has hung up, or sent something else */
 } tw_handed;
 
-bool tw_hand_over(int socket, const void *note, size_t size, const int *fds, size_t count);
+bool tw_hand_over(int socket, const void *note, size_t size, int fd);
 
-/* Takes a note of exactly `size` bytes, with exactly `count` descriptors. */
-tw_handed tw_take_over(int socket, void *note, size_t size, int *fds, size_t count);
+/* Looks at the next message, which must be a note of exactly `size` bytes with one descriptor. The
+ * message stays there until tw_finish_taking, so a caller that cannot use it yet loses nothing. */
+tw_handed tw_take_over(int socket, void *note, size_t size, int *fd);
+void tw_finish_taking(int socket);
 
-bool tw_hand_slot(int socket, const tw_slot_file *slot);
+/* The process keeps one spare descriptor, only to give it up when it has no other. */
+void tw_open_spare(void);
+void tw_close_spare(void);
 
-/* A descriptor that is held only to be given up when the process has no other. -1 if it has none
- * now. */
-int tw_open_spare(void);
-
-/* For a moment in which a descriptor must be had: closes a spare, and lifts the soft limit to the
- * hard one, since it may have been lowered past that spare. The second call undoes both. */
-size_t tw_begin_shortage(int *spare);
-void tw_end_shortage(int *spare, size_t limit);
-
-/* A slot that had to take the place of `spare` has no descriptor. One that cannot be mapped is
- * taken all the same, and has no data. */
-tw_handed tw_take_slot(int socket, int *spare, tw_slot_file *slot);
+/* For a moment in which a descriptor must be had: closes the spare. If it `may_lift` the soft
+ * limit, which may have been lowered past that spare, it makes that the hard one. Only a call of
+ * the program's own may do so, since the program may be changing the limit at any other time.
+ *
+ * The second call undoes both, and the descriptor must be closed by then. One thread at a time gets
+ * past the first. */
+size_t tw_begin_shortage(bool may_lift);
+void tw_end_shortage(size_t limit);
 
 #endif

@@ -8,13 +8,14 @@
 typedef struct version {
     const char *controller; /* as a process's membership names it */
     const char *folder, *limit, *usage;
-    const char *cached; /* the key in memory.stat of the pages that would be dropped first */
+    const char *soft_limit; /* past which the kernel stalls the process, or NULL */
+    const char *cached;     /* the key in memory.stat of the pages that would be dropped first */
 } version;
 
 static const version versions[] = {
-    {":memory:", "/memory", "memory.limit_in_bytes", "memory.usage_in_bytes",
+    {":memory:", "/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", NULL,
      "total_inactive_file "},
-    {"0::", "", "memory.max", "memory.current", "inactive_file "},
+    {"0::", "", "memory.max", "memory.current", "memory.high", "inactive_file "},
 };
 
 /* The number after `key` on the first line that starts with it. */
@@ -36,7 +37,9 @@ static size_t read_number(const char *folder, const char *name, const char *key,
 
 static size_t headroom_of(const char *group, const version *v)
 {
-    const size_t limit = read_number(group, v->limit, "", SIZE_MAX);
+    const size_t hard = read_number(group, v->limit, "", SIZE_MAX);
+    const size_t soft = v->soft_limit ? read_number(group, v->soft_limit, "", SIZE_MAX) : SIZE_MAX;
+    const size_t limit = soft < hard ? soft : hard;
     if (limit > SIZE_MAX / 4) /* version 1 spells "no limit" as a huge number */
         return SIZE_MAX;
     const size_t room = limit + read_number(group, "memory.stat", v->cached, 0);

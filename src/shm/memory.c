@@ -9,20 +9,15 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-size_t tw_descriptor_limit(void)
-{
-    struct rlimit limit = {0};
-    (void)getrlimit(RLIMIT_NOFILE, &limit);
-    return limit.rlim_cur;
-}
+enum {
+    SEAL_FUTURE_WRITE = 0x10, /* F_SEAL_FUTURE_WRITE, which glibc has only since 2.30 */
+    BLOCK = 512,              /* the unit of st_blocks */
+};
 
-void tw_close(int *fd)
+bool tw_memory_is_allowed(void)
 {
-    const int code = errno;
-    if (*fd >= 0)
-        (void)close(*fd);
-    *fd = -1;
-    errno = code;
+    struct rlimit limit; /* to outgrow one would raise SIGXFSZ */
+    return getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY;
 }
 
 static bool allocate(int fd, size_t size)
@@ -36,29 +31,54 @@ static bool allocate(int fd, size_t size)
 
 int tw_memory_create(const char *name, size_t size)
 {
-    struct rlimit limit; /* to outgrow one would raise SIGXFSZ */
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
+    if (!tw_memory_is_allowed()) {
         errno = EFBIG;
         return -1;
     }
     int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd >= 0 && (fchmod(fd, S_IRUSR) != 0 || !allocate(fd, size) ||
-                    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) != 0))
+    if (fd >= 0 && (!allocate(fd, size) || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK) != 0))
         tw_close(&fd);
     return fd;
 }
 
-void *tw_memory_map(int fd, size_t size, int flags)
+static void *map(int fd, size_t size, int protection, int flags)
+{
+    void *memory = mmap(NULL, size, protection, flags, fd, 0);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+void *tw_memory_new(const char *name, size_t size, int *fd)
+{
+    *fd = tw_memory_create(name, size);
+    void *memory =
+        *fd < 0 ? NULL : map(*fd, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE);
+    if (!memory)
+        tw_close(fd);
+    return memory;
+}
+
+void tw_memory_protect(int fd)
+{
+    (void)fcntl(fd, F_ADD_SEALS, SEAL_FUTURE_WRITE);
+}
+
+/* Its pages must exist, so that a peer cannot have us allocate what has cost it nothing. A file of
+ * huge pages can be sealed too, but may lack them. */
+static bool is_shared_memory(int fd, size_t size)
 {
     struct stat file;
-    struct statfs system; /* a file of huge pages can be sealed too, but may lack its pages */
+    struct statfs system;
     const int seals = fcntl(fd, F_GET_SEALS);
-    if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &file) != 0 ||
-        (uint64_t)file.st_size < size || fstatfs(fd, &system) != 0 ||
-        system.f_type != TMPFS_MAGIC) {
+    return seals >= 0 && seals & F_SEAL_SHRINK && fstat(fd, &file) == 0 &&
+           (uint64_t)file.st_size >= size && (uint64_t)file.st_blocks >= size / BLOCK &&
+           fstatfs(fd, &system) == 0 && system.f_type == TMPFS_MAGIC;
+}
+
+void *tw_memory_map(int fd, size_t size, int protection, int flags)
+{
+    if (!is_shared_memory(fd, size)) {
         errno = EPROTO;
         return NULL;
     }
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, fd, 0);
-    return memory == MAP_FAILED ? NULL : memory;
+    return map(fd, size, protection, flags);
 }

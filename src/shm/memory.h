@@ -6,19 +6,23 @@
 #ifndef TW_SHM_MEMORY_H
 #define TW_SHM_MEMORY_H
 
-#include "base/base.h"
+#include "base/descriptors.h"
+
+/* False if this process has a limit on the size of its files, and so makes none of these. */
+bool tw_memory_is_allowed(void);
 
 /* A file whose `size` bytes are allocated and zero, or -1 with errno set. */
 int tw_memory_create(const char *name, size_t size);
 
-/* Maps the start of a file, writable, with mmap's `flags`. The file may be a peer's: unless it is
- * one of these and has `size` bytes, the result is NULL, with errno set. */
-void *tw_memory_map(int fd, size_t size, int flags);
+/* Makes one and maps it, shared and writable. NULL with errno set, and then `*fd` is -1. */
+void *tw_memory_new(const char *name, size_t size, int *fd);
 
-/* Closes a descriptor unless it is -1, and makes it -1. It leaves errno alone. */
-void tw_close(int *fd);
+/* From now on the file can be changed only through the mappings that it has. That takes Linux 5.1,
+ * and elsewhere this does nothing. */
+void tw_memory_protect(int fd);
 
-/* The soft limit on this process's descriptors. */
-size_t tw_descriptor_limit(void);
+/* Maps the start of a file, with mmap's `protection` and `flags`. The file may be a peer's: unless
+ * it is one of these and has `size` bytes, the result is NULL, and errno is EPROTO. */
+void *tw_memory_map(int fd, size_t size, int protection, int flags);
 
 #endif

@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "shm/headroom.h"
@@ -25,6 +27,7 @@ typedef struct file {
     uint64_t used;
     uint64_t token; /* of its latest slot */
     bool is_lent;   /* when last seen */
+    bool has_leases;
 } file;
 
 struct tw_pool {
@@ -36,10 +39,24 @@ struct tw_pool {
 
 /* Files */
 
-static bool is_free(file *f)
+static bool is_unlocked(const file *f)
 {
     struct flock lock = {.l_type = F_WRLCK};
-    if (f->is_lent && fcntl(f->fd, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK)
+    return fcntl(f->fd, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
+}
+
+/* The kernel grants a write lease only to the one opening of a file. A reader can drop its lock and
+ * keep its descriptor, but it cannot hide from this. To open a file while it is leased signals the
+ * holder, so the signal is made one that is ignored by default. Giving the lease up resets that. */
+static bool is_only_opening(const file *f)
+{
+    return fcntl(f->fd, F_SETSIG, SIGURG) == 0 && fcntl(f->fd, F_SETLEASE, F_WRLCK) == 0 &&
+           fcntl(f->fd, F_SETLEASE, F_UNLCK) == 0;
+}
+
+static bool is_free(file *f)
+{
+    if (f->is_lent && (f->has_leases ? is_only_opening(f) : is_unlocked(f)))
         f->is_lent = false;
     return !f->is_lent;
 }
@@ -52,14 +69,29 @@ static void remove_file(tw_pool *pool, file *f)
     *f = pool->files[--pool->count];
 }
 
+/* A lock or a lease belongs to an opening of the file, and this is the only way to open a memfd
+ * again. */
+static int open_again(int fd)
+{
+    char path[32];
+    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
 static file *add_file(tw_pool *pool, size_t size)
 {
-    file f = {.fd = tw_memory_create("tokenwire-slot", size), .size = size};
-    f.data = f.fd < 0 ? NULL : tw_memory_map(f.fd, size, MAP_SHARED | MAP_POPULATE);
-    if (!f.data) {
-        tw_close(&f.fd);
+    int first;
+    file f = {.data = tw_memory_new("tokenwire-slot", size, &first), .size = size};
+    if (!f.data)
+        return NULL;
+    /* So that a reader cannot open it again for writing, nor one of another user at all. */
+    f.fd = fchmod(first, S_IRUSR) == 0 ? open_again(first) : -1;
+    tw_close(&first);
+    if (f.fd < 0) {
+        (void)munmap(f.data, size);
         return NULL;
     }
+    f.has_leases = is_only_opening(&f);
     pool->held += size;
     pool->files[pool->count] = f;
     return &pool->files[pool->count++];
@@ -67,11 +99,9 @@ static file *add_file(tw_pool *pool, size_t size)
 
 static bool lend(tw_pool *pool, file *f, size_t size, tw_slot_file *slot)
 {
-    /* A lock belongs to an opening of the file, and this is the only way to open a memfd again. */
-    char path[32];
-    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", f->fd);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_RDLCK}) != 0) {
+    int fd = open_again(f->fd);
+    if (fd < 0 ||
+        (!f->has_leases && fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_RDLCK}) != 0)) {
         tw_close(&fd);
         return false;
     }

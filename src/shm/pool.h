@@ -1,9 +1,10 @@
 /* The sender's files for slots. It keeps them for their pages: to fill warm pages costs a fraction
  * of allocating new ones.
  *
- * A slot is a read-only opening of such a file, with a lock on it. The lock lasts until every copy
- * of that descriptor is closed and every mapping of it is gone: in a socket's queue, in a reader,
- * in a reader's forked child. Then the file is free.
+ * A slot is a read-only opening of such a file. It lasts until every copy of that descriptor is
+ * closed and every mapping of it is gone: in a socket's queue, in a reader, in a reader's forked
+ * child. Then the file is free. The pool learns that from a lease, or on a system that has no
+ * leases, such as gVisor, from a lock on the slot.
  *
  * A pool belongs to one thread at a time. */
 #ifndef TW_SHM_POOL_H

@@ -1,182 +1,231 @@
 #include "shm/ring.h"
 
 #include <errno.h>
-#include <fcntl.h>
+#include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include "shm/headroom.h"
 #include "shm/memory.h"
 
 enum {
-    MAPPED = TW_RING_HEADER_SIZE + TW_RING_SIZE, /* the overflow starts here */
     ENTRY = sizeof(tw_ring_entry),
-    ROOM_STEP = 4 << 20,    /* that the overflow grows by between two looks at the headroom */
-    FREEING_STEP = 1 << 18, /* a multiple of any page size */
-    BLOCK = 512,            /* the unit of st_blocks */
+    LARGEST_STEP = 16 << 20, /* a segment is larger only for a frame that needs it */
 };
 
-_Static_assert(2 * sizeof(tw_ring_state) <= TW_RING_HEADER_SIZE, "the states fit the header");
+_Static_assert(sizeof(tw_ring_state) <= TW_RING_STATE_SIZE, "the state fits its file");
 _Static_assert(ATOMIC_LONG_LOCK_FREE == 2, "a lock would not be shared between processes");
 
-static bool map(tw_ring *r, int fd, tw_ring_side side)
-{
-    *r = (tw_ring){.fd = fd, .side = side};
-    r->states = fd < 0 ? NULL : tw_memory_map(fd, MAPPED, MAP_SHARED | MAP_POPULATE);
-    return r->states != NULL;
-}
-
-bool tw_ring_create(tw_ring *r)
-{
-    return map(r, tw_memory_create("tokenwire-ring", MAPPED), TW_WRITER);
-}
+/* Files */
 
 bool tw_ring_open(tw_ring *r, int fd)
 {
-    return map(r, fd, TW_READER);
+    r->state =
+        tw_memory_map(fd, TW_RING_STATE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE);
+    return r->state != NULL;
+}
+
+int tw_ring_create(tw_ring *r)
+{
+    int fd;
+    r->state = tw_memory_new("tokenwire-ring", TW_RING_STATE_SIZE, &fd);
+    return fd;
+}
+
+/* Takes the mapping in any case, which may be NULL. */
+static tw_segment *segment_of(uint8_t *bytes, size_t size)
+{
+    tw_segment *segment = bytes ? malloc(sizeof *segment) : NULL;
+    if (segment)
+        *segment = (tw_segment){.bytes = bytes, .size = size};
+    else if (bytes)
+        (void)munmap(bytes, size);
+    return segment;
+}
+
+int tw_segment_create(tw_segment **segment, size_t size)
+{
+    int fd;
+    *segment = segment_of(tw_memory_new("tokenwire-ring", size, &fd), size);
+    if (*segment)
+        tw_memory_protect(fd);
+    else
+        tw_close(&fd);
+    return fd;
+}
+
+tw_segment *tw_segment_open(int fd, size_t size)
+{
+    errno = EPROTO;
+    if (size < TW_SMALLEST_SEGMENT || size % ENTRY != 0)
+        return NULL;
+    return segment_of(tw_memory_map(fd, size, PROT_READ, MAP_SHARED | MAP_POPULATE), size);
+}
+
+void tw_segment_close(tw_segment *segment)
+{
+    (void)munmap(segment->bytes, segment->size);
+    free(segment);
+}
+
+void tw_ring_extend(tw_ring *r, tw_segment *segment, uint64_t first)
+{
+    segment->first = first;
+    *(r->head.segment ? &r->head.segment->next : &r->tail.segment) = segment;
+    r->head.segment = segment;
+    r->head.position = 0;
+    r->segment_count++;
 }
 
 void tw_ring_close(tw_ring *r)
 {
-    if (r->states)
-        (void)munmap(r->states, MAPPED);
-    r->states = NULL;
-    tw_close(&r->fd);
+    for (tw_segment *segment, *next = r->tail.segment; (segment = next);) {
+        next = segment->next;
+        tw_segment_close(segment);
+    }
+    if (r->state)
+        (void)munmap(r->state, TW_RING_STATE_SIZE);
+    *r = (tw_ring){0};
 }
 
-/* Bytes */
+/* Frames */
 
-/* What a frame takes up. An entry is thus never cut by the end of the ring. */
+/* What a frame takes up. An entry is thus never cut by the end of its segment. */
 static uint64_t footprint(uint64_t size)
 {
     return ENTRY + (size + ENTRY - 1) / ENTRY * ENTRY;
 }
 
-/* `size` is at most the ring's. */
-TW_INLINE void copy_ring(const tw_ring *r, bool writes, uint64_t position, void *bytes, size_t size)
+TW_INLINE void copy_bytes(const tw_ring_cursor *c, bool writes, void *bytes, size_t size)
 {
-    uint8_t *ring = (uint8_t *)r->states + TW_RING_HEADER_SIZE, *own = bytes;
-    for (size_t part; size > 0; size -= part, own += part, position += part) {
-        const size_t at = position % TW_RING_SIZE;
-        part = size < TW_RING_SIZE - at ? size : TW_RING_SIZE - at;
-        memcpy(writes ? ring + at : own, writes ? own : ring + at, part);
+    const tw_segment *segment = c->segment;
+    uint8_t *own = bytes;
+    for (size_t part, at = (c->position + ENTRY) % segment->size; size > 0; at = 0) {
+        part = size < segment->size - at ? size : segment->size - at;
+        memcpy(writes ? segment->bytes + at : own, writes ? own : segment->bytes + at, part);
+        own += part;
+        size -= part;
     }
 }
 
-static bool copy_overflow(const tw_ring *r, bool writes, uint64_t position, void *bytes,
-                          size_t size)
+static uint8_t *entry_at(const tw_ring_cursor *c)
 {
-    for (size_t done = 0; done < size;) {
-        uint8_t *own = (uint8_t *)bytes + done;
-        const off_t at = (off_t)(MAPPED + position + done);
-        const ssize_t part =
-            writes ? pwrite(r->fd, own, size - done, at) : pread(r->fd, own, size - done, at);
-        if (part == 0 || (part < 0 && errno != EINTR))
-            return false;
-        done += part > 0 ? (size_t)part : 0;
-    }
-    return true;
+    return c->segment->bytes + c->position % c->segment->size;
 }
 
-static void publish(tw_ring *r, const tw_ring_entry *entry)
+static bool has_left_segment(const tw_ring_cursor *c)
 {
-    tw_ring_state *own = tw_ring_own(r);
-    if (entry->has_overflowed)
-        own->overflow = r->overflow += footprint(entry->size);
-    else
-        own->ring = r->ring += footprint(entry->size);
-    own->frames = ++r->frames;
+    return c->segment->next && c->segment->next->first <= c->frame;
+}
+
+static void enter_next_segment(tw_ring_cursor *c)
+{
+    c->segment = c->segment->next;
+    c->position = 0;
+}
+
+bool tw_ring_peek(tw_ring_cursor *c, tw_ring_entry *entry)
+{
+    while (has_left_segment(c))
+        enter_next_segment(c);
+    memcpy(entry, entry_at(c), ENTRY);
+    atomic_signal_fence(memory_order_seq_cst); /* the compiler must not load it a second time */
+    return entry->size <= c->segment->size - ENTRY;
+}
+
+void tw_ring_copy(const tw_ring_cursor *c, tw_ring_entry entry, void *bytes)
+{
+    copy_bytes(c, false, bytes, entry.size);
+}
+
+void tw_ring_pass(tw_ring_cursor *c, tw_ring_entry entry)
+{
+    c->position += footprint(entry.size);
+    c->bytes += footprint(entry.size);
+    c->frame++;
+}
+
+void tw_ring_leave_segments(tw_ring *r)
+{
+    while (TW_UNLIKELY(has_left_segment(&r->tail))) {
+        tw_segment *left = r->tail.segment;
+        enter_next_segment(&r->tail);
+        tw_segment_close(left);
+        r->segment_count--;
+    }
+}
+
+void tw_ring_release(tw_ring *r, tw_ring_entry entry)
+{
+    tw_ring_pass(&r->tail, entry);
+    atomic_store_explicit(&r->state->released, r->tail.frame, memory_order_release);
+    tw_ring_leave_segments(r);
 }
 
 /* Writing */
 
-/* The reader empties the ring before it turns to the overflow, so the ring is closed until it has
- * emptied that too. */
-static bool fits_ring(const tw_ring *r, size_t size)
+static uint64_t believe_claims(tw_ring *r, uint64_t claimed)
 {
-    const uint64_t used = r->ring - tw_ring_peer(r)->ring;
-    return tw_ring_peer(r)->overflow == r->overflow && used <= TW_RING_SIZE &&
-           footprint(size) <= TW_RING_SIZE - used;
+    if (claimed > r->claimed)
+        r->claimed = claimed < r->head.frame ? claimed : r->head.frame;
+    return r->claimed;
 }
 
-bool tw_ring_has_room(tw_ring *r, size_t size)
+uint64_t tw_ring_claimed(tw_ring *r)
 {
-    const uint64_t end = r->overflow + footprint(size);
-    if (fits_ring(r, size) || end <= r->mark)
+    return r->claimed == r->head.frame ? r->claimed : believe_claims(r, r->state->claimed);
+}
+
+uint64_t tw_ring_revoke(tw_ring *r)
+{
+    const uint64_t first = believe_claims(r, atomic_exchange(&r->state->claimed, r->head.frame));
+    r->claimed = r->head.frame;
+    return first;
+}
+
+/* It walks the frames itself. If it took the reader's word for a position, a reader could have it
+ * overwrite frames that then go to another. */
+size_t tw_ring_reap(tw_ring *r)
+{
+    const uint64_t released = r->state->released, claimed = tw_ring_claimed(r);
+    tw_ring_entry entry;
+    tw_ring_leave_segments(r);
+    while (r->tail.frame < released && r->tail.frame < claimed && tw_ring_peek(&r->tail, &entry)) {
+        tw_ring_pass(&r->tail, entry);
+        tw_ring_leave_segments(r);
+    }
+    return r->head.bytes - r->tail.bytes;
+}
+
+static bool has_room(const tw_ring *r, size_t size)
+{
+    const tw_segment *newest = r->head.segment;
+    const uint64_t used = r->head.position - (r->tail.segment == newest ? r->tail.position : 0);
+    return used <= newest->size && footprint(size) <= newest->size - used;
+}
+
+bool tw_ring_fits(tw_ring *r, size_t size)
+{
+    if (TW_LIKELY(has_room(r, size)))
         return true;
-    if (!tw_has_room(tw_ring_unread(r), size + ROOM_STEP))
-        return false;
-    r->mark = end + ROOM_STEP;
-    return true;
+    (void)tw_ring_reap(r);
+    return has_room(r, size);
 }
 
-bool tw_ring_write(tw_ring *r, tw_span frame, uint32_t tag)
+/* With some to spare, so that the next frame of about this size fits too. */
+size_t tw_ring_next_size(const tw_ring *r, size_t size)
 {
-    tw_ring_entry entry = {frame.size, tag, !fits_ring(r, frame.size)};
-    if (!entry.has_overflowed) {
-        copy_ring(r, true, r->ring, &entry, ENTRY);
-        copy_ring(r, true, r->ring + ENTRY, (void *)frame.data, frame.size);
-    } else if (!copy_overflow(r, true, r->overflow, &entry, ENTRY) ||
-               !copy_overflow(r, true, r->overflow + ENTRY, (void *)frame.data, frame.size)) {
-        return false;
-    }
-    publish(r, &entry);
-    return true;
+    const size_t doubled = 2 * r->head.segment->size, unit = TW_SMALLEST_SEGMENT;
+    const size_t step = doubled < LARGEST_STEP ? doubled : LARGEST_STEP;
+    const size_t spare = size / 8 < LARGEST_STEP ? size / 8 : LARGEST_STEP;
+    const size_t needed = (footprint(size) + spare + unit - 1) / unit * unit;
+    return needed > step ? needed : step;
 }
 
-/* Reading */
-
-/* So that a peer cannot have us allocate what has cost it nothing. */
-static bool has_bytes(const tw_ring *r, uint64_t size)
+void tw_ring_write(tw_ring *r, tw_span frame, bool mark)
 {
-    struct stat file;
-    return size <= TW_RING_SIZE ||
-           (fstat(r->fd, &file) == 0 && size / BLOCK <= (uint64_t)file.st_blocks);
-}
-
-bool tw_ring_peek(const tw_ring *r, tw_ring_entry *entry)
-{
-    /* In this order: whatever went into the ring before the overflow began is then seen. */
-    const uint64_t in_overflow = tw_ring_peer(r)->overflow - r->overflow;
-    const uint64_t in_ring = tw_ring_peer(r)->ring - r->ring;
-    if (in_ring > 0)
-        copy_ring(r, false, r->ring, entry, ENTRY);
-    else if (!copy_overflow(r, false, r->overflow, entry, ENTRY))
-        return false;
-    entry->has_overflowed = in_ring == 0;
-    return in_ring <= TW_RING_SIZE && has_bytes(r, entry->size) &&
-           footprint(entry->size) <= (in_ring > 0 ? in_ring : in_overflow);
-}
-
-bool tw_ring_copy(const tw_ring *r, const tw_ring_entry *entry, void *bytes)
-{
-    if (entry->has_overflowed)
-        return copy_overflow(r, false, r->overflow + ENTRY, bytes, entry->size);
-    copy_ring(r, false, r->ring + ENTRY, bytes, entry->size);
-    return true;
-}
-
-void tw_ring_skip(tw_ring *r, const tw_ring_entry *entry)
-{
-    publish(r, entry);
-    const uint64_t passed = (MAPPED + r->overflow) / FREEING_STEP * FREEING_STEP;
-    if (passed > MAPPED + r->mark) {
-        (void)fallocate(r->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-                        (off_t)(MAPPED + r->mark), (off_t)(passed - MAPPED - r->mark));
-        r->mark = passed - MAPPED;
-    }
-}
-
-size_t tw_ring_unread(const tw_ring *r)
-{
-    const tw_ring_state *writer = &r->states[TW_WRITER], *reader = &r->states[TW_READER];
-    const uint64_t read = reader->ring + reader->overflow;
-    return writer->ring + writer->overflow - read;
-}
-
-void tw_ring_take_back(tw_ring *r)
-{
-    const tw_ring_state *reader = tw_ring_peer(r);
-    *r = (tw_ring){r->fd, r->states, TW_READER, reader->ring, reader->overflow, reader->frames, 0};
+    const tw_ring_entry entry = {frame.size & INT64_MAX, mark};
+    memcpy(entry_at(&r->head), &entry, ENTRY);
+    copy_bytes(&r->head, true, (void *)frame.data, frame.size);
+    tw_ring_pass(&r->head, entry);
+    atomic_store_explicit(&r->state->written_bytes, r->head.bytes, memory_order_relaxed);
+    r->state->written = r->head.frame;
 }

@@ -1,14 +1,19 @@
 /* A queue of frames in shared memory, from one writer to one reader.
  *
- * Its file holds a header, a ring of 1 MiB, and then the overflow: a log that takes what the ring
- * has no room for, and whose pages the reader frees as it goes. So the writer never waits for the
- * reader, and what it has written outlives it.
+ * The frames lie in *segments*, each of which is a circular buffer in a file of its own. When the
+ * newest has no room, the writer goes on in a larger one. So it never waits for the reader, what it
+ * has written outlives it, and a backlog's memory is freed a file at a time. The reader can only
+ * read a segment. What both sides write is in one more file, the *state*.
  *
  * A frame becomes visible by one store, after its bytes, so a writer that is killed leaves no half
- * of one. The peer may write anything anywhere at any time. Each side therefore keeps its own
+ * of one. It is then the writer's until it is *claimed*: by the reader, who claims one frame at a
+ * time, or by the writer, who can *revoke* all that are left. Both change one word atomically, so
+ * each frame goes to exactly one of them.
+ *
+ * The peer may write anything into the state at any time. Each side therefore keeps its own
  * positions, checks the other's, and uses no byte that it has not copied out.
  *
- * tests/model/ring.pml is a model of the positions and of sleeping. */
+ * tests/model/ring.pml is a model of claiming and of sleeping. */
 #ifndef TW_SHM_RING_H
 #define TW_SHM_RING_H
 
@@ -17,93 +22,133 @@
 #include "base/base.h"
 
 enum {
-    TW_RING_SIZE = 1 << 20,
-    TW_RING_HEADER_SIZE = 4096,
+    TW_RING_STATE_SIZE = 4096,
+    TW_SMALLEST_SEGMENT = 4096,
+    TW_LARGE_SEGMENT = 1 << 20, /* one that is larger is kept only while it is needed */
 };
 
-typedef enum tw_ring_side {
-    TW_WRITER,
-    TW_READER,
-} tw_ring_side;
-
-/* What one side publishes. The positions only grow. */
+/* The counts only grow. Those that change with each frame have a cache line for each side. */
 typedef struct tw_ring_state {
-    _Alignas(128) _Atomic uint64_t ring; /* bytes written or read */
-    _Atomic uint64_t overflow;
-    _Atomic uint64_t frames;
-    _Alignas(128) atomic_uint is_asleep; /* the other side clears it, and wakes this one */
-    atomic_uint flags;                   /* these three are for the ring's user */
-    _Atomic uint64_t limit, proof;
+    _Alignas(128) _Atomic uint64_t written; /* frames */
+    _Atomic uint64_t written_bytes, sent_notes;
+
+    _Alignas(128) _Atomic uint64_t claimed;
+    _Atomic uint64_t released; /* frames whose bytes the reader will not look at again */
+    _Atomic uint64_t taken_notes;
+
+    /* A side sets its own, and the other side clears it and wakes that one. */
+    _Alignas(128) atomic_uint reader_sleeps, writer_sleeps;
+    _Atomic uint64_t wake_at;    /* the count of claimed frames that a sleeping writer waits for */
+    atomic_uint flags, appetite; /* these, and the notes, are for the ring's user */
 } tw_ring_state;
 
-/* One side's view. */
+typedef struct tw_segment {
+    struct tw_segment *next;
+    uint8_t *bytes;
+    size_t size;
+    uint64_t first; /* the number of its first frame */
+} tw_segment;
+
+/* A place between two frames. */
+typedef struct tw_ring_cursor {
+    tw_segment *segment;
+    uint64_t position; /* in that segment, counting all its rounds */
+    uint64_t frame;    /* the number of the next one */
+    uint64_t bytes;    /* that all earlier frames have taken up */
+} tw_ring_cursor;
+
+/* One side's view. A zeroed one is closed. */
 typedef struct tw_ring {
-    int fd;
-    tw_ring_state *states; /* by side, at the start of the mapping */
-    tw_ring_side side;
-    uint64_t ring, overflow, frames;
-    uint64_t mark; /* in the overflow: up to where the writer has room, or the reader has freed */
+    tw_ring_state *state;
+    tw_ring_cursor tail; /* before the oldest frame that is not released */
+    tw_ring_cursor head; /* in the newest segment; for the writer, after the newest frame */
+    size_t segment_count;
+    uint64_t claimed; /* the most that the writer has seen */
 } tw_ring;
 
 /* What precedes a frame's bytes. */
 typedef struct tw_ring_entry {
-    uint64_t size;
-    uint32_t tag;
-    uint32_t has_overflowed;
+    uint64_t size : 63;
+    uint64_t mark : 1; /* for the ring's user */
 } tw_ring_entry;
 
-/* For the writer, and with its descriptor for the reader, who takes it in any case. Close the ring
- * after a failure too. */
-bool tw_ring_create(tw_ring *r);
+/* The writer makes each file and gets its descriptor, or -1 with errno set. The reader maps the
+ * same files, in the same order. The descriptors stay the caller's. */
+int tw_ring_create(tw_ring *r);
 bool tw_ring_open(tw_ring *r, int fd);
+int tw_segment_create(tw_segment **segment, size_t size);
+tw_segment *tw_segment_open(int fd, size_t size);
+void tw_segment_close(tw_segment *segment);
+
+/* Takes the segment, which holds the frames from number `first` on. */
+void tw_ring_extend(tw_ring *r, tw_segment *segment, uint64_t first);
+
 void tw_ring_close(tw_ring *r);
 
-static inline tw_ring_state *tw_ring_own(const tw_ring *r)
-{
-    return &r->states[r->side];
-}
+/* Frames. Each side reads them: the writer to free their room, and to take them back. */
 
-static inline tw_ring_state *tw_ring_peer(const tw_ring *r)
-{
-    return &r->states[!r->side];
-}
+/* Looks at the frame after the cursor, which must have been written. False if it is damaged. */
+bool tw_ring_peek(tw_ring_cursor *c, tw_ring_entry *entry);
+void tw_ring_copy(const tw_ring_cursor *c, tw_ring_entry entry, void *bytes);
+void tw_ring_pass(tw_ring_cursor *c, tw_ring_entry entry);
 
-/* Whether the overflow can take a frame of this size without endangering the process. */
-bool tw_ring_has_room(tw_ring *r, size_t size);
+/* The writer's */
 
-/* False if the system refuses the memory. */
-bool tw_ring_write(tw_ring *r, tw_span frame, uint32_t tag);
+bool tw_ring_fits(tw_ring *r, size_t size);
 
-/* For the reader. */
+/* The size of the segment to go on in, with a frame that does not fit. */
+size_t tw_ring_next_size(const tw_ring *r, size_t size);
+
+/* The frame must fit. */
+void tw_ring_write(tw_ring *r, tw_span frame, bool mark);
+
+/* The number of the first frame that is not claimed. */
+uint64_t tw_ring_claimed(tw_ring *r);
+
+/* Claims all frames, and returns the number of the first that the reader had not. */
+uint64_t tw_ring_revoke(tw_ring *r);
+
+/* Frees the room of the frames that the reader has released, and returns that of the others. */
+size_t tw_ring_reap(tw_ring *r);
+
+/* The reader's */
+
 static inline bool tw_ring_is_empty(const tw_ring *r)
 {
-    return tw_ring_peer(r)->overflow == r->overflow && tw_ring_peer(r)->ring == r->ring;
+    return r->state->written == r->tail.frame;
 }
 
-/* Looks at the next frame of a ring that is not empty, copies its bytes, and moves past it. The
- * first two are false if the peer has damaged the ring. */
-bool tw_ring_peek(const tw_ring *r, tw_ring_entry *entry);
-bool tw_ring_copy(const tw_ring *r, const tw_ring_entry *entry, void *bytes);
-void tw_ring_skip(tw_ring *r, const tw_ring_entry *entry);
+static inline bool tw_ring_is_revoked(const tw_ring *r)
+{
+    return r->state->claimed != r->tail.frame;
+}
 
-/* The bytes that are written and not read, if the peer is honest. */
-size_t tw_ring_unread(const tw_ring *r);
+/* Claims the frame at the tail, unless the writer has. */
+static inline bool tw_ring_claim(const tw_ring *r)
+{
+    uint64_t expected = r->tail.frame;
+    return atomic_compare_exchange_strong(&r->state->claimed, &expected, expected + 1);
+}
 
-/* Makes the writer the reader of what a reader that is gone has left. */
-void tw_ring_take_back(tw_ring *r);
+/* Moves the tail past its frame, and frees the segments that it has left. */
+void tw_ring_release(tw_ring *r, tw_ring_entry entry);
 
-/* To sleep, a side calls the first, then looks again at what it waits for, and sleeps only if that
- * has not changed. After each change the other side asks the second. All four accesses are
+/* Frees the segments that have no more frames. */
+void tw_ring_leave_segments(tw_ring *r);
+
+/* Sleeping. A side sets its flag, then looks again at what it waits for, and sleeps only if that
+ * has not changed. After each change the other side looks at the flag. All four accesses are
  * sequentially consistent, so at least one side sees the other's store. */
 
-static inline void tw_ring_will_sleep(const tw_ring *r)
+static inline void tw_ring_will_sleep(atomic_uint *sleeps)
 {
-    tw_ring_own(r)->is_asleep = true;
+    if (!*sleeps)
+        *sleeps = true;
 }
 
-static inline bool tw_ring_must_wake(const tw_ring *r)
+static inline bool tw_ring_must_wake(atomic_uint *sleeps)
 {
-    return tw_ring_peer(r)->is_asleep && atomic_exchange(&tw_ring_peer(r)->is_asleep, false);
+    return *sleeps && atomic_exchange(sleeps, false);
 }
 
 #endif

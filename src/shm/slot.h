@@ -14,8 +14,8 @@ enum {
 
 typedef struct tw_slot_file {
     tw_slot_ref ref;
-    int fd; /* by which it can be passed on, or -1 */
-    uint8_t *data;
+    int fd;        /* by which it can be passed on, or -1 */
+    uint8_t *data; /* NULL if it is only held */
 } tw_slot_file;
 
 /* Those that travel with a frame. */
@@ -26,6 +26,10 @@ typedef struct tw_slots {
 
 /* Takes `fd` in any case. False if it is not shared memory of the size that `ref` says. */
 bool tw_slot_open(tw_slot_file *slot, tw_slot_ref ref, int fd);
+
+/* Keeps a slot from being used again, by a descriptor of its own and with no mapping. False if the
+ * slot has no descriptor, or the process cannot afford one. */
+bool tw_slot_hold(tw_slot_file *held, const tw_slot_file *slot);
 
 /* One that failed to open, or is closed already, is fine. */
 void tw_slot_close(tw_slot_file *slot);
@@ -44,5 +48,9 @@ bool tw_inline_slots(tw_span frame, tw_slots slots, tw_writer *w);
 
 /* The same on the heap, for the caller to free. It has no data after an error. */
 tw_span tw_inlined(tw_span frame, tw_slots slots, tw_error *error);
+
+/* The same for a frame that is on its way, which has no data only if memory is out. One that names
+ * a slot that it lacks stays as it is, for its receiver to report. */
+tw_span tw_self_contained(tw_span frame, tw_slots slots);
 
 #endif

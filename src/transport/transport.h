@@ -7,6 +7,8 @@
 
 #include <tokenwire/channel.h>
 
+#include <limits.h>
+
 #include "base/error.h"
 #include "shm/slot.h"
 
@@ -16,7 +18,7 @@ enum {
 
 typedef struct tw_transport tw_transport;
 
-/* The first member of each transport's socket. It belongs to one thread at a time. */
+/* The first member of each transport's socket. */
 typedef struct tw_socket {
     const tw_transport *transport;
 } tw_socket;
@@ -69,6 +71,12 @@ static inline void tw_socket_close(tw_socket *socket)
 {
     if (socket)
         socket->transport->close(socket);
+}
+
+static inline bool tw_check_queue_limit(size_t messages, tw_error *error)
+{
+    return messages <= INT_MAX ||
+           TW_FAIL(error, TW_ERR_ARGUMENT, 0, "a queue's limit is at most %d", INT_MAX);
 }
 
 static inline bool tw_has_scheme(const char *endpoint, const char *scheme)

@@ -105,11 +105,11 @@ def test_a_tap_records_privately_and_with_the_schema(tap, tmp_path):
     assert path.stat().st_mode & 0o777 == 0o600
 
 
-def test_a_tap_records_the_bytes_that_would_have_gone_by_the_pool(tap, tmp_path, monkeypatch):
+def test_a_tap_records_a_large_array_whole(tap, tmp_path, monkeypatch):
     monkeypatch.setenv("SGLANG_USE_PICKLE_IPC", "0")
     sender, receiver, process = tap("--record", tmp_path / "hop.twr")
     array = np.arange(2**18)
-    tokenwire.sock_send(sender, array, pool=True)
+    tokenwire.sock_send(sender, array)
     assert np.array_equal(tokenwire.sock_recv(receiver), array)
     stop(process)
 

@@ -134,11 +134,10 @@ class TestPooledBuffers:
     @pytest.fixture
     def route(self, sglang, wiring):
         """Send a message to a controller, of whose ranks the first two have links."""
+        plain = wiring.target("rank2")
         wiring.links = True
-        ranks = [wiring.target(f"rank{i}") for i in range(3)]
+        ranks = [wiring.target("rank0"), wiring.target("rank1"), plain]
         sinks = [wiring.sinks[f"rank{i}"] for i in range(3)]
-        for i in range(2):
-            wiring.link(ranks[i], sinks[i])
         driver, sender = _controller.native_controller(wiring, "round_robin", ranks)
 
         def route(message):

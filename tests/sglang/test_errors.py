@@ -227,7 +227,7 @@ def test_a_damaged_request_is_failed_by_the_way_back(use, connect, way_back, mod
 def test_the_reader_of_outputs_gets_notices_in_place_of_a_damaged_batch(use, connect, mode):
     use(mode)
     sender, receiver = connect()
-    io_struct._tokenwire.failures.outputs_socket = receiver.underlying
+    io_struct._tokenwire.failures.outputs_socket = receiver.FD
     sent = batch(3)
     for frame, cause in damaged(sent):
         sender.send(frame)

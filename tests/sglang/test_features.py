@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 import torch
+import zmq
 from sglang.srt.managers import io_struct, mm_utils
+from sglang.srt.utils.network import get_zmq_socket
 
-from tests.links import eventually, is_in_pool, until_linked
+from tests.links import eventually, is_in_pool
 from tests.release import RELEASE
 from tests.sglang.messages import request
 from tests.sglang.test_multimodal import inputs
@@ -41,21 +43,13 @@ def files_of(message):
 class Hop:
     """A tokenizer and a scheduler, which call SGLang's functions in SGLang's order."""
 
-    def __init__(self, sockets, tmp_path):
-        self.sender, self.receiver = sockets
-        is_tcp = self.receiver.last_endpoint.startswith(b"tcp")
-        endpoint = "tcp://127.0.0.1:1" if is_tcp else f"ipc://{tmp_path}/detokenizer"
+    def __init__(self, context, endpoint):
+        self.context = context
+        self.receiver = get_zmq_socket(context, zmq.PULL, endpoint, True)
+        self.sender = get_zmq_socket(context, zmq.PUSH, self.receiver.last_endpoint.decode(), False)
+        self.receiver.rcvtimeo = 30_000
         _features.join_server(types.SimpleNamespace(detokenizer_ipc_name=endpoint))
         _features.send_by(self.sender)
-
-    def link(self):
-        until_linked(
-            lambda: (
-                io_struct.sock_send(self.sender, request()),
-                io_struct.sock_recv(self.receiver),
-            )
-        )
-        return self
 
     def way_of(self, *tensors):
         """Deliver the images, and say how they went. The scheduler keeps them in `held`."""
@@ -75,7 +69,8 @@ class Hop:
 
 
 @pytest.fixture
-def hop(use, connect, tmp_path, monkeypatch):
+def hop(use, tmp_path_factory, monkeypatch):
+    context, folder = zmq.Context(), tmp_path_factory.mktemp("s")
     serving = types.SimpleNamespace(skip_tokenizer_init=False)
     monkeypatch.setattr(mm_utils, "get_serving", lambda: serving)
     monkeypatch.setattr(mm_utils, "_is_default_tensor_transport", False)  # a server on one host
@@ -84,16 +79,15 @@ def hop(use, connect, tmp_path, monkeypatch):
     def hop(*, tcp=False, **settings):
         use("native", **settings)
         _pool._forget_parent()  # so that the next pool has this test's size
-        return Hop(connect(tcp=tcp), tmp_path)
+        return Hop(context, "tcp://127.0.0.1:*" if tcp else f"ipc://{folder}/s")
 
     yield hop
+    context.destroy(linger=0)
     _pool._forget_parent()
 
 
-def test_images_go_in_segments_until_the_socket_has_its_link(hop):
-    hop = hop()
-    assert hop.way_of(image()) == "segments"
-    assert hop.link().way_of(image(), image(), image(2 * MIB)) == "pool"
+def test_the_first_images_go_by_the_pool(hop):
+    assert hop().way_of(image(), image(), image(2 * MIB)) == "pool"
 
 
 # On SGLang 0.5 the pickle of this many handles is the shorter, by about 2 KB in all.
@@ -114,26 +108,20 @@ def test_with_the_link_off_an_image_goes_in_a_segment(hop):
 
 
 def test_with_the_pool_off_an_image_goes_in_a_segment(hop):
-    assert hop(TOKENWIRE_POOL_SIZE="0").link().way_of(image()) == "segments"
+    assert hop(TOKENWIRE_POOL_SIZE="0").way_of(image()) == "segments"
 
 
-@pytest.mark.parametrize("end", ["sender", "receiver"])
-def test_once_either_end_has_left_the_link_an_image_goes_in_a_segment(hop, end):
-    hop = hop().link()
+def test_once_the_scheduler_has_gone_an_image_goes_in_a_segment(hop):
+    hop = hop()
     assert hop.way_of(image()) == "pool"
-    getattr(hop, end).link.withdraw()
-    assert hop.way_of(image()) == "segments"
-
-
-def test_a_socket_with_a_second_peer_sends_an_image_in_a_segment(hop, tmp_path):
-    hop = hop().link()
-    hop.sender.immediate = True  # so that the image still goes to the peer that is there
-    hop.sender.connect(f"ipc://{tmp_path}/second")
+    hop.receiver.close()
+    hop.receiver = hop.context.socket(zmq.PULL)
+    hop.receiver.bind(hop.sender.last_endpoint.decode())
     assert hop.way_of(image()) == "segments"
 
 
 def test_what_the_pool_has_no_room_for_goes_in_segments(hop):
-    hop = hop(TOKENWIRE_POOL_SIZE=str(3 * MIB)).link()
+    hop = hop(TOKENWIRE_POOL_SIZE=str(3 * MIB))
     assert hop.way_of(image(4 * MIB)) == "segments"
     assert hop.way_of(image(2 * MIB), image(2 * MIB)) == "segments"
     assert hop.way_of(image(2 * MIB)) == "pool"
@@ -142,14 +130,14 @@ def test_what_the_pool_has_no_room_for_goes_in_segments(hop):
 
 
 def test_more_images_than_a_frame_has_slots_for_go_in_segments(hop):
-    hop, smallest = hop().link(), _pool.SMALLEST_POOLED
+    hop, smallest = hop(), _pool.SMALLEST_POOLED
     assert hop.way_of(*(image(smallest) for _ in range(64))) == "pool"
     assert hop.way_of(*(image(smallest) for _ in range(65))) == "segments"
     assert hop.way_of(image(smallest - 4)) == "frame", "which is in shared memory too"
 
 
 def test_slots_that_were_set_aside_and_never_used_are_given_back(hop):
-    hop().link()
+    _open = hop()
     mm_utils.wrap_shm_features(with_images(image()))
     assert _pool.bytes_held() == MIB
     eventually(lambda: _pool.bytes_held() == 0)
@@ -162,11 +150,9 @@ def test_across_hosts_an_image_goes_in_its_frame(hop, monkeypatch):
 
 
 def test_a_scheduler_that_the_pool_did_not_reach_asks_for_segments_for_a_while(hop, monkeypatch):
-    hop = hop().link()
+    hop = hop()
     assert [hop.way_of(image()) for _ in range(2)] == ["pool", "pool"]
     in_its_frame = io_struct.msgpack_decode(io_struct.msgpack_encode(with_images(image())))
-    assert not mm_utils.has_shm_features([in_its_frame])
-    assert hop.way_of(image()) == "pool", "the warm-up image comes before a router has its link"
     assert not Path(_features._process.objection).exists()
     assert not mm_utils.has_shm_features([in_its_frame])
     assert hop.way_of(image()) == "segments"

@@ -7,7 +7,6 @@ import zmq
 from sglang.srt.managers import io_struct
 from sglang.srt.utils.network import get_zmq_socket
 
-from tests.links import until_linked
 from tokenwire import _stats
 
 
@@ -31,9 +30,14 @@ def trip(tokenizer, scheduler):
     assert io_struct.sock_recv(scheduler).rid == "r"
 
 
+def test_the_first_message_goes_by_the_link(native, requests):
+    before = _stats.own().linked
+    trip(*requests())
+    assert _stats.own().linked == before + 1
+
+
 def test_a_scheduler_that_sleeps_on_idle_is_woken_by_the_link(native, requests):
     tokenizer, scheduler = requests()
-    until_linked(lambda: trip(tokenizer, scheduler))
     sleeper = zmq.Poller()
     sleeper.register(scheduler, zmq.POLLIN)
     for rid in "abc":
@@ -48,7 +52,6 @@ def test_a_scheduler_that_sleeps_on_idle_is_woken_by_the_link(native, requests):
 
 def test_threads_that_share_a_socket_each_keep_their_order(native, requests):
     tokenizer, scheduler = requests()
-    until_linked(lambda: trip(tokenizer, scheduler))
 
     def send(name):
         for number in range(500):

@@ -5,9 +5,10 @@ import pytest
 import torch
 import zmq
 from sglang.srt.managers import io_struct
+from sglang.srt.utils.network import get_zmq_socket
 
 from tests.forged import frame, instance, real
-from tests.links import is_in_pool, until_linked
+from tests.links import is_in_pool
 from tests.sglang.messages import request
 from tests.sglang.test_multimodal import inputs
 from tokenwire import DecodeError, EncodeError
@@ -22,18 +23,18 @@ def feature_of(message):
 
 
 @pytest.fixture
-def connect(connect):
-    """On ipc, the pair is linked already."""
+def connect(tmp_path_factory):
+    """Open a pair of sockets as SGLang does."""
+    context = zmq.Context()
 
-    def linked(*, tcp=False):
-        sender, receiver = connect(tcp=tcp)
-        if not tcp:
-            until_linked(
-                lambda: (io_struct.sock_send(sender, request()), io_struct.sock_recv(receiver))
-            )
-        return sender, receiver
+    def connect(*, tcp=False):
+        endpoint = "tcp://127.0.0.1:*" if tcp else f"ipc://{tmp_path_factory.mktemp('s')}/s"
+        receiver = get_zmq_socket(context, zmq.PULL, endpoint, True)
+        receiver.rcvtimeo = 30_000
+        return get_zmq_socket(context, zmq.PUSH, receiver.last_endpoint.decode(), False), receiver
 
-    return linked
+    yield connect
+    context.destroy(linger=0)
 
 
 @pytest.mark.parametrize("tcp", [False, True])

@@ -43,7 +43,7 @@ class Manager(TokenizerManager):
         self.rid_to_state, self.session_futures = {}, {}
         self.tokenizer_ipc_name, self.checkpoint_active = None, False
         self.is_pause_cond, self.checkpoint_lock = asyncio.Condition(), asyncio.Lock()
-        self.recv_from_detokenizer = types.SimpleNamespace(underlying=0)
+        self.recv_from_detokenizer = types.SimpleNamespace(FD=-1)
         handlers = {io_struct.AbortReq: self.ended.append, **dict(handlers)}
         self._result_dispatcher = types.SimpleNamespace(_mapping=handlers)
         vars(self).update(attributes)

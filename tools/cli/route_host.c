@@ -11,8 +11,9 @@
 tw_socket *route_host_socket(const route_host *host, tw_pattern pattern, bool binds,
                              const char *address, tw_error *error)
 {
-    tw_socket *zmq = tw_zmq_open(host->context, pattern, pattern == TW_PUSH, error);
-    tw_socket *link = tw_link_open(zmq, pattern, NULL, error);
+    const tw_link_options options = {pattern, host->context, .keeps_track = true,
+                                     .passes_slots_on = true};
+    tw_socket *link = tw_link_open(&options, error);
     if (link && link->transport->attach(link, binds, address, error))
         return link;
     tw_socket_close(link);

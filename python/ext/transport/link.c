@@ -13,18 +13,16 @@
 #include "transport/zmq/socket.h"
 
 enum {
-    SOCKET_TIMEOUT = -2, /* stands for the ZeroMQ socket's own */
-    NOBLOCK = 1,         /* pyzmq's flag */
+    NOBLOCK = 1, /* pyzmq's flag */
+    LONGEST_ENDPOINT = 256,
 };
 
 typedef struct link_object {
     PyObject_HEAD
-    tw_socket *socket; /* NULL once it is closed */
-    tw_socket *zmq;    /* which the link owns; NULL if it is direct */
-    void *own_context;
+    tw_socket *socket;       /* NULL once it is closed */
     PyThread_type_lock lock; /* held by the thread that waits */
     pid_t owner;
-    bool is_waiting;
+    bool is_direct, is_waiting;
     char has_more;
     PyObject *weak_references;
 } link_object;
@@ -39,48 +37,32 @@ static bool is_open(const link_object *self)
     return self->socket || PyErr_Format(PyExc_ValueError, "the channel is closed");
 }
 
+static bool is_inherited(const link_object *self)
+{
+    return getpid() != self->owner;
+}
+
+/* A forked child does not have the thread that was waiting. */
+static bool is_in_use(const link_object *self)
+{
+    return self->is_waiting && !is_inherited(self);
+}
+
 static void *raise_link_error(const link_object *self, const tw_error *error)
 {
-    return raise_core_error(error->status == TW_ERR_ARGUMENT ? PyExc_ValueError
-                            : self->zmq                      ? PyExc_OSError
-                                                             : PyExc_ConnectionError,
+    if (!is_open(self))
+        return NULL;
+    return raise_core_error(error->status == TW_ERR_ARGUMENT || is_inherited(self)
+                                ? PyExc_ValueError
+                            : self->is_direct ? PyExc_ConnectionError
+                                              : PyExc_OSError,
                             error);
 }
 
-/* Opening and closing */
+/* Opening */
 
-/* False if something that was sent is lost. */
-static bool close_link(link_object *self)
-{
-    tw_socket *socket = self->socket;
-    self->socket = NULL;
-    if (!socket || getpid() != self->owner) {
-        tw_socket_close(socket);
-        return true;
-    }
-    tw_link_interrupt(socket);
-    PyThreadState *thread = PyEval_SaveThread();
-    (void)PyThread_acquire_lock(self->lock, WAIT_LOCK);
-    PyThread_release_lock(self->lock);
-    const bool is_drained = tw_link_drain(socket);
-    tw_socket_close(socket);
-    tw_zmq_end(self->own_context);
-    PyEval_RestoreThread(thread);
-    return is_drained;
-}
-
-static void link_dealloc(link_object *self)
-{
-    if (self->weak_references)
-        PyObject_ClearWeakRefs((PyObject *)self);
-    (void)close_link(self);
-    if (self->lock)
-        PyThread_free_lock(self->lock);
-    free_instance(self);
-}
-
-/* Takes the socket and the context in any case. */
-static PyObject *wrap_link(PyObject *module, tw_socket *socket, tw_socket *zmq, void *own_context,
+/* Takes the socket in any case. */
+static PyObject *wrap_link(PyObject *module, tw_socket *socket, bool is_direct,
                            const tw_error *error)
 {
     PyTypeObject *type = ((module_state *)PyModule_GetState(module))->link_type;
@@ -89,49 +71,47 @@ static PyObject *wrap_link(PyObject *module, tw_socket *socket, tw_socket *zmq, 
         self->lock = PyThread_allocate_lock();
     if (self && self->lock) {
         self->socket = socket;
-        self->zmq = zmq;
-        self->own_context = own_context;
+        self->is_direct = is_direct;
         self->owner = getpid();
         return (PyObject *)self;
     }
     Py_XDECREF(self);
     tw_socket_close(socket);
-    tw_zmq_end(own_context);
     return socket ? PyErr_NoMemory()
                   : raise_core_error(
                         error->status == TW_ERR_ARGUMENT ? PyExc_ValueError : PyExc_OSError, error);
 }
 
-static tw_pattern pattern_of(int sends)
+static tw_link_options options_of(int sends)
 {
-    return sends ? TW_PUSH : TW_PULL;
+    return (tw_link_options){sends ? TW_PUSH : TW_PULL, .counters = &process_stats->counters};
 }
 
-static PyObject *open_link(PyObject *module, PyObject *args)
+static PyObject *open_link(PyObject *module, PyObject *args, PyObject *keywords)
 {
-    int sends, linger;
-    Py_ssize_t limit;
-    if (!PyArg_ParseTuple(args, "pni", &sends, &limit, &linger) || !check_libzmq())
+    static char *names[] = {"sends", "keeps_track", "drains_at_exit", NULL};
+    int sends, keeps_track = false, drains_at_exit = false;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "p|$pp", names, &sends, &keeps_track,
+                                     &drains_at_exit) ||
+        !check_libzmq())
         return NULL;
+    tw_link_options options = options_of(sends);
+    options.keeps_track = keeps_track;
+    options.drains_at_exit = drains_at_exit;
     tw_error error = {0};
-    void *context = tw_zmq_start(&error);
-    tw_socket *zmq = tw_zmq_open(context, pattern_of(sends), false, &error);
-    if (zmq && zmq->transport->limit(zmq, (size_t)limit, &error))
-        tw_zmq_set_linger(zmq, linger);
-    tw_socket *link = tw_link_open(zmq, pattern_of(sends), &process_stats->counters, &error);
-    return wrap_link(module, link, zmq, context, &error);
+    return wrap_link(module, tw_link_open(&options, &error), false, &error);
 }
 
-static PyObject *adopt_link(PyObject *module, PyObject *args)
+static PyObject *link_over(PyObject *module, PyObject *args)
 {
-    void *context, *handle;
+    void *handle;
     int sends;
-    if (!PyArg_ParseTuple(args, "O&O&p", to_handle, &context, to_handle, &handle, &sends))
+    if (!PyArg_ParseTuple(args, "O&p", to_handle, &handle, &sends))
         return NULL;
+    const tw_link_options options = options_of(sends);
     tw_error error = {0};
-    tw_socket *zmq = tw_zmq_adopt(context, handle, pattern_of(sends), &error);
-    tw_socket *link = tw_link_open(zmq, pattern_of(sends), &process_stats->counters, &error);
-    return wrap_link(module, link, zmq, NULL, &error);
+    tw_socket *zmq = tw_zmq_adopt(handle, options.pattern, &error);
+    return wrap_link(module, tw_link_over(zmq, &options, &error), false, &error);
 }
 
 static PyObject *direct_link(PyObject *module, PyObject *args)
@@ -140,44 +120,113 @@ static PyObject *direct_link(PyObject *module, PyObject *args)
     Py_ssize_t limit;
     if (!PyArg_ParseTuple(args, "ipn", &connection, &sends, &limit))
         return NULL;
+    const tw_link_options options = options_of(sends);
     tw_error error = {0};
-    tw_socket *link =
-        tw_link_direct(connection, sends, (size_t)limit, &process_stats->counters, &error);
-    return wrap_link(module, link, NULL, NULL, &error);
-}
-
-static PyObject *link_close(link_object *self, PyObject *Py_UNUSED(unused))
-{
-    return PyBool_FromLong(close_link(self));
-}
-
-static bool is_idle_socket(const link_object *self)
-{
-    return is_open(self) && ((self->zmq && !self->is_waiting) ||
-                             PyErr_Format(PyExc_RuntimeError, "the link is direct, or in use"));
+    return wrap_link(module, tw_link_direct(connection, (size_t)limit, &options, &error), true,
+                     &error);
 }
 
 static PyObject *link_attach(link_object *self, PyObject *args)
 {
     int binds;
     const char *endpoint;
-    if (!PyArg_ParseTuple(args, "py", &binds, &endpoint) || !is_idle_socket(self))
+    if (!PyArg_ParseTuple(args, "py", &binds, &endpoint) || !is_open(self))
         return NULL;
     tw_error error = {0};
+    tw_socket *socket = self->socket;
     /* With keys, this waits for the verdict of a peer that may be a thread of this process. */
-    PyThreadState *thread = self->own_context ? PyEval_SaveThread() : NULL;
-    const bool ok = self->socket->transport->attach(self->socket, binds, endpoint, &error);
-    if (thread)
-        PyEval_RestoreThread(thread);
+    PyThreadState *thread = PyEval_SaveThread();
+    const bool ok = tw_link_transport.attach(socket, binds, endpoint, &error);
+    PyEval_RestoreThread(thread);
     return ok ? Py_NewRef(Py_None) : raise_link_error(self, &error);
 }
 
-static PyObject *link_withdraw(link_object *self, PyObject *Py_UNUSED(unused))
+static PyObject *link_limit(link_object *self, PyObject *argument)
 {
-    if (!is_idle_socket(self))
+    Py_ssize_t messages;
+    tw_error error = {0};
+    if (!PyArg_Parse(argument, "n", &messages) || !is_open(self))
         return NULL;
-    (void)tw_link_withdraw(self->socket);
+    return tw_link_transport.limit(self->socket, (size_t)messages, &error)
+               ? Py_NewRef(Py_None)
+               : raise_link_error(self, &error);
+}
+
+static PyObject *link_linger(link_object *self, PyObject *argument)
+{
+    int milliseconds;
+    if (!PyArg_Parse(argument, "i", &milliseconds) || !is_open(self))
+        return NULL;
+    tw_link_set_linger(self->socket, milliseconds);
     Py_RETURN_NONE;
+}
+
+static PyObject *link_stop_on(link_object *self, PyObject *argument)
+{
+    int fd;
+    if (!PyArg_Parse(argument, "i", &fd) || !is_open(self))
+        return NULL;
+    return tw_link_stop_on(self->socket, fd) ? Py_NewRef(Py_None)
+                                             : PyErr_SetFromErrno(PyExc_OSError);
+}
+
+/* Closing */
+
+/* A signal's handler may close the link, so the socket is looked up again after each. */
+static PyObject *drain(tw_socket *const *socket, bool is_exiting)
+{
+    tw_error error = {0};
+    tw_status status = TW_ERR_INTERRUPTED;
+    while (status == TW_ERR_INTERRUPTED && *socket) {
+        tw_socket *link = *socket;
+        PyThreadState *thread = PyEval_SaveThread();
+        status = tw_link_drain(link, is_exiting, &error);
+        PyEval_RestoreThread(thread);
+        if (status == TW_ERR_INTERRUPTED && PyErr_CheckSignals() < 0)
+            return NULL;
+    }
+    return status == TW_ERR_TIMEOUT ? raise_core_error(PyExc_TimeoutError, &error)
+                                    : Py_NewRef(Py_None);
+}
+
+static PyObject *link_drain_for_exit(link_object *self, PyObject *Py_UNUSED(unused))
+{
+    return drain(&self->socket, true);
+}
+
+/* Takes the socket from the link, once no thread waits on it. */
+static tw_socket *take_socket(link_object *self)
+{
+    tw_socket *socket = self->socket;
+    self->socket = NULL;
+    if (socket && !is_inherited(self)) {
+        tw_link_stop(socket);
+        PyThreadState *thread = PyEval_SaveThread();
+        (void)PyThread_acquire_lock(self->lock, WAIT_LOCK);
+        PyThread_release_lock(self->lock);
+        PyEval_RestoreThread(thread);
+    }
+    return socket;
+}
+
+static PyObject *link_close(link_object *self, PyObject *Py_UNUSED(unused))
+{
+    tw_socket *socket = take_socket(self);
+    PyObject *result = drain(&socket, false);
+    PyThreadState *thread = PyEval_SaveThread();
+    tw_socket_close(socket);
+    PyEval_RestoreThread(thread);
+    return result;
+}
+
+static void link_dealloc(link_object *self)
+{
+    if (self->weak_references)
+        PyObject_ClearWeakRefs((PyObject *)self);
+    tw_socket_close(self->socket);
+    if (self->lock)
+        PyThread_free_lock(self->lock);
+    free_instance(self);
 }
 
 /* Sending and receiving */
@@ -185,8 +234,8 @@ static PyObject *link_withdraw(link_object *self, PyObject *Py_UNUSED(unused))
 TW_INLINE tw_status call(tw_socket *socket, bool sends, tw_frame *frame, int timeout,
                          tw_error *error)
 {
-    return sends ? tw_link_transport.send(socket, frame, timeout, error)
-                 : tw_link_transport.receive(socket, frame, timeout, error);
+    return sends ? tw_link_send(socket, frame, timeout, error)
+                 : tw_link_receive(socket, frame, timeout, error);
 }
 
 static int time_left(uint64_t start, int timeout)
@@ -227,9 +276,7 @@ TW_INLINE tw_status transfer(link_object *self, bool sends, tw_frame *frame, int
     tw_error error;
     tw_error_clear(&error);
     tw_status status =
-        self->is_waiting ? TW_ERR_TIMEOUT : call(self->socket, sends, frame, TW_NO_WAIT, &error);
-    if (status == TW_ERR_TIMEOUT && timeout == SOCKET_TIMEOUT)
-        timeout = self->zmq ? tw_zmq_timeout(self->zmq, sends) : TW_FOREVER;
+        is_in_use(self) ? TW_ERR_TIMEOUT : call(self->socket, sends, frame, TW_NO_WAIT, &error);
     if (status == TW_ERR_TIMEOUT && timeout != 0) {
         const uint64_t start = tw_now();
         do {
@@ -310,7 +357,32 @@ static PyObject *raise_if_empty(PyObject *module, PyObject *const *args, Py_ssiz
 
 static PyObject *link_poll(link_object *self, PyObject *Py_UNUSED(unused))
 {
-    return PyBool_FromLong(!self->socket || (!self->is_waiting && tw_link_poll(self->socket)));
+    return PyBool_FromLong(!self->socket || (!is_in_use(self) && tw_link_poll(self->socket)));
+}
+
+static PyObject *link_dismiss(link_object *self, PyObject *Py_UNUSED(unused))
+{
+    if (self->socket && !self->is_waiting)
+        tw_link_dismiss(self->socket);
+    Py_RETURN_NONE;
+}
+
+static PyObject *link_count(link_object *self, PyObject *Py_UNUSED(unused))
+{
+    if (!is_open(self))
+        return NULL;
+    const tw_link_totals t = tw_link_count(self->socket);
+    return tuple_of_numbers((uint64_t[]){t.messages, t.bytes, t.waiting, t.linked}, 4);
+}
+
+static PyObject *link_last_endpoint(link_object *self, void *Py_UNUSED(closure))
+{
+    char endpoint[LONGEST_ENDPOINT];
+    if (!is_open(self))
+        return NULL;
+    return tw_link_last_endpoint(self->socket, endpoint, sizeof endpoint)
+               ? PyUnicode_DecodeFSDefault(endpoint)
+               : Py_NewRef(Py_None);
 }
 
 static PyObject *link_fileno(link_object *self, PyObject *Py_UNUSED(unused))
@@ -318,14 +390,17 @@ static PyObject *link_fileno(link_object *self, PyObject *Py_UNUSED(unused))
     return is_open(self) ? PyLong_FromLong(tw_link_descriptor(self->socket)) : NULL;
 }
 
-static PyObject *link_address(link_object *self, void *Py_UNUSED(closure))
+static PyObject *link_lend(link_object *self, PyObject *Py_UNUSED(unused))
 {
-    return is_open(self) ? PyLong_FromVoidPtr(self->socket) : NULL;
+    if (!is_open(self))
+        return NULL;
+    tw_link_pass_slots_on(self->socket);
+    return PyLong_FromVoidPtr(self->socket);
 }
 
 static PyObject *link_takes_slots(link_object *self, void *Py_UNUSED(closure))
 {
-    return PyBool_FromLong(self->socket && !self->is_waiting && tw_link_has_pipe(self->socket));
+    return PyBool_FromLong(self->socket && tw_link_has_pipe(self->socket));
 }
 
 static PyObject *link_unread(link_object *self, void *Py_UNUSED(closure))
@@ -341,13 +416,19 @@ static PyMethodDef link_methods[] = {
     {"poll", AS_METHOD(link_poll), METH_NOARGS, NULL},
     {"fileno", AS_METHOD(link_fileno), METH_NOARGS, NULL},
     {"attach", AS_METHOD(link_attach), METH_VARARGS, NULL},
-    {"withdraw", AS_METHOD(link_withdraw), METH_NOARGS, NULL},
+    {"limit", AS_METHOD(link_limit), METH_O, NULL},
+    {"linger", AS_METHOD(link_linger), METH_O, NULL},
+    {"stop_on", AS_METHOD(link_stop_on), METH_O, NULL},
+    {"dismiss", AS_METHOD(link_dismiss), METH_NOARGS, NULL},
+    {"count", AS_METHOD(link_count), METH_NOARGS, NULL},
+    {"lend", AS_METHOD(link_lend), METH_NOARGS, NULL},
+    {"drain_for_exit", AS_METHOD(link_drain_for_exit), METH_NOARGS, NULL},
     {"close", AS_METHOD(link_close), METH_NOARGS, NULL},
     {0},
 };
 
 static PyGetSetDef link_properties[] = {
-    {.name = "address", .get = (getter)link_address},
+    {.name = "last_endpoint", .get = (getter)link_last_endpoint},
     {.name = "takes_slots", .get = (getter)link_takes_slots},
     {.name = "unread", .get = (getter)link_unread},
     {0},
@@ -370,8 +451,8 @@ PyType_Spec link_spec = {"tokenwire._core.Link", sizeof(link_object), 0,
 
 PyMethodDef link_functions[] = {
     {"raise_if_empty", AS_METHOD(raise_if_empty), METH_FASTCALL, NULL},
-    {"open_link", open_link, METH_VARARGS, NULL},
-    {"adopt_link", adopt_link, METH_VARARGS, NULL},
+    {"open_link", AS_METHOD(open_link), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"link_over", link_over, METH_VARARGS, NULL},
     {"direct_link", direct_link, METH_VARARGS, NULL},
     {0},
 };

@@ -4,7 +4,7 @@ import os
 import types
 import typing
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 
 from tokenwire import _core
 from tokenwire._adapters._objects import Adapter
@@ -14,7 +14,12 @@ from tokenwire._codec._registry import Catalog
 from tokenwire._message import PickleWrapper
 
 if TYPE_CHECKING:
+    import typing_extensions
     from typing_extensions import Buffer
+
+    MessageT = typing_extensions.TypeVar("MessageT", default=Any)  # so a bare Codec is fine
+else:
+    MessageT = TypeVar("MessageT")
 
 T = TypeVar("T")
 
@@ -33,10 +38,11 @@ def _choices(annotations: Any) -> list[Any]:
     return [choice for annotation in annotations for choice in _choices(annotation)]
 
 
-class Codec:
+class Codec(Generic[MessageT]):
     """Encodes and decodes the given types. One codec can serve several threads.
 
     It can be pickled, and so passed to a worker, if its classes and registered functions can.
+    To a type checker, `Codec(Job)` is a `Codec[Job]`. Annotate one that has several types.
 
     Args:
         types: What a frame may hold: a list of Structs, dataclasses or other annotations, or
@@ -49,6 +55,26 @@ class Codec:
 
     __module__ = "tokenwire"
 
+    @overload
+    def __init__(
+        self: "Codec[T]",
+        types: type[T],
+        *,
+        strict: Literal[True] = True,
+        allow: Iterable[type] = (),
+        max_frame: int | None = None,
+        max_depth: int | None = None,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: "Codec[Any]",
+        types: Any,
+        *,
+        strict: bool = True,
+        allow: Iterable[type] = (),
+        max_frame: int | None = None,
+        max_depth: int | None = None,
+    ) -> None: ...
     def __init__(
         self,
         types: Any,
@@ -85,14 +111,16 @@ class Codec:
         for arguments in state["_registered"]:
             Codec.register(self, *arguments)
 
-    def encode(self, obj: object, /) -> bytes:
+    def encode(self, obj: MessageT, /) -> bytes:
         """Return a self-contained native frame, or raise `EncodeError`."""
         return self._core.encode(obj)
 
     @overload
+    def decode(self, data: "Buffer", /, *, type: None = None) -> MessageT: ...
+    @overload
     def decode(self, data: "Buffer", /, *, type: type[T]) -> T: ...
     @overload
-    def decode(self, data: "Buffer", /, *, type: Any = None) -> Any: ...
+    def decode(self, data: "Buffer", /, *, type: Any) -> Any: ...
     def decode(self, data: "Buffer", /, *, type: Any = None) -> Any:
         """Return the value of a native frame or of one of msgspec's, or raise `DecodeError`.
 

@@ -5,24 +5,30 @@ import functools
 import logging
 import math
 import os
+import select
+import threading
 import time
-import weakref
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, NoReturn, TypeVar, overload
 
 from tokenwire import _core, _settings
 from tokenwire._codec import _export
-from tokenwire._codec._codec import Codec
+from tokenwire._codec._codec import Codec, MessageT
 from tokenwire._codec._default import callbacks_of
-from tokenwire._errors import DecodeError
-from tokenwire._transport._links import FOREVER, Waiters, track
+from tokenwire._errors import DecodeError, Error
+from tokenwire._transport._exit import drain_at_exit
+from tokenwire._transport._links import FOREVER, track
 from tokenwire._transport._recording import Recording
 from tokenwire._transport._sockets import decode_frame
+from tokenwire._transport._waiters import Reader, Waiters
 
 if TYPE_CHECKING:
+    from _typeshed import FileDescriptorLike
     from typing_extensions import Self
 
 Pattern = Literal["push", "pull"]
+T = TypeVar("T")
+WaitableT = TypeVar("WaitableT", bound="Channel[Any] | FileDescriptorLike")
 
 logger = logging.getLogger("tokenwire")
 
@@ -46,37 +52,29 @@ def _recording(folder: str, codec: Codec | None) -> Recording:
     return Recording(folder, _settings.record_size(), schema)
 
 
-class _Reader:
-    """The event loop that watches a link's descriptor. It must stop before that is closed."""
+class ChannelStats(NamedTuple):
+    """What one end of a channel has counted since it was opened."""
 
-    def __init__(self, link: _core.Link) -> None:
-        self._descriptor, self._process = link.fileno(), os.getpid()
-        self.loop: asyncio.AbstractEventLoop | None = None
-
-    def start(self, loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> None:
-        self.stop()
-        loop.add_reader(self._descriptor, callback)
-        self.loop = loop
-
-    def stop(self) -> None:
-        # A forked child shares the loop's selector with its parent.
-        if self.loop and not self.loop.is_closed() and os.getpid() == self._process:
-            self.loop.remove_reader(self._descriptor)
-        self.loop = None
+    messages: int
+    """That it has sent, or received."""
+    bytes: int
+    """Of those messages, with their tensors."""
+    waiting: int
+    """The messages that are not yet received, as far as this end can see."""
+    shared: int
+    """The messages that went by shared memory, and not by ZeroMQ."""
 
 
-def _close(link: _core.Link, reader: _Reader, endpoint: str) -> None:
-    reader.stop()
-    if not link.close():
-        logger.warning("closed %s with messages that no peer took", endpoint)
-
-
-class Channel:
+class Channel(Generic[MessageT]):
     """One end of a queue of messages. `bind` and `connect` make one.
 
     Threads may share it, and so may the tasks of one event loop, but not both at once. It closes
-    when it is collected, and when the program exits. In a forked child it is closed.
+    when it is collected, and an exit waits for it as `close` does. It belongs to the process that
+    opened it.
     """
+
+    _reader: Reader | None = None
+    _is_open = False
 
     def __init__(
         self,
@@ -84,7 +82,7 @@ class Channel:
         endpoint: str,
         *,
         binds: bool,
-        codec: Codec | None,
+        codec: Codec[MessageT] | None,
         queue_limit: int,
         linger: float | None,
     ) -> None:
@@ -93,23 +91,45 @@ class Channel:
         if codec is not None and not isinstance(codec, Codec):
             raise TypeError(f"codec must be a Codec, not {type(codec).__name__}")
         self._sends = pattern.lower() == "push"
-        self._endpoint, self._codec = endpoint, codec
+        self._codec, self._linger = codec, linger
         folder = _settings.record_folder()
         self._recording = _recording(folder, codec) if folder else None
         linger_ms = _milliseconds(linger, "linger")
-        self._link = link = track(_core.open_link(self._sends, queue_limit, linger_ms))
-        self._reader = _Reader(link)
-        self._close = weakref.finalize(self, _close, link, self._reader, endpoint)
-        self._waiters = Waiters(link)
-        self._waiting_sends = 0
+        self._link = link = track(_core.open_link(self._sends, drains_at_exit=True))
         try:
+            link.linger(linger_ms)
+            link.limit(queue_limit)
             link.attach(binds, os.fsencode(endpoint))
         except BaseException:
-            self._close()
+            link.close()
             raise
+        has_wildcard = binds and os.fsdecode(endpoint).endswith((":*", ":0", "//*"))
+        self._endpoint = (has_wildcard and link.last_endpoint) or os.fsdecode(endpoint)
+        self._waiters = Waiters(link)
+        self._waiting_sends = 0
+        self._closing = threading.RLock()
+        self._process, self._is_open = os.getpid(), True
+        if self._sends:
+            drain_at_exit(self)
+
+    @property
+    def endpoint(self) -> str:
+        """What it was given, with the port that the system chose in place of a `*`."""
+        return self._endpoint
+
+    def stats(self) -> ChannelStats:
+        return ChannelStats(*self._link.count())
 
     def __repr__(self) -> str:
         return f"<tokenwire.Channel {'push' if self._sends else 'pull'} {self._endpoint}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a channel belongs to the process that opened it: pass its endpoint, and have the "
+            "other process connect to that"
+        )
+
+    # Closing
 
     def __enter__(self) -> "Self":
         return self
@@ -121,19 +141,55 @@ class Channel:
         return self
 
     async def __aexit__(self, *_exception: object) -> None:
-        self.close()
+        if self._sends and self._is_open and self.stats().waiting:
+            await asyncio.to_thread(self.close)  # its receivers may be tasks of this loop
+        else:
+            self.close()
 
     def close(self) -> None:
-        """Wait while a peer takes what was sent. Calls that wait raise ValueError."""
-        self._close()
-        self._waiters.wake()
+        """Wait until one receiver holds all that was sent, or several have received it.
+
+        With no receiver for `linger` seconds, it drops the rest and raises `Error`. It is closed in
+        any case, and calls that wait raise ValueError.
+        """
+        if self._process != os.getpid():  # the lock may have been held by a thread of the parent's
+            self._closing = threading.RLock()
+        with self._closing:
+            self._is_open = False
+            try:
+                self._link.close()
+            except TimeoutError as loss:
+                raise Error(self._describe(loss)) from None
+            finally:
+                reader, self._reader = self._reader, None
+                if reader:
+                    reader.stop()
+
+    def __del__(self) -> None:
+        if self._is_open:
+            self._drain_for_exit()
+            self._link.linger(0)
+            self.close()
+
+    def _drain_for_exit(self) -> None:
+        """There is no caller to raise to."""
+        if self._process == os.getpid():
+            with self._closing:
+                try:
+                    self._link.drain_for_exit()
+                except TimeoutError as loss:
+                    logger.error("%s", self._describe(loss))
+                    self._link.linger(0)  # or it would be said again when the channel is collected
+
+    def _describe(self, loss: TimeoutError) -> str:
+        return f"{loss} in {self._linger} s on {self._endpoint}"
 
     # Sending
 
-    def send(self, obj: object, timeout: float | None = None) -> None:
+    def send(self, obj: MessageT, timeout: float | None = None) -> None:
         """Queue `obj`. Later changes to it never reach the receiver.
 
-        It waits while the queue is at its limit, or a channel that has bound has no peer. After
+        It waits while the queue is at its limit, or a channel that has bound has no receiver. After
         `timeout` seconds it raises TimeoutError, and has sent nothing.
         """
         frame = self._encode(obj)
@@ -142,7 +198,7 @@ class Channel:
         if self._recording:
             self._record(self._recording, frame)
 
-    async def async_send(self, obj: object, timeout: float | None = None) -> None:
+    async def async_send(self, obj: MessageT, timeout: float | None = None) -> None:
         """`send` for asyncio. If it is cancelled, it has sent nothing."""
         timeout_ms, frame = _milliseconds(timeout), self._encode(obj)
         if self._waiting_sends or not self._link.send(frame, 0):
@@ -166,7 +222,7 @@ class Channel:
             while not self._link.send(frame, 0):
                 if deadline is not None and loop.time() >= deadline:
                     raise asyncio.TimeoutError
-                await self._waiters.next_event(loop, deadline)
+                await self._waiters.until_ready(loop, deadline)
         finally:
             self._send_order.release()
 
@@ -177,7 +233,7 @@ class Channel:
 
     # Receiving
 
-    def recv(self, timeout: float | None = None) -> Any:
+    def recv(self, timeout: float | None = None) -> MessageT:
         """The next message, or TimeoutError if none comes in `timeout` seconds.
 
         A frame that cannot be read is consumed and raises `DecodeError`.
@@ -186,7 +242,7 @@ class Channel:
         frame = self._link.receive(FOREVER if timeout is None else _milliseconds(timeout))
         return self._decode(frame, timeout)
 
-    async def async_recv(self, timeout: float | None = None) -> Any:
+    async def async_recv(self, timeout: float | None = None) -> MessageT:
         """`recv` for asyncio. Cancelling it loses no message."""
         self._check_receives()
         frame = await self._waiters.receive(self._listen, _milliseconds(timeout))
@@ -196,7 +252,7 @@ class Channel:
         if self._sends:
             raise TypeError("a 'push' channel cannot receive")
 
-    def _decode(self, frame: bytes | None, timeout: float | None) -> Any:
+    def _decode(self, frame: bytes | None, timeout: float | None) -> MessageT:
         if frame is None:
             raise self._timed_out(timeout)
         if self._link.has_more:
@@ -205,7 +261,7 @@ class Channel:
             raise DecodeError("a message is one frame, and this has several")
         if self._recording:
             self._record(self._recording, frame)
-        return decode_frame(frame, None, self._codec)
+        return decode_frame(frame, None, self._codec)  # type: ignore[no-any-return]
 
     # Both
 
@@ -220,12 +276,32 @@ class Channel:
 
     def _listen(self) -> asyncio.AbstractEventLoop:
         loop = asyncio.get_running_loop()
-        if loop is not self._reader.loop:
-            self._reader.start(loop, self._waiters.poll)
+        if not (self._reader and self._reader.loop is loop):
+            earlier, self._reader = self._reader, Reader(self._link, loop, self._waiters)
+            if earlier:
+                earlier.stop()
             self._send_order = asyncio.Lock()
         return loop
 
 
+@overload
+def bind(
+    pattern: Pattern,
+    endpoint: str,
+    *,
+    codec: None = None,
+    queue_limit: int = 0,
+    linger: float | None = 2.0,
+) -> Channel[Any]: ...
+@overload
+def bind(
+    pattern: Pattern,
+    endpoint: str,
+    *,
+    codec: Codec[T] | None,
+    queue_limit: int = 0,
+    linger: float | None = 2.0,
+) -> Channel[T]: ...
 def bind(
     pattern: Pattern,
     endpoint: str,
@@ -233,22 +309,41 @@ def bind(
     codec: Codec | None = None,
     queue_limit: int = 0,
     linger: float | None = 2.0,
-) -> Channel:
+) -> Channel[Any]:
     """Open a channel that others connect to.
 
     Args:
         pattern: "push" to send, or "pull" to receive.
         endpoint: One of ZeroMQ's, such as "ipc://jobs.sock" or "tcp://127.0.0.1:5555".
         codec: By default a strict one that knows every `Message` class.
-        queue_limit: How many messages may wait at this end, or 0 for any number. A send waits only
-            if both ends have a limit.
-        linger: How many seconds `close` waits for a peer that takes nothing, or None for ever.
+        queue_limit: How many of a sender's messages may be unreceived before it waits, or 0 for
+            any number. With ZeroMQ between them, both ends need a limit.
+        linger: How many seconds `close` waits for a receiver to come, or None for ever. With 0 it
+            waits for nothing.
     """
     return Channel(
         pattern, endpoint, binds=True, codec=codec, queue_limit=queue_limit, linger=linger
     )
 
 
+@overload
+def connect(
+    pattern: Pattern,
+    endpoint: str,
+    *,
+    codec: None = None,
+    queue_limit: int = 0,
+    linger: float | None = 2.0,
+) -> Channel[Any]: ...
+@overload
+def connect(
+    pattern: Pattern,
+    endpoint: str,
+    *,
+    codec: Codec[T] | None,
+    queue_limit: int = 0,
+    linger: float | None = 2.0,
+) -> Channel[T]: ...
 def connect(
     pattern: Pattern,
     endpoint: str,
@@ -256,8 +351,37 @@ def connect(
     codec: Codec | None = None,
     queue_limit: int = 0,
     linger: float | None = 2.0,
-) -> Channel:
+) -> Channel[Any]:
     """Open a channel to one that binds `endpoint`, now or later. The arguments are `bind`'s."""
     return Channel(
         pattern, endpoint, binds=False, codec=codec, queue_limit=queue_limit, linger=linger
     )
+
+
+def wait(channels: Iterable[WaitableT], timeout: float | None = None) -> list[WaitableT]:
+    """Wait until some of the channels are ready, and return those; or none after `timeout` seconds.
+
+    A channel is ready if its `recv` or `send` would not wait. Descriptors, such as a process's
+    `sentinel`, and objects with a `fileno` may be among them, and are ready when they are readable.
+    """
+    timeout_ms, start = _milliseconds(timeout), time.monotonic()
+    waited = list(channels)
+    ready = {id(each) for each in waited if isinstance(each, Channel) and each._link.poll()}
+    poller = select.poll()
+    by_descriptor = {_descriptor_of(each): each for each in waited if id(each) not in ready}
+    for descriptor in by_descriptor:
+        poller.register(descriptor, select.POLLIN)
+    while True:
+        left = max(0.0, timeout_ms - 1000 * (time.monotonic() - start))
+        for descriptor, _ in poller.poll(0 if ready else None if timeout_ms < 0 else left):
+            each = by_descriptor[descriptor]
+            if not isinstance(each, Channel) or each._link.poll():
+                ready.add(id(each))
+        if ready or (timeout_ms >= 0 and left == 0):
+            return [each for each in waited if id(each) in ready]
+
+
+def _descriptor_of(waited: "Channel[Any] | FileDescriptorLike") -> int:
+    if isinstance(waited, Channel):
+        return waited._link.fileno()
+    return waited if isinstance(waited, int) else waited.fileno()

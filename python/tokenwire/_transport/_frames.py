@@ -13,8 +13,7 @@ from typing import Any
 import zmq
 import zmq.asyncio
 
-from tokenwire import _core, _mailbox
-from tokenwire._pooled_frame import PooledFrame
+from tokenwire import _core
 from tokenwire._transport._linked_sockets import (
     LINKED,
     NOBLOCK,
@@ -22,7 +21,8 @@ from tokenwire._transport._linked_sockets import (
     AsyncLinkedSocket,
     LinkedSocket,
 )
-from tokenwire._transport._links import FOREVER, HAS_LIBZMQ, LONGEST_STREAK
+from tokenwire._transport._links import FOREVER, HAS_LIBZMQ
+from tokenwire._transport._waiters import LONGEST_STREAK
 
 # A subclass or a stand-in may have its own way to send and receive, and does not go straight.
 _PLAIN: Any = zmq.Socket if HAS_LIBZMQ else None
@@ -41,8 +41,6 @@ def send_frame(socket: Any, frame: bytes, flags: int, envelope: Sequence[bytes] 
             pass  # the next try explains it
     if type(socket) in LINKED and not envelope:
         return socket.send_frame(frame, flags)
-    if type(frame) is PooledFrame:
-        frame = _mailbox.post(socket, frame)
     return (
         socket.send_multipart([*envelope, frame], flags) if envelope else socket.send(frame, flags)
     )
@@ -54,7 +52,7 @@ async def async_send_frame(
     if type(socket) is AsyncLinkedSocket and not envelope and socket.try_to_send(frame, flags):
         return
     is_next = type(socket) is _PLAIN_ASYNC and not (flags or envelope or socket._send_futures)
-    if is_next and type(frame) is bytes and _core.try_send(socket.underlying, frame):
+    if is_next and _core.try_send(socket.underlying, frame):
         socket._schedule_remaining_events()
     else:
         await send_frame(socket, frame, flags, envelope)
@@ -82,7 +80,7 @@ def remaining_parts(socket: Any) -> Iterator[bytes]:
 
 def milliseconds_left(socket: Any, start: float) -> int | None:
     """What remains of the socket's receive timeout, counted from `start`. None if it has none."""
-    timeout: int = socket.get(zmq.RCVTIMEO)
+    timeout: int = socket.timeout_ms if type(socket) in LINKED else socket.get(zmq.RCVTIMEO)
     return None if timeout < 0 else max(0, timeout - int(1000 * (time.monotonic() - start)))
 
 

@@ -1,28 +1,30 @@
-"""pyzmq sockets that a link has taken over, for a server that opens its sockets itself.
+"""Links that pass for pyzmq's sockets, for a server that is written against those.
 
-Such a socket changes its class, so that all of pyzmq's ways to send, receive and poll go through
-the link. An asyncio socket keeps pyzmq's queues of futures, which work on a blocking twin and a
-descriptor: both are replaced. That takes a few private members, which pyzmq has had since before
-release 25.
+A linked socket has no ZeroMQ socket behind it, so a call that would go around the link, such as
+`zmq.proxy`, raises. Its options are kept by a plain socket that has no endpoint. An asyncio socket
+has pyzmq's queues of futures, which work on a blocking twin and a descriptor. That takes a few
+private members, which pyzmq has had since before release 25.
 """
 
+import collections
+import contextlib
 import errno
 import functools
 import os
 import time
-from typing import Any
+from typing import Any, NoReturn
 
 import zmq
 import zmq.asyncio
 import zmq.sugar.poll
 
 from tokenwire import _core
-from tokenwire._endpoints import endpoints_of
-from tokenwire._transport._links import FOREVER, HAS_LIBZMQ, Waiters, track
+from tokenwire._transport._links import FOREVER, track
+from tokenwire._transport._waiters import Waiters
 
 NOBLOCK = int(zmq.NOBLOCK)  # arithmetic on zmq's flag enums is slow
 _SNDMORE, _POLLIN, _POLLOUT = int(zmq.SNDMORE), int(zmq.POLLIN), int(zmq.POLLOUT)
-_SOCKET_TIMEOUT = -2
+_LONGEST_LINGER_MS = 2000  # pyzmq would go on in the background, where a link makes its caller wait
 
 
 class Again(zmq.Again):
@@ -38,29 +40,104 @@ _Socket: Any = zmq.Socket
 _AsyncSocket: Any = zmq.asyncio.Socket
 
 
+class _State:
+    """What an asyncio socket and its twin share."""
+
+    def __init__(self, options: "zmq.Socket[bytes]") -> None:
+        self.options = options
+        self.sends = options.get(zmq.TYPE) == zmq.PUSH
+        self.link = track(_core.open_link(self.sends, keeps_track=bool(options.get(zmq.IMMEDIATE))))
+        self.link.stop_on(options.fileno())  # which is readable once the context is ending
+        self.waiters = Waiters(self.link)
+        self.endpoint = b""
+        self.read_options()
+
+    def read_options(self) -> None:
+        options: Any = self.options
+        self.timeout_ms: int = options.get(zmq.SNDTIMEO if self.sends else zmq.RCVTIMEO)
+        self.link.limit(options.get(zmq.SNDHWM if self.sends else zmq.RCVHWM))
+
+    def close(self, linger: int | None) -> None:
+        options: Any = self.options
+        with contextlib.suppress(zmq.ZMQError, ValueError):  # one or the other is closed already
+            linger = options.get(zmq.LINGER) if linger is None else linger
+            self.link.linger(linger if 0 <= linger < _LONGEST_LINGER_MS else _LONGEST_LINGER_MS)
+        try:
+            with contextlib.suppress(TimeoutError):  # pyzmq too drops them in silence
+                self.link.close()
+        finally:
+            options.close()
+
+
 class _Linked:
     link: _core.Link
-    _waiters: Waiters
+    _shared: _State
     _event: int  # that the link's poll stands for
 
-    def unbind(self, addr: str) -> Any:
-        self.link.withdraw()
-        return super().unbind(addr)  # type: ignore[misc]
+    def __init__(self, state: _State) -> None:
+        kind = zmq.SocketType(zmq.PUSH if state.sends else zmq.PULL)
+        vars(self).update(link=state.link, _shared=state, type=kind, _type_name=kind.name)
+        self._event = _POLLOUT if state.sends else _POLLIN
+        self.context = state.options.context
 
-    def disconnect(self, addr: str) -> Any:
-        self.link.withdraw()
-        return super().disconnect(addr)  # type: ignore[misc]
+    @property
+    def closed(self) -> bool:
+        return self._shared.options.closed
+
+    @property
+    def timeout_ms(self) -> int:
+        return self._shared.timeout_ms
+
+    def _refuse(self, *_arguments: object) -> NoReturn:
+        reason = "tokenwire's link carries this socket's frames; TOKENWIRE_LINK=0 turns that off"
+        raise zmq.ZMQError(errno.ENOTSUP, reason)
+
+    underlying = property(_refuse)
+    unbind = disconnect = monitor = _refuse
+
+    def _explain(self) -> None:
+        """A link has failed. If that is because the socket has, raise what pyzmq would."""
+        self._shared.options.get(zmq.EVENTS)
+
+    def _attach(self, address: str, *, binds: bool) -> None:
+        self.link.attach(binds, os.fsencode(address))
+        self._shared.endpoint = os.fsencode(self.link.last_endpoint or address)
+
+    def bind(self, addr: str) -> None:
+        self._attach(addr, binds=True)
+
+    def connect(self, addr: str) -> None:
+        self._attach(addr, binds=False)
+
+    def set(self, option: int, value: Any) -> None:
+        self._shared.options.set(option, value)
+        self._shared.read_options()
+
+    setsockopt = set
+
+    def get(self, option: int) -> Any:
+        state = self._shared
+        if option == zmq.EVENTS and not self.closed:
+            return self._event if state.waiters.poll() else 0
+        if option == zmq.FD and not self.closed:
+            return self.link.fileno()
+        if option == zmq.LAST_ENDPOINT:
+            return state.endpoint
+        return int(self.link.has_more) if option == zmq.RCVMORE else state.options.get(option)
+
+    getsockopt = get
+
+    def close(self, linger: int | None = None) -> None:
+        self.context._rm_socket(self)
+        self._shared.close(linger)
 
 
 class LinkedSocket(_Linked, _Socket):  # type: ignore[misc]
-    def _explain(self) -> None:
-        """A link has failed. If that is because the socket has, raise what pyzmq would."""
-        super().get(zmq.EVENTS)
-
     def send_frame(self, frame: Any, flags: int) -> None:
         flags = int(flags)
         try:
-            if self.link.send(frame, 0 if flags & NOBLOCK else _SOCKET_TIMEOUT, flags & _SNDMORE):
+            timeout_ms = 0 if flags & NOBLOCK else self._shared.timeout_ms
+            if self.link.send(frame, timeout_ms, flags & _SNDMORE):
                 return
         except (OSError, ValueError):
             self._explain()
@@ -69,7 +146,7 @@ class LinkedSocket(_Linked, _Socket):  # type: ignore[misc]
 
     def receive_frame(self, flags: int) -> bytes:
         try:
-            frame = self.link.receive(0 if int(flags) & NOBLOCK else _SOCKET_TIMEOUT)
+            frame = self.link.receive(0 if int(flags) & NOBLOCK else self._shared.timeout_ms)
         except (OSError, ValueError):
             self._explain()
             raise
@@ -92,17 +169,16 @@ class LinkedSocket(_Linked, _Socket):  # type: ignore[misc]
         room[: len(frame)] = frame[: len(room)]
         return len(frame)
 
-    def get(self, option: int) -> Any:
-        if option == zmq.EVENTS and not self.closed:
-            return self._event if self._waiters.poll() else 0
-        if option == zmq.FD and not self.closed:
-            return self.link.fileno()
-        return int(self.link.has_more) if option == zmq.RCVMORE else super().get(option)
-
-    getsockopt = get
-
 
 class AsyncLinkedSocket(_Linked, _AsyncSocket):  # type: ignore[misc]
+    def __init__(self, state: _State) -> None:
+        super().__init__(state)
+        twin = LinkedSocket(state)
+        twin._shadow = True  # so that it does not close what they share
+        self._shadow_sock, self._fd = twin, state.link.fileno()
+        self._recv_futures: collections.deque[Any] = collections.deque()
+        self._send_futures: collections.deque[Any] = collections.deque()
+
     def try_to_send(self, frame: bytes, flags: int) -> bool:
         """Waiting and errors are left to pyzmq's `send`."""
         try:
@@ -119,11 +195,11 @@ class AsyncLinkedSocket(_Linked, _AsyncSocket):  # type: ignore[misc]
 
     async def receive_frame(self, flags: int, timeout_ms: int = FOREVER) -> bytes:
         try:
-            frame = await self._waiters.receive(
+            frame = await self._shared.waiters.receive(
                 self._get_loop, 0 if int(flags) & NOBLOCK else timeout_ms
             )
         except (OSError, ValueError):
-            zmq.Socket.get(self, zmq.EVENTS)
+            self._explain()
             raise
         if self._state:
             self._schedule_remaining_events()
@@ -135,78 +211,46 @@ class AsyncLinkedSocket(_Linked, _AsyncSocket):  # type: ignore[misc]
         if self._state:  # pyzmq has futures of its own
             super()._handle_events(fd, events)
         else:
-            self._waiters.poll()
+            self._shared.waiters.on_readable()
 
-    def get(self, key: int) -> Any:
-        value = self._shadow_sock.get(key)
-        if key == zmq.EVENTS:
+    def get(self, option: int) -> Any:
+        value = self._shadow_sock.get(option)
+        if option == zmq.EVENTS:
             self._schedule_remaining_events(value)
         return value
 
     getsockopt = get
 
+    def close(self, linger: int | None = None) -> None:
+        if self.closed:
+            return
+        with contextlib.suppress(RuntimeError):  # their loop is closed
+            for event in (*self._recv_futures, *self._send_futures):
+                event.future.cancel()
+            self._shared.waiters.wake_all()
+        self._clear_io_state()
+        super().close(linger)
+
 
 LINKED = (LinkedSocket, AsyncLinkedSocket)
-_CLASSES: dict[type, type] = {zmq.Socket: LinkedSocket, zmq.asyncio.Socket: AsyncLinkedSocket}
 
 
-def adopt(socket: Any) -> _core.Link:
-    """Have a link take over a PUSH or PULL socket, unless one has. Raises OSError if none can."""
+def open_linked(context: Any, socket_type: int) -> Any:
+    """What `context.socket` would return for a PUSH or a PULL, but on a link."""
+    _teach_pollers()
+    options = context.socket(socket_type, socket_class=zmq.Socket)
+    context._rm_socket(options)  # the linked socket takes its place, and closes it
+    cls = AsyncLinkedSocket if isinstance(context, zmq.asyncio.Context) else LinkedSocket
+    socket = cls(_State(options))
+    context._add_socket(socket)
+    return socket
+
+
+def link_for(socket: Any) -> _core.Link:
+    """A linked socket's own link, or else one that leaves everything to the plain socket."""
     if type(socket) in LINKED:
         return socket.link  # type: ignore[no-any-return]
-    if type(socket) not in _CLASSES or socket.get(zmq.TYPE) not in (zmq.PUSH, zmq.PULL):
-        raise OSError(f"{socket!r} is not a plain PUSH or PULL socket")
-    endpoints, sends = endpoints_of(socket), socket.get(zmq.TYPE) == zmq.PUSH
-    context = socket.context.underlying if socket.context else 0
-    link = track(_core.adopt_link(context, socket.underlying, sends))
-    if not endpoints.is_complete:
-        link.withdraw()
-    for binds, endpoint in endpoints.all:
-        link.attach(binds, endpoint)
-    waiters = Waiters(link)
-    endpoints.on_attach.append(link.attach)
-    endpoints.on_close += [waiters.wake, link.close]
-
-    _teach_pollers()
-    twins = [socket]
-    if type(socket) is _AsyncSocket:
-        twins.append(socket._shadow_sock)
-        socket._clear_io_state()
-        socket._current_loop, socket._fd = None, link.fileno()
-    for twin in twins:
-        vars(twin).update(link=link, _waiters=waiters, _event=_POLLOUT if sends else _POLLIN)
-        twin.__class__ = _CLASSES[type(twin)]
-    if getattr(socket, "_state", 0):
-        socket._get_loop()
-    return link
-
-
-def adopt_if_local(socket: Any) -> bool:
-    """Adopt a socket that could get a pipe, and say whether it is linked."""
-    if type(socket) in _CLASSES and HAS_LIBZMQ:
-        endpoints = endpoints_of(socket)
-        if endpoints.all and not endpoints.is_judged:
-            endpoints.is_judged = True
-            if any(endpoint.startswith(b"ipc://") for _, endpoint in endpoints.all):
-                _try_to_adopt(socket)
-    return type(socket) in LINKED
-
-
-def adopt_when_bound(socket: Any) -> None:
-    """A sender that binds gets a pipe only if its peers have been counted from the start."""
-
-    def before_bind(socket: Any, endpoint: str) -> None:
-        if endpoint.startswith("ipc://") and HAS_LIBZMQ:
-            _try_to_adopt(socket)
-
-    endpoints_of(socket).before_first_bind = before_bind
-
-
-def _try_to_adopt(socket: Any) -> None:
-    try:
-        adopt(socket)
-    except OSError:  # of another pattern, or the process is out of descriptors: ZeroMQ still works
-        return
+    return _core.link_over(socket.underlying, socket.get(zmq.TYPE) == zmq.PUSH)
 
 
 @functools.cache
@@ -222,7 +266,7 @@ def _teach_pollers() -> None:
         watched = [*(pair for pair in sockets if type(pair[0]) not in LINKED), *descriptors.items()]
         deadline = time.monotonic() + timeout / 1000
         while True:
-            ready = [(s, s._event) for s in linked if s._waiters.poll()]
+            ready = [(s, s._event) for s in linked if s._shared.waiters.poll()]
             left = timeout if timeout <= 0 else max(0, round(1000 * (deadline - time.monotonic())))
             found = stock(watched, 0 if ready else left)
             ready += [pair for pair in found if pair[0] not in descriptors]

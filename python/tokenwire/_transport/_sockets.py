@@ -9,7 +9,6 @@ from typing import Any
 import zmq
 import zmq.asyncio
 
-from tokenwire import _mailbox
 from tokenwire._codec._codec import Codec
 from tokenwire._codec._default import callbacks_of
 from tokenwire._codec._wrapping import read_pickle
@@ -31,12 +30,10 @@ _is_array = re.compile(rb"[\x90-\x9f]|\xdc..|\xdd....", re.DOTALL).match
 _HAVE_ENVELOPES = (zmq.ROUTER, zmq.DEALER, zmq.SUB, zmq.XSUB)
 
 
-def _encode(
-    obj: object, transport: Transport | None, codec: Codec | None, destination: object
-) -> bytes:
+def _encode(obj: object, transport: Transport | None, codec: Codec | None) -> bytes:
     if sends_pickle(transport):
         return pickle.dumps(obj, pickle.HIGHEST_PROTOCOL)
-    return callbacks_of(codec).core.encode(obj, destination)
+    return callbacks_of(codec).core.encode(obj)
 
 
 def _parts_of(envelope: Envelope) -> list[bytes]:
@@ -90,21 +87,18 @@ def sock_send(
     *,
     transport: Transport | None = None,
     codec: Codec | None = None,
-    pool: bool = False,
     envelope: Envelope | None = None,
 ) -> None:
     """Send `obj` as one frame. Later changes to `obj` never reach the receiver.
 
     Args:
-        transport: "msgpack" for a native frame, or "pickle", which takes no codec and no pool.
+        transport: "msgpack" for a native frame, or "pickle", which takes no codec.
             By default a native frame, unless `SGLANG_USE_PICKLE_IPC` is set to true.
         codec: By default a strict one that knows every `Message` class.
-        pool: Put large tensors and arrays in shared memory, if the socket has connected to one
-            `ipc://` endpoint, whose owner receives with `sock_recv`.
         envelope: What goes before the frame: a topic, or the identities that `sock_recv` gave.
     """
     parts = () if envelope is None else _parts_of(envelope)
-    send_frame(socket, _encode(obj, transport, codec, socket if pool else None), flags, parts)
+    send_frame(socket, _encode(obj, transport, codec), flags, parts)
 
 
 def sock_recv(
@@ -128,7 +122,6 @@ def sock_recv(
     check_transport(transport)
     if isinstance(socket, zmq.asyncio.Socket):
         raise TypeError("an asyncio socket needs async_sock_recv")
-    _mailbox.open_for(socket)
     return _read(socket, receive_frame(socket, flags), transport, codec, envelope)
 
 
@@ -139,13 +132,12 @@ async def async_sock_send(
     *,
     transport: Transport | None = None,
     codec: Codec | None = None,
-    pool: bool = False,
     envelope: Envelope | None = None,
 ) -> None:
     """`sock_send` for an asyncio socket."""
     _check_is_async(socket, "sock_send")
     parts = () if envelope is None else _parts_of(envelope)
-    frame = _encode(obj, transport, codec, socket if pool else None)
+    frame = _encode(obj, transport, codec)
     await async_send_frame(socket, frame, flags, parts)
 
 
@@ -160,7 +152,6 @@ async def async_sock_recv(
     """`sock_recv` for an asyncio socket. Cancelling it loses no message."""
     check_transport(transport)
     _check_is_async(socket, "sock_recv")
-    _mailbox.open_for(socket)
     first = await async_receive_frame(socket, flags, time.monotonic())
     return _read(socket, first, transport, codec, envelope)
 

@@ -14,7 +14,7 @@ import zmq
 
 from tokenwire import _core, _stats
 from tokenwire._errors import DecodeError
-from tokenwire._transport._linked_sockets import adopt
+from tokenwire._transport._linked_sockets import link_for
 from tokenwire.sglang._known_code import UnknownCodeError
 from tokenwire.sglang._messages._transport import Transport
 
@@ -39,7 +39,8 @@ class Host:
     def __init__(self, transport: Transport, connect: Connect) -> None:
         self._callbacks = transport.callbacks
         self._connect = connect
-        self._sockets: dict[int, Socket] = {}  # Kept alive here, since C has only their addresses.
+        # Kept alive here, since C has only their addresses.
+        self._sockets: dict[int, tuple[_core.Link, Socket]] = {}
 
     def setup(
         self, way_back: Socket | None, *, row_by_row: bool, release: str | None
@@ -53,15 +54,18 @@ class Host:
         """The address by which C uses a socket, or 0 for none."""
         if socket is None:
             return 0
-        address = adopt(socket).address
-        self._sockets[address] = socket
+        link = link_for(socket)
+        address = link.lend()
+        self._sockets[address] = link, socket
         return address
 
     def connect(self, endpoint: str) -> int:
         return self.lend(self._connect(endpoint))
 
     def disconnect(self, address: int) -> None:
-        self._sockets.pop(address).close()
+        link, socket = self._sockets.pop(address)
+        link.close()
+        socket.close()
 
     def to_native(self, frame: bytes) -> bytes:
         codec = self._callbacks.core

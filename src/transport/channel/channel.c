@@ -9,10 +9,13 @@
 #include "transport/link/link.h"
 #include "transport/zmq/socket.h"
 
+enum {
+    LINGER_MS = 2000,
+};
+
 struct tw_channel {
     const tw_schema *schema;
     tw_socket *socket;
-    void *own_context;
     bool has_endpoint, logs_pickles;
     tw_format format;
     tw_log_fn *log;
@@ -47,27 +50,32 @@ tw_channel *tw_channel_open(const tw_schema *schema, tw_pattern pattern, void *c
     if (tw_read_format(&channel->format, error) &&
         tw_read_setting("SGLANG_LOG_PICKLE_IPC_OBJECTS", &logs, error)) {
         channel->logs_pickles = logs.number;
-        channel->own_context = context ? NULL : tw_zmq_start(error);
-        tw_socket *zmq =
-            tw_zmq_open(context ? context : channel->own_context, pattern, false, error);
+        const tw_link_options options = {pattern, context, .linger = LINGER_MS,
+                                         .drains_at_exit = true, .outlasts_stops = true};
         channel->socket = pattern == TW_PUSH || pattern == TW_PULL
-                              ? tw_link_open(zmq, pattern, NULL, error)
-                              : zmq;
+                              ? tw_link_open(&options, error)
+                              : tw_zmq_open(context, pattern, false, error);
     }
-    if (channel->socket && is_link(channel))
-        tw_link_outlast_stops(channel->socket);
     if (channel->socket)
         return channel;
     tw_channel_close(channel);
     return NULL;
 }
 
+bool tw_channel_flush(tw_channel *channel, tw_error *error)
+{
+    if (error->status != TW_OK || !is_link(channel))
+        return error->status == TW_OK;
+    return succeeded(tw_link_drain(channel->socket, false, error), "flush", error);
+}
+
 void tw_channel_close(tw_channel *channel)
 {
     if (!channel)
         return;
+    if (channel->socket)
+        (void)tw_channel_flush(channel, &(tw_error){0});
     tw_socket_close(channel->socket);
-    tw_zmq_end(channel->own_context);
     free(channel);
 }
 
@@ -128,7 +136,8 @@ int tw_channel_fd(const tw_channel *channel)
 
 void *tw_channel_socket(const tw_channel *channel)
 {
-    return tw_zmq_handle(is_link(channel) ? tw_link_withdraw(channel->socket) : channel->socket);
+    const tw_socket *zmq = is_link(channel) ? tw_link_withdraw(channel->socket) : channel->socket;
+    return zmq ? tw_zmq_handle(zmq) : NULL;
 }
 
 static bool is_audited(const tw_channel *channel)

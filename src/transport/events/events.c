@@ -2,32 +2,26 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <sys/timerfd.h>
+#include <sys/eventfd.h>
 
-#include "base/clock.h"
-#include "shm/memory.h"
-
-enum {
-    BATCH = 16,
-};
+#include "base/descriptors.h"
 
 bool tw_events_open(tw_events *events)
 {
     events->fd = epoll_create1(EPOLL_CLOEXEC);
-    events->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
-    return events->fd >= 0 && events->timer >= 0 && tw_events_watch(events, events->timer, NULL);
+    events->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    return events->fd >= 0 && events->bell >= 0 && tw_events_watch(events, events->bell, 0, 0);
 }
 
 void tw_events_close(tw_events *events)
 {
     tw_close(&events->fd);
-    tw_close(&events->timer);
+    tw_close(&events->bell);
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): the kernel hands it back */
-bool tw_events_watch(const tw_events *events, int fd, uint32_t *seen)
+bool tw_events_watch(const tw_events *events, int fd, uint32_t flags, uint32_t tag)
 {
-    struct epoll_event event = {EPOLLIN | EPOLLRDHUP | EPOLLET, {.ptr = seen}};
+    struct epoll_event event = {EPOLLIN | EPOLLET | flags, {.u64 = tag}};
     return epoll_ctl(events->fd, EPOLL_CTL_ADD, fd, &event) == 0 || errno == EEXIST;
 }
 
@@ -37,29 +31,22 @@ void tw_events_forget(const tw_events *events, int fd)
         (void)epoll_ctl(events->fd, EPOLL_CTL_DEL, fd, NULL);
 }
 
-void tw_events_alarm(const tw_events *events, uint64_t nanoseconds)
+void tw_events_ring(const tw_events *events)
 {
-    const uint64_t second = 1000 * TW_MS, delay = nanoseconds | 1; /* zero would cancel it */
-    const struct itimerspec once = {.it_value = {(time_t)(delay / second), (long)(delay % second)}};
-    (void)timerfd_settime(events->timer, 0, &once, NULL);
+    (void)eventfd_write(events->bell, 1);
 }
 
-bool tw_events_collect(const tw_events *events, int timeout)
+int tw_events_collect(const tw_events *events, int timeout, bool outlasts_stops,
+                      uint32_t tags[TW_EVENT_BATCH])
 {
-    if (events->outlasts_stops && timeout != 0) {
+    if (outlasts_stops && timeout != 0) {
         if (poll(&(struct pollfd){.fd = events->fd, .events = POLLIN}, 1, timeout) < 0)
-            return false;
+            return -1;
         timeout = 0;
     }
-    struct epoll_event batch[BATCH];
-    int count = BATCH;
-    for (; count == BATCH; timeout = 0) {
-        count = epoll_wait(events->fd, batch, BATCH, timeout);
-        for (int i = 0; i < count; i++) {
-            uint32_t *seen = batch[i].data.ptr;
-            if (seen)
-                *seen |= batch[i].events;
-        }
-    }
-    return count >= 0;
+    struct epoll_event batch[TW_EVENT_BATCH];
+    const int count = epoll_wait(events->fd, batch, TW_EVENT_BATCH, timeout);
+    for (int i = 0; i < count; i++)
+        tags[i] = (uint32_t)batch[i].data.u64;
+    return count;
 }

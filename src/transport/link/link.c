@@ -1,351 +1,308 @@
 #include "transport/link/link.h"
 
-#include <errno.h>
 #include <poll.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <sched.h>
 #include <unistd.h>
 
-#include "base/settings.h"
-#include "shm/memory.h"
-#include "transport/link/receiver.h"
-#include "transport/link/sender.h"
+#include "base/clock.h"
+#include "transport/link/pipe_writer.h"
+#include "transport/link/state.h"
 #include "transport/zmq/socket.h"
 
-/* How long a call that does not wait goes without collecting events, in microseconds. */
 enum {
-    SENDER_US = 100,       /* it may miss that its receiver was killed */
-    RECEIVER_US = 200,     /* it may miss a frame from ZeroMQ */
-    SOLE_PIPE_US = 100000, /* it may miss that its only sender was killed */
+    /* The frames after which even an owner that never waits collects its events. A receiver would
+     * otherwise starve its dormant senders, and a sender would let its monitor's events pile up. */
+    RECEIVER_STREAK = 64,
+    SENDER_STREAK = 1024,
+
+    WAKING_NS = 30000, /* about the longest that a sleeping process takes to run again */
 };
 
-typedef struct link_socket {
-    tw_socket base;
-    tw_link_end end;
-    tw_sender sender;
-    tw_receiver receiver;
-    tw_pattern pattern;
-    pid_t owner;
-    bool may_link, has_endpoint, is_watched;
-    atomic_bool is_interrupted;
-} link_socket;
+/* One try */
 
-static link_socket *link_of(const tw_socket *socket)
+static bool is_alone(const tw_link *l)
 {
-    return (link_socket *)socket;
+    return l->sender.receivers == 0 && !l->sender.has_plain;
 }
 
-/* Events */
-
-static bool collect(link_socket *l, int timeout)
+static void find_receiver(tw_link *l)
 {
-    const bool ok =
-        !(timeout != 0 && l->is_interrupted) && tw_events_collect(&l->end.events, timeout);
-    l->end.now = tw_now();
-    if (l->pattern == TW_PUSH)
-        tw_sender_tend(&l->sender);
+    if (l->sender.holder && tw_pipe_is_deserted(l->sender.holder))
+        tw_sender_tend_pipe(&l->sender, l->sender.holder);
+    if (is_alone(l))
+        tw_link_meet_now(l);
+}
+
+TW_INLINE tw_status try_to_send(tw_link *l, const tw_frame *frame, tw_error *error)
+{
+    if (l->end.zmq && ++l->since_collect % SENDER_STREAK == 0)
+        tw_sender_tend_zmq(&l->sender);
+    if (TW_UNLIKELY(!l->sender.holder || tw_pipe_is_deserted(l->sender.holder)))
+        find_receiver(l);
+    const size_t receivers = l->sender.receivers;
+    const tw_status status = frame ? tw_sender_send(&l->sender, frame, error)
+                             : tw_sender_has_room(&l->sender) ? TW_OK
+                                                              : TW_ERR_TIMEOUT;
+    if (TW_UNLIKELY(l->sender.receivers < receivers)) /* it has gone meanwhile */
+        find_receiver(l);
+    return status;
+}
+
+TW_INLINE tw_status try_to_receive(tw_link *l, tw_frame *frame, bool will_sleep, tw_error *error)
+{
+    tw_receiver *r = &l->receiver;
+    if (TW_UNLIKELY(tw_receiver_has_dormant(r)) && ++l->since_collect > RECEIVER_STREAK)
+        (void)tw_link_collect(l, TW_NO_WAIT, false);
+    const tw_status status = tw_receiver_receive(r, frame, error);
+    if (status != TW_ERR_TIMEOUT)
+        return status;
+    if (will_sleep && l->end.awake_count > 0)
+        tw_receiver_will_sleep(r);
+    else if (!will_sleep && tw_receiver_has_dormant(r))
+        (void)tw_link_collect(l, TW_NO_WAIT, false);
     else
-        tw_receiver_tend(&l->receiver);
-    l->end.zmq_seen |= l->end.monitor_seen || l->receiver.open_count == 0;
-    l->end.monitor_seen = 0;
-    return ok;
+        return status;
+    return tw_receiver_receive(r, frame, error);
 }
 
-static void collect_if_due(link_socket *l)
+/* After TW_ERR_TIMEOUT from one that `will_sleep`, there is an event when it is worth another try.
+ */
+TW_INLINE tw_status attempt(tw_link *l, bool sends, tw_frame *frame, bool will_sleep,
+                            tw_error *error)
 {
-    const bool is_sole = !l->end.binds && l->receiver.open_count > 0;
-    const uint64_t period = l->pattern == TW_PUSH ? SENDER_US
-                            : is_sole             ? SOLE_PIPE_US
-                                                  : RECEIVER_US;
-    if ((l->end.endpoint || l->sender.pipe || l->receiver.count > 0) &&
-        (is_sole ? tw_roughly_now() : tw_now()) > l->end.now + period * 1000)
-        (void)collect(l, TW_NO_WAIT);
-}
-
-/* Opening and closing */
-
-static void stop_linking(link_socket *l)
-{
-    l->may_link = false;
-    tw_events_forget(&l->end.events, l->end.listener);
-    tw_close(&l->end.listener);
-    free(l->end.endpoint);
-    l->end.endpoint = NULL;
-}
-
-bool tw_link_drain(tw_socket *link)
-{
-    link_socket *l = link_of(link);
-    if (l->sender.pipe)
-        (void)collect(l, TW_NO_WAIT);
-    const bool is_resent = tw_sender_flush(&l->sender);
-    return (!l->end.zmq || tw_zmq_drain(l->end.zmq)) && is_resent;
-}
-
-static void close_link(tw_socket *socket)
-{
-    link_socket *l = link_of(socket);
-    const bool is_inherited = getpid() != l->owner; /* then it only lets go of what it shares */
-    if (is_inherited)
-        tw_events_close(&l->end.events);
-    else
-        (void)tw_link_drain(socket);
-    stop_linking(l);
-    tw_sender_reset(&l->sender);
-    tw_receiver_reset(&l->receiver);
-    tw_events_close(&l->end.events);
-    if (!is_inherited)
-        tw_socket_close(l->end.zmq);
-    free(l);
-}
-
-static link_socket *new_link(tw_pattern pattern, tw_counters *counters, tw_error *error)
-{
-    link_socket *l = error->status == TW_OK ? malloc(sizeof *l) : NULL;
-    if (!l) {
-        (void)TW_NO_MEMORY(error);
-        return NULL;
+    if (TW_UNLIKELY(l->failure)) {
+        tw_error_set(error, TW_ERR_SYSTEM, 0, "cannot use the channel: %s", l->failure);
+        return TW_ERR_SYSTEM;
     }
-    *l = (link_socket){
-        .base = {&tw_link_transport},
-        .end = {.listener = -1, .zmq_seen = EPOLLIN},
-        .sender = {.end = &l->end, .counters = counters, .lock = PTHREAD_MUTEX_INITIALIZER},
-        .pattern = pattern,
-        .owner = getpid()};
-    tw_receiver_init(&l->receiver, &l->end);
-    if (!tw_events_open(&l->end.events))
-        tw_error_set(error, TW_ERR_SYSTEM, 0, "cannot open a socket: %s", strerror(errno));
-    return l;
-}
-
-static tw_socket *finish_opening(link_socket *l, bool ok, tw_error *error)
-{
-    if (ok && error->status == TW_OK)
-        return &l->base;
-    tw_error_set(error, TW_ERR_SYSTEM, 0, "cannot open a link: %s", strerror(errno));
-    close_link(&l->base);
-    return NULL;
-}
-
-tw_socket *tw_link_open(tw_socket *zmq, tw_pattern pattern, tw_counters *counters, tw_error *error)
-{
-    link_socket *l = new_link(pattern, counters, error);
-    if (!l) {
-        tw_socket_close(zmq);
-        return NULL;
-    }
-    l->end.zmq = zmq;
-    tw_setting setting = {0};
-    const bool ok = tw_read_setting("TOKENWIRE_LINK", &setting, error) &&
-                    tw_events_watch(&l->end.events, tw_zmq_descriptor(zmq), &l->end.zmq_seen);
-    l->may_link = setting.number;
-    return finish_opening(l, ok, error);
-}
-
-tw_socket *tw_link_direct(int connection, bool sends, size_t limit, tw_counters *counters,
-                          tw_error *error)
-{
-    link_socket *l = new_link(sends ? TW_PUSH : TW_PULL, counters, error);
-    if (!l) {
-        tw_close(&connection);
-        return NULL;
-    }
-    const bool ok = sends ? tw_sender_connect(&l->sender, connection, limit)
-                          : tw_receiver_connect(&l->receiver, connection);
-    return finish_opening(l, ok, error);
-}
-
-static bool limit_queues(tw_socket *socket, size_t messages, tw_error *error)
-{
-    tw_socket *zmq = link_of(socket)->end.zmq;
-    return zmq->transport->limit(zmq, messages, error);
-}
-
-/* Whatever fails here leaves the frames to ZeroMQ. */
-static void start_linking(link_socket *l, bool binds, const char *endpoint)
-{
-    /* The program may change its folder, and each dial looks for the endpoint's file. */
-    const char *path = endpoint + strlen("ipc://");
-    char *folder = *path == '/' || *path == '@' ? NULL : getcwd(NULL, 0);
-    const size_t size = strlen(endpoint) + (folder ? strlen(folder) + 1 : 0) + 1;
-    tw_link_end *end = &l->end;
-    end->endpoint = malloc(size);
-    if (end->endpoint)
-        (void)snprintf(end->endpoint, size, "ipc://%s%s%s", folder ? folder : "", folder ? "/" : "",
-                       path);
-    free(folder);
-    if (!end->endpoint || !binds)
-        return;
-    const tw_service service = l->pattern == TW_PUSH ? TW_SERVICE_PUSH : TW_SERVICE_PULL;
-    end->listener = tw_address_listen(end->endpoint, service);
-    if (end->listener < 0 || !tw_events_watch(&end->events, end->listener, &end->listener_seen))
-        stop_linking(l);
-}
-
-static bool attach(tw_socket *socket, bool binds, const char *endpoint, tw_error *error)
-{
-    link_socket *l = link_of(socket);
-    tw_link_end *end = &l->end;
-    /* Only a receiver that has bound can tell which endpoint a pipe belongs to. */
-    const bool is_extra = l->has_endpoint && !(l->pattern == TW_PULL && end->binds);
-    const bool is_first = !l->has_endpoint || (!end->endpoint && binds);
-    const bool links = l->may_link && !is_extra && is_first && tw_has_scheme(endpoint, "ipc://") &&
-                       (l->pattern == TW_PULL || !binds || tw_zmq_watch_peers(end->zmq));
-    if (!end->zmq->transport->attach(end->zmq, binds, endpoint, error))
-        return false;
-    end->zmq_seen = EPOLLIN;
-    end->binds |= binds || is_extra; /* either way, frames can come from several peers */
-    l->has_endpoint = true;
-    if (is_extra)
-        stop_linking(l);
-    if (links)
-        start_linking(l, binds, endpoint);
-
-    const int monitor = tw_zmq_monitor_descriptor(end->zmq);
-    return monitor < 0 || tw_events_watch(&end->events, monitor, &end->monitor_seen) ||
-           TW_FAIL(error, TW_ERR_SYSTEM, 0, "cannot watch %s: %s", endpoint, strerror(errno));
-}
-
-tw_socket *tw_link_withdraw(tw_socket *link)
-{
-    link_socket *l = link_of(link);
-    stop_linking(l);
-    tw_receiver_refuse(&l->receiver);
-    return l->end.zmq;
+    const tw_status status =
+        sends ? try_to_send(l, frame, error) : try_to_receive(l, frame, will_sleep, error);
+    if (status == TW_ERR_TIMEOUT && will_sleep)
+        l->end.is_awaited = true;
+    return status;
 }
 
 /* Sending and receiving */
 
-/* After TW_ERR_TIMEOUT from one that `will_sleep`, there is an event when it is worth another try.
- */
-TW_INLINE tw_status attempt(link_socket *l, bool sends, tw_frame *frame, bool will_sleep,
-                            tw_error *error)
+/* A direct sender that is at its limit has most likely just woken its receiver. If it slept now,
+ * the two would go on waking each other in turn, for a few frames each time. */
+static tw_status try_while_receiver_wakes(tw_link *l, tw_frame *frame, tw_error *error)
 {
-    if (sends)
-        return tw_sender_send(&l->sender, frame, error);
-    const tw_status status = tw_receiver_receive(&l->receiver, frame, error);
-    if (status != TW_ERR_TIMEOUT || !will_sleep || l->receiver.open_count == 0)
-        return status;
-    tw_receiver_will_sleep(&l->receiver);
-    return tw_receiver_receive(&l->receiver, frame, error);
+    tw_status status = TW_ERR_TIMEOUT;
+    for (const uint64_t end = tw_now() + WAKING_NS; status == TW_ERR_TIMEOUT && tw_now() < end;) {
+        (void)sched_yield();
+        status = attempt(l, true, frame, true, error);
+    }
+    return status;
 }
 
-TW_INLINE tw_status transfer(link_socket *l, bool sends, tw_frame *frame, int timeout,
-                             tw_error *error)
+static TW_NOINLINE tw_status wait_and_try(tw_link *l, bool sends, tw_frame *frame, int timeout,
+                                          tw_error *error)
 {
-    collect_if_due(l);
-    tw_status status = attempt(l, sends, frame, timeout != 0, error);
-    if (status != TW_ERR_TIMEOUT || (timeout == 0 && !l->is_watched))
-        return status;
     const uint64_t deadline = timeout > 0 ? tw_now() + (uint64_t)timeout * TW_MS : 0;
     for (;;) {
-        if (!collect(l, timeout))
+        if (!tw_link_collect(l, timeout, l->end.options.outlasts_stops))
             return TW_ERR_INTERRUPTED;
-        status = attempt(l, sends, frame, true, error);
-        if (status != TW_ERR_TIMEOUT || (timeout >= 0 && l->end.now >= deadline))
+        const tw_status status = attempt(l, sends, frame, true, error);
+        const uint64_t now = status == TW_ERR_TIMEOUT && timeout > 0 ? tw_now() : 0;
+        if (status != TW_ERR_TIMEOUT || (timeout >= 0 && now >= deadline))
             return status;
         if (timeout > 0)
-            timeout = (int)((deadline - l->end.now + TW_MS - 1) / TW_MS);
+            timeout = (int)((deadline - now + TW_MS - 1) / TW_MS);
     }
 }
 
-static tw_status send_frame(tw_socket *socket, const tw_frame *frame, int timeout, tw_error *error)
+TW_INLINE tw_status transfer(tw_socket *socket, bool sends, tw_frame *frame, int timeout,
+                             tw_error *error)
 {
-    return transfer(link_of(socket), true, (tw_frame *)frame, timeout, error);
+    tw_link *l = tw_link_lock(socket);
+    tw_status status = attempt(l, sends, frame, timeout != TW_NO_WAIT, error);
+    if (status == TW_ERR_TIMEOUT && timeout != TW_NO_WAIT && sends && l->end.is_direct)
+        status = try_while_receiver_wakes(l, frame, error);
+    if (status == TW_ERR_TIMEOUT && (timeout != TW_NO_WAIT || l->is_watched))
+        status = wait_and_try(l, sends, frame, timeout, error);
+    tw_link_unlock(l);
+    return status;
 }
 
-static tw_status receive_frame(tw_socket *socket, tw_frame *frame, int timeout, tw_error *error)
+tw_status tw_link_send(tw_socket *socket, const tw_frame *frame, int timeout, tw_error *error)
 {
-    const tw_status status = transfer(link_of(socket), false, frame, timeout, error);
+    return transfer(socket, true, (tw_frame *)frame, timeout, error);
+}
+
+tw_status tw_link_receive(tw_socket *socket, tw_frame *frame, int timeout, tw_error *error)
+{
+    if (frame)
+        frame->owner = NULL;
+    const tw_status status = transfer(socket, false, frame, timeout, error);
     if (status == TW_OK && frame && !frame->owner)
         frame->owner = &tw_link_transport;
     return status;
 }
 
-static tw_status wait_for_frame(tw_socket *const *sockets, size_t count, int timeout,
-                                tw_error *error)
+tw_status tw_link_wait(tw_socket *const *sockets, size_t count, int timeout, tw_error *error)
 {
     struct pollfd watched[TW_MAX_AWAITED];
     for (size_t i = 0; i < count; i++) {
-        const tw_status status = attempt(link_of(sockets[i]), false, NULL, true, error);
+        tw_link *l = tw_link_lock(sockets[i]);
+        tw_status status = attempt(l, false, NULL, true, error);
+        if (status == TW_ERR_TIMEOUT && count == 1)
+            status = tw_link_collect(l, timeout, false) ? TW_OK : TW_ERR_INTERRUPTED;
+        tw_link_unlock(l);
         if (status != TW_ERR_TIMEOUT)
             return status;
         watched[i] = (struct pollfd){.fd = tw_link_descriptor(sockets[i]), .events = POLLIN};
     }
-    if (count == 1)
-        return collect(link_of(sockets[0]), timeout) ? TW_OK : TW_ERR_INTERRUPTED;
     const int ready = poll(watched, count, timeout);
     for (size_t i = 0; i < count; i++) {
         if (watched[i].revents)
-            (void)collect(link_of(sockets[i]), TW_NO_WAIT);
+            tw_link_dismiss(sockets[i]);
     }
     return ready > 0 ? TW_OK : ready == 0 ? TW_ERR_TIMEOUT : TW_ERR_INTERRUPTED;
 }
 
-static tw_backlog check(tw_socket *socket, bool gives_up, tw_undelivered_fn *lost, void *user)
+/* Losses */
+
+static void keep_lost(void *queue, tw_span frame)
 {
-    link_socket *l = link_of(socket);
-    collect_if_due(l);
-    return tw_sender_check(&l->sender, gives_up, lost, user);
+    (void)tw_queue_push(queue, &(tw_frame){.bytes = frame});
 }
 
-const tw_transport tw_link_transport = {
-    .attach = attach,
-    .limit = limit_queues,
-    .send = send_frame,
-    .receive = receive_frame,
-    .release = tw_pipe_release,
-    .wait = wait_for_frame,
-    .check = check,
-    .close = close_link,
-};
+tw_backlog tw_link_check(tw_socket *socket, bool gives_up, tw_undelivered_fn *lost, void *user)
+{
+    tw_link *l = tw_link_lock(socket);
+    tw_sender *s = &l->sender;
+    tw_socket *zmq = l->end.zmq;
+    tw_frame_queue losses = {0};
+    s->reports_losses = true;
+    find_receiver(l);
+    tw_backlog backlog = zmq ? zmq->transport->check(zmq, gives_up, keep_lost, &losses)
+                             : (tw_backlog){.connected = s->queues_alone};
+    if (zmq)
+        tw_sender_tend_zmq(s);
+    if (gives_up)
+        tw_queue_put_back(&losses, &s->queue);
+    tw_queue_put_back(&losses, &s->lost);
+    backlog.connected |= s->receivers > 0;
+    backlog.bytes += s->queue.bytes;
+    tw_link_unlock(l);
+    for (; losses.first; tw_queue_drop(&losses)) /* without the lock, since `lost` may send */
+        lost(user, losses.first->bytes);
+    return backlog;
+}
 
-/* For other loops */
+/* Options */
+
+void tw_link_set_linger(tw_socket *link, int linger)
+{
+    tw_link *l = tw_link_lock(link);
+    l->end.options.linger = linger;
+    tw_link_unlock(l);
+}
+
+void tw_link_pass_slots_on(tw_socket *link)
+{
+    tw_link *l = tw_link_lock(link);
+    l->end.options.passes_slots_on = true;
+    tw_link_unlock(l);
+}
+
+/* What it has */
+
+bool tw_link_last_endpoint(tw_socket *link, char *endpoint, size_t size)
+{
+    tw_link *l = tw_link_lock(link);
+    const bool has_one = l->end.zmq && tw_zmq_last_endpoint(l->end.zmq, endpoint, size);
+    tw_link_unlock(l);
+    return has_one;
+}
 
 bool tw_link_has_pipe(tw_socket *link)
 {
-    return tw_sender_has_pipe(&link_of(link)->sender);
+    tw_link *l = tw_link_lock(link);
+    if (l->sends) {
+        find_receiver(l);
+        (void)tw_sender_unreceived(&l->sender);
+    }
+    const bool has_pipe = l->sender.receivers > 0;
+    tw_link_unlock(l);
+    return has_pipe;
+}
+
+tw_link_totals tw_link_count(tw_socket *link)
+{
+    tw_link *l = tw_link_lock(link);
+    tw_link_totals totals = l->end.totals;
+    totals.waiting =
+        !l->sends ? tw_receiver_waiting(&l->receiver)
+                  : tw_sender_unreceived(&l->sender) + (l->end.zmq ? tw_zmq_queued(l->end.zmq) : 0);
+    tw_link_unlock(l);
+    return totals;
 }
 
 size_t tw_link_unread(tw_socket *link, pid_t *receiver)
 {
-    link_socket *l = link_of(link);
-    if (l->pattern == TW_PUSH)
-        return tw_sender_unread(&l->sender, receiver);
-    *receiver = l->owner;
-    return tw_receiver_unread(&l->receiver);
+    tw_link *l = tw_link_lock(link);
+    tw_pipe *holder = l->sender.holder;
+    size_t bytes = l->sends ? 0 : tw_receiver_unread(&l->receiver);
+    *receiver = l->sends ? 0 : getpid();
+    if (holder) {
+        holder->ring.state->flags |= TW_PIPE_MEASURED;
+        bytes = tw_ring_reap(&holder->ring) + l->sender.queue.bytes;
+        *receiver = tw_pipe_peer(holder);
+    }
+    tw_link_unlock(l);
+    return bytes;
 }
+
+/* For other loops */
 
 int tw_link_descriptor(const tw_socket *link)
 {
-    return link_of(link)->end.events.fd;
+    return tw_link_of(link)->end.events.fd;
 }
 
 bool tw_link_poll(tw_socket *link)
 {
-    link_socket *l = link_of(link);
+    tw_link *l = tw_link_lock(link);
     tw_error ignored;
     tw_error_clear(&ignored);
-    (void)collect(l, TW_NO_WAIT);
-    return l->pattern == TW_PUSH ? tw_sender_has_room(&l->sender)
-                                 : attempt(l, false, NULL, true, &ignored) != TW_ERR_TIMEOUT;
+    (void)tw_link_collect(l, TW_NO_WAIT, false);
+    const bool is_ready = attempt(l, l->sends, NULL, true, &ignored) != TW_ERR_TIMEOUT;
+    tw_link_unlock(l);
+    return is_ready;
+}
+
+void tw_link_dismiss(tw_socket *link)
+{
+    tw_link *l = tw_link_lock(link);
+    l->end.is_awaited = false;
+    (void)tw_link_collect(l, TW_NO_WAIT, false);
+    tw_link_unlock(l);
 }
 
 void tw_link_watch(tw_socket *link)
 {
-    link_socket *l = link_of(link);
+    tw_link *l = tw_link_lock(link);
     if (!l->is_watched)
-        tw_events_alarm(&l->end.events, 0);
+        tw_events_ring(&l->end.events);
     l->is_watched = true;
+    tw_link_unlock(l);
 }
 
-void tw_link_outlast_stops(tw_socket *link)
+void tw_link_stop(tw_socket *link)
 {
-    link_of(link)->end.events.outlasts_stops = true;
+    tw_link *l = tw_link_lock(link);
+    if (!l->failure)
+        l->failure = "it has been stopped";
+    tw_end_wake_owner(&l->end);
+    tw_link_unlock(l);
 }
 
-void tw_link_interrupt(tw_socket *link)
+bool tw_link_stop_on(tw_socket *link, int fd)
 {
-    link_of(link)->is_interrupted = true;
-    tw_events_alarm(&link_of(link)->end.events, 0);
+    tw_link *l = tw_link_lock(link);
+    l->stop_descriptor = fd;
+    const bool ok = tw_watcher_watch(&l->end.watched, fd, EPOLLET, tw_tag(TW_EVENT_STOP, 0));
+    tw_link_unlock(l);
+    return ok;
 }

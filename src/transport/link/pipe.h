@@ -1,72 +1,106 @@
 /* Frames from one sender to one receiver.
  *
- * They go by a ring. An eventfd wakes whichever side sleeps. A Unix connection hands over those two
- * and the frames' slots, and its hang-up tells each side that the other is gone. */
+ * They go by a ring, and an eventfd called the bell wakes the receiver. A Unix connection does the
+ * rest. The sender hands over each file in a *note*: the ring's state, the bell, the segments and
+ * the frames' slots. The receiver sends only its *call*, which has the limit of its queue: at first
+ * if it has dialled or has a limit, and then whenever the sender must wake. The connection's
+ * hang-up tells each side that the other is gone.
+ *
+ * The sender needs no answer to any of this, so its first frame is as safe as any other. */
 #ifndef TW_TRANSPORT_LINK_PIPE_H
 #define TW_TRANSPORT_LINK_PIPE_H
 
+#include <sys/queue.h>
 #include <sys/types.h>
 
-#include "shm/handover.h"
 #include "shm/ring.h"
 #include "transport/events/events.h"
-#include "transport/transport.h"
+#include "transport/link/frame_queue.h"
 
-/* The flags of a side of the ring. */
+/* The flags of the ring. */
 enum {
-    TW_PIPE_CLOSED = 1,   /* it will touch the ring no more */
-    TW_PIPE_REFUSES = 2,  /* the receiver wants no more frames this way */
+    TW_PIPE_CLOSED = 1,   /* the receiver wants no more frames this way */
+    TW_PIPE_SHARED = 2,   /* the sender has other receivers, and writes only when this one asks */
     TW_PIPE_MEASURED = 4, /* the sender reports what is unread, so the receiver must not */
 };
 
-typedef struct tw_pipe {
-    tw_ring ring; /* not yet mapped while a receiver awaits the greeting */
-    const tw_events *events;
-    int connection, bell;
-    uint32_t seen; /* of the connection */
-    uint64_t id;   /* the sender's choice */
-    bool is_open;  /* all that the sender gave ZeroMQ comes before its frames */
+typedef enum tw_note_kind {
+    TW_NOTE_STATE,
+    TW_NOTE_BELL,
+    TW_NOTE_SEGMENT,
+    TW_NOTE_SLOT,
+} tw_note_kind;
 
-    uint64_t deadline; /* of the wait for it to open; or once it has, of a receiver's pause */
-    uint64_t sent;     /* frames, once the sender has taken the ring back */
+typedef struct tw_note {
+    uint64_t kind;
+    uint64_t frame;  /* the number of the first that needs the file */
+    tw_slot_ref ref; /* a segment has only the size */
+} tw_note;
+
+/* A slot of a frame that is not yet received. The sender's is held, and the receiver's mapped. */
+typedef struct tw_pipe_slot {
+    STAILQ_ENTRY(tw_pipe_slot) in_pipe;
+    uint64_t frame;
+    tw_slot_file file;
+} tw_pipe_slot;
+
+typedef struct tw_pipe {
+    tw_ring ring;
+    int connection; /* -1 once the receiver has seen it end */
+    int bell;       /* or -1 */
+    uint64_t notes; /* sent or taken */
+    uint64_t limit; /* of the receiver's queue, or 0 */
+    STAILQ_HEAD(, tw_pipe_slot) slots;
+    bool is_greeted; /* the peer's first notes have come, or it has shown that it is there */
+
+    /* The sender's. */
+    uint64_t handed_for; /* one more than the last frame for which slots were handed over */
+    uint64_t trimmed_at; /* the bytes written by the last trim */
+    bool holds_slots;    /* until their frames are claimed, so that it can take those back */
+    bool is_deserted;    /* the connection has ended */
 
     /* The receiver's. */
-    tw_slots slots;  /* that have come for the next frame */
-    uint32_t handed; /* the same, with those that could not be mapped */
-    bool is_proven;  /* the sender has been seen on ZeroMQ too */
+    const tw_events *events; /* in which the bell has the pipe's tag */
+    uint64_t noted_frame;    /* of the last note */
+    uint32_t noted_slots;    /* for that frame */
+    bool keeps_descriptors;  /* of its slots, so that they can be passed on */
+    /* It keeps the bell, and rings that in place of a call, which costs more. */
+    bool calls_by_bell;
+    uint64_t returned_at; /* when it last gave out a frame, if the sender is shared */
+    unsigned appetite;
+
+    /* For the end that has it. */
+    uint32_t tag;
+    struct tw_dial *dial;
+    TAILQ_ENTRY(tw_pipe) in_awake, in_resting;
+    bool is_awake, is_resting;
+    uint64_t missed_turn; /* one more than the finished turns when it last let its own pass */
 } tw_pipe;
 
-/* Takes the connection in any case. NULL if the system refuses. */
-tw_pipe *tw_pipe_create(const tw_events *events, int connection);
+/* Takes the connection, unless it is out of memory and returns NULL. */
+tw_pipe *tw_pipe_create(int connection);
 
-/* Tells the peer, unless the events have been closed, as they are first in a forked child. NULL is
- * fine. */
+/* Says nothing to the peer, so a forked child may call it. */
 void tw_pipe_destroy(tw_pipe *pipe);
 
-/* The peer will write, or read, no more. What it has done by now is all that it does. */
-static inline bool tw_pipe_is_deserted(const tw_pipe *pipe)
+static inline bool tw_pipe_is_shared(const tw_pipe *pipe)
 {
-    return pipe->seen & (EPOLLRDHUP | EPOLLHUP) ||
-           (pipe->ring.states && tw_ring_peer(&pipe->ring)->flags & TW_PIPE_CLOSED);
+    return pipe->ring.state->flags & TW_PIPE_SHARED;
 }
 
 /* The process at the other end, or 0 if it is not in this one's namespace. */
 pid_t tw_pipe_peer(const tw_pipe *pipe);
 
-/* The sender makes the ring and the bell, and hands them over with an id. */
-bool tw_pipe_greet(tw_pipe *pipe, uint64_t id);
-tw_handed tw_pipe_take_greeting(tw_pipe *pipe);
+/* Closes the slots of the frames before this one. */
+void tw_pipe_drop_slots(tw_pipe *pipe, uint64_t frame);
 
-/* Whether `frames` frames and `bytes` bytes are unread. If so, there is an event once fewer are. */
-bool tw_pipe_is_full(tw_pipe *pipe, uint64_t frames, size_t bytes);
+/* Moves the slots of this frame, which must be the first that has any, to the end of `slots`. */
+void tw_pipe_move_slots(tw_pipe *pipe, uint64_t frame, tw_slots *slots);
 
-/* Slots that cannot be handed over go in the frame. Adds the bytes of the others to `*pooled`. */
-bool tw_pipe_send(tw_pipe *pipe, const tw_frame *frame, uint64_t *pooled, tw_error *error);
+/* How many slots the receivers of this process have mapped for frames that they have not read. */
+size_t tw_pipe_waiting_slots(void);
 
-/* Takes a frame from a ring that is not empty. It stays there after TW_ERR_MEMORY, and after
- * TW_ERR_TIMEOUT, which means that the process is out of descriptors. TW_ERR_MALFORMED means that
- * the peer has damaged the pipe. */
-tw_status tw_pipe_receive(tw_pipe *pipe, int *spare, tw_frame *frame);
-void tw_pipe_release(tw_frame *frame);
+/* Takes the file in any case. False if out of memory. */
+bool tw_pipe_add_slot(tw_pipe *pipe, uint64_t frame, tw_slot_file *file);
 
 #endif

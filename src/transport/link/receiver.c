@@ -1,271 +1,244 @@
 #include "transport/link/receiver.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
-#include "shm/memory.h"
-#include "transport/link/marker.h"
+#include "base/clock.h"
+#include "transport/link/parts.h"
+#include "transport/link/pipe_reader.h"
 #include "transport/zmq/socket.h"
 
 enum {
-    DESCRIPTOR_SHARE = 16, /* of the process's descriptors, for each pipe. One takes three */
-    SHORTAGE_MS = 10,      /* between tries to get a descriptor */
-    MARKER_MS = 3000,      /* of silence on ZeroMQ, after which a marker is not on its way */
+    MOST_IDLE_AWAKE = 4, /* pipes */
+    REST_MS = 1,         /* so that a stream of tensors does not wake the watcher for each */
+    RETRY_MS = 20,       /* after a lack of descriptors or mappings */
 };
 
 /* The set of pipes */
 
 void tw_receiver_init(tw_receiver *r, tw_link_end *end)
 {
-    *r = (tw_receiver){.end = end, .lock = PTHREAD_MUTEX_INITIALIZER, .spare = -1};
+    *r = (tw_receiver){.end = end, .zmq_is_awake = true};
+    TAILQ_INIT(&r->resting);
 }
 
-void tw_receiver_reset(tw_receiver *r)
+static void rest(tw_receiver *r, tw_pipe *pipe, uint64_t milliseconds)
 {
-    while (r->count > 0)
-        tw_pipe_destroy(r->pipes[--r->count]);
-    free((void *)r->pipes);
-    tw_frame_release(&r->next);
-    tw_close(&r->spare);
+    if (!pipe->is_resting)
+        TAILQ_INSERT_TAIL(&r->resting, pipe, in_resting);
+    pipe->is_resting = true;
+    tw_watcher_alarm(&r->end->watched, tw_now() + milliseconds * TW_MS);
 }
 
-static bool add_pipe(tw_receiver *r, int connection)
+static void stop_resting(tw_receiver *r, tw_pipe *pipe)
 {
-    tw_pipe *pipe = tw_pipe_create(&r->end->events, connection);
-    if (!pipe)
-        return false;
-    if (r->spare < 0)
-        r->spare = tw_open_spare();
-    (void)pthread_mutex_lock(&r->lock);
-    tw_pipe **pipes = r->spare >= 0 && r->count < tw_descriptor_limit() / DESCRIPTOR_SHARE
-                          ? (tw_pipe **)realloc((void *)r->pipes, (r->count + 1) * sizeof *pipes)
-                          : NULL;
-    if (pipes) {
-        r->pipes = pipes;
-        pipes[r->count++] = pipe;
-    }
-    (void)pthread_mutex_unlock(&r->lock);
-    if (!pipes)
-        tw_pipe_destroy(pipe);
-    return pipes != NULL;
+    if (pipe->is_resting)
+        TAILQ_REMOVE(&r->resting, pipe, in_resting);
+    pipe->is_resting = false;
 }
 
 static void remove_pipe(tw_receiver *r, tw_pipe *pipe)
 {
-    size_t index = 0;
-    while (r->pipes[index] != pipe)
-        index++;
-    (void)pthread_mutex_lock(&r->lock);
-    r->pipes[index] = r->pipes[--r->count];
-    (void)pthread_mutex_unlock(&r->lock);
-    r->open_count -= pipe->is_open;
-    tw_pipe_destroy(pipe);
+    stop_resting(r, pipe);
+    tw_pipe_hang_up(pipe);
+    tw_end_remove_pipe(r->end, pipe);
 }
 
-static void open_pipe(tw_receiver *r, tw_pipe *pipe)
-{
-    pipe->is_open = true;
-    pipe->deadline = 0;
-    r->open_count++;
-    r->end->pause = 0;
-    tw_ring_will_sleep(&pipe->ring); /* its owner may have said so to the others already */
-}
-
-bool tw_receiver_connect(tw_receiver *r, int connection)
-{
-    return add_pipe(r, connection);
-}
-
-static void accept_senders(tw_receiver *r)
+bool tw_receiver_add(tw_receiver *r, int connection, tw_dial *dial)
 {
     tw_link_end *end = r->end;
-    int connection;
-    while ((connection = tw_address_accept(end->listener, end->endpoint)) >= 0)
-        (void)add_pipe(r, connection);
-    end->listener_seen = errno != EAGAIN;
-}
-
-/* False if the pipe is of no use. */
-static bool take_greeting(tw_receiver *r, tw_pipe *pipe)
-{
-    if (pipe->ring.states)
-        return true;
-    (void)pthread_mutex_lock(&r->lock);
-    const tw_handed result = tw_pipe_take_greeting(pipe);
-    (void)pthread_mutex_unlock(&r->lock);
-    if (result == TW_HANDED && !r->end->zmq)
-        open_pipe(r, pipe);
-    return result == TW_HANDED || result == TW_HANDED_NOTHING;
-}
-
-/* A pipe whose sender has left before its second marker came. If the marker never does, then either
- * the sender was killed, and its earlier frames are lost too, or ZeroMQ gave it to a peer that had
- * just joined, and the sender closed the pipe on finding that out. False if the pipe is to go. */
-static bool await_marker(tw_receiver *r, tw_pipe *pipe)
-{
-    const tw_link_end *end = r->end;
-    const uint64_t patience = MARKER_MS * TW_MS;
-    if (!pipe->is_proven || tw_ring_is_empty(&pipe->ring))
+    tw_pipe *pipe = tw_end_add_pipe(end, connection, dial);
+    if (!pipe)
         return false;
-    if (!pipe->deadline)
-        pipe->deadline = end->now + patience;
-    if (end->now < pipe->deadline || end->now < r->heard + patience || end->zmq_seen ||
-        r->next.owner) {
-        tw_events_alarm(&end->events, patience);
-        return true;
+    pipe->events = &end->events;
+    pipe->limit = end->limit;
+    pipe->calls_by_bell = end->is_direct;
+    if (!tw_watcher_watch(&end->watched, connection, EPOLLONESHOT, pipe->tag)) {
+        remove_pipe(r, pipe);
+        return false;
     }
-    if (tw_ring_peer(&pipe->ring)->flags & TW_PIPE_CLOSED)
-        open_pipe(r, pipe);
-    return pipe->is_open;
+    if (dial || pipe->limit) /* any other sender knows all that a call would tell it */
+        tw_pipe_call(pipe);
+    return true;
 }
 
-void tw_receiver_tend(tw_receiver *r)
+void tw_receiver_tend_pipe(tw_receiver *r, tw_pipe *pipe)
 {
-    if (r->end->listener_seen && r->end->listener >= 0)
-        accept_senders(r);
-    bool is_paused = false;
-    for (size_t i = r->count; i-- > 0;) {
-        tw_pipe *pipe = r->pipes[i];
-        const bool is_deserted = !pipe->is_open && tw_pipe_is_deserted(pipe);
-        if (pipe->is_open && pipe->deadline <= r->end->now)
-            pipe->deadline = 0;
-        is_paused |= pipe->is_open && pipe->deadline;
-        if ((pipe->seen && !take_greeting(r, pipe)) ||
-            (is_deserted && !pipe->is_open && !await_marker(r, pipe)))
-            remove_pipe(r, pipe);
+    tw_link_end *end = r->end;
+    const bool was_greeted = pipe->is_greeted;
+    const uint64_t notes = pipe->notes;
+    pipe->keeps_descriptors = end->options.passes_slots_on;
+    const tw_intake intake = pipe->connection < 0 ? TW_INTAKE_OVER : tw_pipe_take_notes(pipe);
+    const tw_status status = pipe->is_greeted ? tw_pipe_look(pipe) : TW_ERR_TIMEOUT;
+    if (status == TW_ERR_MALFORMED || (intake == TW_INTAKE_OVER && status == TW_ERR_TIMEOUT)) {
+        remove_pipe(r, pipe);
+        return;
     }
-    if (is_paused)
-        tw_events_alarm(&r->end->events, SHORTAGE_MS * TW_MS);
+    if (status != TW_ERR_TIMEOUT || pipe->is_greeted != was_greeted)
+        tw_end_wake_pipe(end, pipe);
+    if (intake == TW_INTAKE_OVER)
+        tw_end_disconnect(end, pipe);
+    else if (intake == TW_INTAKE_LATER || (was_greeted && pipe->notes > notes))
+        rest(r, pipe, intake == TW_INTAKE_LATER ? RETRY_MS : REST_MS);
+    else
+        tw_watcher_renew(&end->watched, pipe->connection, pipe->tag);
+}
+
+void tw_receiver_tend_alarm(tw_receiver *r)
+{
+    /* A pipe that rests again goes to the end. */
+    size_t count = 0;
+    tw_pipe *pipe;
+    TAILQ_FOREACH(pipe, &r->resting, in_resting)
+    count++;
+    for (; count > 0 && !TAILQ_EMPTY(&r->resting); count--) {
+        pipe = TAILQ_FIRST(&r->resting);
+        stop_resting(r, pipe);
+        tw_receiver_tend_pipe(r, pipe);
+    }
+}
+
+static void hang_up(tw_receiver *r, tw_pipe *pipe)
+{
+    tw_pipe_hang_up(pipe);
+    tw_receiver_tend_pipe(r, pipe);
+}
+
+bool tw_receiver_evict(tw_receiver *r)
+{
+    const tw_places *pipes = &r->end->pipes;
+    for (size_t i = 0; i < pipes->size; i++) {
+        tw_pipe *pipe = tw_places_get(pipes, r->next_to_evict++ % pipes->size);
+        if (pipe && pipe->is_greeted && pipe->connection >= 0 && tw_ring_is_empty(&pipe->ring)) {
+            hang_up(r, pipe);
+            return true;
+        }
+    }
+    return false;
+}
+
+void tw_receiver_hang_up(tw_receiver *r)
+{
+    for (size_t i = 0; i < r->end->pipes.size; i++) {
+        tw_pipe *pipe = tw_places_get(&r->end->pipes, i);
+        if (pipe)
+            hang_up(r, pipe);
+    }
 }
 
 void tw_receiver_will_sleep(const tw_receiver *r)
 {
-    for (size_t i = 0; i < r->count; i++) {
-        if (r->pipes[i]->is_open)
-            tw_ring_will_sleep(&r->pipes[i]->ring);
-    }
+    tw_pipe *pipe;
+    TAILQ_FOREACH(pipe, &r->end->awake, in_awake)
+    tw_pipe_ask(pipe);
 }
 
-void tw_receiver_refuse(const tw_receiver *r)
+/* What waits */
+
+uint64_t tw_receiver_waiting(const tw_receiver *r)
 {
-    for (size_t i = 0; i < r->count; i++) {
-        if (r->pipes[i]->ring.states)
-            tw_ring_own(&r->pipes[i]->ring)->flags |= TW_PIPE_REFUSES;
+    uint64_t frames = r->next.owner != NULL;
+    for (size_t i = 0; i < r->end->pipes.size; i++) {
+        const tw_pipe *pipe = tw_end_ring_at(r->end, i);
+        if (pipe) {
+            const uint64_t claimed =
+                pipe->ring.state->claimed; /* first, since it follows the other */
+            frames += pipe->ring.state->written - claimed;
+        }
     }
+    return frames;
 }
 
-static bool is_measured_by_sender(const tw_pipe *pipe)
-{
-    const unsigned flags = tw_ring_peer(&pipe->ring)->flags;
-    return flags & TW_PIPE_MEASURED && !(flags & TW_PIPE_CLOSED);
-}
-
-size_t tw_receiver_unread(tw_receiver *r)
+size_t tw_receiver_unread(const tw_receiver *r)
 {
     size_t bytes = 0;
-    (void)pthread_mutex_lock(&r->lock);
-    for (size_t i = 0; i < r->count; i++) {
-        const tw_pipe *pipe = r->pipes[i];
-        if (pipe->ring.states && !is_measured_by_sender(pipe))
-            bytes += tw_ring_unread(&pipe->ring);
+    for (size_t i = 0; i < r->end->pipes.size; i++) {
+        const tw_pipe *pipe = tw_end_ring_at(r->end, i);
+        if (pipe && (pipe->connection < 0 || !(pipe->ring.state->flags & TW_PIPE_MEASURED)))
+            bytes += pipe->ring.state->written_bytes - pipe->ring.tail.bytes;
     }
-    (void)pthread_mutex_unlock(&r->lock);
     return bytes;
 }
 
-/* ZeroMQ */
+/* Receiving */
 
-/* A marker for a pipe that is not here was meant for an earlier receiver. */
-static TW_COLD void take_marker(tw_receiver *r)
+static TW_COLD tw_status take_part(tw_receiver *r, tw_frame *frame, tw_error *error)
 {
-    tw_marker marker;
-    memcpy(&marker, r->next.bytes.data, sizeof marker);
-    tw_frame_release(&r->next);
-    if (marker.secret && r->end->listener >= 0)
-        accept_senders(r);
-    for (size_t i = r->count; i-- > 0;) {
-        tw_pipe *pipe = r->pipes[i];
-        if (!take_greeting(r, pipe)) {
-            remove_pipe(r, pipe);
-        } else if (!pipe->ring.states || pipe->is_open || pipe->id != marker.id) {
-            continue;
-        } else if (marker.secret && r->end->endpoint) {
-            pipe->is_proven = true;
-            tw_ring_own(&pipe->ring)->limit = tw_zmq_queue_limit(r->end->zmq);
-            tw_ring_own(&pipe->ring)->proof = marker.secret;
-        } else if (!marker.secret && pipe->is_proven) {
-            open_pipe(r, pipe);
-        }
+    if (!frame)
+        return TW_OK;
+    tw_span rest = r->parts;
+    const tw_span part = tw_self_contained(tw_parts_take(&rest), (tw_slots){0});
+    if (!part.data && !TW_NO_MEMORY(error))
+        return TW_ERR_MEMORY;
+    *frame = (tw_frame){.bytes = part, .more = rest.size > 0};
+    r->parts = rest;
+    if (rest.size == 0) {
+        free((void *)r->packed.data);
+        r->packed = (tw_span){0};
     }
+    return TW_OK;
 }
 
-/* Puts ZeroMQ's next frame in `next`. Where pipes may come, that takes an event, since to ask
- * ZeroMQ is a system call. */
-static tw_status fetch(tw_receiver *r, tw_error *error)
+static TW_COLD tw_status unpack(tw_receiver *r, tw_frame *frame, tw_error *error)
+{
+    r->packed = r->parts = frame->bytes;
+    frame->bytes = (tw_span){0};
+    tw_pipe_release(frame);
+    return take_part(r, frame, error);
+}
+
+/* A pipe that was empty is asked if its sender needs that, or if it is to become dormant. */
+TW_INLINE tw_status read_pipe(tw_receiver *r, tw_pipe *pipe, tw_frame *frame, bool *may_doze)
+{
+    const tw_status status = tw_pipe_read(pipe, frame);
+    *may_doze = r->end->awake_count > MOST_IDLE_AWAKE;
+    if (status != TW_ERR_TIMEOUT || !(*may_doze || tw_pipe_is_shared(pipe)))
+        return status;
+    tw_pipe_ask(pipe);
+    return tw_pipe_read(pipe, frame);
+}
+
+TW_INLINE tw_status take_from_pipes(tw_receiver *r, tw_frame *frame, tw_error *error)
 {
     tw_link_end *end = r->end;
-    if (r->next.owner)
-        return TW_OK;
-    if (!end->zmq || (end->endpoint && !end->zmq_seen && !r->is_mid_message))
-        return TW_ERR_TIMEOUT;
-    const tw_status status = end->zmq->transport->receive(end->zmq, &r->next, TW_NO_WAIT, error);
-    end->zmq_seen = status != TW_ERR_TIMEOUT;
-    if (status == TW_OK)
-        r->heard = end->now;
-    if (status == TW_OK && r->count == 0)
-        (void)add_pipe(r, tw_end_dial(end, TW_SERVICE_PUSH));
-    return status;
+    for (size_t left = end->awake_count; left > 0; left--) {
+        tw_pipe *pipe = TAILQ_FIRST(&end->awake);
+        bool may_doze;
+        const tw_status status = read_pipe(r, pipe, frame, &may_doze);
+        if (status == TW_ERR_MEMORY && !TW_NO_MEMORY(error))
+            return status;
+        if (status == TW_OK && !frame)
+            return status;
+        if (status == TW_ERR_MALFORMED || (pipe->connection < 0 && tw_ring_is_empty(&pipe->ring))) {
+            remove_pipe(r, pipe);
+            tw_watcher_alarm(&end->watched, 0); /* it may have to dial again */
+        } else if (status == TW_ERR_LIMIT) {
+            tw_end_leave_pipe(end, pipe);
+            rest(r, pipe, RETRY_MS);
+        } else if (end->awake_count > 1) {
+            tw_end_leave_pipe(end, pipe);
+            if (status == TW_OK || !may_doze)
+                tw_end_wake_pipe(end, pipe);
+        }
+        if (status == TW_OK) {
+            end->totals.linked++;
+            return TW_UNLIKELY(frame->more) ? unpack(r, frame, error) : TW_OK;
+        }
+    }
+    return TW_ERR_TIMEOUT;
 }
 
-/* A sender closes its pipe before it goes back to ZeroMQ, so what is in a closed pipe comes first.
- */
-static tw_pipe *pipe_before_zmq(const tw_receiver *r)
-{
-    for (size_t i = 0; i < r->count && !r->is_mid_message; i++) {
-        tw_pipe *pipe = r->pipes[i];
-        if (pipe->is_open && tw_pipe_is_deserted(pipe) && !tw_ring_is_empty(&pipe->ring))
-            return pipe;
-    }
-    return NULL;
-}
-
-/* Receiving. TW_ERR_INTERRUPTED means that the sources have changed. */
-
-static tw_status take_from_pipe(tw_receiver *r, tw_pipe *pipe, tw_frame *frame, tw_error *error)
-{
-    if (!pipe->is_open || pipe->deadline)
-        return TW_ERR_TIMEOUT;
-    const bool is_deserted = tw_pipe_is_deserted(pipe); /* first, or a last frame could be missed */
-    const bool is_empty = tw_ring_is_empty(&pipe->ring);
-    if (is_empty && !is_deserted)
-        return TW_ERR_TIMEOUT;
-    const tw_status status = is_empty ? TW_ERR_MALFORMED
-                             : frame  ? tw_pipe_receive(pipe, &r->spare, frame)
-                                      : TW_OK;
-    if (status == TW_ERR_MALFORMED) {
-        remove_pipe(r, pipe);
-        return TW_ERR_INTERRUPTED;
-    }
-    if (status == TW_ERR_TIMEOUT) {
-        pipe->deadline = r->end->now + SHORTAGE_MS * TW_MS;
-        tw_events_alarm(&r->end->events, SHORTAGE_MS * TW_MS);
-    }
-    if (status == TW_ERR_MEMORY)
-        (void)TW_NO_MEMORY(error);
-    return status;
-}
-
+/* Beside pipes it takes an event to look at ZeroMQ, since that is a system call. */
 static tw_status take_from_zmq(tw_receiver *r, tw_frame *frame, tw_error *error)
 {
-    const tw_status status = fetch(r, error);
-    if (status != TW_OK)
-        return status;
-    tw_pipe *earlier = pipe_before_zmq(r);
-    if (earlier)
-        return take_from_pipe(r, earlier, frame, error);
-    if (!r->is_mid_message && !r->next.more && tw_is_marker(r->next.bytes)) {
-        take_marker(r);
-        return TW_ERR_INTERRUPTED;
+    tw_socket *zmq = r->end->zmq;
+    r->frames_since_zmq = 0;
+    if (!r->next.owner) {
+        if (!r->zmq_is_awake && r->end->pipes.count > 0 && !r->end->is_withdrawn)
+            return TW_ERR_TIMEOUT;
+        const tw_status status = zmq->transport->receive(zmq, &r->next, TW_NO_WAIT, error);
+        r->zmq_is_awake = status != TW_ERR_TIMEOUT;
+        if (status != TW_OK)
+            return status;
     }
     if (frame) {
         r->is_mid_message = r->next.more;
@@ -274,22 +247,30 @@ static tw_status take_from_zmq(tw_receiver *r, tw_frame *frame, tw_error *error)
     return TW_OK;
 }
 
+TW_INLINE tw_status take_from_any(tw_receiver *r, tw_frame *frame, tw_error *error)
+{
+    const tw_link_end *end = r->end;
+    if (TW_UNLIKELY(r->packed.data))
+        return take_part(r, frame, error);
+    if (TW_LIKELY(!end->zmq))
+        return take_from_pipes(r, frame, error);
+    if (r->is_mid_message || r->frames_since_zmq >= end->awake_count) {
+        const tw_status status = take_from_zmq(r, frame, error);
+        return status != TW_ERR_TIMEOUT || r->is_mid_message ? status
+                                                             : take_from_pipes(r, frame, error);
+    }
+    r->frames_since_zmq++;
+    const tw_status status = take_from_pipes(r, frame, error);
+    return status != TW_ERR_TIMEOUT ? status : take_from_zmq(r, frame, error);
+}
+
 tw_status tw_receiver_receive(tw_receiver *r, tw_frame *frame, tw_error *error)
 {
-    if (frame)
-        frame->owner = NULL;
-    for (size_t misses = 0; misses <= r->count;) {
-        r->turn = r->is_mid_message ? r->count : r->turn > r->count ? 0 : r->turn;
-        const tw_status status = r->turn < r->count
-                                     ? take_from_pipe(r, r->pipes[r->turn], frame, error)
-                                     : take_from_zmq(r, frame, error);
-        r->turn += frame || status != TW_OK;
-        if (status != TW_ERR_TIMEOUT && status != TW_ERR_INTERRUPTED)
-            return status;
-        misses = status == TW_ERR_TIMEOUT ? misses + 1 : 0;
-    }
-    if (r->end->zmq || r->count > 0)
-        return TW_ERR_TIMEOUT;
+    const tw_status status = take_from_any(r, frame, error);
+    if (status == TW_OK && frame)
+        tw_count_frame(&r->end->totals, frame);
+    if (status != TW_ERR_TIMEOUT || !r->end->is_direct || r->end->pipes.count > 0)
+        return status;
     tw_error_set(error, TW_ERR_SYSTEM, 0, "cannot receive a message: its sender has gone");
     return TW_ERR_SYSTEM;
 }

@@ -73,6 +73,7 @@ int tw_ledger_send(tw_ledger *ledger, void *socket, const tw_frame *frame, bool 
     if (!ledger->first_queued)
         ledger->first_queued = e;
     ledger->queued_bytes += size_of(e);
+    ledger->queued_frames++;
     return 0;
 }
 
@@ -82,6 +83,7 @@ void tw_ledger_advance(tw_ledger *ledger)
         const entry *e = ledger->first_queued;
         ledger->first_queued = e->next;
         ledger->queued_bytes -= size_of(e);
+        ledger->queued_frames--;
         ledger->written_bytes += size_of(e);
     }
 }

@@ -11,7 +11,7 @@
 typedef struct tw_ledger {
     /* In the order of sending: those that libzmq has written, then those that it still has. */
     struct tw_ledger_entry *first, *first_queued, *last;
-    size_t written_bytes, queued_bytes;
+    size_t written_bytes, queued_bytes, queued_frames;
     struct tw_ledger_entry *lost;
 } tw_ledger;
 

@@ -40,6 +40,7 @@ enum {
     ZMQ_CURVE_SERVERKEY = 50,
     ZMQ_ZAP_DOMAIN = 55,
     ZMQ_XPUB_NODROP = 69,
+    ZMQ_USE_FD = 89,
     ZMQ_ZAP_ENFORCE_DOMAIN = 93,
 };
 

@@ -1,6 +1,5 @@
 #include "transport/zmq/socket.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -15,7 +14,6 @@ enum {
     DRAIN_MS = 1, /* between looks at what has left the queue */
     KEEPALIVE_S =
         15, /* or a receiver, which sends nothing, would never miss a host that vanished */
-    MAX_SOCKETS = 4096,
     REFUSAL_MS = 100,         /* the longest that a wait can go on after a refusal */
     SETTLE_BYTES = 256 << 10, /* that are sent between two looks at what the peer has read */
 };
@@ -24,7 +22,8 @@ typedef struct own_socket {
     tw_zmq_borrowed head;
     void *context;
     tw_pattern pattern;
-    bool keeps_track, connects, is_lent;
+    bool keeps_track, connects, is_lent, shares_context;
+    bool is_local;  /* it has an ipc:// endpoint */
     bool has_queue; /* which closing would drop. What is sent over inproc is its receiver's at once
                      */
     tw_monitor monitor;
@@ -56,24 +55,8 @@ static tw_status failure(tw_error *error, const char *action)
 
 /* Opening and closing */
 
-void *tw_zmq_start(tw_error *error)
-{
-    void *context = tw_zmq.ctx_new();
-    if (context)
-        (void)tw_zmq.ctx_set(context, ZMQ_MAX_SOCKETS, MAX_SOCKETS);
-    else
-        refused(error, "start", "ZeroMQ");
-    return context;
-}
-
-void tw_zmq_end(void *context)
-{
-    while (context && tw_zmq.ctx_term(context) != 0 && errno == EINTR)
-        continue;
-}
-
 /* ZMQ_LINGER alone would count from the close, however well the peer is reading. */
-bool tw_zmq_drain(tw_socket *socket)
+static void drain(tw_socket *socket)
 {
     own_socket *s = own(socket);
     const int linger = s->has_queue && !s->keeps_track ? tw_zmq_get(s->head.handle, ZMQ_LINGER) : 0;
@@ -87,10 +70,21 @@ bool tw_zmq_drain(tw_socket *socket)
         left = s->ledger.queued_bytes;
         if (tw_now() > progressed + (uint64_t)linger * TW_MS) {
             tw_zmq_set_linger(socket, 0);
-            return false;
+            return;
         }
     }
-    return true;
+}
+
+/* zmq_close only starts to close. When the monitor ends, the socket has written what it could, and
+ * its endpoints are free. */
+static void close_and_wait(void *context, void *handle, tw_monitor *monitor)
+{
+    if (!monitor->events && !tw_monitor_open(monitor, context, handle))
+        tw_monitor_close(monitor, handle);
+    (void)tw_zmq.close(handle);
+    while (monitor->events && tw_monitor_wait(monitor, TW_FOREVER))
+        continue;
+    tw_monitor_close(monitor, NULL);
 }
 
 static void close_socket(tw_socket *socket)
@@ -98,12 +92,18 @@ static void close_socket(tw_socket *socket)
     own_socket *s = own(socket);
     if (!s)
         return;
-    (void)tw_zmq_drain(socket);
-    tw_monitor_close(&s->monitor, s->head.handle);
-    if (s->head.handle && !s->is_lent)
-        (void)tw_zmq.close(s->head.handle);
+    drain(socket);
+    if (s->head.handle && s->shares_context) {
+        close_and_wait(s->context, s->head.handle, &s->monitor);
+    } else {
+        tw_monitor_close(&s->monitor, s->head.handle);
+        if (s->head.handle && !s->is_lent)
+            (void)tw_zmq.close(s->head.handle);
+    }
     tw_ledger_write_off(&s->ledger);
     tw_ledger_report(&s->ledger, NULL, NULL);
+    if (s->shares_context)
+        tw_zmq_unshare_context();
     free(s);
 }
 
@@ -117,16 +117,22 @@ tw_socket *tw_zmq_open(void *context, tw_pattern pattern, bool keeps_track, tw_e
         tw_error_set(error, TW_ERR_ARGUMENT, 0, "%d is not a tw_pattern", (int)pattern);
         return NULL;
     }
-    own_socket *s = error->status == TW_OK ? malloc(sizeof *s) : NULL;
-    if (!s) {
-        (void)TW_NO_MEMORY(error);
+    const bool shares_context = !context;
+    own_socket *s =
+        error->status == TW_OK && tw_zmq_check_descriptors(error) ? malloc(sizeof *s) : NULL;
+    if (s && shares_context)
+        context = tw_zmq_share_context(error);
+    if (!s || !context) {
+        (void)TW_NO_MEMORY(error); /* if for no other reason */
+        free(s);
         return NULL;
     }
     void *handle = tw_zmq.socket(context, types[pattern]);
     *s = (own_socket){.head = {{&tw_zmq_transport}, handle, true},
                       .context = context,
                       .pattern = pattern,
-                      .keeps_track = keeps_track};
+                      .keeps_track = keeps_track,
+                      .shares_context = shares_context};
     if (handle && tw_zmq_set(handle, ZMQ_SNDHWM, 0) && tw_zmq_set(handle, ZMQ_RCVHWM, 0) &&
         tw_zmq_set(handle, ZMQ_TCP_KEEPALIVE, 1) &&
         tw_zmq_set(handle, ZMQ_TCP_KEEPALIVE_IDLE, KEEPALIVE_S) &&
@@ -140,22 +146,15 @@ tw_socket *tw_zmq_open(void *context, tw_pattern pattern, bool keeps_track, tw_e
     return NULL;
 }
 
-tw_socket *tw_zmq_adopt(void *context, void *handle, tw_pattern pattern, tw_error *error)
+tw_socket *tw_zmq_adopt(void *handle, tw_pattern pattern, tw_error *error)
 {
     own_socket *s = malloc(sizeof *s);
     if (!s) {
         (void)TW_NO_MEMORY(error);
         return NULL;
     }
-    *s = (own_socket){.head = {{&tw_zmq_transport}, handle, true},
-                      .context = context,
-                      .pattern = pattern,
-                      .is_lent = true};
-    char endpoint[1]; /* which has room only for the lack of one */
-    if (pattern == TW_PUSH &&
-        tw_zmq.getsockopt(handle, ZMQ_LAST_ENDPOINT, endpoint, &(size_t){sizeof endpoint}) == 0 &&
-        !tw_monitor_open(&s->monitor, context, handle))
-        tw_monitor_close(&s->monitor, handle);
+    *s = (own_socket){
+        .head = {{&tw_zmq_transport}, handle, true}, .pattern = pattern, .is_lent = true};
     return &s->head.base;
 }
 
@@ -164,11 +163,15 @@ int tw_zmq_descriptor(const tw_socket *socket)
     return tw_zmq_get(tw_zmq_handle(socket), ZMQ_FD);
 }
 
-size_t tw_zmq_queue_limit(tw_socket *socket)
+bool tw_zmq_last_endpoint(const tw_socket *socket, char *endpoint, size_t size)
 {
-    const int option = own(socket)->pattern == TW_PUSH ? ZMQ_SNDHWM : ZMQ_RCVHWM;
-    const int limit = tw_zmq_get(tw_zmq_handle(socket), option);
-    return limit > 0 ? (size_t)limit : 0;
+    return tw_zmq.getsockopt(tw_zmq_handle(socket), ZMQ_LAST_ENDPOINT, endpoint, &size) == 0 &&
+           *endpoint;
+}
+
+int tw_zmq_linger(const tw_socket *socket)
+{
+    return tw_zmq_get(tw_zmq_handle(socket), ZMQ_LINGER);
 }
 
 void tw_zmq_set_linger(tw_socket *socket, int linger)
@@ -176,16 +179,11 @@ void tw_zmq_set_linger(tw_socket *socket, int linger)
     (void)tw_zmq_set(tw_zmq_handle(socket), ZMQ_LINGER, linger);
 }
 
-int tw_zmq_timeout(const tw_socket *socket, bool sends)
-{
-    return tw_zmq_get(tw_zmq_handle(socket), sends ? ZMQ_SNDTIMEO : ZMQ_RCVTIMEO);
-}
-
 static bool limit_queues(tw_socket *socket, size_t messages, tw_error *error)
 {
     void *handle = tw_zmq_handle(socket);
-    if (messages > INT_MAX)
-        return TW_FAIL(error, TW_ERR_ARGUMENT, 0, "a queue's limit is at most %d", INT_MAX);
+    if (!tw_check_queue_limit(messages, error))
+        return false;
     /* A publisher would drop what a full queue cannot take. */
     return (tw_zmq_set(handle, ZMQ_SNDHWM, (int)messages) &&
             tw_zmq_set(handle, ZMQ_RCVHWM, (int)messages) &&
@@ -195,25 +193,18 @@ static bool limit_queues(tw_socket *socket, size_t messages, tw_error *error)
 
 /* To bind an ipc endpoint, ZeroMQ deletes whatever has its path. An empty file may go: that is how
  * a name is reserved. */
-static bool would_delete_a_file(const char *endpoint)
+bool tw_check_bindable(const char *endpoint, tw_error *error)
 {
     struct stat status;
-    return tw_has_scheme(endpoint, "ipc://") && lstat(endpoint + strlen("ipc://"), &status) == 0 &&
-           !S_ISSOCK(status.st_mode) && !(S_ISREG(status.st_mode) && status.st_size == 0);
+    return !tw_has_scheme(endpoint, "ipc://") || lstat(endpoint + strlen("ipc://"), &status) != 0 ||
+           S_ISSOCK(status.st_mode) || (S_ISREG(status.st_mode) && status.st_size == 0) ||
+           TW_FAIL(error, TW_ERR_ARGUMENT, 0, "binding %s would delete a file", endpoint);
 }
 
-static bool attach(tw_socket *socket, bool binds, const char *endpoint, tw_error *error)
+static bool attach_secured(own_socket *s, bool binds, const char *endpoint, bool has_keys,
+                           tw_error *error)
 {
-    own_socket *s = own(socket);
     void *handle = s->head.handle;
-    bool has_keys;
-    if (s->is_lent)
-        return true;
-    if (binds && would_delete_a_file(endpoint))
-        return TW_FAIL(error, TW_ERR_ARGUMENT, 0, "binding %s would delete a file", endpoint);
-    if (!tw_secure(s->context, handle, binds, endpoint, &has_keys, error))
-        return false;
-
     /* With ZMQ_IMMEDIATE no frame is taken for an absent peer, and a hang-up empties the queue. So
      * only a socket that keeps track of its frames may have it. */
     const bool is_watched = !binds && (has_keys || s->keeps_track);
@@ -228,20 +219,39 @@ static bool attach(tw_socket *socket, bool binds, const char *endpoint, tw_error
     if (!attached)
         return refused(error, binds ? "bind" : "connect to", endpoint);
     s->has_queue |= !tw_has_scheme(endpoint, "inproc://");
+    s->is_local |= tw_has_scheme(endpoint, "ipc://");
     if (is_watched && !s->keeps_track)
         tw_monitor_await_verdict(&s->monitor);
     return true;
 }
 
-/* Peers */
-
-bool tw_zmq_watch_peers(tw_socket *socket)
+static bool attach(tw_socket *socket, bool binds, const char *endpoint, tw_error *error)
 {
     own_socket *s = own(socket);
-    if (!s->monitor.events && !s->is_lent &&
-        !tw_monitor_open(&s->monitor, s->context, s->head.handle))
-        tw_monitor_close(&s->monitor, s->head.handle);
-    return s->monitor.events != NULL;
+    bool has_keys;
+    return (!binds || tw_check_bindable(endpoint, error)) &&
+           tw_secure(s->context, s->head.handle, binds, endpoint, &has_keys, error) &&
+           attach_secured(s, binds, endpoint, has_keys, error);
+}
+
+bool tw_zmq_attach_local(tw_socket *socket, int listener, const char *endpoint, tw_error *error)
+{
+    own_socket *s = own(socket);
+    (void)tw_zmq_set(s->head.handle, ZMQ_CURVE_SERVER, 0); /* an earlier endpoint's keys */
+    const bool ok =
+        (tw_zmq_set(s->head.handle, ZMQ_USE_FD, listener) || refused(error, "use", endpoint)) &&
+        attach_secured(s, listener >= 0, endpoint, false, error);
+    (void)tw_zmq_set(s->head.handle, ZMQ_USE_FD, -1);
+    return ok;
+}
+
+/* Peers */
+
+bool tw_zmq_watch_peers(tw_socket *socket, tw_error *error)
+{
+    own_socket *s = own(socket);
+    return s->monitor.events || tw_monitor_open(&s->monitor, s->context, s->head.handle) ||
+           refused(error, "watch", "a socket");
 }
 
 int tw_zmq_monitor_descriptor(tw_socket *socket)
@@ -302,6 +312,36 @@ static tw_backlog check(tw_socket *socket, bool gives_up, tw_undelivered_fn *los
         tw_ledger_report(&s->ledger, lost, user);
     }
     return backlog;
+}
+
+size_t tw_zmq_queued(tw_socket *socket)
+{
+    tw_ledger_advance(&own(socket)->ledger);
+    return own(socket)->ledger.queued_frames;
+}
+
+/* A receiver on ipc:// whose queue is full drops what the kernel still has if its sender hangs up.
+ */
+size_t tw_zmq_unsent(tw_socket *socket)
+{
+    own_socket *s = own(socket);
+    if (!s->has_queue || s->keeps_track)
+        return 0;
+    tw_monitor_update(&s->monitor);
+    const size_t queued = tw_zmq_queued(socket);
+    return queued > 0 ? queued : s->is_local && take_stock(s) > 0;
+}
+
+/* libzmq's thread lets go of a small frame before it writes it. It does one thing at a time, so it
+ * has done that once it has closed a socket that came later. */
+void tw_zmq_await_writes(tw_socket *socket)
+{
+    const own_socket *s = own(socket);
+    void *later = s->has_queue ? tw_zmq.socket(s->context, ZMQ_PULL) : NULL;
+    if (later) {
+        (void)tw_zmq.connect(later, "ipc:///dev/null");
+        close_and_wait(s->context, later, &(tw_monitor){0});
+    }
 }
 
 /* Sending and receiving */

@@ -3,22 +3,19 @@
 #define TW_TRANSPORT_ZMQ_SOCKET_H
 
 #include "transport/transport.h"
+#include "transport/zmq/context.h"
 
 extern const tw_transport tw_zmq_transport;
 
-/* NULL on an error. End it after its sockets; that waits for them to linger. */
-void *tw_zmq_start(tw_error *error);
-void tw_zmq_end(void *context);
-
-/* Opens a socket with no endpoint and no limit on its queues. NULL on an error.
+/* Opens a socket with no endpoint and no limit on its queues. With no `context` it has the one that
+ * the process shares. NULL on an error.
  *
  * One that `keeps_track` takes a frame only for a peer that is there, can say what that peer has
  * not read, and drops it at once on closing. Any other drains its queue first. */
 tw_socket *tw_zmq_open(void *context, tw_pattern pattern, bool keeps_track, tw_error *error);
 
-/* A socket that someone else opens, attaches and closes: close this first. To attach it only says
- * that they have. If a TW_PUSH has no endpoint yet, its peers are watched. NULL on an error. */
-tw_socket *tw_zmq_adopt(void *context, void *handle, tw_pattern pattern, tw_error *error);
+/* A socket that someone else opens, attaches and closes: close this first. NULL on an error. */
+tw_socket *tw_zmq_adopt(void *handle, tw_pattern pattern, tw_error *error);
 
 /* A ZeroMQ socket that belongs to someone else, for a moment. It cannot be attached or limited, and
  * needs no closing. */
@@ -42,28 +39,37 @@ static inline void *tw_zmq_handle(const tw_socket *socket)
 int tw_zmq_descriptor(const tw_socket *socket);
 
 /* In milliseconds, or TW_FOREVER. */
+int tw_zmq_linger(const tw_socket *socket);
 void tw_zmq_set_linger(tw_socket *socket, int linger);
 
-/* ZMQ_SNDTIMEO or ZMQ_RCVTIMEO. */
-int tw_zmq_timeout(const tw_socket *socket, bool sends);
+/* False if it has none, or that does not fit. */
+bool tw_zmq_last_endpoint(const tw_socket *socket, char *endpoint, size_t size);
+
+/* Fails if to bind the endpoint would delete a file that holds something. */
+bool tw_check_bindable(const char *endpoint, tw_error *error);
 
 /* For a frame that it has received. */
 void tw_zmq_move_frame(tw_frame *to, tw_frame *from);
 
 /* The rest is not for a borrowed socket. */
 
-/* Waits while frames leave its queue. False if none has for its linger, which is two seconds by
- * default; closing then drops the rest at once. */
-bool tw_zmq_drain(tw_socket *socket);
+/* Gives it an ipc:// endpoint, with no look at the settings, so any thread may call this. It takes
+ * over `listener`, which has been bound to the endpoint, or connects if that is -1. */
+bool tw_zmq_attach_local(tw_socket *socket, int listener, const char *endpoint, tw_error *error);
+
+/* The frames in its queue; and about how many would be lost if it were closed now. */
+size_t tw_zmq_queued(tw_socket *socket);
+size_t tw_zmq_unsent(tw_socket *socket);
+
+/* For a process that will exit with the socket open: waits until the kernel has what has left the
+ * queue. */
+void tw_zmq_await_writes(tw_socket *socket);
 
 /* Whether a send would succeed. If not, the descriptor becomes readable once it might. */
 bool tw_zmq_has_room(tw_socket *socket);
 
-/* The high-water mark of a TW_PUSH or TW_PULL, or 0. */
-size_t tw_zmq_queue_limit(tw_socket *socket);
-
-/* Before the first endpoint: lets the peers be counted. False if they cannot be. */
-bool tw_zmq_watch_peers(tw_socket *socket);
+/* Before the first endpoint: lets the peers be counted. */
+bool tw_zmq_watch_peers(tw_socket *socket, tw_error *error);
 
 /* It becomes readable when a peer has come, gone or refused. -1 if they are not watched. */
 int tw_zmq_monitor_descriptor(tw_socket *socket);

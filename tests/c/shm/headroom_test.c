@@ -33,6 +33,9 @@ TEST(the_tightest_cgroup_of_either_version_counts_and_its_cache_does_not)
     put("a/memory.current", "900\n");
     put("a/memory.stat", "anon 5\ninactive_file 300\n");
     assert_int_equal(tw_headroom("own", "."), 400);
+    put("a/memory.high", "700\n");
+    assert_int_equal(tw_headroom("own", "."), 100);
+    put("a/memory.high", "max\n");
 
     /* As in a container, which sees its own cgroup at the top. */
     put("own", "4:memory:/docker/1\n0::/a/b\n");

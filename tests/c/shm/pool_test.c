@@ -37,14 +37,16 @@ static bool is_free(tw_pool *pool)
 
 TEST(a_file_is_taken_while_it_is_mapped_or_on_its_way)
 {
-    int ends[2], spare = -1;
+    int ends[2], fd;
     assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
     tw_slot_file slot = filled_slot(*state, UNIT, 7);
-    assert_true(tw_hand_slot(ends[0], &slot));
+    assert_true(tw_hand_over(ends[0], &slot.ref, sizeof slot.ref, slot.fd));
     tw_slot_close(&slot);
     assert_false(is_free(*state));
 
-    assert_int_equal(tw_take_slot(ends[1], &spare, &slot), TW_HANDED);
+    assert_int_equal(tw_take_over(ends[1], &slot.ref, sizeof slot.ref, &fd), TW_HANDED);
+    tw_finish_taking(ends[1]);
+    assert_true(tw_slot_open(&slot, slot.ref, fd));
     tw_close(&slot.fd);
     assert_int_equal(slot.data[UNIT - 1], 7);
     assert_false(is_free(*state));
@@ -52,12 +54,11 @@ TEST(a_file_is_taken_while_it_is_mapped_or_on_its_way)
     assert_true(is_free(*state));
 
     slot = filled_slot(*state, UNIT, 8);
-    assert_true(tw_hand_slot(ends[0], &slot));
+    assert_true(tw_hand_over(ends[0], &slot.ref, sizeof slot.ref, slot.fd));
     tw_slot_close(&slot);
     tw_close(&ends[1]);
     assert_true(is_free(*state));
     tw_close(&ends[0]);
-    tw_close(&spare);
 }
 
 TEST(a_file_is_taken_until_a_forked_child_that_has_it_is_gone)

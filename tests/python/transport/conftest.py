@@ -6,21 +6,12 @@ from typing import Any
 import pytest
 
 import tokenwire
-from tests.links import until_linked
 
 CODEC = tokenwire.Codec(Any)
 
 _PRELUDE = """
 import itertools, os, sys, time, typing, zmq, tokenwire
 codec, endpoint = tokenwire.Codec(typing.Any), sys.argv[1]
-
-def linked_sender():
-    "Its receiver must skip the None that it sends until then."
-    out = tokenwire.connect("push", endpoint, codec=codec)
-    while not tokenwire._stats.own().linked:
-        out.send(None)
-        time.sleep(0.002)
-    return out
 """
 
 
@@ -40,6 +31,8 @@ def channel(endpoint):
 
     yield channel
     for each in opened:
+        if each._is_open:
+            each._link.linger(0)
         each.close()
 
 
@@ -50,7 +43,8 @@ def linked(channel):
     def linked(*, sender_binds=False, **options):
         hows = ("bind", "connect") if sender_binds else ("connect", "bind")
         sender, receiver = channel(hows[0], "push", **options), channel(hows[1], "pull", **options)
-        until_linked(lambda: (sender.send(None, 30), receiver.recv(30)))
+        sender.send(None, 30)
+        receiver.recv(30)
         return sender, receiver
 
     return linked
@@ -61,10 +55,10 @@ def spawn(endpoint):
     """Run a script after `_PRELUDE`, with pipes for its input and output."""
     children = []
 
-    def spawn(script, *, under=()):
+    def spawn(script, *, under=(), **more):
         command = [*under, sys.executable, "-u", "-c", _PRELUDE + script, endpoint]
         pipe = subprocess.PIPE
-        children.append(subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True))
+        children.append(subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, **more))
         return children[-1]
 
     yield spawn

@@ -2,14 +2,15 @@
 
 import asyncio
 import concurrent.futures
-import itertools
+import contextlib
 import os
+import pickle
 import signal
 import socket
 import subprocess
 import sys
 import threading
-import time
+import types
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ import uvloop
 import zmq
 
 import tokenwire
-from tests.links import eventually, shared_files, until_linked
+from tests.links import eventually, mapped_files, threads
 from tokenwire import DecodeError, _stats
 
 codec = tokenwire.Codec(Any)
@@ -45,7 +46,7 @@ def fill(sender):
 
 
 @pytest.mark.parametrize("sender_binds", [False, True])
-def test_frames_of_any_size_keep_their_order_from_zeromq_to_the_ring(channel, sender_binds):
+def test_frames_of_any_size_keep_their_order(channel, sender_binds):
     hows = ("bind", "connect") if sender_binds else ("connect", "bind")
     sender, receiver = channel(hows[0], "push"), channel(hows[1], "pull")
     sent, got, before = [], [], _stats.own().linked
@@ -65,7 +66,8 @@ def test_a_relative_or_an_abstract_endpoint_gets_a_link(endpoint, tmp_path, monk
         out.send(Job("first"))
         assert jobs.recv(30) == Job("first")
         monkeypatch.chdir("/")
-        until_linked(lambda: (out.send(Job("next")), jobs.recv(30)))
+        out.send(Job("next"))
+        assert (jobs.recv(30), jobs.stats().shared) == (Job("next"), 2)
 
 
 def test_with_the_link_off_zeromq_carries_everything(channel, monkeypatch):
@@ -99,65 +101,68 @@ def test_a_plain_sender_is_heard_beside_a_busy_link(linked, endpoint):
         eventually(lambda: sender.send("linked") or receiver.recv(0) == "plain")
 
 
-def test_receivers_that_join_a_sender_take_turns_and_lose_nothing(linked, channel):
-    sender, first = linked(sender_binds=True)
-    second, numbers, got = channel("connect", "pull"), itertools.count(), ([], [])
-
-    def take(index, receiver, timeout=0):
-        try:
-            got[index].append(receiver.recv(timeout))
-        except TimeoutError:
-            return False
-        return True
-
-    eventually(lambda: sender.send(next(numbers)) or (take(1, second) and len(got[1]) > 5))
-    count = next(numbers)
-    eventually(lambda: not (take(0, first) or take(1, second)) and sum(map(len, got)) == count)
-    assert sorted(got[0] + got[1]) == list(range(count))
-    assert list(got) == list(map(sorted, got))
-
-
 @pytest.mark.parametrize("sender_binds", [False, True])
-def test_what_a_receiver_left_in_its_ring_goes_to_the_next(linked, channel, sender_binds):
-    sender, receiver = linked(sender_binds=sender_binds)
-    for number in range(5):
-        sender.send(number)
-    assert receiver.recv(30) == 0
-    receiver.close()
-    time.sleep(0.3)  # for ZeroMQ to notice too
-    receiver = channel("connect" if sender_binds else "bind", "pull")
-    sender.send(5, 30)
-    assert drain(receiver, 5) == [1, 2, 3, 4, 5]
-    until_linked(lambda: (sender.send(None), receiver.recv(30)))
+def test_two_channels_on_one_host_start_no_zeromq(spawn, sender_binds):
+    hows = ("bind", "connect") if sender_binds else ("connect", "bind")
+    child = spawn(f"""
+from tests.links import eventually, threads
+before = threads()
+for _ in range(20):
+    out = tokenwire.{hows[0]}("push", endpoint)
+    with out, tokenwire.{hows[1]}("pull", endpoint) as jobs:
+        out.send(1)
+        jobs.recv()
+        assert threads() == [*before, "tokenwire"], threads()
+eventually(lambda: threads() == before)
+""")
+    assert child.wait(60) == 0
 
 
-def test_a_limit_at_both_ends_pushes_back_until_the_receiver_reads(linked):
-    sender, receiver = linked(queue_limit=4)
-    count = fill(sender)
-    assert count == 8
-    with concurrent.futures.ThreadPoolExecutor(1) as thread:
-        waiting = thread.submit(sender.send, [count], 30)
-        assert [number for number, *_ in drain(receiver, count + 1)] == list(range(count + 1))
-        waiting.result()
+def test_channels_on_tcp_share_one_context_and_tell_their_ports():
+    counts = []
+    with contextlib.ExitStack() as stack:
+        for number in range(5):
+            jobs = stack.enter_context(tokenwire.bind("pull", "tcp://127.0.0.1:*"))
+            with tokenwire.connect("push", jobs.endpoint) as out:
+                out.send(number)
+            assert (jobs.recv(30), jobs.stats().shared) == (number, 0)
+            counts.append(len(threads()))
+        assert counts[-1] <= counts[0]
+        jobs.close()
+        tokenwire.bind("pull", jobs.endpoint).close()
 
 
-def test_closing_waits_while_the_peer_reads_and_says_when_it_gives_up(channel, endpoint, caplog):
-    with zmq.Context() as context, context.socket(zmq.PULL) as slow:
-        slow.rcvhwm, slow.rcvtimeo = 1, 30_000
-        slow.bind(endpoint)
-        sender = channel("connect", "push", linger=1)
-        for number in range(30):
-            sender.send([number, FILLER * 5])
-        closing = threading.Thread(target=sender.close)
-        closing.start()
-        for number in range(30):
-            time.sleep(0.05)
-            assert codec.decode(slow.recv())[0] == number
-        closing.join()
-    assert not caplog.text
-    with tokenwire.connect("push", endpoint + "-absent", linger=0.01) as unheard:
-        unheard.send(Job("lost"))
-    assert "messages that no peer took" in caplog.text
+def test_stats_count_messages_bytes_and_what_waits(channel):
+    receiver, sender = channel("bind", "pull"), channel("connect", "push")
+    values = ["text", np.zeros(1 << 17, np.uint8), None]
+    for value in values:
+        sender.send(value)
+    receiver.recv(30)
+
+    sent, received = sender.stats(), receiver.stats()
+    assert (sent.messages, sent.waiting, sent.shared) == (3, 2, 3)
+    assert sent.bytes == pytest.approx(sum(len(codec.encode(value)) for value in values), abs=32)
+    assert received == tokenwire.ChannelStats(1, len(codec.encode("text")), 2, 1)
+
+
+def test_wait_returns_the_channels_and_descriptors_that_are_ready(linked, endpoint):
+    sender, receiver = linked(queue_limit=1)
+    ours, theirs = socket.socketpair()
+    with tokenwire.bind("pull", f"{endpoint}-quiet") as quiet, ours, theirs:
+        waited = [quiet, receiver, ours]
+        assert tokenwire.wait(waited, 0) == tokenwire.wait(waited, 0.01) == []
+        assert tokenwire.wait([sender]) == [sender]
+
+        threading.Timer(0.01, sender.send, ["job"]).start()
+        assert tokenwire.wait(waited, 30) == [receiver]
+        assert tokenwire.wait([sender], 0.01) == []
+        theirs.send(b"!")
+        assert tokenwire.wait(waited) == [receiver, ours]
+
+        threading.Timer(0.01, receiver.recv).start()
+        assert tokenwire.wait([sender], 30) == [sender]
+        threading.Timer(0.01, quiet.close).start()
+        assert tokenwire.wait([quiet], 30) == [quiet]
 
 
 def test_threads_share_a_channel_and_closing_ends_their_waits(linked):
@@ -188,13 +193,13 @@ def test_a_signal_reaches_its_handler_during_a_wait(linked):
         signal.signal(signal.SIGALRM, stock)
 
 
-def test_a_forked_child_has_closed_channels_and_leaves_its_parents_alone(linked):
+def test_a_forked_child_is_told_whose_a_channel_is_and_leaves_its_parents_alone(linked):
     sender, receiver = linked()
     if (pid := os.fork()) == 0:
         try:
             sender.send("from the child")
-        except ValueError:
-            os._exit(len(shared_files("ring")))
+        except ValueError as error:
+            os._exit(len(mapped_files("ring")) + ("forked child" not in str(error)))
         os._exit(99)
     assert os.waitpid(pid, 0)[1] == 0
     before = _stats.own().linked
@@ -227,6 +232,47 @@ def test_tasks_are_woken_and_a_cancelled_one_loses_nothing(linked, run):
         return got
 
     assert sorted(run(main())) == list(range(200))
+
+
+@LOOPS
+def test_a_close_from_another_thread_wakes_the_tasks(linked, run):
+    _, receiver = linked()
+
+    async def main():
+        tasks = [asyncio.create_task(receiver.async_recv()) for _ in range(3)]
+        await asyncio.sleep(0)
+        threading.Timer(0.01, receiver.close).start()
+        return await asyncio.gather(*tasks, return_exceptions=True)
+
+    assert list(map(str, run(main()))) == ["the channel is closed"] * 3
+
+
+@LOOPS
+def test_a_message_wakes_one_of_many_tasks(linked, run):
+    sender, receiver = linked()
+    steps = 0
+
+    @types.coroutine
+    def counted(coroutine):
+        nonlocal steps
+        with contextlib.suppress(StopIteration):
+            while True:
+                steps += 1
+                yield coroutine.send(None)
+
+    async def receive():
+        await counted(receiver.async_recv())
+
+    async def main():
+        tasks = [asyncio.create_task(receive()) for _ in range(200)]
+        await asyncio.sleep(0.01)
+        for count in range(1, 201):
+            sender.send(None)
+            while sum(task.done() for task in tasks) < count:
+                await asyncio.sleep(0)
+
+    run(main())
+    assert steps < 3 * 200
 
 
 @LOOPS
@@ -268,21 +314,18 @@ os.getppid()
 def test_a_user_whom_the_endpoint_refuses_is_refused_a_link(linked, endpoint):
     if os.geteuid():
         pytest.skip("it needs root")
-    _, receiver = linked()
-    name = f"tokenwire.1.0.{os.stat(endpoint[6:]).st_dev:x}.{os.stat(endpoint[6:]).st_ino:x}."
+    linked()
+    name = f"tokenwire.2.0.{os.stat(endpoint[6:]).st_dev:x}.{os.stat(endpoint[6:]).st_ino:x}."
     with open("/proc/net/unix") as table:
         address = next(line.split()[-1] for line in table if name in line).replace("@", "\0")
 
     def is_admitted(user):
-        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as stranger:
+        if (pid := os.fork()) == 0:
             os.seteuid(user)
-            try:
-                stranger.connect(address)
-            finally:
-                os.seteuid(0)
-            with pytest.raises(TimeoutError):
-                receiver.recv(0.05)
-            return not zmq.select([stranger.fileno()], [], [], 0)[0]
+            stranger = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+            stranger.connect(address)
+            os._exit(len(stranger.recv(8)))  # the receiver's first call
+        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 8
 
     os.chmod(endpoint[6:], 0o755)
     assert (is_admitted(0), is_admitted(4321)) == (True, False)
@@ -327,6 +370,7 @@ def test_mistakes_are_named(channel, endpoint, tmp_path):
         (ValueError, "queue's limit", lambda: channel("connect", "pull", queue_limit=-1)),
         (ValueError, "timeout must be", lambda: channel("connect", "pull").recv(-1)),
         (TimeoutError, "no message came", lambda: channel("connect", "pull").recv(0)),
+        (TypeError, "pass its endpoint", lambda: pickle.dumps(channel("connect", "pull"))),
         (TypeError, "cannot send", lambda: channel("connect", "pull").send(1)),
         (TypeError, "cannot receive", lambda: channel("connect", "push").recv()),
     ]:

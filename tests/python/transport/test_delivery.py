@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.links import mapped_files, shared_files
-from tokenwire import _stats
+from tests.links import eventually, mapped_files, shared_files
 
 ROUNDS = 5
 SENDER = """
@@ -74,7 +73,7 @@ def resources(endpoint):
 KILLS = pytest.mark.parametrize("kills", [3, pytest.param(100, marks=pytest.mark.slow)])
 FLOOD = """
 import numpy as np
-out = linked_sender()
+out = tokenwire.connect("push", endpoint, codec=codec)
 for i in itertools.count():
     size = (10, 5000, 1 << 17, 1 << 21)[i % 4]
     out.send([i, np.full(size, i % 251, np.uint8) if i % 8 < 4 else bytes([i % 251]) * size])
@@ -88,8 +87,7 @@ def test_a_killed_sender_loses_nothing_that_it_has_sent(channel, spawn, endpoint
     before, descriptors = resources(endpoint), []
     for _ in range(kills):
         child = spawn(FLOOD)
-        while (message := receiver.recv(60)) is None:
-            pass
+        message = receiver.recv(60)
         time.sleep(rng.random() / 50)
         child.kill()
         sent, received = len(child.communicate()[0]), 0
@@ -102,7 +100,7 @@ def test_a_killed_sender_loses_nothing_that_it_has_sent(channel, spawn, endpoint
                 received, message = received + 1, None
                 message = receiver.recv(0.1)
         assert received in (sent, sent + 1)
-        assert resources(endpoint) <= before
+        eventually(lambda: resources(endpoint) <= before)
         descriptors.append(len(os.listdir("/proc/self/fd")))
     assert descriptors[-1] <= max(descriptors[:2])
 
@@ -110,20 +108,17 @@ def test_a_killed_sender_loses_nothing_that_it_has_sent(channel, spawn, endpoint
 READER = """
 jobs = tokenwire.bind("pull", endpoint, codec=codec)
 while True:
-    if (number := jobs.recv()) is not None:
-        os.write(1, b"%d " % number)
+    os.write(1, b"%d " % jobs.recv())
 """
 
 
 @KILLS
 def test_a_killed_receiver_loses_only_the_message_in_its_hands(channel, spawn, endpoint, kills):
     sender, rng = channel("connect", "push"), random.Random(kills)
-    got, sent, rings = [], 0, shared_files("ring").keys()
+    got, sent, rings = [], 0, mapped_files("ring")
     for turn in range(kills + 1):
-        child, before = spawn(READER), _stats.own().linked
-        while _stats.own().linked == before:
-            sender.send(None)
-            time.sleep(0.002)
+        child = spawn(READER)
+        eventually(lambda: sender._link.takes_slots, 60)
         for number in range(sent, sent := sent + rng.randrange(1, 1000)):
             sender.send(number)
         if turn == kills:
@@ -133,10 +128,10 @@ def test_a_killed_receiver_loses_only_the_message_in_its_hands(channel, spawn, e
             got += words.split()
         child.kill()
         got += child.communicate()[0].split()
-        time.sleep(0.2)  # ZeroMQ loses what is sent before it has noticed
+        eventually(lambda: not sender._link.takes_slots)
 
     got = list(map(int, got))
     assert got == sorted({*got})
     assert sent - kills <= len(got)
     sender.close()
-    assert shared_files("ring").keys() <= rings
+    assert mapped_files("ring") <= rings

@@ -1,26 +1,33 @@
-"""A pyzmq socket that a link has taken over still does all that pyzmq's does."""
+"""A linked socket does what pyzmq's does, or raises."""
 
 import asyncio
+import subprocess
+import sys
 import threading
 
 import pytest
 import zmq
 import zmq.asyncio
 
-from tests.links import until_linked
+from tests.links import linked_pair
 from tokenwire import _stats
-from tokenwire._transport._linked_sockets import adopt
+from tokenwire._transport._linked_sockets import open_linked
 
 
 @pytest.fixture
-def pair(connect):
-    def pair(**options):
-        sender, receiver = connect(**options)
-        links = adopt(sender), adopt(receiver)
-        until_linked(lambda: (links[0].send(b""), links[1].receive()))
-        return sender, receiver
+def pair(endpoint):
+    contexts = []
 
-    return pair
+    def pair(*, asynchronous=False):
+        contexts.append(zmq.asyncio.Context() if asynchronous else zmq.Context())
+        pairs.append(linked_pair(contexts[-1], endpoint))
+        return pairs[-1]
+
+    pairs = []
+    yield pair
+    for context in contexts:
+        context.destroy(linger=0)
+    assert all(socket.closed for pair in pairs for socket in pair)
 
 
 def test_every_way_to_send_and_receive_keeps_the_order(pair):
@@ -75,11 +82,9 @@ def test_pyzmqs_futures_and_ours_are_woken_side_by_side(pair):
     asyncio.run(main())
 
 
-def test_a_full_queue_holds_an_asyncio_senders_futures_in_order(connect):
-    sender, receiver = connect(asynchronous=True)
-    sender.sndhwm = receiver.rcvhwm = 2
-    links = adopt(sender), adopt(receiver)
-    until_linked(lambda: (links[0].send(b""), links[1].receive()))
+def test_a_full_queue_holds_an_asyncio_senders_futures_in_order(pair):
+    sender, receiver = pair(asynchronous=True)
+    sender.sndhwm = 2
 
     async def main():
         sends = [sender.send_frame(bytes([i]) * 100_000, 0) for i in range(20)]
@@ -92,11 +97,61 @@ def test_a_full_queue_holds_an_asyncio_senders_futures_in_order(connect):
 
 def test_ending_the_context_ends_a_wait(endpoint):
     context = zmq.Context()
-    with context.socket(zmq.PULL) as receiver:
+    with open_linked(context, zmq.PULL) as receiver:
         receiver.bind(endpoint)
-        adopt(receiver)
         threading.Timer(0.01, context.term).start()
         with pytest.raises(zmq.ContextTerminated):
             receiver.recv()
     with pytest.raises(zmq.ZMQError, match="non-socket"):
         receiver.recv()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda sender, receiver: zmq.proxy(receiver, sender),
+        lambda _, receiver: zmq.Socket.shadow(receiver),
+        lambda _, receiver: zmq.Socket.shadow(receiver.underlying),
+        lambda _, receiver: zmq.asyncio.Socket.from_socket(receiver),
+        lambda sender, _: sender.disconnect(sender.last_endpoint),
+    ],
+)
+def test_a_call_that_would_go_around_the_link_raises(pair, call):
+    with pytest.raises(zmq.ZMQError):
+        call(*pair())
+
+
+def test_a_context_ends_though_its_receiver_has_gone(endpoint):
+    context = zmq.Context()
+    sender, receiver = linked_pair(context, endpoint)
+    sender.send(b"unread")
+    receiver.close()
+    sender.send(b"unheard")
+    sender.close(linger=10)
+    context.term()
+    assert context.closed
+
+
+def test_a_message_of_several_parts_goes_whole_to_a_plain_receiver_that_comes_late(endpoint):
+    with zmq.Context() as context, open_linked(context, zmq.PUSH) as sender:
+        sender.connect(endpoint)
+        sender.send_multipart([b"one", b"", b"three"])
+        with context.socket(zmq.PULL) as plain:
+            plain.rcvtimeo = 30_000
+            plain.bind(endpoint)
+            assert plain.recv_multipart() == [b"one", b"", b"three"]
+            sender.send_multipart([b"four", b"five"])
+            assert plain.recv_multipart() == [b"four", b"five"]
+
+
+def test_importing_tokenwire_leaves_pyzmq_alone():
+    script = """
+import zmq, zmq.sugar.poll
+def parts():
+    return dict(vars(zmq.Socket)), dict(vars(zmq.Context)), zmq.sugar.poll.zmq_poll
+before = parts()
+import tokenwire
+tokenwire.connect("pull", "ipc://@nobody").close()
+assert parts() == before
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

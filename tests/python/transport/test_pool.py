@@ -2,9 +2,11 @@
 
 import concurrent.futures
 import contextlib
+import fcntl
 import os
 import resource
 import socket
+import struct
 import subprocess
 import tempfile
 from typing import Any
@@ -17,7 +19,7 @@ import zmq
 
 from tests.forged import NDARRAY, POOLED, form
 from tests.links import eventually, is_in_pool, mapped_files, shared_files
-from tokenwire import Codec, DecodeError, EncodeError, _pool, bind, sock_recv, sock_send
+from tokenwire import Codec, DecodeError, EncodeError, _pool, bind
 from tokenwire._transport._links import direct
 
 MIB = 1 << 20
@@ -38,10 +40,8 @@ def block(fill, size=MIB):
 
 
 def messages(receiver):
-    """Those after a child's `linked_sender`."""
     while True:
-        if (message := receiver.recv(30)) is not None:
-            yield message
+        yield receiver.recv(30)
 
 
 @contextlib.contextmanager
@@ -61,19 +61,11 @@ def no_descriptors(limit=None):
             os.close(descriptor)
 
 
-@pytest.fixture(params=["channels", "pyzmq sockets"])
-def ends(request, linked, connect):
-    """Functions that send and receive, once large buffers go by the pool."""
-    if request.param == "channels":
-        sender, receiver = linked()
-        return sender.send, lambda: receiver.recv(30)
-    sender, receiver = connect()
-    sock_send(sender, None, codec=codec)
-    sock_recv(receiver, codec=codec)
-    return (
-        lambda value: sock_send(sender, value, codec=codec, pool=True),
-        lambda: sock_recv(receiver, codec=codec),
-    )
+@pytest.fixture(params=[False, True], ids=["receiver binds", "sender binds"])
+def ends(request, linked):
+    """Functions that send and receive."""
+    sender, receiver = linked(sender_binds=request.param)
+    return sender.send, lambda: receiver.recv(30)
 
 
 @pytest.mark.parametrize("value", [block(7), torch.full((512, 512), 7.0).T], ids=type)
@@ -228,51 +220,35 @@ def test_a_frame_reaches_no_memory_but_its_own_slots():
         codec.decode(frame)
 
 
-@pytest.mark.parametrize(
-    "case", ["not asked for", "turned off", "tcp", "two endpoints", "binds", "plain receiver"]
-)
-def test_a_pyzmq_socket_uses_the_pool_only_towards_one_known_peer(connect, monkeypatch, case):
-    if case == "turned off":
-        monkeypatch.setenv("TOKENWIRE_POOL_SIZE", "0")
-    sender, receiver = connect(zmq.DEALER, zmq.DEALER, tcp=case == "tcp")
-    sender.rcvtimeo = 20_000
-    if case == "binds":
-        sender, receiver = receiver, sender
-    sock_send(sender, None, codec=codec)
-    receiver.recv() if case == "plain receiver" else sock_recv(receiver, codec=codec)
-    if case == "two endpoints":
-        sender.immediate = True
-        sender.connect(receiver.last_endpoint + b"-other")
-    sock_send(sender, block(1), codec=codec, pool=case != "not asked for")
-    assert len(receiver.recv()) > MIB
+def test_a_plain_receiver_gets_the_bytes(channel, endpoint):
+    with zmq.Context() as context, context.socket(zmq.PULL) as plain:
+        plain.bind(endpoint)
+        channel("connect", "push").send(block(1))
+        assert (codec.decode(plain.recv()) == 1).all()
 
 
-def test_a_sender_that_binds_on_tcp_and_ipc_gives_a_remote_peer_the_bytes(endpoint):
-    with zmq.Context() as context, context.socket(zmq.PUSH) as sender:
-        sender.bind("tcp://127.0.0.1:*")
-        with context.socket(zmq.PULL) as receiver:
-            receiver.connect(sender.last_endpoint)
-            sender.bind(endpoint)
-            sock_send(sender, block(1), codec=codec, pool=True)
-            assert len(receiver.recv()) > MIB
+def test_with_the_pool_off_the_bytes_go_in_the_frame(ends, monkeypatch):
+    monkeypatch.setenv("TOKENWIRE_POOL_SIZE", "0")
+    send, receive = ends
+    send(block(1))
+    assert not is_in_pool(receive())
 
 
-def test_slots_reach_a_pyzmq_receiver_whose_sender_has_exited(endpoint, spawn, monkeypatch):
-    monkeypatch.setenv("TOKENWIRE_POOL_SIZE", str(100 * MIB))
-    with zmq.Context() as context, context.socket(zmq.PULL) as receiver:
-        receiver.bind(endpoint)
-        with pytest.raises(zmq.Again):
-            sock_recv(receiver, zmq.NOBLOCK)
-        child = spawn("""
-import numpy as np
-with zmq.Context() as context, context.socket(zmq.PUSH) as out:
-    out.connect(endpoint)
-    for i in range(40):
-        tokenwire.sock_send(out, np.full(1 << 17, i, np.uint8), codec=codec, pool=True)
-""")
-        assert child.wait(60) == 0
-        got = [codec.decode(receiver.recv()) for _ in range(40)]
-    assert [(array[-1], is_in_pool(array)) for array in got] == [(i, True) for i in range(40)]
+def test_a_receiver_that_keeps_a_slots_descriptor_sees_nothing_later():
+    ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    to_spy = direct(ours, sends=True)
+    to_spy.send(codec._core.encode(block(1), to_spy))
+    with theirs:  # the slot follows the three files of the greeting
+        *greeting, slot = (socket.recv_fds(theirs, 100, 1)[1][0] for _ in range(4))
+    fcntl.fcntl(slot, fcntl.F_OFD_SETLK, struct.pack("hhqqi", fcntl.F_UNLCK, 0, 0, 0, 0))
+
+    sender, receiver = direct_pair()
+    for fill in range(2, 12):
+        sender.send(codec._core.encode(block(fill), sender))
+        assert is_in_pool(codec.decode(receiver.receive()))
+        assert os.pread(slot, MIB, 0) == bytes([1]) * MIB
+    for descriptor in (*greeting, slot):
+        os.close(descriptor)
 
 
 ISOLATION = {
@@ -300,7 +276,7 @@ def test_slots_come_from_any_sender_and_outlive_it(case, spawn, monkeypatch):
 import numpy as np
 endpoint = {endpoint!r}
 {change}
-out = linked_sender()
+out = tokenwire.connect("push", endpoint, codec=codec)
 out.send("linked")
 for i in range(40):
     out.send(np.full(1 << 17, i, np.uint8))
@@ -323,18 +299,18 @@ def open_to_all():
         yield f"ipc://{folder}/s", receiver
 
 
-def test_the_slots_that_a_killed_receiver_held_or_had_queued_come_back(channel, spawn):
+def test_the_slots_that_a_killed_receiver_held_come_back(channel, spawn):
     sender = channel("connect", "push")
     for _ in range(3):
         child = spawn("""
 import numpy
 jobs = tokenwire.bind("pull", endpoint, codec=codec)
-while (held := jobs.recv()) is None:
-    pass
+print("bound")
+held = [jobs.recv() for _ in range(4)]
 print("holding")
 sys.stdin.read()
 """)
-        eventually(lambda: sender.send(None) or sender._link.takes_slots)
+        child.stdout.readline()
         for fill in range(4):
             sender.send(block(fill))
         child.stdout.readline()
@@ -348,7 +324,7 @@ def test_when_the_system_refuses_the_memory_the_bytes_go_in_the_frame(channel, s
     receiver = channel("bind", "pull")
     spawn("""
 import numpy as np, resource
-out = linked_sender()
+out = tokenwire.connect("push", endpoint, codec=codec)
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 for fill in range(3):
     out.send(np.full(1 << 21, fill, np.uint8))
@@ -372,7 +348,7 @@ def test_a_pool_stays_within_the_limit_of_its_cgroup(channel, spawn, tmp_path, m
     mount = f'mount --bind {tmp_path} /sys/fs/cgroup && exec "$@"'
     script = """
 import numpy as np
-out = linked_sender()
+out = tokenwire.connect("push", endpoint, codec=codec)
 for fill in range(12):
     out.send(np.full(4 << 20, fill, np.uint8))
 """

@@ -163,11 +163,10 @@ def test_message_classes_of_one_name_are_told_apart_by_their_layout(connect):
         assert sock_recv(receiver, transport="msgpack") == cls(1)
 
 
-@pytest.mark.parametrize("pool", [False, True])
-def test_a_buffer_that_changes_after_it_is_sent_arrives_as_it_was(connect, transport, pool):
+def test_a_buffer_that_changes_after_it_is_sent_arrives_as_it_was(connect, transport):
     sender, receiver = connect()
     data = np.ones(1 << 20)
-    sock_send(sender, data, transport=transport, pool=pool)
+    sock_send(sender, data, transport=transport)
     data[:] = 0
     assert sock_recv(receiver, transport=transport).all()
 

@@ -6,8 +6,6 @@ import pytest
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
-from tests.links import until_linked
-
 
 def of_the_wrong_pattern(endpoint):
     with (
@@ -31,6 +29,8 @@ def that_says_nothing(endpoint):
 @pytest.mark.parametrize("stray", [of_the_wrong_pattern, that_says_nothing])
 def test_a_sender_that_binds_keeps_its_link(linked, endpoint, stray):
     sender, receiver = linked(sender_binds=True)
-    for _ in range(20):  # so that the sender has heard of some, whenever it looks
+    for number in range(20):
         stray(endpoint)
-        until_linked(lambda: (sender.send(None, 30), receiver.recv(30)))
+        sender.send(number, 30)
+        assert receiver.recv(30) == number
+    assert receiver.stats().shared == receiver.stats().messages

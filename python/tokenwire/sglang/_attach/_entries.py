@@ -47,16 +47,14 @@ Forecast = Callable[[Part], str | None]
 class Attachment:
     """What the changes of one installation share."""
 
-    def __init__(
-        self, io_struct: ModuleType, check_code: CheckCode, forecast: Forecast, *, links: bool
-    ) -> None:
+    def __init__(self, io_struct: ModuleType, check_code: CheckCode, forecast: Forecast) -> None:
         self.patches = Patches()
         self.check_code, self.forecast = check_code, forecast
-        self._io_struct, self._links = io_struct, links
+        self._io_struct = io_struct
 
     @functools.cached_property
     def transport(self) -> Transport:
-        return Transport(self._io_struct, _settings.mode(), links=self._links)
+        return Transport(self._io_struct, _settings.mode())
 
     @functools.cached_property
     def ranks(self) -> Ranks:

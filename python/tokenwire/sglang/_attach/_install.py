@@ -90,9 +90,7 @@ def _attach(io_struct: ModuleType, mode: _settings.Mode) -> None:
         _stats.start(mode, _settings.stats_folder())
         _stats.observe(_metrics.export)
 
-    _attachment = Attachment(
-        io_struct, survey.check_code, survey.why_not, links=_parts.LINK in parts
-    )
+    _attachment = Attachment(io_struct, survey.check_code, survey.why_not)
     entries = {entry for part in parts for entry in survey.entries(part) if entry.change}
     for entry in filter(entries.__contains__, MANIFEST):
         change = functools.partial(_change, _attachment, entry)

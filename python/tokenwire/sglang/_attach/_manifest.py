@@ -168,14 +168,13 @@ def _failures() -> Iterator[Entry]:
 def _shared_memory() -> Iterator[Entry]:
     yield Entry(
         parts.LINK,
-        ".utils.network:config_socket",
-        "marks a sending socket for the link",
-        around(_io_struct.config_socket),
-        (Takes("socket", "socket_type"),),
+        ".utils.network:get_zmq_socket",
+        "makes a linked socket for a PUSH or PULL on an ipc:// endpoint",
+        around(_io_struct.get_zmq_socket),
+        (Takes("context", "socket_type", "endpoint"),),
     )
-    for name in ("bind", "connect", "close"):
-        purpose = "is wrapped on import of tokenwire, to keep the link beside its socket"
-        yield Entry(parts.LINK, f"zmq.sugar.socket:Socket.{name}", purpose, None)
+    purpose = "has its `zmq_poll` wrapped once there is a linked socket, so that it sees those"
+    yield Entry(parts.LINK, "zmq.sugar.poll:Poller.poll", purpose, None)
     yield Entry(
         parts.POOL,
         ".managers.mm_utils:wrap_shm_features",

@@ -21,7 +21,7 @@ def join_detokenizer(transport: Transport, detokenizer: Any) -> None:
         return None
 
     transport.failures.relays = True
-    transport.failures.outputs_socket = detokenizer.recv_from_scheduler.underlying
+    transport.failures.outputs_socket = detokenizer.recv_from_scheduler.FD
     detokenizer._request_dispatcher._mapping[transport.io_struct.AbortReq] = pass_on
     if hasattr(detokenizer, "_update_detokenize_states"):  # SGLang 0.5 has no such table
         Evictions(transport, detokenizer)

@@ -14,7 +14,7 @@ from tokenwire.sglang._messages._transport import Transport
 
 def join_tokenizer_manager(transport: Transport, manager: Any) -> None:
     """Make a tokenizer manager that has just been built act on the notices that reach it."""
-    transport.failures.outputs_socket = manager.recv_from_detokenizer.underlying
+    transport.failures.outputs_socket = manager.recv_from_detokenizer.FD
     _features.send_by(manager.send_to_scheduler)
     control_calls, one_way_calls = ControlCalls(manager), OneWayCalls(transport, manager)
     failed_ids = manager._tokenwire_failed_ids = FailedIds(manager)

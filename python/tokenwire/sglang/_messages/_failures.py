@@ -67,8 +67,8 @@ class Failures:
         """Whether what the process sends came from others, so that it has no caller to raise in."""
         self.scheduler: Any = None
         """SGLang's `Scheduler`, if this process is one."""
-        self.outputs_socket = 0
-        """The `underlying` of the socket on which outputs arrive. Its reader acts on notices."""
+        self.outputs_socket: int | None = None
+        """The descriptor of the socket on which outputs arrive. Its reader acts on notices."""
 
     def notices(self, lost: str, requests: Iterable[LostRequest], cause: object) -> list[Any]:
         """Count and log the loss of a message, and return a notice for each request in it."""

@@ -21,8 +21,6 @@ from dataclasses import dataclass, field
 from multiprocessing.shared_memory import SharedMemory
 from typing import Any
 
-import zmq
-
 from tokenwire import _pool
 from tokenwire._transport._linked_sockets import LINKED
 
@@ -37,7 +35,6 @@ class _Process:
     objection: str = ""  # the path of the file; empty if the server's sockets are TCP
     to_scheduler: Any = None  # a tokenizer's socket
     is_first_stage: bool = True
-    has_had_feature_in_frame: bool = False
     segments: dict[str, list[str]] = field(default_factory=dict)  # their names, by request id
 
 
@@ -98,7 +95,6 @@ def _reserve_pool(request: Any) -> bool:
         return False
     if getattr(request.mm_inputs, "shm_model_specific_data", False):
         return False  # for such a model, SGLang also leaves out tensors that nothing will read
-    socket.get(zmq.EVENTS)  # which makes the link notice if it has to fall back to ZeroMQ
     sizes = [size for value in _values(request) if type(size := _size_of(value)) is int]
     return max(sizes, default=0) <= LARGEST_PIECE and _pool.reserve(socket.link, sizes)
 
@@ -156,13 +152,10 @@ def has_shm_features(stock: Callable[[Any], bool], requests: Any) -> bool:
     """Stands in for SGLang's function, which each rank calls on the requests that it has received.
 
     It objects if a feature came in its frame. That happens behind a router whose link to this
-    scheduler is down, and when the pool of the first rank is full. The first time says nothing,
-    because a router makes its link only once frames pass, and SGLang warms up with an image.
+    scheduler is down, and when the pool of the first rank is full.
     """
     if _process.is_first_stage and any(map(_has_feature_from_frame, requests)):
-        if _process.has_had_feature_in_frame:
-            object_to_pool(_RETRY_S)
-        _process.has_had_feature_in_frame = True
+        object_to_pool(_RETRY_S)
     return stock(requests)
 
 

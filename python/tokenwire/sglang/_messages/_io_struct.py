@@ -4,13 +4,16 @@ SGLang's functions keep their identity and run this code, so it sees the globals
 not those of this module. `variables` gives the ones that it needs there.
 """
 
+import functools
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, cast
 
 import zmq
 
+from tokenwire import _settings
 from tokenwire._core import raise_if_empty
-from tokenwire._transport._linked_sockets import Again, LinkedSocket, adopt_when_bound
+from tokenwire._transport._linked_sockets import Again, LinkedSocket, open_linked
 from tokenwire.sglang._messages._transport import Transport
 
 # These are declared here only for the type checker. `encode` and `decode` have names of their own,
@@ -78,8 +81,12 @@ def wrap_pickle_fields(self: Any) -> None:
     pass
 
 
-def config_socket(stock: Any, socket: Any, socket_type: int) -> None:
-    """Stands in for the function that SGLang calls on each socket before it binds or connects."""
-    stock(socket, socket_type)
-    if socket_type == zmq.PUSH:
-        adopt_when_bound(socket)
+def get_zmq_socket(
+    stock: Any, context: Any, socket_type: int, endpoint: str | None = None, *args: Any, **more: Any
+) -> Any:
+    """Stands in for the function with which SGLang opens its sockets. Where one can have the link,
+    that function is given a context that makes it a linked one."""
+    is_local = socket_type in (zmq.PUSH, zmq.PULL) and endpoint and endpoint.startswith("ipc://")
+    if is_local and not _settings.record_folder():  # a recording needs each frame whole
+        context = SimpleNamespace(socket=functools.partial(open_linked, context))
+    return stock(context, socket_type, endpoint, *args, **more)

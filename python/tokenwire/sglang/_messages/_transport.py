@@ -23,7 +23,7 @@ from tokenwire._transport._frames import (
     receive_frame,
     send_frame,
 )
-from tokenwire._transport._linked_sockets import LINKED, NOBLOCK, LinkedSocket, adopt_if_local
+from tokenwire._transport._linked_sockets import LINKED, NOBLOCK, LinkedSocket
 from tokenwire.sglang._messages import _batches, _features
 from tokenwire.sglang._messages._callbacks import SGLangCallbacks
 from tokenwire.sglang._messages._failures import Failures, is_notice, requests_in
@@ -34,10 +34,9 @@ _SPARE_DEPTH = 16  # for what a scheduler puts around the values of a request
 
 
 class Transport:
-    def __init__(self, io_struct: ModuleType, mode: _settings.Mode, *, links: bool = False) -> None:
+    def __init__(self, io_struct: ModuleType, mode: _settings.Mode) -> None:
         self.io_struct: Any = io_struct
         self.native = mode == "native"
-        self.links = links
         self.PickleWrapper = io_struct.PickleWrapper
         self.failures = Failures(io_struct)
         self.callbacks = SGLangCallbacks(io_struct, native=self.native)
@@ -69,20 +68,12 @@ class Transport:
     def unwrap(self, wrapper: Any) -> Any:
         return self.callbacks.open_pickle(wrapper.data, "unwrap_from_pickle")
 
-    def _link_of(self, socket: Any) -> _core.Link | None:
-        """A socket gets its link when it first carries a message, so SGLang's others keep none."""
-        return (
-            socket.link
-            if type(socket) in LINKED or (self.links and adopt_if_local(socket))
-            else None
-        )
-
     # Sending
 
     def send(self, socket: Any, obj: Any, flags: int) -> Any:
         """On an asyncio socket this returns pyzmq's future, which SGLang's tokenizer watches."""
         try:  # each Python call costs microseconds after a sleep, so the common case makes none
-            link = socket.link if type(socket) is LinkedSocket else self._link_of(socket)
+            link = socket.link if type(socket) is LinkedSocket else _link_of(socket)
             frame = self.encode(obj, link)
         except EncodeError as error:
             frames = self._salvage(obj, socket, error)
@@ -100,7 +91,7 @@ class Transport:
     def frames_of(self, obj: Any, socket: Any = None) -> list[bytes]:
         """What to send for `obj`, in order. With `socket`, large buffers may go by the pool."""
         try:
-            return [self.encode(obj, self._link_of(socket))]
+            return [self.encode(obj, _link_of(socket))]
         except EncodeError as error:
             return self._salvage(obj, socket, error)
 
@@ -140,16 +131,16 @@ class Transport:
             return
         for half in _batches.halves(obj, self.PickleWrapper):
             try:
-                yield half, self.encode(half, self._link_of(socket))
+                yield half, self.encode(half, _link_of(socket))
             except EncodeError as refusal:
                 yield from self._encode_in_parts(half, socket, refusal)
 
     # Receiving
 
     def receive(self, socket: Any, flags: int) -> Any:
-        if self.notices and socket.underlying == self.failures.outputs_socket:
+        if self.notices and self.failures.outputs_socket == socket.FD:
             return self.notices.popleft()
-        is_linked = self._link_of(socket) and type(socket) is LinkedSocket
+        is_linked = type(socket) is LinkedSocket
         start = time.monotonic()
         frame = socket.receive_frame(flags) if is_linked else receive_frame(socket, flags)
         message = self._read(socket, frame)
@@ -161,9 +152,8 @@ class Transport:
         return message
 
     async def async_receive(self, socket: Any, flags: int) -> Any:
-        if self.notices and socket.underlying == self.failures.outputs_socket:
+        if self.notices and self.failures.outputs_socket == socket.FD:
             return self.notices.popleft()
-        self._link_of(socket)
         start = time.monotonic()
         message = _NOTHING
         while message is _NOTHING:
@@ -198,14 +188,16 @@ class Transport:
             if name == "RpcReqOutput":
                 return reply
             self.send(socket, reply, 0)
-        elif socket.underlying == failures.outputs_socket and (
-            notices[0].rid or not failures.relays
-        ):
+        elif failures.outputs_socket == socket.FD and (notices[0].rid or not failures.relays):
             self.notices += notices
             return self.notices.popleft()
         else:
             failures.send_back(notices)
         return _NOTHING
+
+
+def _link_of(socket: Any) -> _core.Link | None:
+    return socket.link if type(socket) in LINKED else None
 
 
 def _is_lockstep(socket: Any) -> bool:

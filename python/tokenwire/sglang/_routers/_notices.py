@@ -18,7 +18,7 @@ def join_controller(transport: Transport, _controller: Any) -> None:
 def join_detokenizer_router(transport: Transport, router: Any) -> None:
     """Prepare the router in front of several detokenizers."""
     transport.failures.relays = True
-    transport.failures.outputs_socket = router.recv_from_scheduler.underlying
+    transport.failures.outputs_socket = router.recv_from_scheduler.FD
 
 
 def join_tokenizer_router(transport: Transport, router: Any) -> None:
@@ -36,5 +36,5 @@ def join_tokenizer_router(transport: Transport, router: Any) -> None:
             await distribute(notice)
 
     transport.failures.relays = True
-    transport.failures.outputs_socket = router.recv_from_detokenizer.underlying
+    transport.failures.outputs_socket = router.recv_from_detokenizer.FD
     router._distribute_result_to_workers = distribute_notices_too

@@ -1,4 +1,5 @@
 #include <poll.h>
+#include <unistd.h>
 #include <zmq.h>
 
 #include "messages.h"
@@ -196,6 +197,28 @@ TEST(only_a_limited_queue_pushes_back_and_a_publishers_does_too)
     }
 }
 
+TEST(a_flush_with_no_receiver_gives_the_count_and_one_that_comes_gets_the_messages)
+{
+    pair p;
+    char endpoint[64];
+    (void)snprintf(endpoint, sizeof endpoint, "ipc://@tokenwire-flush-%d", getpid());
+    open_pair(&p, "", "", "");
+    tw_channel *out = tw_channel_open(schema, TW_PUSH, NULL, &p.error);
+    tw_channel_connect(out, endpoint, &p.error);
+    assert_int_equal(fill(&p, out, 3), 3);
+    tw_error error = {0};
+    assert_false(tw_channel_flush(out, &error));
+    assert_error(error, TW_ERR_TIMEOUT, "no receiver took 3 messages");
+
+    tw_channel_bind(p.in, endpoint, &p.error);
+    assert_true(tw_channel_flush(out, &p.error));
+    tw_channel_close(out);
+    for (size_t i = 0; i < 3; i++)
+        tw_message_free(tw_channel_recv(p.in, PATIENCE_MS, &p.error));
+    assert_string_equal(p.error.message, "");
+    close_pair(&p);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -206,6 +229,8 @@ int main(void)
         cmocka_unit_test(the_descriptor_wakes_a_poll),
         cmocka_unit_test(a_bad_frame_is_an_error_and_the_next_one_arrives),
         cmocka_unit_test(only_a_limited_queue_pushes_back_and_a_publishers_does_too),
+        cmocka_unit_test(
+            a_flush_with_no_receiver_gives_the_count_and_one_that_comes_gets_the_messages),
     };
     return cmocka_run_group_tests(tests, make_schema, free_schema);
 }

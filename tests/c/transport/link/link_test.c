@@ -19,7 +19,6 @@ enum {
 };
 
 typedef struct fixture {
-    void *context;
     tw_socket *sender, *receiver;
     tw_counters counters;
     tw_error error;
@@ -50,17 +49,14 @@ static int link_up(void **state)
     char endpoint[64];
     (void)snprintf(endpoint, sizeof endpoint, "ipc://@tokenwire-test-%d", getpid());
     tw_error *e = &f->error;
-    f->context = tw_zmq_start(e);
-    f->sender = tw_link_open(tw_zmq_open(f->context, TW_PUSH, true, e), TW_PUSH, &f->counters, e);
-    f->receiver = tw_link_open(tw_zmq_open(f->context, TW_PULL, false, e), TW_PULL, NULL, e);
+    f->sender =
+        tw_link_open(&(tw_link_options){TW_PUSH, .counters = &f->counters, .keeps_track = true}, e);
+    f->receiver = tw_link_open(&(tw_link_options){TW_PULL, .passes_slots_on = true}, e);
     assert_true(tw_link_transport.attach(f->receiver, true, endpoint, e) &&
                 tw_link_transport.attach(f->sender, false, endpoint, e));
-    for (int i = 0; i < 1000 && f->counters.linked == 0; i++) {
-        send_text(f, "hello");
-        expect(f, SPAN("hello"));
-        tw_sleep(TW_MS);
-    }
-    return f->counters.linked == 0;
+    send_text(f, "hello");
+    expect(f, SPAN("hello"));
+    return f->counters.linked != 1;
 }
 
 static int close_down(void **state)
@@ -68,7 +64,6 @@ static int close_down(void **state)
     fixture *f = *state;
     tw_socket_close(f->sender);
     tw_socket_close(f->receiver);
-    tw_zmq_end(f->context);
     free(f);
     return 0;
 }
@@ -82,7 +77,8 @@ TEST(a_watched_descriptor_is_readable_for_each_frame_after_a_timeout)
         tw_frame frame;
         assert_int_equal(tw_link_transport.receive(f->receiver, &frame, TW_NO_WAIT, &f->error),
                          TW_ERR_TIMEOUT);
-        assert_false(is_readable(f->receiver, 0));
+        while (is_readable(f->receiver, 0)) /* the watcher may have had news too */
+            assert_false(tw_link_poll(f->receiver));
         send_text(f, "wake");
         assert_true(is_readable(f->receiver, 0));
         expect(f, SPAN("wake"));
@@ -136,17 +132,15 @@ TEST(a_sender_that_keeps_track_reports_what_its_receiver_left)
 {
     fixture *f = *state;
     char lost[64] = "";
-    while (tw_link_transport.check(f->sender, false, note_loss, lost).bytes > 0)
-        tw_sleep(TW_MS);
+    assert_true(tw_link_transport.check(f->sender, false, note_loss, lost).connected);
     send_text(f, "a");
     send_text(f, "b");
     send_text(f, "c");
     expect(f, SPAN("a"));
     tw_socket_close(f->receiver);
     f->receiver = NULL;
-    tw_sleep(TW_MS);
     for (int i = 0; i < 2; i++)
-        (void)tw_link_transport.check(f->sender, false, note_loss, lost);
+        assert_false(tw_link_transport.check(f->sender, false, note_loss, lost).connected);
     assert_string_equal(lost, "bc");
 }
 
@@ -195,11 +189,11 @@ TEST(a_wait_can_outlast_a_stop_of_its_process)
     assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
     const pid_t child = fork();
     if (child == 0) {
-        tw_socket *receiver = tw_link_direct(ends[1], false, 0, NULL, &error);
-        tw_link_outlast_stops(receiver);
+        const tw_link_options options = {TW_PULL, .outlasts_stops = true};
+        tw_socket *receiver = tw_link_direct(ends[1], 0, &options, &error);
         _exit((int)tw_link_transport.receive(receiver, NULL, PATIENCE_MS, &error));
     }
-    tw_socket *sender = tw_link_direct(ends[0], true, 0, NULL, &error);
+    tw_socket *sender = tw_link_direct(ends[0], 0, &(tw_link_options){.pattern = TW_PUSH}, &error);
     for (int i = 0; i < 5; i++) {
         tw_sleep(10 * TW_MS);
         assert_true(kill(child, SIGSTOP) == 0 && waitpid(child, &status, WUNTRACED) == child);

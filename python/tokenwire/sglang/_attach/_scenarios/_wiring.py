@@ -52,8 +52,11 @@ class Wiring(contextlib.ExitStack):
     def endpoint(self, name: str) -> str:
         return name if "://" in name else f"ipc://{self.folder}/{name}"
 
+    def open(self, kind: int) -> Socket:
+        return self.context.socket(kind)
+
     def socket(self, kind: int, name: str, *, bind: bool) -> Socket:
-        socket = self.context.socket(kind)
+        socket = self.open(kind)
         self._sockets.append(socket)
         socket.sndhwm = socket.rcvhwm = 0
         socket.sndtimeo = socket.rcvtimeo = PATIENCE_MS
