@@ -18,6 +18,7 @@ SECTIONS = (
     "services",
     "recorded",
     "hop",
+    "channels",
     "ranks",
     "counters",
     "tensors",

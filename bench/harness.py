@@ -67,11 +67,12 @@ def peer(serve: Callable[[str, str], None]) -> Iterator[tuple[str, str]]:
 
 
 def open_sockets(context: Any, push_to: str, pull_from: str) -> tuple[Any, Any]:
+    """As SGLang opens them, with the selected transport."""
+    from sglang.srt.utils.network import get_zmq_socket
+
     context.linger = 0
-    push, pull = context.socket(zmq.PUSH), context.socket(zmq.PULL)
-    push.connect(push_to)
-    pull.bind(pull_from)
-    return push, pull
+    push = get_zmq_socket(context, zmq.PUSH, push_to, False)
+    return push, get_zmq_socket(context, zmq.PULL, pull_from, True)
 
 
 def cpu_seconds(pid: int) -> float:

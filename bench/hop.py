@@ -24,6 +24,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from pathlib import Path
 from typing import Any
 
+import psutil
 import uvloop
 import zmq
 import zmq.asyncio
@@ -44,7 +45,6 @@ from bench.harness import (
     select,
     summary,
 )
-from tokenwire._transport._linked_sockets import adopt
 
 ROUNDS = 5
 WARM_UP = 20
@@ -110,8 +110,9 @@ def through_sglang(
 
 
 def _bare(push_to: str, pull_from: str, *, links: bool) -> Ends:
+    select("tokenwire" if links else "pickle")
     push, pull = open_sockets(context := zmq.Context(), push_to, pull_from)
-    put, take = (adopt(push).send, adopt(pull).receive) if links else (push.send, pull.recv)
+    put, take = (push.link.send, pull.link.receive) if links else (push.send, pull.recv)
 
     def send(_hop: int) -> None:
         put(FRAME)
@@ -302,11 +303,9 @@ def _empty_polls(pull: Any, count: int) -> float:
 
 
 def _link_bytes() -> int:
-    """Of the rings that this process has open."""
-    paths = [path for path in Path("/proc/self/fd").iterdir() if path.is_symlink()]
-    return sum(
-        512 * path.stat().st_blocks for path in paths if "tokenwire-ring" in os.readlink(path)
-    )
+    """Of the rings that this process has mapped."""
+    maps = psutil.Process().memory_maps()
+    return sum(each.size for each in maps if "tokenwire-ring" in each.path)
 
 
 def _idle() -> None:
@@ -332,6 +331,7 @@ def _idle() -> None:
             select(name)
             polls[name].append(min(_empty_polls(pull, POLLS) for _ in range(3)))
 
+        time.sleep(1.5)  # by when the sender has given back what it no longer needs
         memory, start = _link_bytes(), cpu_seconds(os.getpid())
         pull.rcvtimeo = 1000
         with contextlib.suppress(zmq.Again):
