@@ -30,8 +30,10 @@ BACKLOG = 256 * 1024
 @pytest.fixture(scope="module")
 def server(launch, qwen2_vl):
     env = {"TOKENWIRE_MAX_FRAME": str(MAX_FRAME)}
-    with launch("alerts", qwen2_vl, "native", "--enable-metrics", env=env) as server:
-        generate(server)  # by its end, each hop has its link
+    # SGLang warms up with an image, which would create the pool before its fault is caused.
+    options = ("--enable-metrics", "--skip-server-warmup")
+    with launch("alerts", qwen2_vl, "native", *options, env=env) as server:
+        generate(server)
         wait_until(lambda: total(server, "tokenwire_native"))
         yield server
 

@@ -313,10 +313,9 @@ void tw_sender_tend_zmq(tw_sender *s)
 
 static void trim(tw_sender *s)
 {
-    if (s->has_had_backlog &&
-        !s->queue.first) { /* malloc would keep what lies below other blocks */
+    if (s->has_had_backlog && !s->queue.first) {
         s->has_had_backlog = false;
-        (void)malloc_trim(0);
+        (void)malloc_trim(0); /* free() alone keeps what lies below other blocks */
     }
     for (size_t i = 0; i < s->end->pipes.size; i++) {
         tw_pipe *pipe = tw_places_get(&s->end->pipes, i);
