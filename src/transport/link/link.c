@@ -65,8 +65,7 @@ TW_INLINE tw_status try_to_receive(tw_link *l, tw_frame *frame, bool will_sleep,
     return tw_receiver_receive(r, frame, error);
 }
 
-/* After TW_ERR_TIMEOUT from one that `will_sleep`, there is an event when it is worth another try.
- */
+/* If it times out and `will_sleep`, there is an event when it is worth another try. */
 TW_INLINE tw_status attempt(tw_link *l, bool sends, tw_frame *frame, bool will_sleep,
                             tw_error *error)
 {

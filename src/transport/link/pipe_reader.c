@@ -38,8 +38,7 @@ void tw_pipe_hang_up(tw_pipe *pipe)
     (void)shutdown(pipe->connection, SHUT_RDWR);
 }
 
-/* Notes. Each function that uses one sets errno if it fails, to EPROTO if the sender is at fault.
- */
+/* Notes. A function that fails to use one sets errno, to EPROTO if the sender is at fault. */
 
 static bool is_expected(const tw_pipe *pipe, const tw_note *note)
 {

@@ -88,8 +88,8 @@ void tw_receiver_tend_alarm(tw_receiver *r)
     /* A pipe that rests again goes to the end. */
     size_t count = 0;
     tw_pipe *pipe;
-    TAILQ_FOREACH(pipe, &r->resting, in_resting)
-    count++;
+    TAILQ_FOREACH (pipe, &r->resting, in_resting)
+        count++;
     for (; count > 0 && !TAILQ_EMPTY(&r->resting); count--) {
         pipe = TAILQ_FIRST(&r->resting);
         stop_resting(r, pipe);
@@ -128,8 +128,8 @@ void tw_receiver_hang_up(tw_receiver *r)
 void tw_receiver_will_sleep(const tw_receiver *r)
 {
     tw_pipe *pipe;
-    TAILQ_FOREACH(pipe, &r->end->awake, in_awake)
-    tw_pipe_ask(pipe);
+    TAILQ_FOREACH (pipe, &r->end->awake, in_awake)
+        tw_pipe_ask(pipe);
 }
 
 /* What waits */
@@ -139,9 +139,8 @@ uint64_t tw_receiver_waiting(const tw_receiver *r)
     uint64_t frames = r->next.owner != NULL;
     for (size_t i = 0; i < r->end->pipes.size; i++) {
         const tw_pipe *pipe = tw_end_ring_at(r->end, i);
-        if (pipe) {
-            const uint64_t claimed =
-                pipe->ring.state->claimed; /* first, since it follows the other */
+        if (pipe) { /* the claims are read first, since they follow the writes */
+            const uint64_t claimed = pipe->ring.state->claimed;
             frames += pipe->ring.state->written - claimed;
         }
     }
