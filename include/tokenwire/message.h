@@ -114,7 +114,9 @@ typedef struct tw_tensor {
     tw_span data; /* in C order, at any alignment */
 } tw_tensor;
 
-/* Reads a buffer of any of the three kinds in place. On an error it zeroes `tensor`. */
+/* Reads a buffer of any of the three kinds in place. One that was sent in another order than C's,
+ * such as a Fortran array, is copied at each call, into memory that the message owns. On an error
+ * it zeroes `tensor`. */
 TW_API bool tw_as_tensor(tw_value value, tw_tensor *tensor);
 
 /* The name of a struct's type, or the qualified name of an object's class. */

@@ -94,8 +94,8 @@ static bool write_scalar(const pickler *p, const tw_view *view)
 static TW_NOINLINE bool write_buffer(const pickler *p, const tw_view *view)
 {
     tw_buffer buffer;
-    tw_view_buffer(view, &buffer);
-    return tw_pickle_buffer(p->out, &buffer);
+    return tw_view_buffer(view, &buffer) ? tw_pickle_buffer(p->out, &buffer)
+                                         : TW_NO_MEMORY(p->out->error);
 }
 
 /* Objects. docs/wire-format.md says what the state of each class is.

@@ -123,7 +123,8 @@ static TW_NOINLINE bool convert_buffer(tw_converter *c, const tw_type *type, con
 {
     const tw_type *owner = type->owner[TW_ARRAY];
     tw_buffer buffer;
-    tw_view_buffer(view, &buffer);
+    if (!tw_view_buffer(view, &buffer))
+        return TW_NO_MEMORY(c->out->error);
     tw_kind kind = tw_kind_of_buffer(buffer.kind);
 
     if (c->mode == TW_CONVERT_STRICT && !tw_is_dtype(buffer.kind, buffer.dtype))

@@ -96,7 +96,7 @@ tw_tokens tw_as_tokens(tw_value value)
         return copy_tokens(value, &view);
     if (view.kind == TW_VALUE_ARRAY || wrong_kind(value, &view, "token ids")) {
         tw_buffer array;
-        tw_view_buffer(&view, &array);
+        (void)tw_view_buffer(&view, &array);
         if (tw_span_is(array.dtype, "q") || tw_span_is(array.dtype, "l"))
             return (tw_tokens){array.data.data, array.shape[0]};
         tw_value_fail(value, TW_ERR_TYPE, "expected token ids, got an array of typecode '%.*s'",
@@ -112,7 +112,8 @@ bool tw_as_tensor(tw_value value, tw_tensor *tensor)
     if (!tw_is_buffer(view.kind))
         return wrong_kind(value, &view, "a buffer");
     tw_buffer buffer;
-    tw_view_buffer(&view, &buffer);
+    if (!tw_view_buffer(&view, &buffer))
+        return tw_value_fail(value, TW_ERR_MEMORY, "out of memory");
     tensor->kind = view.kind;
     tensor->dtype = tw_text_of(buffer.dtype);
     tensor->device = buffer.device.size ? tw_text_of(buffer.device) : (tw_text){"", 0};

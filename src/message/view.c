@@ -5,6 +5,7 @@
 
 #include "base/stack.h"
 #include "wire/copy.h"
+#include "wire/permuted.h"
 
 enum {
     /* A failure can cost as much as the whole message, and only the first is reported. */
@@ -80,6 +81,22 @@ static TW_NOINLINE tw_value open_once(tw_message *m, tw_embedded *embedded, bool
 static tw_value_kind kind_of_buffer(tw_buffer_kind kind)
 {
     return (tw_value_kind)(TW_VALUE_ARRAY + (kind - TW_BUFFER_ARRAY));
+}
+
+static bool read_permuted(tw_value state, tw_buffer_kind kind, tw_permuted *value)
+{
+    const tw_index index = {{state.at, (size_t)(state.end - state.at)},
+                            .max_depth = state.message->schema->limits.max_depth};
+    return tw_read_permuted(tw_cursor_at(&index, state.at, 1, &state.message->error), kind, value);
+}
+
+/* A permuted tensor or ndarray is written as an object, and is seen as the buffer that it is. */
+static TW_NOINLINE void look_at_object(tw_view *view)
+{
+    const tw_buffer_kind kind = tw_buffer_of_class(view->name);
+    tw_permuted value;
+    if (kind != TW_BUFFER_NONE && read_permuted(view->inner, kind, &value))
+        view->kind = kind_of_buffer(kind);
 }
 
 static void look_at_form(tw_view *view, tw_reader *r, tw_value value)
@@ -200,6 +217,8 @@ tw_view tw_look(tw_value value)
         look_at_form(&view, &r, value);
     }
     view.inner.at = r.pos;
+    if (view.kind == TW_VALUE_OBJECT)
+        look_at_object(&view);
     return view;
 }
 
@@ -212,16 +231,26 @@ tw_view tw_look_through(tw_value value)
     return tw_is_scalar(state.kind) && state.kind != TW_VALUE_NONE ? state : view;
 }
 
-void tw_view_buffer(const tw_view *view, tw_buffer *buffer)
+static TW_NOINLINE bool copy_permuted(tw_value state, tw_buffer_kind kind, tw_buffer *buffer)
+{
+    tw_permuted value;
+    return read_permuted(state, kind, &value) &&
+           tw_unpermute(&value, &state.message->arena, buffer);
+}
+
+bool tw_view_buffer(const tw_view *view, tw_buffer *buffer)
 {
     tw_reader r = reader_at(view->inner);
     tw_buffer_kind kind = (tw_buffer_kind)(TW_BUFFER_ARRAY + (view->kind - TW_VALUE_ARRAY));
     if (view->token.family == TW_EXT)
         (void)tw_read_buffer_ext(&r, &view->token, buffer);
-    else
+    else if (view->form != TW_FORM_OBJECT)
         (void)tw_read_buffer(&r, kind, view->token.count, buffer);
+    else if (!copy_permuted(view->inner, kind, buffer))
+        return false;
     if (tw_span_is(buffer->device, "cpu"))
         buffer->device.size = 0;
+    return true;
 }
 
 /* Cursors. `rest` is at the item last taken, which is passed over only when the next is wanted. */

@@ -50,8 +50,9 @@ static inline bool tw_is_buffer(tw_value_kind kind)
     return kind >= TW_VALUE_ARRAY && kind <= TW_VALUE_NDARRAY;
 }
 
-/* For a view that is a buffer. The CPU is always the empty device. */
-void tw_view_buffer(const tw_view *view, tw_buffer *buffer);
+/* For a view that is a buffer. The CPU is always the empty device. A permuted one is copied into
+ * the message's arena, and only that can fail: for lack of memory, which the caller reports. */
+bool tw_view_buffer(const tw_view *view, tw_buffer *buffer);
 
 /* For a view that is a sequence, a dict or a struct. */
 tw_cursor tw_view_items(const tw_view *view);

@@ -16,7 +16,7 @@
 #define TW_PICKLE_INTERPRETER_H
 
 #include "pickle/reader.h"
-#include "pickle/strided.h"
+#include "wire/strided.h"
 
 /* tw_unpickle, and then the above. It changes the nodes in `u->calls` too. */
 tw_node *tw_interpret_pickle(tw_unpickler *u);

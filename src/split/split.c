@@ -5,6 +5,7 @@
 #include "schema/fingerprint.h"
 #include "schema/schema.h"
 #include "wire/copy.h"
+#include "wire/permuted.h"
 
 typedef enum column_kind {
     COLUMN_CONSTANT,
@@ -80,6 +81,13 @@ static bool open_list(opener *o, tw_wire_cursor *items, column *c)
     return true;
 }
 
+static bool open_rows_of_buffer(column *c)
+{
+    c->kind = c->buffer->ndim > 0 ? COLUMN_BUFFER : COLUMN_CONSTANT;
+    c->count = c->buffer->ndim > 0 ? c->buffer->shape[0] : 0;
+    return true;
+}
+
 static bool open_buffer(opener *o, const tw_item *value, tw_buffer_kind kind, column *c)
 {
     c->buffer = allocate(o, 1, sizeof *c->buffer);
@@ -87,9 +95,22 @@ static bool open_buffer(opener *o, const tw_item *value, tw_buffer_kind kind, co
         return false;
     if (value->token.family == TW_EXT)
         c->form = tw_form_of_buffer(kind);
-    c->kind = c->buffer->ndim > 0 ? COLUMN_BUFFER : COLUMN_CONSTANT;
-    c->count = c->buffer->ndim > 0 ? c->buffer->shape[0] : 0;
-    return true;
+    return open_rows_of_buffer(c);
+}
+
+/* The rows of a permuted buffer are cut from a copy in C order. Any other object is a constant. */
+static TW_NOINLINE bool open_object(opener *o, const tw_item *object, column *c)
+{
+    const tw_buffer_kind kind = tw_buffer_of_class(object->name);
+    tw_permuted value;
+    if (kind == TW_BUFFER_NONE || !tw_read_permuted(object->inside, kind, &value))
+        return true;
+    c->buffer = spend(o, value.data.data.size) ? allocate(o, 1, sizeof *c->buffer) : NULL;
+    if (!c->buffer)
+        return false;
+    c->form = tw_form_of_buffer(kind);
+    return tw_unpermute(&value, o->arena, c->buffer) ? open_rows_of_buffer(c)
+                                                     : TW_NO_MEMORY(o->error);
 }
 
 /* `declared` is NULL where no type is. */
@@ -127,6 +148,8 @@ static bool open_contents(opener *o, tw_item *value, const tw_type *declared, bo
         return open_buffer(o, value, tw_item_buffer_kind(value), c);
     if (value->token.family == TW_MAP && is_field && kind != TW_KIND_RECORD)
         return open_dict(o, &value->inside, owner ? owner->members[1].type : NULL, c);
+    if (value->form == TW_FORM_OBJECT)
+        return open_object(o, value, c);
     if (value->form == TW_FORM_PICKLE)
         c->kind = COLUMN_OPAQUE;
     return true;

@@ -156,7 +156,8 @@ static json_t *print_object(printer *p, const tw_type *type, const tw_view *view
 static TW_NOINLINE json_t *print_buffer(const tw_type *type, const tw_view *view)
 {
     tw_buffer buffer;
-    tw_view_buffer(view, &buffer);
+    if (!tw_view_buffer(view, &buffer))
+        return NULL;
     if (buffer.kind == TW_BUFFER_ARRAY && tw_span_is(buffer.dtype, "q") &&
         takes_plain_array(type)) {
         const tw_tokens tokens = {buffer.data.data, buffer.shape[0]};

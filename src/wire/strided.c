@@ -1,4 +1,4 @@
-#include "pickle/strided.h"
+#include "wire/strided.h"
 
 #include <stdlib.h>
 
@@ -32,7 +32,7 @@ static bool is_contiguous(const tw_strided *s)
     return true;
 }
 
-static void gather(const tw_strided *s, size_t item_size, uint64_t count, uint8_t *out)
+void tw_gather(const tw_strided *s, size_t item_size, uint64_t count, uint8_t *out)
 {
     uint64_t index[TW_MAX_DIMS] = {0}, at = s->offset;
     for (uint64_t n = 0; n < count; n++) {
@@ -67,7 +67,7 @@ void tw_write_strided(tw_writer *w, const tw_strided *s)
             (void)TW_NO_MEMORY(w->error);
             return;
         }
-        gather(s, item_size, count, copy);
+        tw_gather(s, item_size, count, copy);
     }
     for (size_t i = 0; i < s->ndim; i++)
         buffer.shape[i] = s->shape[i];

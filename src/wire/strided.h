@@ -1,6 +1,6 @@
-/* A buffer as a pickle has it: elements that may lie in any order within their storage. */
-#ifndef TW_PICKLE_STRIDED_H
-#define TW_PICKLE_STRIDED_H
+/* A buffer whose elements may lie in any order within their storage, as in a pickle. */
+#ifndef TW_WIRE_STRIDED_H
+#define TW_WIRE_STRIDED_H
 
 #include "wire/buffer.h"
 
@@ -17,6 +17,9 @@ typedef struct tw_strided {
 
 /* Counts the elements. False if the dtype is unknown, or one lies outside the storage. */
 bool tw_count_elements(const tw_strided *s, uint64_t *count);
+
+/* Copies the `count` elements, which must all lie in the storage, to `out` in C order. */
+void tw_gather(const tw_strided *s, size_t item_size, uint64_t count, uint8_t *out);
 
 /* Writes one that can be counted as a native form, with its elements in C order. */
 void tw_write_strided(tw_writer *w, const tw_strided *s);
