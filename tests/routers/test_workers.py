@@ -100,6 +100,16 @@ def test_a_pooled_batch_reaches_several_workers(sglang, wiring, tokenizers):
     assert torch.equal(sent["worker1"][0].pooled_hidden_states[0], stack[1])
 
 
+def test_a_stack_that_is_not_in_c_order_is_cut_into_its_rows(sglang, split):
+    message = batch(sglang.io.BatchEmbeddingOutput, split.routes[:2], random.Random(0))
+    stack = torch.arange(6.0).reshape(3, 2).T
+    message.pooled_hidden_states = [stack]
+
+    sent = split(message)
+
+    assert torch.equal(sent["worker1"][0].pooled_hidden_states[0], stack[1])
+
+
 def test_a_row_with_a_bad_route_does_not_cost_the_others_theirs(sglang, split, caplog):
     routes = ["nonsense", split.routes[0], None]
     message = batch(sglang.io.BatchStrOutput, routes, random.Random(0))

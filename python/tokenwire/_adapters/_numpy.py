@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tokenwire._adapters import _checks
+from tokenwire._adapters import _checks, _permuted
 from tokenwire._adapters._checks import Limits, only
 from tokenwire._adapters._objects import Adapter
 from tokenwire._core import Binding
@@ -65,7 +65,7 @@ def bind(cls: type, limits: Limits) -> Binding:
             cls,
             name,
             to_state=partial(_to_state, limits),
-            from_state=lambda state: from_state(limits, *only(state, list)),
+            from_state=partial(_array_of, limits),
             to_buffer=partial(_to_buffer, limits),
             from_buffer=lambda shape, dtype, _, data: from_bytes(shape, _parse(dtype), data),
             buffer_kind=_NDARRAY,
@@ -149,9 +149,15 @@ def _to_buffer(limits: Limits, array: Any) -> tuple[tuple[int, ...], str, str, A
     limits.check_buffer(size)
     if size > limits.expanded and 0 in array.strides:  # before a broadcast view is spelled out
         limits.shape(array.shape, dtype.itemsize, array[distinct(array.strides)].nbytes)
-    if dtype.hasobject or not dtype.itemsize or size > LARGEST_PIECE:
+    if dtype.hasobject or not dtype.itemsize or size > LARGEST_PIECE or _memory_order(array):
         return None
     return array.shape, _text(dtype), "", _bytes_of(array)
+
+
+def _memory_order(array: Any) -> list[int] | None:
+    if array.flags.c_contiguous:
+        return None
+    return _permuted.memory_order(array.shape, array.strides, array.itemsize)
 
 
 def distinct(strides: tuple[int, ...]) -> tuple[slice, ...]:
@@ -184,22 +190,33 @@ def take_pieces(pieces: Any) -> list[Any]:
 
 def _take(part: Any, dtype: Any) -> Any:
     """A part is copied, so it may serve once: a few bytes of a frame can refer to it again."""
-    if only(part, np.ndarray).dtype != dtype or not part.flags.writeable:
+    base = only(part, np.ndarray).base
+    owner = base if type(base) is np.ndarray else part  # a frame can make many views of one
+    if part.dtype != dtype or not (part.flags.writeable and owner.flags.writeable):
         raise DecodeError("a part of an array has another dtype, or has been used before")
-    part.flags.writeable = False
+    part.flags.writeable = owner.flags.writeable = False
     return part
 
 
-def _to_state(limits: Limits, array: Any) -> list[Any]:
+def _to_state(limits: Limits, array: Any) -> list[Any] | dict[str, Any]:
     dtype = array.dtype
     if not dtype.itemsize:
         return [list(limits.shape(array.shape, 0)), dtype, []]
+    if order := _memory_order(array):
+        return _permuted.to_state(array, order, np.transpose)
     if not dtype.hasobject:
         return [list(array.shape), dtype, split(_bytes_of(array))]
     limits.shape(array.shape, dtype.itemsize)
     if dtype.itemsize <= _LARGEST_RECORD:
         return [list(array.shape), dtype, array.reshape(-1).tolist()]
     return [list(array.shape), _check_padding(dtype), {name: array[name] for name in dtype.names}]
+
+
+def _array_of(limits: Limits, state: Any) -> Any:
+    if type(only(state, list, dict)) is list:
+        return from_state(limits, *state)
+    data = only(state["data"], np.ndarray)
+    return data.transpose(_permuted.checked_axes(state["axes"], data.ndim))
 
 
 def from_state(limits: Limits, shape: Any, dtype: Any, contents: Any) -> Any:

@@ -50,7 +50,8 @@ def _from_pickled_bytes(shape: Any, dtype: Any, data: Any, order: Any = "C") -> 
 def _array(limits: Limits, _: tuple[Any, ...], state: Any) -> Any:
     _version, shape, dtype, fortran, data = state
     if as_dtype(dtype).hasobject:
-        return _numpy.object_array(limits, shape, dtype, data)
+        array = _numpy.object_array(limits, shape, dtype, data)  # the items are always in C order
+        return array.copy("F") if fortran else array
     if not dtype.itemsize:
         return _numpy.from_state(limits, shape, dtype, data)
     return _from_pickled_bytes(shape, dtype, data, "F" if fortran else "C")

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from tokenwire._adapters import _checks, _numpy, _torch_layouts
+from tokenwire._adapters import _checks, _numpy, _permuted, _torch_layouts
 from tokenwire._adapters._checks import Limits, only
 from tokenwire._adapters._objects import Adapter
 from tokenwire._adapters._torch_layouts import bare, is_dense
@@ -42,13 +42,21 @@ def _to_buffer(limits: Limits, tensor: Any) -> tuple[tuple[int, ...], str, str, 
     if tensor.requires_grad or tensor.is_meta or tensor.__dict__ or not is_dense(tensor):
         return None
     size = tensor.nbytes
-    if size >= _WORTH_EXPANDING and 0 in tensor.stride() and not tensor.is_contiguous():
-        return None
+    if not tensor.is_contiguous():
+        is_worth_expanding = size >= _WORTH_EXPANDING and 0 in tensor.stride()
+        if is_worth_expanding or _memory_order(tensor):
+            return None
     limits.check_buffer(size)
     if size > _numpy.LARGEST_PIECE:
         return None
     device = "" if tensor.is_cpu else str(tensor.device)
     return tensor.shape, _DTYPE_NAMES[tensor.dtype], device, _bytes_of(tensor)
+
+
+def _memory_order(tensor: Any) -> list[int] | None:
+    if tensor.is_contiguous():
+        return None
+    return _permuted.memory_order(tensor.shape, tensor.stride(), 1)
 
 
 class _Memory(ctypes.c_ubyte * (sys.maxsize // 2)):  # type: ignore[misc]
@@ -95,7 +103,7 @@ def from_bytes(shape: Any, dtype: torch.dtype, device: str, data: Any) -> torch.
 
 
 def _to_state(limits: Limits, tensor: Any) -> dict[str, Any]:
-    """For a tensor that is more than its elements, or has too many for one run of bytes."""
+    """For a tensor that is more than its elements in C order, or has too many for one run."""
     cls, attributes = type(tensor), vars(tensor)
     if qualified_name(cls) == _JAGGED:
         attributes = {name: value for name, value in attributes.items() if name[0] != "_"}
@@ -107,9 +115,14 @@ def _to_state(limits: Limits, tensor: Any) -> dict[str, Any]:
     state["shape"] = torch.Size(_checks.shape(tensor.shape))
     if tensor.is_meta:
         return state | {"dtype": tensor.dtype}
+    is_bare = cls is torch.Tensor and not (attributes or state["requires_grad"])
+    if is_bare and (order := _memory_order(tensor)):
+        return _permuted.to_state(tensor, order, torch.permute)
     data = tensor[_numpy.distinct(tensor.stride())]
     limits.shape(tensor.shape, tensor.element_size(), data.nbytes)
     limits.check_buffer(data.nbytes)
+    if _memory_order(data):
+        return state | {"data": data}
     if data.shape != tensor.shape or data.nbytes <= _numpy.LARGEST_PIECE:
         return state | {"data": data.contiguous()}
     pieces = _numpy.split(_bytes_of(data))
@@ -127,6 +140,9 @@ def _from_state(limits: Limits, cls: Any, state: Any) -> torch.Tensor:
     is_jagged = qualified_name(cls) == _JAGGED
     if is_jagged != (only(only(state, dict).get("layout", ""), str) == "jagged"):
         raise DecodeError("a jagged tensor is of its own class, and no other is")
+    if "axes" in state and cls is torch.Tensor:
+        data: torch.Tensor = bare(state["data"])
+        return data.permute(_permuted.checked_axes(state["axes"], data.ndim)).detach()
     if "layout" in state or "indices" in state:
         tensor = _torch_layouts.from_parts(limits, state)
     else:

@@ -262,9 +262,10 @@ def test_a_subclass_that_is_more_than_elements_and_attributes_is_refused():
     [
         torch.arange(35.0).reshape(5, 7).T,
         torch.arange(35.0, requires_grad=True),
-        np.arange(35).reshape(5, 7).T,
+        np.arange(70).reshape(5, 14)[:, ::2],
+        np.arange(35, dtype=">i8").reshape(5, 7).T,
     ],
-    ids=["tensor", "needs a gradient", "ndarray"],
+    ids=["tensor", "needs a gradient", "ndarray", "Fortran order"],
 )
 def test_a_buffer_too_long_for_msgpack_goes_in_pieces(value, monkeypatch):
     whole = codec.encode(value)
