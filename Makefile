@@ -91,7 +91,8 @@ test-c test-python test-servers test-fuzz:
 c-tests: packages venv
 	$(call build,debug,build/debug)
 	$(call build,asan,build/asan)
-	$(call build_only,tsan,library_threads_test shm_ring_test transport_link_threads_test)
+	$(call build_only,tsan,base_block_threads_test library_threads_test shm_ring_test \
+		transport_link_threads_test)
 
 run-c:
 	ctest --test-dir build/debug -j $(JOBS) --output-on-failure

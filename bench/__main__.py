@@ -22,6 +22,7 @@ SECTIONS = (
     "ranks",
     "counters",
     "tensors",
+    "buffers",
     "images",
     "c_library",
     "routers",

@@ -43,31 +43,37 @@ static bool add_streams(PyObject *module, module_state *state)
            intern("get_write_buffer_size", &state->str_get_write_buffer_size);
 }
 
+static bool add_large_frames(PyObject *module, module_state *state)
+{
+    return add_type(module, &pool_spec, NULL) && add_type(module, &slot_spec, &state->slot_type) &&
+           add_type(module, &frame_spec, &state->frame_type) &&
+           add_type(module, &piece_spec, &state->piece_type) && add_assembly(module) &&
+           PyModule_AddFunctions(module, slot_functions) == 0 &&
+           PyModule_AddFunctions(module, frame_functions) == 0;
+}
+
 static int module_exec(PyObject *module)
 {
     module_state *state = PyModule_GetState(module);
-    bool ok =
-        import_from("tokenwire._errors", "EncodeError", &state->encode_error) &&
-        import_from("tokenwire._errors", "DecodeError", &state->decode_error) &&
-        import_from("tokenwire._pooled_frame", "PooledFrame", &state->pooled_frame_type) &&
-        import_from("array", "array", &state->array_type) && add_stats(module) &&
-        add_failures(module) && add_streams(module, state) &&
-        PyModule_AddStringConstant(module, "__version__", TW_VERSION) == 0 &&
-        add_type(module, &binding_spec, &state->binding_type) &&
-        add_type(module, &core_spec, &state->core_type) &&
-        add_type(module, &time_stats_codec_spec, &state->state_codec_type) &&
-        add_type(module, &recorder_spec, NULL) &&
-        PyModule_AddFunctions(module, libzmq_functions) == 0 &&
-        PyModule_AddFunctions(module, socket_functions) == 0 &&
-        PyModule_AddFunctions(module, key_functions) == 0 &&
-        PyModule_AddFunctions(module, vocabulary_functions) == 0 &&
-        add_type(module, &pool_spec, NULL) && add_type(module, &slot_spec, &state->slot_type) &&
-        add_type(module, &link_spec, &state->link_type) &&
-        PyModule_AddFunctions(module, slot_functions) == 0 &&
-        PyModule_AddFunctions(module, link_functions) == 0 &&
-        add_type(module, &router_spec, NULL) && add_type(module, &detokenizer_spec, NULL) &&
-        add_type(module, &row_filler_spec, NULL) && intern("link", &state->str_link) &&
-        intern("typecode", &state->str_typecode) && intern("frombytes", &state->str_frombytes);
+    bool ok = import_from("tokenwire._errors", "EncodeError", &state->encode_error) &&
+              import_from("tokenwire._errors", "DecodeError", &state->decode_error) &&
+              import_from("array", "array", &state->array_type) && add_stats(module) &&
+              add_failures(module) && add_streams(module, state) &&
+              PyModule_AddStringConstant(module, "__version__", TW_VERSION) == 0 &&
+              add_type(module, &binding_spec, &state->binding_type) &&
+              add_type(module, &core_spec, &state->core_type) &&
+              add_type(module, &time_stats_codec_spec, &state->state_codec_type) &&
+              add_type(module, &recorder_spec, NULL) &&
+              PyModule_AddFunctions(module, libzmq_functions) == 0 &&
+              PyModule_AddFunctions(module, socket_functions) == 0 &&
+              PyModule_AddFunctions(module, key_functions) == 0 &&
+              PyModule_AddFunctions(module, vocabulary_functions) == 0 &&
+              add_large_frames(module, state) && add_type(module, &link_spec, &state->link_type) &&
+              PyModule_AddFunctions(module, link_functions) == 0 &&
+              add_type(module, &router_spec, NULL) && add_type(module, &detokenizer_spec, NULL) &&
+              add_type(module, &row_filler_spec, NULL) && intern("link", &state->str_link) &&
+              intern("typecode", &state->str_typecode) &&
+              intern("frombytes", &state->str_frombytes);
     return ok ? 0 : -1;
 }
 

@@ -12,9 +12,10 @@
 
 /* The pointers are strong references and come first, so module.c treats them as an array. */
 typedef struct module_state {
-    PyObject *encode_error, *decode_error, *pooled_frame_type;
+    PyObject *encode_error, *decode_error;
     PyTypeObject *array_type; /* array.array */
-    PyTypeObject *binding_type, *core_type, *state_codec_type, *slot_type, *link_type;
+    PyTypeObject *binding_type, *core_type, *state_codec_type;
+    PyTypeObject *slot_type, *frame_type, *piece_type, *link_type;
     PyTypeObject *event_template_type, *taken_stream_type, *token_intervals_type;
     PyObject *str_link, *str_typecode, *str_frombytes;
     PyObject *str_write, *str_is_closing, *str_get_write_buffer_size;
@@ -26,13 +27,14 @@ void resume_collector(module_state *state);
 /* What module.c puts in the module. */
 
 extern PyType_Spec binding_spec, core_spec, time_stats_codec_spec;
-extern PyType_Spec pool_spec, slot_spec, link_spec, recorder_spec, router_spec, detokenizer_spec,
-    row_filler_spec;
+extern PyType_Spec pool_spec, slot_spec, frame_spec, piece_spec, link_spec, recorder_spec;
+extern PyType_Spec router_spec, detokenizer_spec, row_filler_spec;
 extern PyType_Spec event_template_spec, taken_stream_spec, token_intervals_spec, stream_writer_spec;
 extern PyMethodDef libzmq_functions[], socket_functions[], key_functions[];
-extern PyMethodDef slot_functions[], link_functions[];
+extern PyMethodDef slot_functions[], frame_functions[], link_functions[];
 extern PyMethodDef vocabulary_functions[];
 
+bool add_assembly(PyObject *module);
 bool add_stats(PyObject *module);
 PyObject *read_setting(PyObject *module, PyObject *args);
 bool add_failures(PyObject *module);

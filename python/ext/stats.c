@@ -99,24 +99,8 @@ TW_INLINE PyObject *call(PyObject *function, PyObject *const *args, Py_ssize_t a
  * interpreter lock guards the stopwatches, and the counters that these functions add to. */
 
 enum {
-    LARGE_FRAME = 64 << 10
-}; /* bytes that may well take long to decode */
-
-static PyObject *call_encode(PyObject *encode, PyObject *const *args, Py_ssize_t arity)
-{
-    static stopwatch watch = NEW_STOPWATCH;
-    if (!note_frame())
-        return NULL;
-    const lap start = start_timing(&watch, false);
-    PyObject *frame = call(encode, args, arity);
-    if (frame && PyBytes_Check(frame)) {
-        tw_counters *counters = &process_stats->counters;
-        counters->encode_ns += stop_timing(&watch, start);
-        counters->encoded++;
-        counters->encoded_bytes += (size_t)PyBytes_GET_SIZE(frame);
-    }
-    return frame;
-}
+    LARGE_FRAME = 64 << 10, /* bytes that may well take long to decode */
+};
 
 static Py_ssize_t size_of_frame(PyObject *frame)
 {
@@ -128,6 +112,22 @@ static Py_ssize_t size_of_frame(PyObject *frame)
     const Py_ssize_t size = view.len;
     PyBuffer_Release(&view);
     return size;
+}
+
+static PyObject *call_encode(PyObject *encode, PyObject *const *args, Py_ssize_t arity)
+{
+    static stopwatch watch = NEW_STOPWATCH;
+    if (!note_frame())
+        return NULL;
+    const lap start = start_timing(&watch, false);
+    PyObject *frame = call(encode, args, arity);
+    if (frame) {
+        tw_counters *counters = &process_stats->counters;
+        counters->encode_ns += stop_timing(&watch, start);
+        counters->encoded++;
+        counters->encoded_bytes += (size_t)size_of_frame(frame);
+    }
+    return frame;
 }
 
 static PyObject *call_decode(PyObject *decode, PyObject *frame)

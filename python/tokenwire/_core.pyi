@@ -9,6 +9,12 @@ from typing_extensions import Buffer
 __version__: str
 
 _Shape: TypeAlias = tuple[int, ...]
+_Source: TypeAlias = Buffer | Callable[[memoryview], None]  # see python/ext/transport/assemble.h
+_Data: TypeAlias = Buffer | tuple[int, _Source]
+
+LARGE_BUFFER: int
+MAX_SLOTS: int
+PART_ALIGNMENT: int
 
 @final
 class Binding:
@@ -17,8 +23,9 @@ class Binding:
     A record has `fields` (attribute names), `defaults` (for each a factory, a value in a tuple, or
     None) and perhaps `post_init`. It is a `root` if it may be a whole frame. Any other class has
     `to_state` and `from_state`. A tensor or an ndarray also has `to_buffer`, which gives shape,
-    dtype, device and bytes, or None for a value that must travel by its state. With `empty`, an
-    ndarray that has one of `plain_dtypes` needs neither.
+    dtype, device and bytes, or None for a value that must travel by its state. If its second
+    argument is true, it gives a large buffer's size and source in place of the bytes. With `empty`,
+    an ndarray that has one of `plain_dtypes` needs neither.
 
     A dataclass is a record that has a state too, for an object that holds more than its fields, and
     `other_slots`, in which it might.
@@ -36,7 +43,7 @@ class Binding:
         post_init: Callable[[Any], object] | None = ...,
         to_state: Callable[[Any], object] = ...,
         from_state: Callable[[Any], object] = ...,
-        to_buffer: Callable[[Any], tuple[_Shape, str, str, Buffer] | None] = ...,
+        to_buffer: Callable[[Any, bool], tuple[_Shape, str, str, _Data] | None] = ...,
         from_buffer: Callable[[_Shape, str, str, Any], object] = ...,
         buffer_kind: int = ...,
         empty: Callable[[Any, Any], object] = ...,
@@ -73,8 +80,9 @@ class _Callbacks(Protocol):
 
     def open_extension(self, code: int, data: bytes, /) -> object: ...
     def finish_extensions(self, message: Any, /) -> object: ...
-    def lend_slot(self, destination: Any, data: Buffer, /) -> Slot | None: ...
-    def claim_slot(self, frame: object, token: int, size: int, /) -> Buffer: ...
+    def place_buffers(
+        self, destination: object, draft: bytes, buffers: list[tuple[int, _Source]], limit: int, /
+    ) -> Frame: ...
 
 class _PickleBuilder(Protocol):
     """What the nodes of a pickle that are no plain values come to. See src/pickle/node.h."""
@@ -113,8 +121,11 @@ class CodecCore:
     def forget(self) -> None:
         """Ask the callbacks afresh about each class and name."""
 
-    def encode(self, value: object, destination: object = None, /) -> bytes:
-        """With `destination`, offer large buffers to the callback `lend_slot`."""
+    @overload
+    def encode(self, value: object, /) -> bytes: ...
+    @overload
+    def encode(self, value: object, destination: object, /) -> bytes | Frame:
+        """Unless `destination` is None, the callback `place_buffers` gets the large buffers."""
 
     def decode(self, data: Buffer, /, *, type: Any = None) -> Any:
         """With `type`, the frame must hold a value that fits that annotation."""
@@ -141,10 +152,12 @@ def use_libzmq(path: str, /) -> bool:
     A handle is a pyzmq socket's `underlying`.
     """
 
-def try_receive(handle: int, /) -> bytes | Literal[False] | None:
-    """A frame; False if none is waiting; None after any other error."""
+def try_receive(handle: int, flags: int, /) -> bytes | Frame | Literal[False] | None:
+    """A frame; False if none came in the time that the socket allows; None after another error."""
 
-def try_send(handle: int, frame: bytes, /) -> bool: ...
+def try_send(handle: int, flags: int, /, *parts: Buffer) -> bool:
+    """Sends the parts of a message, if that takes no waiting."""
+
 def checked_key_folder() -> bytes:
     """The folder of TOKENWIRE_CURVE, with which a program can reach itself. Or ValueError."""
 
@@ -183,40 +196,68 @@ class Recorder:
 
 @final
 class Slot:
-    """A buffer in shared memory, mapped copy-on-write. See src/shm/slot.h."""
+    """A file of shared memory, mapped copy-on-write. See src/shm/slot.h."""
 
     @property
     def token(self) -> int: ...
-    def keep(self) -> Buffer:
-        """Its bytes for a tensor to own. It can no longer be sent."""
+
+def is_in_slot(address: int, /) -> bool: ...
+
+@final
+class Frame:
+    """A frame that is large, or has slots. See python/ext/transport/frame.h."""
+
+    def __new__(cls, memory: Buffer, /) -> Frame:
+        """One that was received into `memory`, which nothing else may use from now on."""
+
+    @property
+    def slots(self) -> tuple[Slot, ...]: ...
+    def lend(self, offset: int, size: int, /) -> Buffer | None:
+        """Some of its bytes, for a tensor or an array to keep."""
+
+    def claim(self, token: int, offset: int, size: int, /) -> Buffer | None:
+        """The same for some bytes of one of its slots."""
 
     def __buffer__(self, flags: int, /) -> memoryview: ...
     def __len__(self) -> int: ...
+    def __getitem__(self, index: int, /) -> int: ...
 
-def inline_slots(frame: bytes, /) -> bytes:
-    """A PooledFrame with the bytes of its slots in it. Any other frame is returned as it is."""
+def assemble(
+    draft: bytes,
+    places: tuple[_Source | tuple[int, int], ...],
+    slots: tuple[Slot, ...],
+    inlined: int,
+    max_frame: int,
+    /,
+) -> Frame:
+    """A place is a buffer's token and offset, or its source. Those have `inlined` bytes in all."""
+
+def trim_blocks(milliseconds: int, /) -> bool:
+    """Free the memory of frames that were sent this long ago. Returns whether any is left."""
+
+def inline_slots(frame: bytes | Frame, /) -> bytes:
+    """The frame, with the bytes of its slots in it."""
 
 @final
 class Pool:
     def __new__(cls, capacity: int, /) -> Pool: ...
-    def reserve(self, size: int, /) -> Slot | None:
-        """Open a slot that is yet to be filled, or return None if there is no room."""
+    def open(self, size: int, may_spill: bool, /) -> Slot | None:
+        """A slot that is yet to be filled, or None if there is no room."""
 
-    def fill(self, slot: Slot, data: Buffer, /) -> None:
-        """Copy `data` into a slot that this pool has reserved for that size."""
-
+    def fill(self, slot: Slot, offset: int, size: int, source: _Source, /) -> None: ...
     def trim(self, milliseconds: int, /) -> bool:
         """Give back one file that is free, and was last used this long ago."""
 
     def clear(self) -> None: ...
     def held(self) -> int: ...
+    def is_empty(self) -> bool: ...
 
 @final
 class Link:
     """See src/transport/link/link.h. A timeout is in milliseconds, and -1 is none."""
 
     def send(self, frame: Buffer, timeout: int = -1, more: int = 0, /) -> bool: ...
-    def receive(self, timeout: int = -1, /) -> bytes | None: ...
+    def receive(self, timeout: int = -1, /) -> bytes | Frame | None: ...
     def poll(self) -> bool: ...
     def fileno(self) -> int: ...
     def attach(self, binds: bool, endpoint: bytes, /) -> None: ...
@@ -239,7 +280,9 @@ class Link:
     @property
     def last_endpoint(self) -> str | None: ...
     @property
-    def takes_slots(self) -> bool: ...
+    def takes_slots(self) -> bool | None:
+        """None while it has no receiver, and may yet get one that does."""
+
     @property
     def unread(self) -> tuple[int, int]:
         """The pid of the receiver, and the bytes that wait for it in shared memory."""

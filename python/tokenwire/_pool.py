@@ -1,4 +1,4 @@
-"""This process's pool of shared memory, as the codec uses it."""
+"""This process's pool of shared memory, and the thread that gives its spare memory back."""
 
 import logging
 import os
@@ -8,15 +8,12 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, cast
 
 from tokenwire import _core, _settings, _stats
-from tokenwire._errors import DecodeError
-from tokenwire._pooled_frame import PooledFrame
 
 if TYPE_CHECKING:
-    from typing_extensions import Buffer
+    from tokenwire._core import _Source
 
-SMALLEST_POOLED = 64 * 1024  # as in python/ext/codec/encode_buffer.c
-_MAX_SLOTS = 64  # of one frame, as in src/shm/slot.h
-_IDLE_MS = 1000  # after which a free file goes back to the system
+_SMALLEST_SPILLED = 1 << 20  # a smaller buffer is quicker in its frame
+_IDLE_MS = 1000  # after which a free file or a spare block goes back to the system
 _TRIM_PERIOD_S = 0.5
 
 logger = logging.getLogger("tokenwire")
@@ -34,6 +31,7 @@ def _forget_parent() -> None:
     _own.clear()
     _reserved.clear()
     _trimmer = threading.Lock()
+    _core.trim_blocks(0)
 
 
 def bytes_held() -> int:
@@ -65,75 +63,70 @@ def _create() -> _core.Pool | None:
         return None
 
 
-def _trim(pool: _core.Pool, running: threading.Lock) -> None:
-    """Until the pool is empty. It is a loop of short calls, so that other threads get turns."""
+def _trim() -> bool:
+    """Returns whether any memory is left. It makes short calls, so that other threads get turns."""
+    if time.monotonic() - _reserved_at > _IDLE_MS / 1000:
+        _reserved.clear()
+    pool = _own[0] if _own else None
+    while pool and pool.trim(_IDLE_MS):
+        pass
+    return _core.trim_blocks(_IDLE_MS) or not (pool is None or pool.is_empty())
+
+
+def _keep_trimming(running: threading.Lock) -> None:
     while True:
         time.sleep(_TRIM_PERIOD_S)
-        if time.monotonic() - _reserved_at > _IDLE_MS / 1000:
-            _reserved.clear()
-        while pool.trim(_IDLE_MS):
-            pass
-        running.release()  # first, so that what is lent meanwhile starts another thread
-        if not (pool.held() and running.acquire(blocking=False)):
-            return
+        if not _trim():
+            running.release()  # first, so that what is taken from now on starts another thread
+            if not (_trim() and running.acquire(blocking=False)):
+                return
 
 
-def _open_slot(size: int) -> _core.Slot | None:
-    if not _own:
-        _own.append(_create())
-    pool = _own[0]
-    slot = pool.reserve(size) if pool else None
-    if slot is not None and _trimmer.acquire(blocking=False):
+def trim_later() -> None:
+    """Call it after a slot or a block has been taken."""
+    if _trimmer.acquire(blocking=False):
         try:
             name = "tokenwire-pool"
-            threading.Thread(target=_trim, args=(pool, _trimmer), name=name, daemon=True).start()
+            threading.Thread(
+                target=_keep_trimming, args=(_trimmer,), name=name, daemon=True
+            ).start()
         except RuntimeError:  # the interpreter is exiting, or has no thread to spare just now
             _trimmer.release()
-    return slot
+
+
+def _open(size: int, *, may_spill: bool) -> _core.Slot | None:
+    if not _own:
+        _own.append(_create())
+    return _own[0].open(size, may_spill) if _own[0] else None
 
 
 def reserve(link: _core.Link, sizes: Iterable[int]) -> bool:
     """Say whether the pool will carry buffers of these sizes in the next frame sent on `link`.
 
-    If so, their slots are set aside for `lend`, so that the answer stays true. Slots that the frame
+    If so, their slots are set aside for `open_slot`, so that the answer stays true. Slots that the frame
     does not use go back at the next call, or after a second.
     """
     global _reserved_at
     _reserved.clear()
-    large = [size for size in sizes if size >= SMALLEST_POOLED]
-    if len(large) > _MAX_SLOTS or not link.takes_slots:
+    large = [size for size in sizes if size >= _core.LARGE_BUFFER]
+    if len(large) > _core.MAX_SLOTS or not link.takes_slots:
         return False
     slots: dict[int, list[_core.Slot]] = {}
     for size in large:
-        if (slot := _open_slot(size)) is None:
+        if (slot := _open(size, may_spill=False)) is None:
             return False
         slots.setdefault(size, []).append(slot)
+        trim_later()
     _reserved_at = time.monotonic()
     _reserved.update(slots)
     return True
 
 
-def lend(link: _core.Link, data: "Buffer") -> _core.Slot | None:
-    """Copy `data` into a slot, if there is room and the link takes one."""
-    if not link.takes_slots:
-        return None
-    size = memoryview(data).nbytes
+def open_slot(size: int) -> _core.Slot | None:
+    """An empty slot, which is a spilled one if the pool is full. None if there can be neither."""
     set_aside = _reserved.get(size)
-    slot = set_aside.pop() if set_aside else _open_slot(size)
-    if slot is not None:
-        cast(_core.Pool, _own[0]).fill(slot, data)
-    return slot
+    return set_aside.pop() if set_aside else _open(size, may_spill=size >= _SMALLEST_SPILLED)
 
 
-def claim(frame: object, token: int, size: int) -> "Buffer":
-    """The writable bytes of a slot that a frame names."""
-    slot = None
-    if isinstance(frame, PooledFrame):
-        slot = next((slot for slot in frame.slots if slot.token == token), None)
-        frame.slots = [other for other in frame.slots if other is not slot]
-    if slot is None or len(slot) != size:
-        raise DecodeError(
-            "the frame names shared memory that did not come with it: such a frame can be decoded "
-            "only once, by the process that it was sent to"
-        )
-    return slot.keep()
+def fill(slot: _core.Slot, offset: int, size: int, source: "_Source") -> None:
+    cast(_core.Pool, _own[0]).fill(slot, offset, size, source)

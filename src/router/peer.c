@@ -131,6 +131,7 @@ static tw_status transmit(tw_peers *peers, tw_peer *peer, tw_span bytes, tw_erro
         made.slots = tw_has_pooled(bytes) ? tw_peers_slots(peers) : (tw_slots){0};
         made.more = false;
         made.owner = NULL;
+        made.block = NULL;
         frame = &made;
     }
     tw_status status = socket ? TW_ERR_INTERRUPTED : TW_ERR_TIMEOUT;

@@ -18,22 +18,38 @@ enum {
     DESCRIPTOR_SHARE = 8, /* it takes one in this many of the process's descriptors */
     MAX_PROBES = 32,      /* locks that one search looks at */
     LEAST_SIZE = 64 * 1024,
+    SMALL_SHARE = 256, /* a file is small if more than this many would fit in the pool */
+};
+
+typedef enum file_kind {
+    SMALL,
+    LARGE,
+    SPILLED,
+    KINDS,
+} file_kind;
+
+/* Sets of kinds. */
+enum {
+    KEEPABLE = 1 << SMALL | 1 << LARGE,
+    ANY_KIND = KEEPABLE | 1 << SPILLED,
 };
 
 typedef struct file {
     int fd;
     void *data;
     size_t size;
+    file_kind kind;
     uint64_t used;
-    uint64_t token; /* of its latest slot */
-    bool is_lent;   /* when last seen */
+    tw_slot_ref latest;
+    bool is_lent; /* when last seen */
     bool has_leases;
 } file;
 
 struct tw_pool {
-    size_t capacity, held;
-    uint64_t token;
+    size_t capacity;
+    uint64_t serial;
     size_t count, next_probe;
+    size_t counts[KINDS], bytes[KINDS];
     file files[MAX_FILES];
 };
 
@@ -65,7 +81,8 @@ static void remove_file(tw_pool *pool, file *f)
 {
     (void)munmap(f->data, f->size);
     tw_close(&f->fd);
-    pool->held -= f->size;
+    pool->counts[f->kind]--;
+    pool->bytes[f->kind] -= f->size;
     *f = pool->files[--pool->count];
 }
 
@@ -78,10 +95,10 @@ static int open_again(int fd)
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-static file *add_file(tw_pool *pool, size_t size)
+static file *add_file(tw_pool *pool, size_t size, file_kind kind)
 {
     int first;
-    file f = {.data = tw_memory_new("tokenwire-slot", size, &first), .size = size};
+    file f = {.data = tw_memory_new("tokenwire-slot", size, &first), .size = size, .kind = kind};
     if (!f.data)
         return NULL;
     /* So that a reader cannot open it again for writing, nor one of another user at all. */
@@ -92,7 +109,8 @@ static file *add_file(tw_pool *pool, size_t size)
         return NULL;
     }
     f.has_leases = is_only_opening(&f);
-    pool->held += size;
+    pool->counts[kind]++;
+    pool->bytes[kind] += size;
     pool->files[pool->count] = f;
     return &pool->files[pool->count++];
 }
@@ -105,10 +123,13 @@ static bool lend(tw_pool *pool, file *f, size_t size, tw_slot_file *slot)
         tw_close(&fd);
         return false;
     }
+    /* A receiver can read all of the file, and the last slot may have been another's. */
+    if (f->latest.size > size)
+        memset((uint8_t *)f->data + size, 0, f->latest.size - size);
     f->is_lent = true;
     f->used = tw_now();
-    f->token = pool->token++;
-    return tw_slot_open(slot, (tw_slot_ref){f->token, size}, fd);
+    f->latest = (tw_slot_ref){pool->serial++ << 1 | (f->kind == SPILLED), size};
+    return tw_slot_open(slot, f->latest, fd);
 }
 
 /* Creating */
@@ -117,7 +138,7 @@ static bool lend(tw_pool *pool, file *f, size_t size, tw_slot_file *slot)
 static bool check_locks(tw_pool *pool)
 {
     tw_slot_file slot;
-    file *f = add_file(pool, LEAST_SIZE);
+    file *f = add_file(pool, LEAST_SIZE, SMALL);
     if (!f || !lend(pool, f, LEAST_SIZE, &slot))
         return false;
     tw_close(&slot.fd);
@@ -136,7 +157,7 @@ tw_pool *tw_pool_create(size_t capacity, tw_error *error)
         return NULL;
     }
     pool->capacity = capacity;
-    if (getrandom(&pool->token, sizeof pool->token, 0) < 0 || !check_locks(pool)) {
+    if (getrandom(&pool->serial, sizeof pool->serial, 0) < 0 || !check_locks(pool)) {
         tw_error_set(error, TW_ERR_SYSTEM, 0, "cannot share memory: %s", strerror(errno));
         tw_pool_destroy(pool);
         return NULL;
@@ -169,12 +190,12 @@ static size_t size_class(size_t size)
 }
 
 /* The search goes on from where the last one ended, since readers mostly let go in order. */
-static file *find_free(tw_pool *pool, size_t least, size_t most)
+static file *find_free(tw_pool *pool, unsigned kinds, size_t least, size_t most)
 {
     for (size_t i = 0, probes = 0; i < pool->count && probes < MAX_PROBES; i++) {
         pool->next_probe %= pool->count;
         file *f = &pool->files[pool->next_probe];
-        if (f->size >= least && f->size <= most) {
+        if (kinds & 1U << f->kind && f->size >= least && f->size <= most) {
             probes += f->is_lent;
             if (is_free(f))
                 return f;
@@ -184,17 +205,46 @@ static file *find_free(tw_pool *pool, size_t least, size_t most)
     return NULL;
 }
 
-static bool make_room(tw_pool *pool, size_t size)
+/* The kinds of file of which one must go before there is room for another, or none. A receiver that
+ * keeps thousands of small arrays thus leaves room for large ones. */
+static unsigned in_the_way(const tw_pool *pool, size_t size, file_kind kind, size_t most_files)
+{
+    if (kind == SMALL && (pool->counts[SMALL] >= (most_files + 1) / 2 ||
+                          pool->bytes[SMALL] + size > pool->capacity / 2))
+        return 1 << SMALL;
+    if (kind != SPILLED && tw_pool_held(pool) + size > pool->capacity)
+        return KEEPABLE;
+    return pool->count >= most_files ? ANY_KIND : 0;
+}
+
+static bool remove_free(tw_pool *pool, unsigned kinds)
+{
+    file *unused = find_free(pool, kinds, 0, SIZE_MAX);
+    if (unused)
+        remove_file(pool, unused);
+    return unused != NULL;
+}
+
+static bool make_room(tw_pool *pool, size_t size, file_kind kind)
 {
     const size_t share = tw_descriptor_limit() / DESCRIPTOR_SHARE;
-    const size_t most = share < MAX_FILES ? share : MAX_FILES;
-    while (pool->count >= most || pool->held + size > pool->capacity) {
-        file *unused = find_free(pool, 0, SIZE_MAX);
-        if (!unused)
+    const size_t most_files = share < MAX_FILES ? share : MAX_FILES;
+    if (kind == SPILLED) /* nothing else bounds those that have the wrong size */
+        (void)remove_free(pool, 1 << SPILLED);
+    for (unsigned kinds; (kinds = in_the_way(pool, size, kind, most_files));) {
+        if (!remove_free(pool, kinds))
             return false;
-        remove_file(pool, unused);
     }
-    return tw_has_room(pool->held, size);
+    return tw_has_room(tw_pool_held(pool) + pool->bytes[SPILLED], size);
+}
+
+static void *open_slot(tw_pool *pool, size_t size, size_t length, file_kind kind,
+                       tw_slot_file *slot)
+{
+    file *f = find_free(pool, kind == SPILLED ? 1 << SPILLED : KEEPABLE, size, 2 * length);
+    if (!f && make_room(pool, length, kind))
+        f = add_file(pool, length, kind);
+    return f && lend(pool, f, size, slot) ? f->data : NULL;
 }
 
 void *tw_pool_reserve(tw_pool *pool, size_t size, tw_slot_file *slot)
@@ -202,16 +252,20 @@ void *tw_pool_reserve(tw_pool *pool, size_t size, tw_slot_file *slot)
     if (size == 0 || size > pool->capacity)
         return NULL;
     const size_t rounded = size_class(size), length = rounded < pool->capacity ? rounded : size;
-    file *f = find_free(pool, size, 2 * length);
-    if (!f && make_room(pool, length))
-        f = add_file(pool, length);
-    return f && lend(pool, f, size, slot) ? f->data : NULL;
+    return open_slot(pool, size, length, length < pool->capacity / SMALL_SHARE ? SMALL : LARGE,
+                     slot);
+}
+
+void *tw_pool_spill(tw_pool *pool, size_t size, tw_slot_file *slot)
+{
+    return size > 0 && size < SIZE_MAX / 4 ? open_slot(pool, size, size_class(size), SPILLED, slot)
+                                           : NULL;
 }
 
 void *tw_pool_room_of(const tw_pool *pool, tw_slot_ref slot)
 {
     for (const file *f = pool->files; f < pool->files + pool->count; f++) {
-        if (f->is_lent && f->token == slot.token)
+        if (f->is_lent && f->latest.token == slot.token)
             return f->data;
     }
     return NULL;
@@ -230,5 +284,10 @@ bool tw_pool_trim(tw_pool *pool, uint64_t before)
 
 size_t tw_pool_held(const tw_pool *pool)
 {
-    return pool->held;
+    return pool->bytes[SMALL] + pool->bytes[LARGE];
+}
+
+bool tw_pool_is_empty(const tw_pool *pool)
+{
+    return pool->count == 0;
 }

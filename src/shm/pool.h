@@ -6,6 +6,9 @@
  * child. Then the file is free. The pool learns that from a lease, or on a system that has no
  * leases, such as gVisor, from a lock on the slot.
  *
+ * A receiver may keep a slot for as long as it likes, so the pool has a capacity, and small slots
+ * may take only half of it. What does not fit can still be spilled: see tw_is_spilled.
+ *
  * A pool belongs to one thread at a time. */
 #ifndef TW_SHM_POOL_H
 #define TW_SHM_POOL_H
@@ -28,14 +31,19 @@ void tw_pool_destroy(tw_pool *pool);
  * open. NULL if the pool, the process or its cgroup has no room. */
 void *tw_pool_reserve(tw_pool *pool, size_t size, tw_slot_file *slot);
 
-/* What tw_pool_reserve returned for a slot that is still open. NULL if it is not this pool's. */
+/* The same for a spilled slot, which the capacity does not limit. */
+void *tw_pool_spill(tw_pool *pool, size_t size, tw_slot_file *slot);
+
+/* What one of those returned for a slot that is still open. NULL if it is not this pool's. */
 void *tw_pool_room_of(const tw_pool *pool, tw_slot_ref slot);
 
 /* Gives back to the system one free file that was last used before this time of tw_now. False if
  * there was none. */
 bool tw_pool_trim(tw_pool *pool, uint64_t before);
 
-/* The bytes of its files. */
+/* The bytes of the files that count against its capacity. */
 size_t tw_pool_held(const tw_pool *pool);
+
+bool tw_pool_is_empty(const tw_pool *pool);
 
 #endif

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "shm/memory.h"
+#include "wire/pooled.h"
 
 static uint8_t *map(const tw_slot_file *slot)
 {
@@ -37,21 +38,21 @@ void tw_slot_close(tw_slot_file *slot)
     tw_close(&slot->fd);
 }
 
-const tw_slot_file *tw_slots_find(tw_slots slots, tw_slot_ref ref)
+const tw_slot_file *tw_slots_find(tw_slots slots, tw_slot_part part)
 {
     for (size_t i = 0; i < slots.count; i++) {
-        if (slots.items[i].ref.token == ref.token && slots.items[i].ref.size == ref.size)
+        if (tw_slot_has(slots.items[i].ref, part))
             return &slots.items[i];
     }
     return NULL;
 }
 
-static bool write_slot(tw_writer *w, const tw_slot_file *slot)
+static bool copy_part(const tw_slot_file *slot, tw_slot_part part, uint8_t *room)
 {
     uint8_t *data = slot->data ? slot->data : map(slot);
     if (!data)
-        return TW_NO_MEMORY(w->error);
-    tw_write_bin(w, (tw_span){data, slot->ref.size});
+        return false;
+    memcpy(room, data + part.offset, part.size);
     if (!slot->data)
         (void)munmap(data, slot->ref.size);
     return true;
@@ -59,37 +60,26 @@ static bool write_slot(tw_writer *w, const tw_slot_file *slot)
 
 bool tw_inline_slots(tw_span frame, tw_slots slots, tw_writer *w)
 {
-    tw_reader r = tw_reader_of(frame, w->error);
-    const uint8_t *copied = r.pos;
-    tw_token token;
-    tw_form_head head;
-    if (tw_peek_head(&r, &token, &head) && head.form == TW_FORM_MESSAGE &&
-        tw_read_head(&r, &token, &head)) {
-        tw_write_described_header(w, head.fingerprint, head.layout, head.count);
-        tw_set_frame_flags(w, head.flags & ~(unsigned)TW_FLAG_POOLED);
-        copied = r.pos;
-    }
-    tw_slot_ref ref;
-    for (const uint8_t *at; (at = tw_find_form(&r, TW_FORM_POOLED)); copied = r.pos) {
-        if (!tw_read_slot_ref(&r, &ref))
-            return false;
-        const tw_slot_file *slot = tw_slots_find(slots, ref);
+    tw_pooled_copy c = tw_pooled_begin(frame, false, w);
+    for (tw_slot_part part; tw_pooled_next(&c, &part);) {
+        const tw_slot_file *slot = tw_slots_find(slots, part);
         if (!slot)
-            return TW_FAIL(w->error, TW_ERR_MALFORMED, (size_t)(at - frame.data),
+            return TW_FAIL(w->error, TW_ERR_MALFORMED, (size_t)(c.form - frame.data),
                            "the frame names shared memory that did not come with it");
-        tw_write_raw(w, (tw_span){copied, (size_t)(at - copied)});
-        if (!write_slot(w, slot))
-            return false;
+        uint8_t *room = tw_pooled_make_room(&c, part.size);
+        if (room && !copy_part(slot, part, room))
+            return TW_NO_MEMORY(w->error);
     }
-    tw_write_raw(w, (tw_span){copied, (size_t)(r.end - copied)});
-    return tw_writer_finish(w);
+    return tw_pooled_finish(&c);
 }
 
 tw_span tw_inlined(tw_span frame, tw_slots slots, tw_error *error)
 {
-    size_t size = frame.size + TW_MAX_HEAD; /* enough for one that names each slot once */
-    for (size_t i = 0; i < slots.count; i++)
-        size += slots.items[i].ref.size + TW_MAX_HEAD;
+    size_t size = frame.size + TW_MAX_HEAD; /* enough for one that names no bytes twice */
+    for (size_t i = 0; i < slots.count; i++) {
+        const size_t bytes = slots.items[i].ref.size;
+        size += bytes + bytes / TW_LARGE_BUFFER * TW_MOST_GROWTH;
+    }
     tw_writer w = tw_writer_on_heap(size, error);
     if (tw_reserve(&w, size) && tw_inline_slots(frame, slots, &w))
         return (tw_span){w.start, tw_writer_size(&w)};

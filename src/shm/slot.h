@@ -1,16 +1,34 @@
-/* A large buffer that travels beside its frame, as a file of shared memory.
+/* A file of shared memory that travels beside a frame, with one or more of its large buffers.
  *
- * The frame names it by a tw_slot_ref. Each holder has a copy-on-write mapping of its own, so it
- * may write, and no other sees that. The sender's pool reuses the file when the kernel says that
- * the last descriptor and mapping are gone, so nobody has to give a slot back. */
+ * The frame names each buffer by a tw_slot_part. Each holder has a copy-on-write mapping of its
+ * own, so it may write, and no other sees that. The sender's pool reuses the file when the kernel
+ * says that the last descriptor and mapping are gone, so nobody has to give a slot back. */
 #ifndef TW_SHM_SLOT_H
 #define TW_SHM_SLOT_H
 
 #include "wire/buffer.h"
 
 enum {
-    TW_MAX_SLOTS = 64, /* of one frame */
+    TW_MAX_SLOTS = 64,      /* of one frame */
+    TW_PART_ALIGNMENT = 64, /* of each buffer in a slot, as in PyTorch's own memory */
 };
+
+typedef struct tw_slot_ref {
+    uint64_t token, size;
+} tw_slot_ref;
+
+/* A slot that its pool has no room for is *spilled*, and has an odd token. It only saves the frame
+ * from carrying the bytes: its receiver copies them out, and keeps nothing of it. */
+static inline bool tw_is_spilled(tw_slot_ref ref)
+{
+    return ref.token & 1;
+}
+
+static inline bool tw_slot_has(tw_slot_ref slot, tw_slot_part part)
+{
+    return slot.token == part.token && part.offset <= slot.size &&
+           part.size <= slot.size - part.offset;
+}
 
 typedef struct tw_slot_file {
     tw_slot_ref ref;
@@ -34,8 +52,8 @@ bool tw_slot_hold(tw_slot_file *held, const tw_slot_file *slot);
 /* One that failed to open, or is closed already, is fine. */
 void tw_slot_close(tw_slot_file *slot);
 
-/* NULL if `ref` names none of them. */
-const tw_slot_file *tw_slots_find(tw_slots slots, tw_slot_ref ref);
+/* NULL if none of them has it. */
+const tw_slot_file *tw_slots_find(tw_slots slots, tw_slot_part part);
 
 /* Whether the header of a native frame says that it names slots. */
 static inline bool tw_has_pooled(tw_span frame)
@@ -43,7 +61,7 @@ static inline bool tw_has_pooled(tw_span frame)
     return tw_frame_flags(frame) & TW_FLAG_POOLED;
 }
 
-/* Copies a frame with the bytes of each slot in its place, and finishes the writer. */
+/* Copies a frame with the bytes of each part in its place, and finishes the writer. */
 bool tw_inline_slots(tw_span frame, tw_slots slots, tw_writer *w);
 
 /* The same on the heap, for the caller to free. It has no data after an error. */

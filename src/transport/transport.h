@@ -9,6 +9,7 @@
 
 #include <limits.h>
 
+#include "base/block.h"
 #include "base/error.h"
 #include "shm/slot.h"
 
@@ -30,6 +31,7 @@ typedef struct tw_frame {
     tw_slots slots;            /* that its bytes may name. Only a link takes or gives any */
     bool more;                 /* another part of its message follows */
     const tw_transport *owner; /* of the storage, or NULL */
+    tw_block *block;           /* if set, it has the bytes, and a socket may hold it for them */
     _Alignas(void *) unsigned char storage[64];
 } tw_frame;
 

@@ -109,26 +109,30 @@ static bool read_shape(tw_reader *r, tw_buffer *buffer)
     return true;
 }
 
+bool tw_read_shape_and_dtype(tw_reader *r, tw_buffer *buffer)
+{
+    return read_shape(r, buffer) && tw_expect_name(r, "a dtype", &buffer->dtype);
+}
+
 /* Reads what comes first in every dialect: the typecode, or the shape and the dtype. */
 static bool read_layout(tw_reader *r, tw_buffer_kind kind, tw_buffer *buffer)
 {
     buffer->kind = kind;
     buffer->device = buffer->data = (tw_span){0};
     buffer->pooled = false;
-    if (kind == TW_BUFFER_ARRAY)
-        return read_typecode(r, buffer);
-    return read_shape(r, buffer) && tw_expect_name(r, "a dtype", &buffer->dtype);
+    return kind == TW_BUFFER_ARRAY ? read_typecode(r, buffer) : tw_read_shape_and_dtype(r, buffer);
 }
 
-bool tw_read_slot_ref(tw_reader *r, tw_slot_ref *ref)
+bool tw_read_slot_part(tw_reader *r, tw_slot_part *part)
 {
-    return tw_expect_uint(r, UINT64_MAX, "a slot's token", &ref->token) &&
-           tw_expect_uint(r, INT64_MAX, "a size", &ref->size);
+    return tw_expect_uint(r, UINT64_MAX, "a slot's token", &part->token) &&
+           tw_expect_uint(r, INT64_MAX, "an offset", &part->offset) &&
+           tw_expect_uint(r, INT64_MAX, "a size", &part->size);
 }
 
-bool tw_next_slot_ref(tw_reader *r, tw_slot_ref *ref)
+bool tw_next_slot_part(tw_reader *r, tw_slot_part *part)
 {
-    return tw_find_form(r, TW_FORM_POOLED) && tw_read_slot_ref(r, ref);
+    return tw_find_form(r, TW_FORM_POOLED) && tw_read_slot_part(r, part);
 }
 
 static bool read_data(tw_reader *r, tw_buffer *buffer)
@@ -145,7 +149,7 @@ static bool read_data(tw_reader *r, tw_buffer *buffer)
         return TW_READER_FAIL(r, TW_ERR_MALFORMED, "a buffer's data must be bytes, not %s",
                               tw_family_name(token.family));
     buffer->pooled = true;
-    return tw_read_slot_ref(r, &buffer->ref);
+    return tw_read_slot_part(r, &buffer->part);
 }
 
 static bool check_array(const tw_reader *r, tw_buffer *buffer)
@@ -171,7 +175,7 @@ static bool check_size(const tw_reader *r, tw_buffer *buffer)
         if (__builtin_mul_overflow(elements, buffer->shape[i], &elements))
             return TW_READER_FAIL(r, TW_ERR_LIMIT, "the product of a shape overflows");
     }
-    uint64_t size = buffer->pooled ? buffer->ref.size : buffer->data.size;
+    uint64_t size = buffer->pooled ? buffer->part.size : buffer->data.size;
     size_t item_size = tw_item_size(buffer->kind, buffer->dtype);
     bool fits = elements == 0 ? size == 0
                               : size >= elements && size % elements == 0 &&
@@ -253,11 +257,12 @@ static void write_ext(tw_writer *w, const tw_buffer *buffer)
     free(metadata.start);
 }
 
-static void write_slot_ref(tw_writer *w, const tw_slot_ref *ref)
+void tw_write_slot_part(tw_writer *w, tw_slot_part part)
 {
-    tw_write_form(w, TW_FORM_POOLED, 2);
-    tw_write_uint(w, ref->token);
-    tw_write_uint(w, ref->size);
+    tw_write_form(w, TW_FORM_POOLED, 3);
+    tw_write_uint(w, part.token);
+    tw_write_uint(w, part.offset);
+    tw_write_uint(w, part.size);
 }
 
 void tw_begin_buffer(tw_writer *w, tw_dialect dialect, const tw_buffer *buffer)
@@ -278,7 +283,7 @@ void tw_write_buffer(tw_writer *w, tw_dialect dialect, const tw_buffer *buffer)
     }
     tw_begin_buffer(w, dialect, buffer);
     if (buffer->pooled)
-        write_slot_ref(w, &buffer->ref);
+        tw_write_slot_part(w, buffer->part);
     else
         tw_write_bin(w, buffer->data);
     if (buffer->kind != TW_BUFFER_ARRAY && buffer->device.size)

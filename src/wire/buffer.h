@@ -36,12 +36,14 @@ typedef enum tw_dialect {
 
 enum {
     TW_MAX_DIMS = 64, /* numpy's limit */
+    /* From this size on, to copy a buffer costs more than to arrange for it not to be copied. */
+    TW_LARGE_BUFFER = 64 * 1024,
 };
 
-/* Names bytes that travel beside the frame, in shared memory. See shm/slot.h. */
-typedef struct tw_slot_ref {
-    uint64_t token, size;
-} tw_slot_ref;
+/* Names bytes that travel beside the frame, in a slot of shared memory. See shm/slot.h. */
+typedef struct tw_slot_part {
+    uint64_t token, offset, size;
+} tw_slot_part;
 
 /* The spans point into the frame. `data` is in C order and may have any alignment. */
 typedef struct tw_buffer {
@@ -50,7 +52,7 @@ typedef struct tw_buffer {
     tw_span dtype;  /* "q", "bfloat16" or "<f4", by kind */
     tw_span device; /* a tensor's; empty means the CPU */
     tw_span data;   /* empty if pooled */
-    tw_slot_ref ref;
+    tw_slot_part part;
     size_t ndim; /* an array has one, and only the readers fill it in */
     uint64_t shape[TW_MAX_DIMS];
 } tw_buffer;
@@ -64,6 +66,9 @@ bool tw_is_dtype(tw_buffer_kind kind, tw_span dtype);
 
 /* Whether it is numpy's string for a number, such as "<f4". */
 bool tw_is_number_dtype(tw_span dtype);
+
+/* Reads the first two items of a tensor or an ndarray. */
+bool tw_read_shape_and_dtype(tw_reader *r, tw_buffer *buffer);
 
 /* Both readers check that shape, dtype and the size of the data agree. */
 
@@ -87,11 +92,12 @@ void tw_begin_buffer(tw_writer *w, tw_dialect dialect, const tw_buffer *buffer);
 /* Writes 64-bit integers as an array. */
 void tw_write_token_array(tw_writer *w, tw_dialect dialect, const void *ids, size_t count);
 
-/* Reads the items of a `pooled` form. */
-bool tw_read_slot_ref(tw_reader *r, tw_slot_ref *ref);
+/* Reads the items of a `pooled` form; and writes a whole one. */
+bool tw_read_slot_part(tw_reader *r, tw_slot_part *part);
+void tw_write_slot_part(tw_writer *w, tw_slot_part part);
 
-/* Reads on to the next reference to a slot, wherever in a native frame it lies. False at the end
- * of the frame or on an error. */
-bool tw_next_slot_ref(tw_reader *r, tw_slot_ref *ref);
+/* Reads on to the next `pooled` form, wherever in a native frame it lies. False at the end of the
+ * frame or on an error. */
+bool tw_next_slot_part(tw_reader *r, tw_slot_part *part);
 
 #endif

@@ -19,7 +19,7 @@ static const struct {
     [TW_FORM_TENSOR] = {3, 4},     [TW_FORM_NDARRAY] = {3, 3},
     [TW_FORM_OBJECT] = {2, 2},     [TW_FORM_TABLE] = {2, SIZE_MAX},
     [TW_FORM_SHARED] = {2, 2},     [TW_FORM_REF] = {1, 1},
-    [TW_FORM_PICKLE] = {1, 1},     [TW_FORM_POOLED] = {2, 2},
+    [TW_FORM_PICKLE] = {1, 1},     [TW_FORM_POOLED] = {3, 3},
 };
 
 static bool read_header(tw_reader *r, tw_form_head *head)

@@ -30,7 +30,7 @@ typedef enum tw_form {
     TW_FORM_SHARED = 13, /* id, value */
     TW_FORM_REF = 14,    /* id of a TW_FORM_SHARED that ended earlier */
     TW_FORM_PICKLE = 15, /* bin */
-    TW_FORM_POOLED = 16, /* the fields of a tw_slot_ref, in place of a buffer's bin */
+    TW_FORM_POOLED = 16, /* the fields of a tw_slot_part, in place of a buffer's bin */
     TW_FORM_MESSAGE,     /* not a marker but a header: name, fields... */
 } tw_form;
 

@@ -36,7 +36,7 @@ static bool read_axes(tw_item *list, size_t ndim, uint8_t *axes)
 /* The size of the data tells it, even for a dtype that we do not know. 0 if no size would fit. */
 static size_t item_size_of(const tw_buffer *buffer)
 {
-    uint64_t size = buffer->pooled ? buffer->ref.size : buffer->data.size;
+    uint64_t size = buffer->pooled ? buffer->part.size : buffer->data.size;
     for (size_t i = 0; i < buffer->ndim; i++)
         size = buffer->shape[i] > 0 && size % buffer->shape[i] == 0 ? size / buffer->shape[i] : 0;
     return size;

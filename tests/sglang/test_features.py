@@ -17,7 +17,7 @@ from tests.release import RELEASE
 from tests.sglang.messages import request
 from tests.sglang.test_multimodal import inputs
 from tests.sglang.test_tokenizer import Manager, notice
-from tokenwire import EncodeError, _pool, _stats
+from tokenwire import EncodeError, _core, _pool, _stats
 from tokenwire.sglang._messages import _features
 
 MIB = 1 << 20
@@ -130,7 +130,7 @@ def test_what_the_pool_has_no_room_for_goes_in_segments(hop):
 
 
 def test_more_images_than_a_frame_has_slots_for_go_in_segments(hop):
-    hop, smallest = hop(), _pool.SMALLEST_POOLED
+    hop, smallest = hop(), _core.LARGE_BUFFER
     assert hop.way_of(*(image(smallest) for _ in range(64))) == "pool"
     assert hop.way_of(*(image(smallest) for _ in range(65))) == "segments"
     assert hop.way_of(image(smallest - 4)) == "frame", "which is in shared memory too"

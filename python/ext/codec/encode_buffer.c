@@ -1,12 +1,6 @@
 #include "codec/encoder.h"
 
 #include "codec/ndarray.h"
-#include "shm/slot.h"
-
-/* Below this, copying through the socket is no slower than lending a slot. */
-enum {
-    SMALLEST_POOLED = 64 * 1024,
-};
 
 static void write_array(encoder *e, tw_dialect dialect, tw_span typecode, tw_span data)
 {
@@ -38,28 +32,30 @@ bool encode_array(encoder *e, tw_dialect dialect, PyObject *array)
     return ok;
 }
 
-/* Offers `data` to the pool, which may decline. */
-static bool lend(encoder *e, PyObject *data, tw_buffer *buffer)
+static bool is_left_out(const encoder *e, size_t size)
 {
-    if (e->lent && PyList_GET_SIZE(e->lent) == TW_MAX_SLOTS)
-        return true;
-    PyObject *slot =
-        PyObject_CallMethod(e->walk.core->callbacks, "lend_slot", "OO", e->destination, data);
-    buffer->pooled = slot && slot != Py_None;
-    if (buffer->pooled && !e->lent)
-        e->lent = PyList_New(0);
-    PyObject *token = buffer->pooled && e->lent && PyList_Append(e->lent, slot) == 0
-                          ? PyObject_GetAttrString(slot, "token")
-                          : NULL;
-    if (token)
-        buffer->ref = (tw_slot_ref){PyLong_AsUnsignedLongMask(token), buffer->data.size};
-    Py_XDECREF(token);
-    Py_XDECREF(slot);
-    return !PyErr_Occurred();
+    return e->destination && size >= TW_LARGE_BUFFER;
 }
 
-/* `parts` is what a binding's to_buffer returns. On success the caller releases `view`. */
-static bool parse_parts(PyObject *parts, tw_buffer *buffer, PyObject **data, Py_buffer *view)
+/* Writes a buffer with its number in place of its bytes. See transport/assemble.h. */
+static bool leave_out(encoder *e, tw_dialect dialect, tw_buffer *buffer, PyObject *source)
+{
+    if (!e->left_out)
+        e->left_out = PyList_New(0);
+    PyObject *entry = e->left_out ? Py_BuildValue("kO", buffer->data.size, source) : NULL;
+    const bool ok = entry && PyList_Append(e->left_out, entry) == 0;
+    Py_XDECREF(entry);
+    if (ok) {
+        buffer->pooled = true;
+        buffer->part =
+            (tw_slot_part){(size_t)PyList_GET_SIZE(e->left_out) - 1, 0, buffer->data.size};
+        tw_write_buffer(&e->out, dialect, buffer);
+    }
+    return ok;
+}
+
+/* `parts` is what a binding's to_buffer returns. */
+static bool parse_parts(PyObject *parts, tw_buffer *buffer, PyObject **data)
 {
     PyObject *shape, *dtype, *device;
     if (!PyArg_ParseTuple(parts, "O!UUO", &PyTuple_Type, &shape, &dtype, &device, data) ||
@@ -74,59 +70,62 @@ static bool parse_parts(PyObject *parts, tw_buffer *buffer, PyObject **data, Py_
         if (__builtin_mul_overflow(elements, buffer->shape[i], &elements))
             return PyErr_Format(PyExc_ValueError, "the product of a shape overflows");
     }
-    if (PyErr_Occurred() || PyObject_GetBuffer(*data, view, PyBUF_SIMPLE) < 0)
-        return false;
-    buffer->data = span_of_view(view);
-    return true;
+    return !PyErr_Occurred();
 }
 
 static int write_parts(encoder *e, tw_dialect dialect, tw_buffer_kind kind, PyObject *parts)
 {
     tw_buffer buffer = {.kind = kind};
-    PyObject *data;
-    Py_buffer view;
-    if (!parse_parts(parts, &buffer, &data, &view))
+    PyObject *data, *source;
+    if (!parse_parts(parts, &buffer, &data))
         return -1;
+    if (PyTuple_CheckExact(data))
+        return PyArg_ParseTuple(data, "kO", &buffer.data.size, &source) &&
+                       leave_out(e, dialect, &buffer, source)
+                   ? 1
+                   : -1;
+    if (e->stock && tw_item_size(kind, buffer.dtype) == 0)
+        return 0;
     /* A stock tuple has no place for a device, and its reader puts the tensor on the CPU. */
     if (e->stock && dialect == TW_DIALECT_TUPLE)
         buffer.device.size = 0;
 
-    int result = 1;
-    if (e->stock && tw_item_size(kind, buffer.dtype) == 0)
-        result = 0;
-    else if (e->destination && buffer.data.size >= SMALLEST_POOLED && !lend(e, data, &buffer))
-        result = -1;
-    else
+    Py_buffer view;
+    if (PyObject_GetBuffer(data, &view, PyBUF_SIMPLE) < 0)
+        return -1;
+    buffer.data = span_of_view(&view);
+    tw_write_buffer(&e->out, dialect, &buffer);
+    PyBuffer_Release(&view);
+    return 1;
+}
+
+/* Returns as encode_buffer does, and 0 for an ndarray of which the adapter has something to say. */
+static TW_NOINLINE int try_plain_ndarray(encoder *e, tw_dialect dialect, PyObject *array)
+{
+    tw_buffer buffer;
+    Py_buffer view;
+    if (!ndarray_view(array, &buffer, &view))
+        return 0;
+    const size_t size = buffer.data.size;
+    int result = size <= e->out.max_size && size <= UINT32_MAX;
+    if (result && is_left_out(e, size))
+        result = leave_out(e, dialect, &buffer, array) ? 1 : -1;
+    else if (result)
         tw_write_buffer(&e->out, dialect, &buffer);
     PyBuffer_Release(&view);
     return result;
 }
 
-/* Whether it has written an ndarray of which the adapter and the pool would have nothing to say. */
-static TW_NOINLINE bool try_plain_ndarray(encoder *e, tw_dialect dialect, PyObject *array)
-{
-    tw_buffer buffer;
-    Py_buffer view;
-    if (!ndarray_view(array, &buffer, &view))
-        return false;
-    const size_t size = buffer.data.size;
-    const bool is_plain =
-        size <= e->out.max_size && size <= (e->destination ? SMALLEST_POOLED - 1 : UINT32_MAX);
-    if (is_plain)
-        tw_write_buffer(&e->out, dialect, &buffer);
-    PyBuffer_Release(&view);
-    return is_plain;
-}
-
 int encode_buffer(encoder *e, tw_dialect dialect, const binding *b, PyObject *value)
 {
-    if (b->empty && try_plain_ndarray(e, dialect, value))
-        return 1;
-    PyObject *parts = PyObject_CallOneArg(b->to_buffer, value);
-    int result = !parts ? -1
-                 : parts == Py_None
-                     ? 0
-                     : write_parts(e, dialect, (tw_buffer_kind)b->buffer_kind, parts);
+    int result = b->empty ? try_plain_ndarray(e, dialect, value) : 0;
+    if (result != 0)
+        return result;
+    PyObject *arguments[] = {value, e->destination ? Py_True : Py_False};
+    PyObject *parts = PyObject_Vectorcall(b->to_buffer, arguments, TW_COUNT(arguments), NULL);
+    result = !parts             ? -1
+             : parts == Py_None ? 0
+                                : write_parts(e, dialect, (tw_buffer_kind)b->buffer_kind, parts);
     if (result < 0)
         walk_fail_from_callback(&e->walk);
     Py_XDECREF(parts);

@@ -40,7 +40,7 @@ static PyObject *finish_frame(encoder *e)
         return NULL;
     if (e->described)
         complete_layout(e);
-    if (e->lent)
+    if (e->left_out)
         tw_set_frame_flags(&e->out, TW_FLAG_POOLED);
     if (!tw_writer_finish(&e->out))
         return raise_core_error(e->walk.error_type, e->out.error);
@@ -49,6 +49,14 @@ static PyObject *finish_frame(encoder *e)
     return _PyBytes_Resize(&e->frame, (Py_ssize_t)tw_writer_size(&e->out)) == 0
                ? Py_NewRef(e->frame)
                : NULL;
+}
+
+static PyObject *place_buffers(const encoder *e, PyObject *draft)
+{
+    const codec_core *core = e->walk.core;
+    PyObject *frame = PyObject_CallMethod(core->callbacks, "place_buffers", "OOOk", e->destination,
+                                          draft, e->left_out, core->limits.max_frame);
+    return frame ? frame : walk_fail_from_callback(&e->walk);
 }
 
 static bool encode_root(encoder *e, PyObject *value)
@@ -101,12 +109,11 @@ static TW_NOINLINE PyObject *encode_frame(codec_core *self, const void *argument
         .destination = self->write_stock ? NULL : job->destination,
     };
     PyObject *frame = encode_root(&e, job->value) ? finish_frame(&e) : NULL;
-    if (frame && e.lent)
-        Py_SETREF(frame,
-                  PyObject_CallFunction(self->state->pooled_frame_type, "OO", frame, e.lent));
+    if (frame && e.left_out)
+        Py_SETREF(frame, place_buffers(&e, frame));
     memo_free(&e.memo);
     Py_XDECREF(e.frame);
-    Py_XDECREF(e.lent);
+    Py_XDECREF(e.left_out);
     Py_XDECREF(e.described);
     return frame;
 }

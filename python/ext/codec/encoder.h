@@ -21,8 +21,8 @@ typedef struct encoder {
     memo memo;
     bool stock;
     PyObject *frame;       /* the bytes being filled, once the stack is too small */
-    PyObject *destination; /* if set, large buffers are offered to the pool for it */
-    PyObject *lent;        /* a list of the slots that the frame names, once there is one */
+    PyObject *destination; /* if set, large buffers are left out for the callbacks to place */
+    PyObject *left_out;    /* a list of the size and the source of each, once there is one */
     uint64_t repeated;     /* bytes of text that references stand for */
     const binding *root;   /* of the message, which the frame's layout describes from the start */
     const binding *latest; /* the last class that was found in `described` */

@@ -37,8 +37,7 @@ bool ndarray_view(PyObject *array, tw_buffer *buffer, Py_buffer *view)
 
 PyObject *ndarray_new(const binding *b, const tw_buffer *buffer, PyObject *dtype_name)
 {
-    PyObject *dtype =
-        b->empty && !buffer->pooled ? PyDict_GetItem(b->plain_dtypes, dtype_name) : NULL;
+    PyObject *dtype = b->empty ? PyDict_GetItem(b->plain_dtypes, dtype_name) : NULL;
     if (!dtype || buffer->data.size == 0)
         return NULL;
     PyObject *shape = buffer->ndim == 1 ? PyLong_FromUnsignedLongLong(buffer->shape[0])

@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "libzmq/libzmq.h"
 #include "stats.h"
-#include "transport/slots.h"
+#include "transport/frame.h"
 #include "transport/zmq/socket.h"
 
 enum {
@@ -298,20 +298,15 @@ static bool optional_int(PyObject *const *args, Py_ssize_t count, Py_ssize_t ind
 static PyObject *link_send(link_object *self, PyObject *const *args, Py_ssize_t count)
 {
     int timeout = TW_FOREVER, more = false;
-    Py_buffer view;
+    outgoing_frame out;
     if (count < 1)
         return PyErr_Format(PyExc_TypeError, "send() takes a frame");
     if (!optional_int(args, count, 1, &timeout) || !optional_int(args, count, 2, &more) ||
-        PyObject_GetBuffer(args[0], &view, PyBUF_SIMPLE) < 0)
+        !unwrap_frame(state_of(self), args[0], &out))
         return NULL;
-    tw_slot_file files[TW_MAX_SLOTS];
-    tw_frame frame = {span_of_view(&view), {.items = files}, .more = more};
-    PyObject *owner;
-    const tw_status status = unwrap_slots(state_of(self), args[0], &frame.slots, &owner)
-                                 ? transfer(self, true, &frame, timeout)
-                                 : TW_ERR_ARGUMENT;
-    Py_XDECREF(owner);
-    PyBuffer_Release(&view);
+    out.frame.more = more;
+    const tw_status status = transfer(self, true, &out.frame, timeout);
+    PyBuffer_Release(&out.view);
     return status == TW_OK || status == TW_ERR_TIMEOUT ? PyBool_FromLong(status == TW_OK) : NULL;
 }
 
@@ -325,9 +320,7 @@ static PyObject *link_receive(link_object *self, PyObject *const *args, Py_ssize
     if (status != TW_OK)
         return status == TW_ERR_TIMEOUT ? Py_NewRef(Py_None) : NULL;
     self->has_more = (char)frame.more;
-    PyObject *result = wrap_frame(state_of(self), frame.bytes, frame.slots);
-    tw_frame_release(&frame);
-    return result;
+    return wrap_received(state_of(self), &frame);
 }
 
 /* It takes the socket, since pyzmq makes each access to an attribute slow. */
@@ -400,7 +393,8 @@ static PyObject *link_lend(link_object *self, PyObject *Py_UNUSED(unused))
 
 static PyObject *link_takes_slots(link_object *self, void *Py_UNUSED(closure))
 {
-    return PyBool_FromLong(self->socket && tw_link_has_pipe(self->socket));
+    const tw_link_way way = self->socket ? tw_link_find_way(self->socket) : TW_WAY_ZMQ;
+    return way == TW_WAY_UNKNOWN ? Py_NewRef(Py_None) : PyBool_FromLong(way == TW_WAY_PIPE);
 }
 
 static PyObject *link_unread(link_object *self, void *Py_UNUSED(closure))

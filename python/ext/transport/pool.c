@@ -1,6 +1,7 @@
 /* The Pool type. The interpreter lock keeps it to one thread at a time. */
 #include "shm/pool.h"
 #include "base/clock.h"
+#include "transport/assemble.h"
 #include "transport/slots.h"
 
 typedef struct pool_object {
@@ -31,34 +32,37 @@ static void pool_dealloc(pool_object *self)
     free_instance(self);
 }
 
-static PyObject *pool_reserve(pool_object *self, PyObject *argument)
+static PyObject *pool_open(pool_object *self, PyObject *args)
 {
-    const size_t size = PyLong_AsSize_t(argument);
-    if (size == (size_t)-1 && PyErr_Occurred())
+    unsigned long size;
+    int may_spill;
+    if (!PyArg_ParseTuple(args, "kp", &size, &may_spill))
         return NULL;
     tw_slot_file slot;
-    return tw_pool_reserve(self->pool, size, &slot)
+    return tw_pool_reserve(self->pool, size, &slot) ||
+                   (may_spill && tw_pool_spill(self->pool, size, &slot))
                ? wrap_slot(PyType_GetModuleState(Py_TYPE(self)), &slot)
                : Py_NewRef(Py_None);
 }
 
+/* The gap before the next part is cleared, since the file may have held another's message. */
 static PyObject *pool_fill(pool_object *self, PyObject *args)
 {
     const module_state *state = PyType_GetModuleState(Py_TYPE(self));
-    PyObject *slot;
-    Py_buffer view;
-    if (!PyArg_ParseTuple(args, "O!y*", state->slot_type, &slot, &view))
+    PyObject *slot, *source;
+    tw_slot_part part;
+    if (!PyArg_ParseTuple(args, "O!kkO", state->slot_type, &slot, &part.offset, &part.size,
+                          &source))
         return NULL;
-    const tw_slot_ref ref = ref_of_slot(slot);
-    void *room = ref.size == (uint64_t)view.len ? tw_pool_room_of(self->pool, ref) : NULL;
-    if (room) {
-        PyThreadState *thread = PyEval_SaveThread();
-        memcpy(room, view.buf, (size_t)view.len);
-        PyEval_RestoreThread(thread);
-    }
-    PyBuffer_Release(&view);
-    return room ? Py_NewRef(Py_None)
-                : PyErr_Format(PyExc_ValueError, "the slot is of another size or another pool");
+    const tw_slot_ref ref = file_of_slot(slot)->ref;
+    part.token = ref.token;
+    uint8_t *room = tw_slot_has(ref, part) ? tw_pool_room_of(self->pool, ref) : NULL;
+    if (!room)
+        return PyErr_Format(PyExc_ValueError, "the slot is too small, or is another pool's");
+    const size_t end = part.offset + part.size;
+    if (ref.size - end >= TW_PART_ALIGNMENT)
+        memset(room + end, 0, -end % TW_PART_ALIGNMENT);
+    return copy_from_source(source, room + part.offset, part.size) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *pool_trim(pool_object *self, PyObject *argument)
@@ -80,12 +84,18 @@ static PyObject *pool_held(pool_object *self, PyObject *Py_UNUSED(unused))
     return PyLong_FromSize_t(tw_pool_held(self->pool));
 }
 
+static PyObject *pool_is_empty(pool_object *self, PyObject *Py_UNUSED(unused))
+{
+    return PyBool_FromLong(tw_pool_is_empty(self->pool));
+}
+
 static PyMethodDef pool_methods[] = {
-    {"reserve", AS_METHOD(pool_reserve), METH_O, NULL},
+    {"open", AS_METHOD(pool_open), METH_VARARGS, NULL},
     {"fill", AS_METHOD(pool_fill), METH_VARARGS, NULL},
     {"trim", AS_METHOD(pool_trim), METH_O, NULL},
     {"clear", AS_METHOD(pool_clear), METH_NOARGS, NULL},
     {"held", AS_METHOD(pool_held), METH_NOARGS, NULL},
+    {"is_empty", AS_METHOD(pool_is_empty), METH_NOARGS, NULL},
     {0},
 };
 

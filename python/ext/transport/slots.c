@@ -1,7 +1,8 @@
 #include "transport/slots.h"
 
+#include <sys/queue.h>
+
 #include "base/huge_pages.h"
-#include "shm/memory.h"
 
 /* A process can have about 65,000 mappings, and needs most of them for other things. */
 enum {
@@ -12,31 +13,38 @@ enum {
 typedef struct slot_object {
     PyObject_HEAD
     tw_slot_file file;
+    uint64_t claimed; /* bytes */
+    LIST_ENTRY(slot_object) among_mapped;
 } slot_object;
 
-static size_t mapped; /* under the interpreter lock */
+/* Under the interpreter lock. */
+static LIST_HEAD(, slot_object) mapped;
+static size_t mapped_count;
 
 PyObject *wrap_slot(const module_state *state, tw_slot_file *file)
 {
     slot_object *self = PyObject_New(slot_object, state->slot_type);
     if (self) {
         self->file = *file;
+        self->claimed = 0;
         *file = (tw_slot_file){.fd = -1};
-        mapped++;
+        LIST_INSERT_HEAD(&mapped, self, among_mapped);
+        mapped_count++;
     }
     tw_slot_close(file);
     return (PyObject *)self;
 }
 
-tw_slot_ref ref_of_slot(PyObject *slot)
+const tw_slot_file *file_of_slot(PyObject *slot)
 {
-    return ((slot_object *)slot)->file.ref;
+    return &((slot_object *)slot)->file;
 }
 
 static void slot_dealloc(slot_object *self)
 {
     tw_slot_close(&self->file);
-    mapped--;
+    LIST_REMOVE(self, among_mapped);
+    mapped_count--;
     free_instance(self);
 }
 
@@ -46,98 +54,58 @@ static int slot_get_buffer(slot_object *self, Py_buffer *view, int flags)
                              (Py_ssize_t)self->file.ref.size, 0, flags);
 }
 
-static Py_ssize_t slot_length(slot_object *self)
+static PyObject *copy_of_part(const slot_object *self, tw_slot_part part)
 {
-    return (Py_ssize_t)self->file.ref.size;
-}
-
-static PyObject *slot_keep(slot_object *self, PyObject *Py_UNUSED(unused))
-{
-    tw_close(&self->file.fd);
-    return mapped > MAX_MAPPED ? PyByteArray_FromObject((PyObject *)self) : Py_NewRef(self);
-}
-
-static PyMethodDef slot_methods[] = {{"keep", AS_METHOD(slot_keep), METH_NOARGS, NULL}, {0}};
-
-static PyMemberDef slot_members[] = {
-    {"token", T_ULONG, offsetof(slot_object, file.ref.token), READONLY, NULL}, {0}};
-
-static PyType_Slot slot_slots[] = {
-    {Py_tp_dealloc, slot_dealloc}, {Py_bf_getbuffer, slot_get_buffer}, {Py_sq_length, slot_length},
-    {Py_tp_methods, slot_methods}, {Py_tp_members, slot_members},      {0},
-};
-
-PyType_Spec slot_spec = {"tokenwire._core.Slot", sizeof(slot_object), 0,
-                         FINAL_TYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION, slot_slots};
-
-/* Frames */
-
-static PyObject *copy_frame(tw_span bytes)
-{
-    PyObject *copy = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)bytes.size);
-    if (copy && bytes.size > 0) {
-        tw_will_fill(PyBytes_AS_STRING(copy), bytes.size);
-        memcpy(PyBytes_AS_STRING(copy), bytes.data, bytes.size);
+    PyObject *copy = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)part.size);
+    if (copy) {
+        tw_will_fill(PyByteArray_AS_STRING(copy), part.size);
+        memcpy(PyByteArray_AS_STRING(copy), self->file.data + part.offset, part.size);
     }
     return copy;
 }
 
-PyObject *wrap_frame(const module_state *state, tw_span bytes, tw_slots slots)
+static PyObject *view_of_part(PyObject *slot, tw_slot_part part)
 {
-    if (slots.count == 0)
-        return copy_frame(bytes);
-    PyObject *list = PyList_New((Py_ssize_t)slots.count);
-    for (size_t i = 0; list && i < slots.count; i++) {
-        tw_close(&slots.items[i].fd); /* Python passes on no slot that it has received */
-        PyObject *slot = wrap_slot(state, &slots.items[i]);
-        if (slot)
-            PyList_SET_ITEM(list, (Py_ssize_t)i, slot);
-        else
-            Py_CLEAR(list);
-    }
-    return list ? PyObject_CallFunction(state->pooled_frame_type, "y#N", bytes.data,
-                                        (Py_ssize_t)bytes.size, list)
-                : NULL;
+    PyObject *whole = PyMemoryView_FromObject(slot);
+    const Py_ssize_t start = (Py_ssize_t)part.offset, end = start + (Py_ssize_t)part.size;
+    PyObject *view = whole ? PySequence_GetSlice(whole, start, end) : NULL;
+    Py_XDECREF(whole);
+    return view;
 }
 
-bool unwrap_slots(const module_state *state, PyObject *frame, tw_slots *slots, PyObject **owner)
+PyObject *claim_part(PyObject *slot, tw_slot_part part)
 {
-    slots->count = 0;
-    *owner = NULL;
-    if (!Py_IS_TYPE(frame, (PyTypeObject *)state->pooled_frame_type))
-        return true;
-    PyObject *list = PyObject_GetAttrString(frame, "slots");
-    *owner = list ? PySequence_Tuple(list) : NULL;
-    Py_XDECREF(list);
-    while (*owner && slots->count < (size_t)PyTuple_GET_SIZE(*owner)) {
-        PyObject *slot = PyTuple_GET_ITEM(*owner, slots->count);
-        if (slots->count < TW_MAX_SLOTS && Py_IS_TYPE(slot, state->slot_type)) {
-            slots->items[slots->count++] = ((slot_object *)slot)->file;
-        } else {
-            PyErr_Format(PyExc_TypeError, "a frame has slots, and at most %d", TW_MAX_SLOTS);
-            Py_CLEAR(*owner);
-        }
-    }
-    return *owner != NULL;
+    slot_object *self = (slot_object *)slot;
+    if (part.size > self->file.ref.size - self->claimed)
+        Py_RETURN_NONE;
+    self->claimed += part.size;
+    tw_close(&self->file.fd);
+    if (tw_is_spilled(self->file.ref) || mapped_count > MAX_MAPPED ||
+        part.offset % TW_PART_ALIGNMENT)
+        return copy_of_part(self, part);
+    return part.size == self->file.ref.size ? Py_NewRef(slot) : view_of_part(slot, part);
 }
 
-static PyObject *inline_slots(PyObject *module, PyObject *frame)
+static PyMemberDef slot_members[] = {
+    {"token", T_ULONG, offsetof(slot_object, file.ref.token), READONLY, NULL}, {0}};
+
+static PyType_Slot slot_slots[] = {{Py_tp_dealloc, slot_dealloc},
+                                   {Py_bf_getbuffer, slot_get_buffer},
+                                   {Py_tp_members, slot_members},
+                                   {0}};
+
+PyType_Spec slot_spec = {"tokenwire._core.Slot", sizeof(slot_object), 0,
+                         FINAL_TYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION, slot_slots};
+
+static PyObject *is_in_slot(PyObject *Py_UNUSED(module), PyObject *argument)
 {
-    const module_state *state = PyModule_GetState(module);
-    tw_slot_file files[TW_MAX_SLOTS];
-    tw_slots slots = {.items = files};
-    PyObject *owner;
-    if (!unwrap_slots(state, frame, &slots, &owner))
+    const uintptr_t address = PyLong_AsSize_t(argument);
+    if (PyErr_Occurred())
         return NULL;
-    if (!owner)
-        return Py_NewRef(frame);
-    tw_error error = {0};
-    const tw_span whole = tw_inlined(span_of_bytes(frame), slots, &error);
-    PyObject *result =
-        whole.data ? bytes_of_span(whole) : raise_core_error(state->decode_error, &error);
-    free((void *)whole.data);
-    Py_DECREF(owner);
-    return result;
+    const slot_object *slot = LIST_FIRST(&mapped);
+    while (slot && address - (uintptr_t)slot->file.data >= slot->file.ref.size)
+        slot = LIST_NEXT(slot, among_mapped);
+    return PyBool_FromLong(slot != NULL);
 }
 
-PyMethodDef slot_functions[] = {{"inline_slots", inline_slots, METH_O, NULL}, {0}};
+PyMethodDef slot_functions[] = {{"is_in_slot", is_in_slot, METH_O, NULL}, {0}};

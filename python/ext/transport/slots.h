@@ -1,4 +1,4 @@
-/* Frames and their slots, between C and Python. See tokenwire/_pooled_frame.py. */
+/* The Slot type: a slot of shared memory, as Python holds it. */
 #ifndef TW_EXT_TRANSPORT_SLOTS_H
 #define TW_EXT_TRANSPORT_SLOTS_H
 
@@ -8,14 +8,11 @@
 /* A Slot, which takes the file in any case. */
 PyObject *wrap_slot(const module_state *state, tw_slot_file *file);
 
-/* What a frame calls a Slot. */
-tw_slot_ref ref_of_slot(PyObject *slot);
+/* It lasts as long as the Slot. */
+const tw_slot_file *file_of_slot(PyObject *slot);
 
-/* Bytes, or a PooledFrame that has taken the slots. */
-PyObject *wrap_frame(const module_state *state, tw_span bytes, tw_slots slots);
-
-/* The slots of a PooledFrame, or none of anything else. `slots` must point to room for
- * TW_MAX_SLOTS. They last as long as `*owner`, which is a new reference or NULL. */
-bool unwrap_slots(const module_state *state, PyObject *frame, tw_slots *slots, PyObject **owner);
+/* The writable bytes of a part that the slot has, for a tensor or an array to keep. The slot can no
+ * longer be sent. It gives out no more bytes than it has, and returns None when asked to. */
+PyObject *claim_part(PyObject *slot, tw_slot_part part);
 
 #endif

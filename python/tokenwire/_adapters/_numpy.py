@@ -13,7 +13,7 @@ import numpy as np
 from tokenwire._adapters import _checks, _permuted
 from tokenwire._adapters._checks import Limits, only
 from tokenwire._adapters._objects import Adapter
-from tokenwire._core import Binding
+from tokenwire._core import LARGE_BUFFER, Binding
 from tokenwire._errors import DecodeError, EncodeError
 from tokenwire._names import imported_class, printable, qualified_name
 
@@ -144,14 +144,28 @@ def _parse(text: str) -> Any:
     return _build(json.loads(text) if text.startswith(("{", "[")) else text)
 
 
-def _to_buffer(limits: Limits, array: Any) -> tuple[tuple[int, ...], str, str, Any] | None:
+def _to_buffer(
+    limits: Limits, array: Any, wants_source: bool
+) -> tuple[tuple[int, ...], str, str, Any] | None:
     dtype, size = array.dtype, array.nbytes
     limits.check_buffer(size)
     if size > limits.expanded and 0 in array.strides:  # before a broadcast view is spelled out
         limits.shape(array.shape, dtype.itemsize, array[distinct(array.strides)].nbytes)
     if dtype.hasobject or not dtype.itemsize or size > LARGEST_PIECE or _memory_order(array):
         return None
-    return array.shape, _text(dtype), "", _bytes_of(array)
+    if not (wants_source and size >= LARGE_BUFFER):
+        return array.shape, _text(dtype), "", _bytes_of(array)
+    # As plain bytes, a structure's padding is copied too, and leaves none of an earlier message.
+    source = _bytes_of(array) if array.flags.c_contiguous else partial(_gather, _as_void(array))
+    return array.shape, _text(dtype), "", (size, source)
+
+
+def _as_void(array: Any) -> Any:
+    return array.view((np.void, array.itemsize))
+
+
+def _gather(array: Any, room: memoryview) -> None:
+    np.copyto(np.frombuffer(room, array.dtype).reshape(array.shape), array)
 
 
 def _memory_order(array: Any) -> list[int] | None:

@@ -16,7 +16,7 @@ from tokenwire._adapters import _checks, _numpy, _permuted, _torch_layouts
 from tokenwire._adapters._checks import Limits, only
 from tokenwire._adapters._objects import Adapter
 from tokenwire._adapters._torch_layouts import bare, is_dense
-from tokenwire._core import Binding
+from tokenwire._core import LARGE_BUFFER, Binding
 from tokenwire._errors import DecodeError, EncodeError
 from tokenwire._names import import_class, qualified_name
 
@@ -38,7 +38,9 @@ def dtype_named(name: str) -> torch.dtype:
     return dtype
 
 
-def _to_buffer(limits: Limits, tensor: Any) -> tuple[tuple[int, ...], str, str, Any] | None:
+def _to_buffer(
+    limits: Limits, tensor: Any, wants_source: bool
+) -> tuple[tuple[int, ...], str, str, Any] | None:
     if tensor.requires_grad or tensor.is_meta or tensor.__dict__ or not is_dense(tensor):
         return None
     size = tensor.nbytes
@@ -50,7 +52,9 @@ def _to_buffer(limits: Limits, tensor: Any) -> tuple[tuple[int, ...], str, str, 
     if size > _numpy.LARGEST_PIECE:
         return None
     device = "" if tensor.is_cpu else str(tensor.device)
-    return tensor.shape, _DTYPE_NAMES[tensor.dtype], device, _bytes_of(tensor)
+    is_left_out = wants_source and size >= LARGE_BUFFER
+    data = (size, partial(_copy_into, tensor, tensor.shape)) if is_left_out else _bytes_of(tensor)
+    return tensor.shape, _DTYPE_NAMES[tensor.dtype], device, data
 
 
 def _memory_order(tensor: Any) -> list[int] | None:
@@ -65,9 +69,27 @@ class _Memory(ctypes.c_ubyte * (sys.maxsize // 2)):  # type: ignore[misc]
     owner: object
 
 
+def _is_its_bytes(tensor: Any) -> bool:
+    return tensor.is_cpu and tensor.is_contiguous() and not (tensor.is_conj() or tensor.is_neg())
+
+
+def _copy_into(tensor: Any, shape: torch.Size, room: memoryview) -> None:
+    """A view is gathered, and a GPU's tensor is fetched, with no copy on the way.
+
+    Plain bytes are not left to PyTorch, whose threads can hang in a process that has forked.
+    """
+    if tensor.shape != shape or tensor.nbytes != len(room):
+        raise EncodeError("a tensor changed its shape while it was encoded")
+    address = ctypes.addressof(ctypes.c_char.from_buffer(room))
+    if _is_its_bytes(tensor) or address % tensor.itemsize:
+        ctypes.memmove(address, _bytes_of(tensor).obj, len(room))  # type: ignore[arg-type]
+    else:
+        torch.frombuffer(room, dtype=tensor.dtype).view(shape).copy_(tensor)
+
+
 def _bytes_of(tensor: Any) -> memoryview:
     """Not by way of `numpy()`, after which the sender's tensor could never be resized."""
-    if not (tensor.is_cpu and tensor.is_contiguous()) or tensor.is_conj() or tensor.is_neg():
+    if not _is_its_bytes(tensor):
         tensor = tensor.resolve_conj().resolve_neg().cpu().contiguous()
     size = tensor.nbytes
     if not size:
@@ -81,7 +103,7 @@ def _bytes_of(tensor: Any) -> memoryview:
 
 
 def from_bytes(shape: Any, dtype: torch.dtype, device: str, data: Any) -> torch.Tensor:
-    """`data` is a slot of a pool, which the tensor keeps, or a list of runs that it copies.
+    """`data` is memory that the tensor keeps, or a list of runs that it copies.
 
     A run is an address and a size. Only memory that PyTorch has allocated can be resized.
     """

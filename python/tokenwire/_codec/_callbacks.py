@@ -6,11 +6,11 @@ import logging
 import pickle
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
-from tokenwire import _adapters, _pool, _settings
+from tokenwire import _adapters, _placing, _settings
 from tokenwire._adapters._checks import Limits
 from tokenwire._codec import _msgspec, _unpickle
 from tokenwire._codec._compile import enum_key
@@ -18,9 +18,6 @@ from tokenwire._codec._registry import Catalog, Registry
 from tokenwire._core import CodecCore
 from tokenwire._errors import DecodeError
 from tokenwire._message import PickleWrapper
-
-if TYPE_CHECKING:
-    pass
 
 logger = logging.getLogger("tokenwire")
 
@@ -105,10 +102,7 @@ class Callbacks:
     def finish_extensions(self, message: Any) -> object:
         return message
 
-    # Shared memory
-
-    lend_slot = staticmethod(_pool.lend)
-    claim_slot = staticmethod(_pool.claim)
+    place_buffers = staticmethod(_placing.place_buffers)
 
 
 def _really_unpickle(data: bytes, count: int) -> list[Any]:

@@ -17,7 +17,7 @@ from tokenwire._codec._codec import Codec, MessageT
 from tokenwire._codec._default import callbacks_of
 from tokenwire._errors import DecodeError, Error
 from tokenwire._transport._exit import drain_at_exit
-from tokenwire._transport._links import FOREVER, track
+from tokenwire._transport._links import FOREVER, AnyFrame, track
 from tokenwire._transport._recording import Recording
 from tokenwire._transport._sockets import decode_frame
 from tokenwire._transport._waiters import Reader, Waiters
@@ -212,7 +212,7 @@ class Channel(Generic[MessageT]):
         if self._recording:
             self._record(self._recording, frame)
 
-    async def _send_in_turn(self, frame: bytes, timeout_ms: int) -> None:
+    async def _send_in_turn(self, frame: AnyFrame, timeout_ms: int) -> None:
         loop = self._listen()
         deadline = None if timeout_ms < 0 else loop.time() + timeout_ms / 1000
         turn = self._send_order.acquire()
@@ -226,7 +226,7 @@ class Channel(Generic[MessageT]):
         finally:
             self._send_order.release()
 
-    def _encode(self, obj: object) -> bytes:
+    def _encode(self, obj: object) -> AnyFrame:
         if not self._sends:
             raise TypeError("a 'pull' channel cannot send")
         return callbacks_of(self._codec).core.encode(obj, self._link)
@@ -252,7 +252,7 @@ class Channel(Generic[MessageT]):
         if self._sends:
             raise TypeError("a 'push' channel cannot receive")
 
-    def _decode(self, frame: bytes | None, timeout: float | None) -> MessageT:
+    def _decode(self, frame: AnyFrame | None, timeout: float | None) -> MessageT:
         if frame is None:
             raise self._timed_out(timeout)
         if self._link.has_more:
@@ -269,7 +269,7 @@ class Channel(Generic[MessageT]):
         what = "no peer took the message" if self._sends else "no message came"
         return TimeoutError(f"{what} in {timeout} s on {self._endpoint}")
 
-    def _record(self, recording: Recording, frame: bytes) -> None:
+    def _record(self, recording: Recording, frame: AnyFrame) -> None:
         if not recording.is_over:
             endpoint, whole = os.fsencode(self._endpoint), _core.inline_slots(frame)
             recording.add(endpoint, whole, time.time_ns(), sent=self._sends)

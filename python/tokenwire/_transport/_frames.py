@@ -1,7 +1,7 @@
 """Frames over pyzmq sockets.
 
-What needs no waiting goes straight to libzmq: see python/ext/transport/sockets.c. Waiting and
-errors are pyzmq's. On asyncio sockets this uses a few of pyzmq's private members, which it has had
+Most calls go straight to libzmq: see python/ext/transport/sockets.c. Errors, and the waiting of
+sends and of asyncio, are pyzmq's. On asyncio sockets this uses a few of pyzmq's private members, which it has had
 since before release 25, so that its queues of futures stay in order and awake.
 """
 
@@ -14,14 +14,16 @@ import zmq
 import zmq.asyncio
 
 from tokenwire import _core
+from tokenwire._placing import IN_FRAME
 from tokenwire._transport._linked_sockets import (
     LINKED,
     NOBLOCK,
     Again,
     AsyncLinkedSocket,
     LinkedSocket,
+    done,
 )
-from tokenwire._transport._links import FOREVER, HAS_LIBZMQ
+from tokenwire._transport._links import FOREVER, HAS_LIBZMQ, AnyFrame
 from tokenwire._transport._waiters import LONGEST_STREAK
 
 # A subclass or a stand-in may have its own way to send and receive, and does not go straight.
@@ -31,7 +33,23 @@ _PLAIN_ASYNC: Any = zmq.asyncio.Socket if HAS_LIBZMQ else None
 _streak = 0  # frames taken without a visit to the event loop
 
 
-def send_frame(socket: Any, frame: bytes, flags: int, envelope: Sequence[bytes] = ()) -> Any:
+def destination_of(socket: Any) -> object:
+    """What to tell the encoder about a frame for this socket. With None, it makes only bytes."""
+    kind = type(socket)
+    return socket.link if kind in LINKED else IN_FRAME if kind in (_PLAIN, _PLAIN_ASYNC) else None
+
+
+def _send_at_once(socket: Any, frame: AnyFrame, flags: int, envelope: Sequence[bytes]) -> bool:
+    if type(socket) is _PLAIN:
+        return _core.try_send(socket.underlying, flags, *envelope, frame)
+    if type(socket) is not _PLAIN_ASYNC or socket._send_futures:
+        return False
+    is_sent = _core.try_send(socket.underlying, flags, *envelope, frame)
+    socket._schedule_remaining_events()
+    return is_sent
+
+
+def send_frame(socket: Any, frame: AnyFrame, flags: int, envelope: Sequence[bytes] = ()) -> Any:
     """Returns what the socket does."""
     if type(socket) is LinkedSocket and not (flags or envelope):
         try:
@@ -41,41 +59,40 @@ def send_frame(socket: Any, frame: bytes, flags: int, envelope: Sequence[bytes] 
             pass  # the next try explains it
     if type(socket) in LINKED and not envelope:
         return socket.send_frame(frame, flags)
+    if type(frame) is not bytes and _send_at_once(socket, frame, flags, envelope):
+        return None if type(socket) is _PLAIN else done(socket)
     return (
         socket.send_multipart([*envelope, frame], flags) if envelope else socket.send(frame, flags)
     )
 
 
 async def async_send_frame(
-    socket: Any, frame: bytes, flags: int, envelope: Sequence[bytes] = ()
+    socket: Any, frame: AnyFrame, flags: int, envelope: Sequence[bytes] = ()
 ) -> None:
     if type(socket) is AsyncLinkedSocket and not envelope and socket.try_to_send(frame, flags):
         return
-    is_next = type(socket) is _PLAIN_ASYNC and not (flags or envelope or socket._send_futures)
-    if is_next and _core.try_send(socket.underlying, frame):
-        socket._schedule_remaining_events()
-    else:
+    if not _send_at_once(socket, frame, flags, envelope):
         await send_frame(socket, frame, flags, envelope)
 
 
-def receive_frame(socket: Any, flags: int) -> bytes:
+def receive_frame(socket: Any, flags: int) -> AnyFrame:
     if type(socket) is LinkedSocket:
         return socket.receive_frame(flags)
-    frame = (
-        _core.try_receive(socket.underlying)
-        if flags == NOBLOCK and type(socket) is _PLAIN
-        else None
-    )
+    frame = _core.try_receive(socket.underlying, flags) if type(socket) is _PLAIN else None
     if frame is False:
         raise Again
     return socket.recv(flags) if frame is None else frame
 
 
-def remaining_parts(socket: Any) -> Iterator[bytes]:
+def remaining_parts(socket: Any) -> Iterator[AnyFrame]:
     """Those after the part last received. They came with it, so even an asyncio socket has them."""
     while socket.get(zmq.RCVMORE):
-        part = socket.recv(NOBLOCK)
-        yield part if isinstance(part, bytes) else part.result()
+        if type(socket) is _PLAIN_ASYNC:
+            part = receive_frame(socket._shadow_sock, NOBLOCK)
+            socket._schedule_remaining_events()
+        else:
+            part = receive_frame(socket, NOBLOCK)
+        yield part if isinstance(part, AnyFrame) else part.result()
 
 
 def milliseconds_left(socket: Any, start: float) -> int | None:
@@ -84,14 +101,14 @@ def milliseconds_left(socket: Any, start: float) -> int | None:
     return None if timeout < 0 else max(0, timeout - int(1000 * (time.monotonic() - start)))
 
 
-def async_receive_frame(socket: Any, flags: int, start: float) -> Awaitable[bytes]:
+def async_receive_frame(socket: Any, flags: int, start: float) -> Awaitable[AnyFrame]:
     if type(socket) is not AsyncLinkedSocket:
         return _async_receive_frame(socket, flags, start)
     left = milliseconds_left(socket, start)
     return socket.receive_frame(flags, FOREVER if left is None else left)
 
 
-async def _async_receive_frame(socket: Any, flags: int, start: float) -> bytes:
+async def _async_receive_frame(socket: Any, flags: int, start: float) -> AnyFrame:
     """Receive so that cancellation loses nothing, and a full queue starves no other task.
 
     pyzmq's own receive takes the frame off the socket before the task wakes, and a task cancelled
@@ -105,7 +122,8 @@ async def _async_receive_frame(socket: Any, flags: int, start: float) -> bytes:
         await asyncio.sleep(0)
     waited = False
     while True:
-        frame = _core.try_receive(socket.underlying) if type(socket) is _PLAIN_ASYNC else None
+        is_plain = type(socket) is _PLAIN_ASYNC
+        frame = _core.try_receive(socket.underlying, NOBLOCK) if is_plain else None
         if frame is None:
             try:
                 frame = await socket.recv(flags | NOBLOCK)

@@ -19,7 +19,7 @@ import zmq.asyncio
 import zmq.sugar.poll
 
 from tokenwire import _core
-from tokenwire._transport._links import FOREVER, track
+from tokenwire._transport._links import FOREVER, AnyFrame, track
 from tokenwire._transport._waiters import Waiters
 
 NOBLOCK = int(zmq.NOBLOCK)  # arithmetic on zmq's flag enums is slow
@@ -38,6 +38,13 @@ class Again(zmq.Again):
 # pyzmq annotates none of the private members.
 _Socket: Any = zmq.Socket
 _AsyncSocket: Any = zmq.asyncio.Socket
+
+
+def done(socket: Any) -> Any:
+    """What an asyncio socket's `send` returns when it has not had to wait."""
+    future = socket._Future()
+    future.set_result(None)
+    return future
 
 
 class _State:
@@ -144,7 +151,7 @@ class LinkedSocket(_Linked, _Socket):  # type: ignore[misc]
             raise
         raise Again
 
-    def receive_frame(self, flags: int) -> bytes:
+    def receive_frame(self, flags: int) -> AnyFrame:
         try:
             frame = self.link.receive(0 if int(flags) & NOBLOCK else self._shared.timeout_ms)
         except (OSError, ValueError):
@@ -179,21 +186,17 @@ class AsyncLinkedSocket(_Linked, _AsyncSocket):  # type: ignore[misc]
         self._recv_futures: collections.deque[Any] = collections.deque()
         self._send_futures: collections.deque[Any] = collections.deque()
 
-    def try_to_send(self, frame: bytes, flags: int) -> bool:
+    def try_to_send(self, frame: AnyFrame, flags: int) -> bool:
         """Waiting and errors are left to pyzmq's `send`."""
         try:
             return not (flags or self._send_futures) and self.link.send(frame, 0)
         except (OSError, ValueError):
             return False
 
-    def send_frame(self, frame: bytes, flags: int) -> Any:
-        if not self.try_to_send(frame, flags):
-            return self.send(frame, flags)
-        sent = self._Future()
-        sent.set_result(None)
-        return sent
+    def send_frame(self, frame: AnyFrame, flags: int) -> Any:
+        return done(self) if self.try_to_send(frame, flags) else self.send(frame, flags)
 
-    async def receive_frame(self, flags: int, timeout_ms: int = FOREVER) -> bytes:
+    async def receive_frame(self, flags: int, timeout_ms: int = FOREVER) -> AnyFrame:
         try:
             frame = await self._shared.waiters.receive(
                 self._get_loop, 0 if int(flags) & NOBLOCK else timeout_ms

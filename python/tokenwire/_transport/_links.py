@@ -11,6 +11,8 @@ from tokenwire import _core, _settings, _stats
 # Not so for a pyzmq that has a libzmq built in, and hides it.
 HAS_LIBZMQ = _core.use_libzmq(sys.modules[zmq.backend.Socket.__module__].__file__ or "")
 
+AnyFrame = bytes | _core.Frame  # the latter if it is large, or has slots
+
 FOREVER = -1
 
 _links: "weakref.WeakSet[_core.Link]" = weakref.WeakSet()

@@ -18,10 +18,12 @@ from tokenwire._settings import Transport, check_transport, sends_pickle
 from tokenwire._transport._frames import (
     async_receive_frame,
     async_send_frame,
+    destination_of,
     receive_frame,
     remaining_parts,
     send_frame,
 )
+from tokenwire._transport._links import AnyFrame
 
 Envelope = bytes | str | Iterable[bytes | str]
 
@@ -30,10 +32,10 @@ _is_array = re.compile(rb"[\x90-\x9f]|\xdc..|\xdd....", re.DOTALL).match
 _HAVE_ENVELOPES = (zmq.ROUTER, zmq.DEALER, zmq.SUB, zmq.XSUB)
 
 
-def _encode(obj: object, transport: Transport | None, codec: Codec | None) -> bytes:
+def _encode(socket: Any, obj: object, transport: Transport | None, codec: Codec | None) -> AnyFrame:
     if sends_pickle(transport):
         return pickle.dumps(obj, pickle.HIGHEST_PROTOCOL)
-    return callbacks_of(codec).core.encode(obj)
+    return callbacks_of(codec).core.encode(obj, destination_of(socket))
 
 
 def _parts_of(envelope: Envelope) -> list[bytes]:
@@ -42,23 +44,24 @@ def _parts_of(envelope: Envelope) -> list[bytes]:
     return [part.encode() if isinstance(part, str) else bytes(memoryview(part)) for part in parts]
 
 
-def decode_frame(frame: bytes, transport: Transport | None, codec: Codec | None) -> Any:
+def decode_frame(frame: AnyFrame, transport: Transport | None, codec: Codec | None) -> Any:
     if transport == "pickle" and not _is_array(frame):
         try:
             return pickle.loads(frame)
         except (pickle.UnpicklingError, EOFError) as error:
             raise DecodeError(f"neither a pickle nor a message: {error}") from error
     if format_of(frame) == _PICKLE:
-        return read_pickle(frame, codec)
+        return read_pickle(bytes(frame), codec)
     return callbacks_of(codec).core.decode(frame)
 
 
 def _read(
-    socket: Any, first: bytes, transport: Transport | None, codec: Codec | None, envelope: bool
+    socket: Any, first: AnyFrame, transport: Transport | None, codec: Codec | None, envelope: bool
 ) -> Any:
     """The message whose first part has just been received."""
     if envelope:
-        *parts, frame = first, *remaining_parts(socket)
+        *before, frame = first, *remaining_parts(socket)
+        parts = list(map(bytes, before))
         try:
             return parts, decode_frame(frame, transport, codec)
         except DecodeError as error:
@@ -72,11 +75,11 @@ def _read(
     return decode_frame(frame, transport, codec)
 
 
-def _is_message(part: bytes) -> bool:
+def _is_message(part: AnyFrame) -> bool:
     """Whether it is surely no identity or topic, which can pass for plain msgpack."""
     kind = format_of(part)
     if kind == _PICKLE:  # its second byte is the protocol, and its last is the STOP opcode
-        return 2 <= part[1] <= pickle.HIGHEST_PROTOCOL and part.endswith(b".")
+        return 2 <= part[1] <= pickle.HIGHEST_PROTOCOL and part[-1] == pickle.STOP[0]
     return kind == _NATIVE
 
 
@@ -98,7 +101,7 @@ def sock_send(
         envelope: What goes before the frame: a topic, or the identities that `sock_recv` gave.
     """
     parts = () if envelope is None else _parts_of(envelope)
-    send_frame(socket, _encode(obj, transport, codec), flags, parts)
+    send_frame(socket, _encode(socket, obj, transport, codec), flags, parts)
 
 
 def sock_recv(
@@ -137,7 +140,7 @@ async def async_sock_send(
     """`sock_send` for an asyncio socket."""
     _check_is_async(socket, "sock_send")
     parts = () if envelope is None else _parts_of(envelope)
-    frame = _encode(obj, transport, codec)
+    frame = _encode(socket, obj, transport, codec)
     await async_send_frame(socket, frame, flags, parts)
 
 

@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable
 
 from tokenwire import _core
+from tokenwire._transport._links import AnyFrame
 
 LONGEST_STREAK = 64  # frames that a task takes without a visit to the event loop
 
@@ -63,7 +64,7 @@ class Waiters:
 
     async def receive(
         self, listen: Callable[[], asyncio.AbstractEventLoop], timeout_ms: int
-    ) -> bytes | None:
+    ) -> AnyFrame | None:
         """`listen` has the running loop watch the descriptor, and returns that loop."""
         self._streak += 1
         if self._streak > LONGEST_STREAK and timeout_ms:

@@ -130,8 +130,10 @@ tw_status tw_link_send(tw_socket *socket, const tw_frame *frame, int timeout, tw
 
 tw_status tw_link_receive(tw_socket *socket, tw_frame *frame, int timeout, tw_error *error)
 {
-    if (frame)
+    if (frame) {
         frame->owner = NULL;
+        frame->block = NULL;
+    }
     const tw_status status = transfer(socket, false, frame, timeout, error);
     if (status == TW_OK && frame && !frame->owner)
         frame->owner = &tw_link_transport;
@@ -215,16 +217,18 @@ bool tw_link_last_endpoint(tw_socket *link, char *endpoint, size_t size)
     return has_one;
 }
 
-bool tw_link_has_pipe(tw_socket *link)
+tw_link_way tw_link_find_way(tw_socket *link)
 {
     tw_link *l = tw_link_lock(link);
     if (l->sends) {
         find_receiver(l);
         (void)tw_sender_unreceived(&l->sender);
     }
-    const bool has_pipe = l->sender.receivers > 0;
+    const tw_link_way way = l->sender.receivers > 0 ? TW_WAY_PIPE
+                            : l->end.zmq            ? TW_WAY_ZMQ
+                                                    : TW_WAY_UNKNOWN;
     tw_link_unlock(l);
-    return has_pipe;
+    return way;
 }
 
 tw_link_totals tw_link_count(tw_socket *link)

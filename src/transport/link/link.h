@@ -62,9 +62,15 @@ tw_socket *tw_link_withdraw(tw_socket *link);
 /* The endpoint that ZeroMQ has bound last, with its wildcards filled in. False if there is none. */
 bool tw_link_last_endpoint(tw_socket *link, char *endpoint, size_t size);
 
-/* Whether a frame sent now would probably go by a pipe, and could take its slots along. It first
- * lets go of the slots that have been received, so that the pool can use them again. */
-bool tw_link_has_pipe(tw_socket *link);
+typedef enum tw_link_way {
+    TW_WAY_UNKNOWN, /* it waits for a receiver, whose pipe or ZeroMQ will take it */
+    TW_WAY_PIPE,
+    TW_WAY_ZMQ,
+} tw_link_way;
+
+/* How a frame that was sent now would probably go. Only a pipe takes slots along. This first lets
+ * go of the slots that have been received, so that the pool can use them again. */
+tw_link_way tw_link_find_way(tw_socket *link);
 
 tw_link_totals tw_link_count(tw_socket *link);
 

@@ -126,14 +126,14 @@ static bool hand_slots(tw_pipe *pipe, const tw_frame *frame, uint64_t *bytes)
     tw_error_clear(&ignored);
     tw_reader r = tw_reader_of(frame->bytes, &ignored);
     bool is_handed[TW_MAX_SLOTS] = {0};
-    for (tw_slot_ref ref; tw_next_slot_ref(&r, &ref);) {
-        const tw_slot_file *slot = tw_slots_find(frame->slots, ref);
+    for (tw_slot_part part; tw_next_slot_part(&r, &part);) {
+        const tw_slot_file *slot = tw_slots_find(frame->slots, part);
         if (!slot || is_handed[slot - frame->slots.items])
             continue;
         if (!hand_slot(pipe, slot))
             return false;
         is_handed[slot - frame->slots.items] = true;
-        *bytes += ref.size;
+        *bytes += slot->ref.size;
     }
     return true;
 }

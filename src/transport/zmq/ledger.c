@@ -16,7 +16,10 @@ typedef struct tw_ledger_entry {
     struct tw_ledger_entry *next;
     atomic_int owners; /* the ledger, and libzmq's thread */
     tw_span bytes;
-    tw_zmq_message shared; /* which has the bytes, unless they are in `copy` */
+    bool only_counts;
+    /* One of these three has the bytes. */
+    tw_block *block;
+    tw_zmq_message shared;
     uint8_t copy[];
 } entry;
 
@@ -25,46 +28,64 @@ static size_t size_of(const entry *e)
     return HEAD_SIZE + e->bytes.size;
 }
 
-static void let_go(void *bytes, void *argument)
+static void let_go(entry *e)
 {
-    (void)bytes;
-    entry *e = argument;
     if (atomic_fetch_sub(&e->owners, 1) == 1) {
+        tw_block_release(e->block);
         (void)tw_zmq.msg_close(&e->shared);
         free(e);
     }
 }
 
-static entry *new_entry(const tw_frame *frame, bool shares)
+/* libzmq calls this from any thread. The sender's next frame can then have the same block. */
+static void on_written(void *bytes, void *argument)
 {
-    entry *e = malloc(sizeof *e + (shares ? 0 : frame->bytes.size));
+    (void)bytes;
+    entry *e = argument;
+    if (e->only_counts) {
+        tw_block_release(e->block);
+        e->block = NULL;
+    }
+    let_go(e);
+}
+
+static entry *new_entry(const tw_ledger *ledger, const tw_frame *frame, bool shares)
+{
+    const bool copies = !shares && !frame->block;
+    entry *e = malloc(sizeof *e + (copies ? frame->bytes.size : 0));
     if (!e)
         return NULL;
     e->next = NULL;
     atomic_init(&e->owners, 2);
+    e->bytes = frame->bytes;
+    e->only_counts = ledger->only_counts;
+    e->block = frame->block ? tw_block_hold(frame->block) : NULL;
     (void)tw_zmq.msg_init(&e->shared);
-    if (shares)
+    if (shares) {
         (void)tw_zmq.msg_copy(&e->shared, (void *)frame->storage);
-    else if (frame->bytes.size > 0)
-        memcpy(e->copy, frame->bytes.data, frame->bytes.size);
-    e->bytes = shares ? tw_zmq_bytes(&e->shared) : (tw_span){e->copy, frame->bytes.size};
+        e->bytes = tw_zmq_bytes(&e->shared);
+    } else if (copies) {
+        e->bytes.data = e->copy;
+        if (frame->bytes.size > 0)
+            memcpy(e->copy, frame->bytes.data, frame->bytes.size);
+    }
     return e;
 }
 
 int tw_ledger_send(tw_ledger *ledger, void *socket, const tw_frame *frame, bool shares, int flags)
 {
-    entry *e = new_entry(frame, shares);
+    entry *e = new_entry(ledger, frame, shares);
     if (!e)
         return -1;
     tw_zmq_message message;
     bool lent =
-        tw_zmq.msg_init_data(&message, (void *)e->bytes.data, e->bytes.size, let_go, e) == 0;
+        tw_zmq.msg_init_data(&message, (void *)e->bytes.data, e->bytes.size, on_written, e) == 0;
     if (!lent || tw_zmq.msg_send(&message, socket, flags) < 0) {
         const int code = errno;
         if (lent)
             (void)tw_zmq.msg_close(&message);
         atomic_store(&e->owners, 1);
-        let_go(NULL, e);
+        let_go(e);
         errno = code;
         return -1;
     }
@@ -100,7 +121,7 @@ size_t tw_ledger_settle(tw_ledger *ledger, int connection)
                    ledger->written_bytes - size_of(e) >= unsure;) {
         ledger->written_bytes -= size_of(e);
         ledger->first = e->next;
-        let_go(NULL, e);
+        let_go(e);
     }
     return unread;
 }
@@ -109,7 +130,7 @@ void tw_ledger_write_off(tw_ledger *ledger)
 {
     if (ledger->first) {
         ledger->last->next = ledger->lost;
-        *ledger = (tw_ledger){.lost = ledger->first};
+        *ledger = (tw_ledger){.lost = ledger->first, .only_counts = ledger->only_counts};
     }
 }
 
@@ -119,6 +140,6 @@ void tw_ledger_report(tw_ledger *ledger, tw_undelivered_fn *lost, void *user)
         ledger->lost = e->next;
         if (lost)
             lost(user, e->bytes);
-        let_go(NULL, e);
+        let_go(e);
     }
 }

@@ -13,6 +13,7 @@ typedef struct tw_ledger {
     struct tw_ledger_entry *first, *first_queued, *last;
     size_t written_bytes, queued_bytes, queued_frames;
     struct tw_ledger_entry *lost;
+    bool only_counts; /* so it reports no losses, and need not keep a block that has been written */
 } tw_ledger;
 
 /* zmq_send, which keeps the frame. `shares` says that its storage is a ZeroMQ message. */

@@ -16,6 +16,7 @@ enum {
     ZMQ_DONTWAIT = 1, ZMQ_SNDMORE = 2,
     ZMQ_POLLIN = 1, ZMQ_POLLOUT = 2,
     ZMQ_MAX_SOCKETS = 2,
+    ZMQ_SHARED = 3,
 };
 /* clang-format on */
 
@@ -80,6 +81,8 @@ typedef struct tw_zmq_poll_item {
     X(int, msg_close, (void *)) \
     X(int, msg_copy, (void *, void *)) \
     X(void *, msg_data, (void *)) \
+    X(int, msg_get, (const void *, int)) \
+    X(const char *, msg_gets, (const void *, const char *)) \
     X(int, msg_init, (void *)) \
     X(int, msg_init_data, (void *, void *, size_t, void (*)(void *, void *), void *)) \
     X(int, msg_more, (const void *)) \

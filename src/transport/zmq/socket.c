@@ -132,7 +132,8 @@ tw_socket *tw_zmq_open(void *context, tw_pattern pattern, bool keeps_track, tw_e
                       .context = context,
                       .pattern = pattern,
                       .keeps_track = keeps_track,
-                      .shares_context = shares_context};
+                      .shares_context = shares_context,
+                      .ledger.only_counts = !keeps_track};
     if (handle && tw_zmq_set(handle, ZMQ_SNDHWM, 0) && tw_zmq_set(handle, ZMQ_RCVHWM, 0) &&
         tw_zmq_set(handle, ZMQ_TCP_KEEPALIVE, 1) &&
         tw_zmq_set(handle, ZMQ_TCP_KEEPALIVE_IDLE, KEEPALIVE_S) &&
@@ -346,6 +347,26 @@ void tw_zmq_await_writes(tw_socket *socket)
 
 /* Sending and receiving */
 
+static void release_block(void *bytes, void *block)
+{
+    (void)bytes;
+    tw_block_release(block);
+}
+
+/* A message with the bytes of a frame that is in a block, or that ZeroMQ has received. */
+static int share(tw_frame *frame, tw_zmq_message *message)
+{
+    if (!frame->block) {
+        (void)tw_zmq.msg_init(message);
+        return tw_zmq.msg_copy(message, frame->storage);
+    }
+    const int result = tw_zmq.msg_init_data(message, (void *)frame->bytes.data, frame->bytes.size,
+                                            release_block, frame->block);
+    if (result == 0)
+        (void)tw_block_hold(frame->block);
+    return result;
+}
+
 static int send_now(tw_socket *socket, tw_frame *frame, int flags)
 {
     own_socket *s = own(socket);
@@ -366,15 +387,16 @@ static int send_now(tw_socket *socket, tw_frame *frame, int flags)
         (void)tw_ledger_settle(&s->ledger, -1);
         return tw_ledger_send(&s->ledger, handle, frame, shares, flags);
     }
-    if (!shares)
+    if (!shares && !frame->block)
         return tw_zmq.send(handle, frame->bytes.data, frame->bytes.size, flags);
 
-    tw_zmq_message copy;
-    (void)tw_zmq.msg_init(&copy);
-    if (tw_zmq.msg_copy(&copy, frame->storage) == 0 && tw_zmq.msg_send(&copy, handle, flags) >= 0)
+    tw_zmq_message message;
+    if (share(frame, &message) != 0)
+        return -1;
+    if (tw_zmq.msg_send(&message, handle, flags) >= 0)
         return 0;
     const int code = errno;
-    (void)tw_zmq.msg_close(&copy);
+    (void)tw_zmq.msg_close(&message);
     errno = code;
     return -1;
 }
@@ -388,7 +410,13 @@ static int receive_now(tw_socket *socket, tw_frame *frame, int flags)
     frame->slots = (tw_slots){0};
     frame->more = tw_zmq.msg_more(frame->storage);
     frame->owner = &tw_zmq_transport;
+    frame->block = NULL;
     return 0;
+}
+
+tw_status tw_zmq_receive_as_set(tw_socket *socket, tw_frame *frame, int flags, tw_error *error)
+{
+    return receive_now(socket, frame, flags) >= 0 ? TW_OK : failure(error, "receive");
 }
 
 /* A socket that may be refused waits in slices, to find out. */
@@ -441,7 +469,15 @@ void tw_zmq_move_frame(tw_frame *to, tw_frame *from)
     to->slots = from->slots;
     to->more = from->more;
     to->owner = from->owner;
+    to->block = NULL;
     from->owner = NULL;
+}
+
+/* Only a message that has come over a connection has its peer's properties. */
+bool tw_zmq_is_private(const tw_frame *frame)
+{
+    return tw_zmq.msg_get(frame->storage, ZMQ_SHARED) == 0 &&
+           tw_zmq.msg_gets(frame->storage, "Socket-Type");
 }
 
 static void release_frame(tw_frame *frame)

@@ -48,8 +48,15 @@ bool tw_zmq_last_endpoint(const tw_socket *socket, char *endpoint, size_t size);
 /* Fails if to bind the endpoint would delete a file that holds something. */
 bool tw_check_bindable(const char *endpoint, tw_error *error);
 
+/* Receives with ZeroMQ's own flags, and waits as long as the socket's options say. */
+tw_status tw_zmq_receive_as_set(tw_socket *socket, tw_frame *frame, int flags, tw_error *error);
+
 /* For a frame that it has received. */
 void tw_zmq_move_frame(tw_frame *to, tw_frame *from);
+
+/* Whether nobody else has the bytes of such a frame, so that they may be written to. Over inproc://
+ * they can be the sender's own, or another receiver's too. */
+bool tw_zmq_is_private(const tw_frame *frame);
 
 /* The rest is not for a borrowed socket. */
 

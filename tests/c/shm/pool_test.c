@@ -87,6 +87,55 @@ TEST(readers_see_only_their_own_writes_and_cannot_change_the_file)
     tw_slot_close(&second);
 }
 
+TEST(a_file_shows_nothing_of_its_earlier_slots)
+{
+    tw_slot_file slot = filled_slot(*state, UNIT, 7);
+    tw_slot_close(&slot);
+    slot = filled_slot(*state, 10, 8);
+    static uint8_t file[UNIT], expected[UNIT];
+    memset(expected, 8, 10);
+    assert_int_equal(pread(slot.fd, file, UNIT, 0), UNIT);
+    assert_memory_equal(file, expected, UNIT);
+    tw_slot_close(&slot);
+}
+
+TEST(small_slots_leave_half_of_the_pool_to_large_ones)
+{
+    const size_t capacity = 300 * UNIT;
+    tw_pool *pool = tw_pool_create(capacity, &(tw_error){0});
+    tw_slot_file small[300], large;
+    size_t count = 0;
+    for (; tw_pool_reserve(pool, UNIT, &small[count]); count++)
+        tw_close(&small[count].fd);
+    assert_in_range(count, 1, TW_COUNT(small) / 2);
+    assert_non_null(tw_pool_reserve(pool, 128 * UNIT, &large));
+    tw_slot_close(&large);
+    while (count > 0)
+        tw_slot_close(&small[--count]);
+    tw_pool_destroy(pool);
+}
+
+TEST(what_a_full_pool_spills_is_used_again_and_given_back)
+{
+    tw_slot_file kept = filled_slot(*state, UNIT, 1), spilled;
+    void *room = tw_pool_spill(*state, 3 * UNIT, &spilled);
+    assert_non_null(room);
+    assert_true(tw_is_spilled(spilled.ref) && !tw_is_spilled(kept.ref));
+    assert_int_equal(tw_pool_held(*state), UNIT);
+    tw_slot_close(&spilled);
+    assert_false(is_free(*state));
+    assert_ptr_equal(tw_pool_spill(*state, 3 * UNIT, &spilled), room);
+    tw_slot_close(&spilled);
+
+    for (size_t size = 4 * UNIT; size < 40 * UNIT; size *= 2) { /* each replaces the last */
+        assert_non_null(tw_pool_spill(*state, size, &spilled));
+        tw_slot_close(&spilled);
+    }
+    tw_slot_close(&kept);
+    assert_true(tw_pool_trim(*state, UINT64_MAX) && tw_pool_trim(*state, UINT64_MAX));
+    assert_true(tw_pool_is_empty(*state));
+}
+
 TEST(only_free_files_are_given_back_and_slots_outlive_the_pool)
 {
     tw_pool *pool = tw_pool_create(100 * UNIT, &(tw_error){0});
@@ -143,7 +192,7 @@ TEST(a_slot_must_be_sealed_shared_memory_of_its_size)
 TEST(inlining_gives_the_frame_that_has_no_slots_or_names_the_one_that_is_missing)
 {
     tw_pool *pool = tw_pool_create(10 * UNIT, &(tw_error){0});
-    tw_slot_file files[] = {filled_slot(pool, 5, 1), filled_slot(pool, 2 * UNIT, 2)};
+    tw_slot_file files[] = {filled_slot(pool, 5, 1), filled_slot(pool, UNIT - 1, 2)};
     const tw_slots slots = {files, 2};
     const tw_span pooled = frame_of_slots(slots, true), plain = frame_of_slots(slots, false);
     tw_error error = {0};
@@ -168,6 +217,9 @@ int main(void)
         WITH_POOL(a_file_is_taken_while_it_is_mapped_or_on_its_way),
         WITH_POOL(a_file_is_taken_until_a_forked_child_that_has_it_is_gone),
         WITH_POOL(readers_see_only_their_own_writes_and_cannot_change_the_file),
+        WITH_POOL(a_file_shows_nothing_of_its_earlier_slots),
+        cmocka_unit_test(small_slots_leave_half_of_the_pool_to_large_ones),
+        WITH_POOL(what_a_full_pool_spills_is_used_again_and_given_back),
         cmocka_unit_test(only_free_files_are_given_back_and_slots_outlive_the_pool),
         cmocka_unit_test(slots_of_any_sizes_never_share_bytes_or_pass_the_capacity),
         cmocka_unit_test(a_slot_must_be_sealed_shared_memory_of_its_size),

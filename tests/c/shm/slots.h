@@ -16,8 +16,9 @@ static inline tw_span frame_of_slots(tw_slots slots, bool is_pooled)
     for (const tw_slot_file *s = slots.items; s < slots.items + slots.count; s++)
         tw_write_buffer(&w, TW_DIALECT_FORM,
                         &(tw_buffer){TW_BUFFER_TENSOR, is_pooled, SPAN("uint8"),
-                                     .data = {s->data, is_pooled ? 0 : s->ref.size}, .ref = s->ref,
-                                     .ndim = 1, .shape = {s->ref.size}});
+                                     .data = {s->data, is_pooled ? 0 : s->ref.size},
+                                     .part = {s->ref.token, 0, s->ref.size}, .ndim = 1,
+                                     .shape = {s->ref.size}});
     return written(&w);
 }
 

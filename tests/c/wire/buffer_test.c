@@ -92,7 +92,7 @@ TEST(references_to_slots_are_found_wherever_they_lie)
     tw_buffer pooled = {.kind = TW_BUFFER_TENSOR,
                         .dtype = SPAN("int8"),
                         .pooled = true,
-                        .ref = {UINT64_MAX, 6},
+                        .part = {UINT64_MAX, 64, 6},
                         .ndim = 1,
                         .shape = {6}};
     tw_error error = {0};
@@ -105,8 +105,8 @@ TEST(references_to_slots_are_found_wherever_they_lie)
 
     tw_reader r = tw_reader_of(written(&w), &error);
     size_t found = 0;
-    for (tw_slot_ref ref; tw_next_slot_ref(&r, &ref); found++)
-        assert_memory_equal(&ref, &pooled.ref, sizeof ref);
+    for (tw_slot_part part; tw_next_slot_part(&r, &part); found++)
+        assert_memory_equal(&part, &pooled.part, sizeof part);
     assert_int_equal(found, 2);
     assert_int_equal(error.status, TW_OK);
     free(w.start);

@@ -212,7 +212,8 @@ def test_a_frame_reaches_no_memory_but_its_own_slots():
     frame = receiver.receive()
     with pytest.raises(DecodeError, match="did not come with it"):
         codec.decode(bytes(frame))
-    body = msgspec.msgpack.encode(form(NDARRAY, [4], "|u1", form(POOLED, frame.slots[0].token, 4)))
+    token = frame.slots[0].token
+    body = msgspec.msgpack.encode(form(NDARRAY, [4], "|u1", form(POOLED, token, 0, 4)))
     with pytest.raises(DecodeError, match="did not come with it"):
         codec.decode(bytes.fromhex("92 d754 0102 000000000000") + body)
     assert (codec.decode(frame) == 1).all()
@@ -314,10 +315,10 @@ sys.stdin.read()
         for fill in range(4):
             sender.send(block(fill))
         child.stdout.readline()
-        assert _pool.lend(sender._link, block(1)) is None
+        assert not _pool.reserve(sender._link, [MIB])
         child.kill()
         child.wait()
-        assert _pool._own[0].reserve(4 * MIB) is not None
+        assert _pool._own[0].open(4 * MIB, False) is not None
 
 
 def test_when_the_system_refuses_the_memory_the_bytes_go_in_the_frame(channel, spawn):

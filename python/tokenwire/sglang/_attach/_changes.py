@@ -14,6 +14,7 @@ from tokenwire.sglang._http import _admission, _routes
 from tokenwire.sglang._messages import _embeddings, _io_struct
 from tokenwire.sglang._messages._transport import Transport
 from tokenwire.sglang._scheduler import _pipeline
+from tokenwire.sglang._scheduler._steps import keep_received
 
 Join = Callable[[Transport, Any], None]
 
@@ -88,13 +89,20 @@ def decode_embeddings(site: Site) -> None:
 def broadcast(site: Site) -> None:
     ranks = site.attachment.ranks
     ranks.with_pickle = clone(site.stock)
-    site.patches.redirect(site.stock, "pickle", ranks.codec)
+    _move_frames(site)
     ranks.by_gloo = site.patches.wrap_function(site.stock, ranks.broadcast_pyobj)
 
 
 def relay(site: Site) -> None:
+    _move_frames(site)
+    wrapper = functools.partial(_pipeline.point_to_point_pyobj, site.attachment.ranks.codec)
+    site.patches.wrap_function(site.stock, wrapper)
+
+
+def _move_frames(site: Site) -> None:
+    """Has a function that moves pickles by gloo move our frames."""
     site.patches.redirect(site.stock, "pickle", site.attachment.ranks.codec)
-    site.patches.wrap_function(site.stock, _pipeline.point_to_point_pyobj)
+    site.patches.redirect(site.stock, "bytes", keep_received)
 
 
 def keep_pickle(site: Site) -> None:

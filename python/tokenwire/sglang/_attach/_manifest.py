@@ -224,7 +224,8 @@ def _ranks() -> Iterator[Entry]:
         ".utils.process_group:point_to_point_pyobj",
         "sends our frames to the next pipeline stage",
         _changes.relay,
-        (Uses("pickle", "dumps", "loads"),),
+        (Takes("data"),),
+        _units.RANKS,
         formerly=".utils.common",
     )
     yield Entry(

@@ -37,7 +37,7 @@ RANKS = Unit(
     "ranks",
     ("utils.common", "utils.process_group", "managers.scheduler_components.request_receiver"),
     scenarios="_ranks",
-    roots=("broadcast_pyobj", "_broadcast_via_exchange"),
+    roots=("broadcast_pyobj", "point_to_point_pyobj", "_broadcast_via_exchange"),
     without=("is_musa",),
 )
 ROWS = Unit(

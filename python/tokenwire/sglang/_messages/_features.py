@@ -21,7 +21,7 @@ from dataclasses import dataclass, field
 from multiprocessing.shared_memory import SharedMemory
 from typing import Any
 
-from tokenwire import _pool
+from tokenwire import _core, _pool
 from tokenwire._transport._linked_sockets import LINKED
 
 FOR_GOOD_S = 10**9
@@ -160,15 +160,14 @@ def has_shm_features(stock: Callable[[Any], bool], requests: Any) -> bool:
 
 
 def _has_feature_from_frame(request: Any) -> bool:
-    """The decoder copies such a tensor into PyTorch's own memory, which alone can be resized."""
     import torch
 
     return any(
         type(feature) is torch.Tensor
         and feature.is_cpu
         and feature.layout == torch.strided
-        and feature.nbytes >= _pool.SMALLEST_POOLED
-        and feature.untyped_storage().resizable()
+        and feature.nbytes >= _core.LARGE_BUFFER
+        and not _core.is_in_slot(feature.data_ptr())
         for item in _items(request)
         for feature in _features(item)
     )

@@ -19,11 +19,13 @@ from tokenwire._errors import DecodeError, EncodeError
 from tokenwire._transport._frames import (
     async_receive_frame,
     async_send_frame,
+    destination_of,
     milliseconds_left,
     receive_frame,
     send_frame,
 )
-from tokenwire._transport._linked_sockets import LINKED, NOBLOCK, LinkedSocket
+from tokenwire._transport._linked_sockets import NOBLOCK, LinkedSocket
+from tokenwire._transport._links import AnyFrame
 from tokenwire.sglang._messages import _batches, _features
 from tokenwire.sglang._messages._callbacks import SGLangCallbacks
 from tokenwire.sglang._messages._failures import Failures, is_notice, requests_in
@@ -73,8 +75,8 @@ class Transport:
     def send(self, socket: Any, obj: Any, flags: int) -> Any:
         """On an asyncio socket this returns pyzmq's future, which SGLang's tokenizer watches."""
         try:  # each Python call costs microseconds after a sleep, so the common case makes none
-            link = socket.link if type(socket) is LinkedSocket else _link_of(socket)
-            frame = self.encode(obj, link)
+            destination = socket.link if type(socket) is LinkedSocket else destination_of(socket)
+            frame = self.encode(obj, destination)
         except EncodeError as error:
             frames = self._salvage(obj, socket, error)
         else:
@@ -88,14 +90,14 @@ class Transport:
         for frame in self.frames_of(obj, socket):
             await async_send_frame(socket, frame, flags)
 
-    def frames_of(self, obj: Any, socket: Any = None) -> list[bytes]:
-        """What to send for `obj`, in order. With `socket`, large buffers may go by the pool."""
+    def frames_of(self, obj: Any, socket: Any = None) -> list[AnyFrame]:
+        """What to send for `obj`, in order. With no `socket`, the frames are bytes."""
         try:
-            return [self.encode(obj, _link_of(socket))]
+            return [self.encode(obj, destination_of(socket))]
         except EncodeError as error:
             return self._salvage(obj, socket, error)
 
-    def _salvage(self, obj: Any, socket: Any, error: EncodeError) -> list[bytes]:
+    def _salvage(self, obj: Any, socket: Any, error: EncodeError) -> list[AnyFrame]:
         """The frames that take the place of a message that cannot be encoded whole: its good parts,
         and a notice for each bad row. For a sender that has a caller it is all or nothing."""
         if is_notice(obj):
@@ -105,9 +107,9 @@ class Transport:
         if _is_lockstep(socket):
             raise error
 
-        frames: list[bytes] = []
+        frames: list[AnyFrame] = []
         for part, result in self._encode_in_parts(obj, socket, error):
-            if isinstance(result, bytes):
+            if not isinstance(result, EncodeError):
                 frames.append(result)
             elif has_caller:
                 for rid, _ in requests_in(obj):
@@ -124,14 +126,14 @@ class Transport:
 
     def _encode_in_parts(
         self, obj: Any, socket: Any, error: EncodeError
-    ) -> Iterator[tuple[Any, bytes | EncodeError]]:
+    ) -> Iterator[tuple[Any, AnyFrame | EncodeError]]:
         """Halve `obj` until each part has a frame, or is a single request or row with an error."""
         if _batches.size_of(obj) < 2:
             yield obj, error
             return
         for half in _batches.halves(obj, self.PickleWrapper):
             try:
-                yield half, self.encode(half, _link_of(socket))
+                yield half, self.encode(half, destination_of(socket))
             except EncodeError as refusal:
                 yield from self._encode_in_parts(half, socket, refusal)
 
@@ -160,7 +162,7 @@ class Transport:
             message = self._read(socket, await async_receive_frame(socket, flags, start))
         return message
 
-    def _read(self, socket: Any, frame: bytes) -> Any:
+    def _read(self, socket: Any, frame: AnyFrame) -> Any:
         try:
             message = self.decode(frame)
         except DecodeError as error:
@@ -171,7 +173,7 @@ class Transport:
             return self._lose(socket, frame, f"a bare {type(message).__name__} is not a message")
         return message
 
-    def _lose(self, socket: Any, frame: bytes, cause: object) -> object:
+    def _lose(self, socket: Any, frame: AnyFrame, cause: object) -> object:
         """End the requests that an unreadable frame names. Returns what the socket's reader gets
         in its place, or `_NOTHING` if the reader should go on waiting."""
         failures = self.failures
@@ -194,10 +196,6 @@ class Transport:
         else:
             failures.send_back(notices)
         return _NOTHING
-
-
-def _link_of(socket: Any) -> _core.Link | None:
-    return socket.link if type(socket) in LINKED else None
 
 
 def _is_lockstep(socket: Any) -> bool:

@@ -5,6 +5,7 @@ received to the next by gloo. By then it has queued them itself, so the next sta
 out. The stages therefore make sure at start-up that each can read whatever another can write.
 """
 
+import functools
 import hashlib
 from collections.abc import Callable
 from typing import Any
@@ -13,14 +14,21 @@ from tokenwire import _settings
 from tokenwire._errors import DecodeError
 from tokenwire.sglang._messages import _features
 from tokenwire.sglang._messages._transport import Transport
-from tokenwire.sglang._scheduler._steps import Step
+from tokenwire.sglang._scheduler._steps import Step, StepCodec
 
 
-def point_to_point_pyobj(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Stands in for SGLang's function. `stock` must have a StepCodec as its `pickle`."""
-    result = stock(*args, **kwargs)
+def point_to_point_pyobj(
+    codec: StepCodec, stock: Callable[..., Any], data: Any, *args: Any, **kwargs: Any
+) -> Any:
+    """Stands in for SGLang's function. `stock` must have `codec` as its `pickle`."""
+    sent = codec.pack_whole(data) if data and codec.is_step(data) else data
+    result = stock(sent, *args, **kwargs)
     if not isinstance(result, Step):
+        for frame in sent.large_frames() if isinstance(sent, Step) else ():
+            result += stock(frame, *args, **kwargs)  # the sends that the caller must wait for
         return result
+    for index in result.missing:
+        result.read(index, functools.partial(stock, [], *args, **kwargs))
     if result.unread:
         raise DecodeError(f"the pipeline's stages disagree: {min(result.unread.values())}")
     _features.note_later_stage()

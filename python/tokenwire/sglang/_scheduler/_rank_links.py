@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from tokenwire import _core
+from tokenwire._transport._links import AnyFrame
 
 # Nearly every wait ends within this time. Only a longer one asks the group for its timeout, which
 # a program may change at any time.
@@ -27,7 +28,7 @@ class RankLinks:
         self.outgoing: list[_core.Link] = []
         self.incoming: list[_core.Link] = []
 
-    def send(self, frame: bytes) -> None:
+    def send(self, frame: AnyFrame) -> None:
         try:
             for link in self.outgoing:
                 if not link.send(frame, _FIRST_WAIT_MS):
@@ -35,7 +36,7 @@ class RankLinks:
         except (ConnectionError, ValueError) as error:  # the latter is from a closed link
             self._fail(error)
 
-    def receive(self, peer: int = 0) -> bytes:
+    def receive(self, peer: int = 0) -> AnyFrame:
         try:
             link = self.incoming[peer]
             frame = link.receive(_FIRST_WAIT_MS)

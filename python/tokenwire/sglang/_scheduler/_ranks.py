@@ -6,6 +6,7 @@ ranks must run the same requests, so they agree to leave out any that one of the
 """
 
 import array
+import functools
 import sys
 import weakref
 from collections.abc import Callable
@@ -57,6 +58,10 @@ class Ranks:
         step = stock(data, rank, dist_group, src, *args, **kwargs)
         if not isinstance(step, Step):
             return step
+        for frame in step.large_frames():
+            stock(frame, rank, dist_group, src, *args, **kwargs)
+        for index in step.missing:
+            step.read(index, functools.partial(stock, None, rank, dist_group, src, *args, **kwargs))
         unread = Group(handle, rank, src, self.by_gloo).gather(_blame(rank, step.unread))
         return self._without(unread, step, leads=rank == src)
 
@@ -120,9 +125,9 @@ class Ranks:
 
     def _follow(self, links: RankLinks, rank: int) -> Any:
         first = links.receive()
-        if not first.startswith(STEP):
+        if not first or first[0] != STEP[0]:
             return self.codec.decode(first) if first else []
-        (count,) = array.array("Q", first[1:])
+        (count,) = memoryview(first)[1:].cast("Q")
         step = self.codec.unpack([links.receive() for _ in range(count)])
         unread = _blame(rank, step.unread)
         self._send_unread(links, unread)

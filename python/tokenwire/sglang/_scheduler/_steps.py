@@ -2,6 +2,9 @@
 
 Each request has a frame of its own, so one that cannot be encoded or decoded fails alone. No limit
 on size applies, since the request has already been admitted.
+
+Where gloo carries a step, SGLang's own functions move it. They get all the small frames as one
+string. A frame with large buffers follows by itself, so that it need not be copied into that.
 """
 
 import array
@@ -10,8 +13,10 @@ import itertools
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from tokenwire import _stats
+from tokenwire import _core, _stats
 from tokenwire._errors import DecodeError, EncodeError
+from tokenwire._placing import IN_FRAME
+from tokenwire._transport._links import AnyFrame
 from tokenwire.sglang._messages._failures import requests_in
 from tokenwire.sglang._messages._transport import Transport
 
@@ -24,10 +29,26 @@ class Step(list[Any]):
 
     def __init__(self) -> None:
         super().__init__()
-        self.frames: list[bytes] = []
+        self.frames: list[AnyFrame] = []
         """On the sender, the frame of each message."""
         self.unread: dict[int, str] = {}
         """On a receiver, why each message that is None could not be decoded, by its index."""
+        self.missing: list[int] = []
+        """On a receiver, the indexes of the messages whose frames are yet to follow."""
+
+    def large_frames(self) -> list[_core.Frame]:
+        return [frame for frame in self.frames if isinstance(frame, _core.Frame)]
+
+    def read(self, index: int, decode: Callable[[], Any]) -> None:
+        try:
+            self[index] = decode()
+        except DecodeError as error:
+            self.unread[index] = str(error)
+
+
+def keep_received(array: Any) -> AnyFrame:
+    """Stands in for `bytes` in SGLang's functions, which call it on the new array of a receive."""
+    return _core.Frame(array) if array.nbytes >= _core.LARGE_BUFFER else bytes(array)
 
 
 class StepCodec:
@@ -38,7 +59,7 @@ class StepCodec:
         self._messages = transport.io_struct.BaseReq, transport.io_struct.BaseBatchReq
 
     @functools.cached_property
-    def encode(self) -> Callable[..., bytes]:
+    def encode(self) -> Callable[..., AnyFrame]:
         return _stats.meter_encode(self._transport.unlimited.core.encode)
 
     @functools.cached_property
@@ -49,26 +70,33 @@ class StepCodec:
         """SGLang also broadcasts other values, such as its random seed."""
         return type(data) is list and all(isinstance(item, self._messages) for item in data)
 
-    def pack(self, messages: list[Any], link: object = None) -> Step:
-        """Fail and leave out what cannot be encoded. With a `link`, tensors may go by the pool."""
+    def pack(self, messages: list[Any], destination: object = IN_FRAME) -> Step:
+        """Fail and leave out what cannot be encoded. For a link, tensors may go by the pool."""
         step = Step()
         for message in messages:
             try:
-                step.frames.append(self.encode(message, link))
+                step.frames.append(self.encode(message, destination))
             except EncodeError as error:
                 self.fail(message, f"the request could not be encoded for the other ranks: {error}")
             else:
                 step.append(message)
         return step
 
+    def pack_whole(self, messages: list[Any]) -> Step:
+        """Raises if any of them cannot be encoded."""
+        step = Step()
+        step += messages
+        step.frames = [self.encode(message, IN_FRAME) for message in messages]
+        return step
+
     def unpack(self, frames: Iterable[Any]) -> Step:
         step = Step()
         for index, frame in enumerate(frames):
-            try:
-                step.append(self.decode(frame))
-            except DecodeError as error:
-                step.append(None)
-                step.unread[index] = str(error)
+            step.append(None)
+            if len(frame):
+                step.read(index, functools.partial(self.decode, frame))
+            else:
+                step.missing.append(index)
         return step
 
     def fail(self, message: Any, cause: str) -> None:
@@ -76,20 +104,20 @@ class StepCodec:
         failures, name = self._transport.failures, type(message).__name__
         failures.send_back(failures.notices(name, requests_in(message), cause))
 
-    def dumps(self, data: Any) -> bytes:
-        """A step becomes one string: STEP, the count of frames, their sizes, and the frames."""
-        if isinstance(data, Step):
-            frames = data.frames
-        elif self.is_step(data):
-            frames = list(map(self.encode, data))
-        else:
-            return self.encode(data)
+    def dumps(self, data: Any) -> AnyFrame:
+        """A step becomes one string: STEP, the count of frames, their sizes, and the frames. One
+        that is to follow has no bytes there."""
+        if isinstance(data, _core.Frame):
+            return data
+        if not isinstance(data, Step):
+            return self.encode(data, IN_FRAME)
+        frames = [frame if isinstance(frame, bytes) else b"" for frame in data.frames]
         return b"".join([STEP, array.array("Q", [len(frames), *map(len, frames)]), *frames])
 
-    def loads(self, data: bytes) -> Any:
+    def loads(self, data: AnyFrame) -> Any:
+        if data[0] != STEP[0]:
+            return self.decode(data)
         view = memoryview(data)
-        if not data.startswith(STEP):
-            return self.decode(view)
         (count,) = view[1 : 1 + _SIZE_BYTES].cast("Q")
         start = 1 + _SIZE_BYTES * (1 + count)
         ends = itertools.accumulate(view[1 + _SIZE_BYTES : start].cast("Q"), initial=start)

@@ -649,7 +649,7 @@ TEST(a_request_that_was_relayed_is_not_dropped_if_its_abort_cannot_be_repeated)
 TEST(a_pooled_buffer_is_inlined_only_for_a_peer_that_is_absent)
 {
     host *h = *state;
-    static const char request[] = "'r nil tensor:3 [1 4 'uint8 pooled:2 7 4 nil nil";
+    static const char request[] = "'r nil tensor:3 [1 4 'uint8 pooled:3 7 0 4 nil nil";
     tw_slot_file slot = {{7, 4}, -1, (uint8_t[]){'d', 'a', 't', 'a'}};
     router_of(h)->peers.received = &(tw_frame){.slots = {&slot, 1}};
     h->peers[1].absent = true;

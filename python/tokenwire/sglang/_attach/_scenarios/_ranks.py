@@ -1,4 +1,4 @@
-"""The broadcast of requests between two real ranks: this process, and one forked from it."""
+"""The broadcast and the relay of requests between two real ranks: this process, and one forked from it."""
 
 import copy
 import datetime
@@ -16,6 +16,7 @@ from sglang.srt import utils
 from sglang.srt.managers import io_struct
 from sglang.srt.managers.scheduler_components import request_receiver
 
+from tokenwire._core import LARGE_BUFFER
 from tokenwire.sglang._attach._scenarios import _traffic
 from tokenwire.sglang._attach._scenarios._compare import expect_same, plain
 from tokenwire.sglang._attach._scenarios._wiring import PATIENCE_MS, in_mode
@@ -28,6 +29,8 @@ def ranks(seed: int) -> None:
     cls = io_struct.TokenizedGenerateReqInput
     requests = [_traffic.request(cls, f"r{i}", rng.randrange(9), input_text="é") for i in range(5)]
     steps = [[], requests[:1], [*requests, io_struct.AbortReq(rid="r0")], [], [rng.random()]]
+    # A large tensor lives in the memory that received it, which must not serve a later step.
+    steps += [[requests[0], _with_tensor(seed + i), requests[1]] for i in range(2)]
     with tempfile.TemporaryDirectory() as folder:
         other = multiprocessing.get_context("fork").Process(target=_rank, args=(1, folder, steps))
         other.start()
@@ -37,6 +40,11 @@ def ranks(seed: int) -> None:
             other.kill()
             other.join()
     expect_same(ours, theirs, "a broadcast to the ranks")
+
+
+def _with_tensor(fill: int) -> Any:
+    tensor = torch.full((LARGE_BUFFER // 4,), float(fill))
+    return io_struct.RpcReqInput(method="m", parameters={"tensor": tensor})
 
 
 def _rank(rank: int, folder: str, steps: list[list[Any]]) -> list[Any]:
@@ -49,18 +57,19 @@ def _rank(rank: int, folder: str, steps: list[list[Any]]) -> list[Any]:
         seen = []
         for mode in ("pickle", "native"):
             with in_mode(mode):
-                seen.append([_broadcasts(rank, src, step) for src in _RANKS for step in steps])
+                seen.append(plain([_hops(rank, src, step) for src in _RANKS for step in steps]))
         dist.barrier()
         return seen
     finally:
         dist.destroy_process_group()
 
 
-def _broadcasts(rank: int, leader: int, step: list[Any]) -> Any:
+def _hops(rank: int, leader: int, step: list[Any]) -> Any:
     def data() -> list[Any] | None:
         return copy.deepcopy(step) if rank == leader else None
 
     results = [utils.broadcast_pyobj(data(), rank, src=leader)]
+    results.append(utils.point_to_point_pyobj(data() or [], rank, src=leader, dst=1 - leader))
     if via_exchange := getattr(request_receiver, "_broadcast_via_exchange", None):
         order = _RANKS[leader:] + _RANKS[:leader]
 
@@ -72,4 +81,4 @@ def _broadcasts(rank: int, leader: int, step: list[Any]) -> Any:
         group = SimpleNamespace(rank=rank, ranks=order, cpu_group=None)
         exchange = SimpleNamespace(allgather=allgather)
         results.append(via_exchange(data(), exchange=exchange, tp_group=group))
-    return plain(results)
+    return results
