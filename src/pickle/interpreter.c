@@ -63,11 +63,10 @@ static tw_span join(tw_unpickler *u, tw_span first, const char *middle, tw_span 
 
 static void interpret_global(tw_unpickler *u, tw_node *global)
 {
-    /* What a spawned child, a later Python and protocol 2 call things. */
+    /* What a spawned child and a later Python call modules. */
     static const char *const aliases[][2] = {
-        {"__mp_main__", "__main__"},       {"pathlib._local", "pathlib"},
-        {"__builtin__", "builtins"},       {"builtins.xrange", "builtins.range"},
-        {"builtins.long", "builtins.int"}, {"builtins.unicode", "builtins.str"},
+        {"__mp_main__", "__main__"},
+        {"pathlib._local", "pathlib"},
     };
     tw_span module = global->items[0]->bytes, last = global->items[1]->bytes;
     if (module.size + last.size >= LONGEST_NAME || !tw_is_utf8(module) || !tw_is_utf8(last)) {
@@ -77,14 +76,11 @@ static void interpret_global(tw_unpickler *u, tw_node *global)
     }
     for (size_t i = 0; i < TW_COUNT(aliases); i++)
         module = tw_span_is(module, aliases[i][0]) ? tw_span_of(aliases[i][1]) : module;
-    tw_span name = join(u, module, ".", last);
-    for (size_t i = 0; i < TW_COUNT(aliases); i++)
-        name = tw_span_is(name, aliases[i][0]) ? tw_span_of(aliases[i][1]) : name;
 
     if (tw_span_is(module, "torch") && tw_is_dtype(TW_BUFFER_TENSOR, last))
         become_object(u, global, tw_span_of("torch.dtype"), (tw_node){TW_NODE_STR, .bytes = last});
     else
-        become(global, (tw_node){TW_NODE_NAME, .bytes = name});
+        become(global, (tw_node){TW_NODE_NAME, .bytes = join(u, module, ".", last)});
 }
 
 /* The string that is the state of an object of this class. Its data is NULL for any other node. */

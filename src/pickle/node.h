@@ -21,7 +21,7 @@ typedef enum tw_node_kind {
     TW_NODE_SET,
     TW_NODE_FROZENSET,
     TW_NODE_DICT,       /* keys and values by turns */
-    TW_NODE_GLOBAL,     /* two strings: a module, and a name in it. Nothing is imported. */
+    TW_NODE_GLOBAL,     /* two strings: a module of Python 3, and a name. Nothing is imported. */
     TW_NODE_PERSISTENT, /* one id that the loader was meant to look up */
     TW_NODE_CALL,       /* callee(*args), with the items below. Nothing is called. */
     TW_NODE_NEW,        /* callee.__new__(callee, *args, **kwargs), with the same items */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "pickle/opcodes.h"
+#include "pickle/python2.h"
 
 #define MALFORMED(u, ...) TW_READER_FAIL(&(u)->input, TW_ERR_MALFORMED, "bad pickle: " __VA_ARGS__)
 
@@ -232,6 +233,13 @@ static bool load_global(tw_unpickler *u)
         return false;
     if (names[0]->kind != TW_NODE_STR || names[1]->kind != TW_NODE_STR)
         return MALFORMED(u, "a global's module and name must be strings");
+    if (u->protocol == OLDEST_PROTOCOL) {
+        tw_span module = names[0]->bytes, name = names[1]->bytes;
+        tw_rename_from_python2(&module, &name);
+        u->stack.count -= 2; /* the memo may hold those nodes, so they must not change */
+        if (!push_span(u, TW_NODE_STR, module) || !push_span(u, TW_NODE_STR, name))
+            return false;
+    }
     return gather(u, TW_NODE_GLOBAL, 2) && note_name(u);
 }
 
@@ -367,6 +375,7 @@ static bool read_protocol(tw_unpickler *u)
         return TW_FAIL(u->input.error, TW_ERR_UNSUPPORTED, tw_reader_offset(&u->input) - 2,
                        "this is not a pickle of protocol %d to %d", OLDEST_PROTOCOL,
                        NEWEST_PROTOCOL);
+    u->protocol = head.data[1];
     return true;
 }
 

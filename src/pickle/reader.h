@@ -10,6 +10,7 @@
 typedef struct tw_unpickler {
     tw_reader input; /* its position is the end of the last pickle read */
     tw_limits limits;
+    unsigned protocol; /* of the pickle being read */
     tw_arena arena;
     tw_node stack; /* a list in which NULL is a mark */
     tw_node memo;  /* a list */
