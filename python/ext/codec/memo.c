@@ -62,6 +62,17 @@ bool memo_add(memo *m, PyObject *object, size_t offset)
     return true;
 }
 
+/* From the last, which leaves the hash table as it was before each was added. */
+void memo_truncate(memo *m, size_t count)
+{
+    while (m->count > count) {
+        PyObject *object = m->entries[--m->count].object;
+        if (m->places)
+            *place_of(m, object) = 0;
+        Py_DECREF(object);
+    }
+}
+
 bool memo_mark_shared(const memo *m, tw_writer *frame)
 {
     if (m->last_id == 0)
@@ -69,11 +80,12 @@ bool memo_mark_shared(const memo *m, tw_writer *frame)
     tw_share *shares = PyMem_New(tw_share, m->last_id);
     if (!shares)
         return PyErr_NoMemory();
+    size_t count = 0;
     for (const memo_entry *entry = m->entries; entry < m->entries + m->count; entry++) {
         if (entry->id)
-            shares[entry->id - 1] = (tw_share){entry->offset, entry->id, entry->form};
+            shares[count++] = (tw_share){entry->offset, entry->id, entry->form};
     }
-    tw_insert_shares(frame, shares, m->last_id);
+    tw_insert_shares(frame, shares, count);
     PyMem_Free(shares);
     return true;
 }

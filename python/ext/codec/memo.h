@@ -40,6 +40,9 @@ bool memo_reserve(memo *m, size_t more);
 /* Appends an unfinished entry for an object that is not there, or raises MemoryError. */
 bool memo_add(memo *m, PyObject *object, size_t offset);
 
+/* Forgets all entries but the first `count`. Their ids are not given again. */
+void memo_truncate(memo *m, size_t count);
+
 /* Marks in the frame each value that was given an id. */
 bool memo_mark_shared(const memo *m, tw_writer *frame);
 
