@@ -47,6 +47,7 @@ static int module_exec(PyObject *module)
 {
     module_state *state = PyModule_GetState(module);
     bool ok =
+        import_from("tokenwire._errors", "RemoteError", &state->remote_error_type) &&
         import_from("tokenwire._errors", "EncodeError", &state->encode_error) &&
         import_from("tokenwire._errors", "DecodeError", &state->decode_error) &&
         import_from("tokenwire._pooled_frame", "PooledFrame", &state->pooled_frame_type) &&

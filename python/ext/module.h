@@ -14,6 +14,7 @@
 typedef struct module_state {
     PyObject *encode_error, *decode_error, *pooled_frame_type;
     PyTypeObject *array_type; /* array.array */
+    PyTypeObject *remote_error_type;
     PyTypeObject *binding_type, *core_type, *state_codec_type, *slot_type, *link_type;
     PyTypeObject *event_template_type, *taken_stream_type, *token_intervals_type;
     PyObject *str_link, *str_typecode, *str_frombytes;

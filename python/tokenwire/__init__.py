@@ -3,7 +3,7 @@
 from tokenwire._codec._codec import Codec
 from tokenwire._codec._wrapping import unwrap_from_pickle, wrap_as_pickle
 from tokenwire._core import __version__
-from tokenwire._errors import DecodeError, EncodeError, Error
+from tokenwire._errors import DecodeError, EncodeError, Error, RemoteError
 from tokenwire._message import Message, PickleWrapper
 from tokenwire._mooncake import Modality, MooncakeMMUrlItem
 from tokenwire._transport._channel import Channel, ChannelStats, bind, connect, wait
@@ -20,6 +20,7 @@ __all__ = [
     "Modality",
     "MooncakeMMUrlItem",
     "PickleWrapper",
+    "RemoteError",
     "__version__",
     "async_sock_recv",
     "async_sock_send",

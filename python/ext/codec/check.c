@@ -25,6 +25,13 @@ static int is_literal(PyObject *choices, PyObject *value)
     return result;
 }
 
+/* A RemoteError fits wherever the exception that it stands for might have. */
+static bool stands_in_for(const walk *w, void *cls, PyObject *value)
+{
+    return Py_IS_TYPE(value, w->core->state->remote_error_type) &&
+           PyExceptionClass_Check((PyObject *)cls);
+}
+
 static int has_shape(const walk *w, const tw_type *type, PyObject *value);
 
 static int has_some_shape(const walk *w, const tw_type *type, PyObject *value)
@@ -57,11 +64,11 @@ static int has_shape(const walk *w, const tw_type *type, PyObject *value)
     case TW_KIND_ARRAY:       return PyObject_TypeCheck(value, w->core->state->array_type);
     case TW_KIND_CHECKED:     return has_some_shape(w, type->members[1].type, value);
     case TW_KIND_CONTENTS:
-    case TW_KIND_CLASS:       return PyObject_IsInstance(value, type->user);
+    case TW_KIND_CLASS:       return stands_in_for(w, type->user, value) ? 1 : PyObject_IsInstance(value, type->user);
     case TW_KIND_ENUM:
     case TW_KIND_RECORD:
     case TW_KIND_TENSOR:
-    case TW_KIND_NDARRAY:     return PyObject_TypeCheck(value, binding_of(type)->cls);
+    case TW_KIND_NDARRAY:     return PyObject_TypeCheck(value, binding_of(type)->cls) || stands_in_for(w, binding_of(type)->cls, value);
     default:                  return 1;
     }
     /* clang-format on */
