@@ -66,6 +66,14 @@ class _Callbacks(Protocol):
         """The bytes that a layout has for an enum's value that is no int and no str."""
 
     def counts_as(self, kind: str, value: object, /) -> bool: ...
+    def remote_error_for(self, error: BaseException, reason: BaseException, /) -> BaseException:
+        """What to send in place of an exception that has failed to encode."""
+
+    def remote_error_from(
+        self, name: str, state: dict[str, Any], reason: BaseException, /
+    ) -> BaseException:
+        """What to deliver in place of one that has failed to decode."""
+
     def pickle_of(self, wrapper: Any, path: str, /) -> Buffer: ...
     def open_pickle(self, data: bytes, path: str, /) -> object: ...
     def from_stock(self, type_index: int, data: bytes, /) -> object:

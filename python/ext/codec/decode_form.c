@@ -171,8 +171,12 @@ static PyObject *read_object(decoder *d, const named_class *class)
 
 static PyObject *decode_object(decoder *d)
 {
+    const uint8_t *name = d->in.pos;
     named_class class;
-    return decode_class(d, &class) ? read_object(d, &class) : NULL;
+    const binding *b = decode_class(d, &class) ? class.binding : NULL;
+    if ((!b || (PyExceptionClass_Check(b->cls) && !b->record)) && at_exception_state(d))
+        return decode_exception(d, name, b);
+    return b ? read_object(d, &class) : NULL;
 }
 
 /* Tables */

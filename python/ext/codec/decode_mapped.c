@@ -75,7 +75,7 @@ static TW_NOINLINE bool skip_sharing_field(decoder *d)
     return true;
 }
 
-static bool skip_field(decoder *d)
+bool skip_field(decoder *d)
 {
     return d->flags & TW_FLAG_SHARED ? skip_sharing_field(d)
                                      : tw_skip_inline(&d->in, 1) || decoder_fail(d);

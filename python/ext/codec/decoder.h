@@ -7,6 +7,7 @@
  *   decode_class.c   which of our classes a name stands for, and whether its layout is ours
  *   decode_mapped.c  records, enums and named tuples whose layout is not
  *   decode_form.c    the forms of the native format
+ *   decode_exception.c  exceptions, and a RemoteError in place of one that cannot be rebuilt
  *   decode_msgspec.c what only msgspec's own decoder can read
  *   small.c          messages so simple that they need no decoder
  *   decode_buffer.c  arrays, tensors and ndarrays
@@ -78,6 +79,16 @@ bool note_unread(decoder *d, tw_span form);
 
 /* Reads the name of a class whose objects have a state. */
 bool decode_class(decoder *d, named_class *class);
+
+/* Whether the state that comes next says that it is an exception's. */
+bool at_exception_state(const decoder *d);
+
+/* Reads such a state. `name` is where its class's name began, and `b` is that class's binding, or
+ * NULL if the current error says why there is none. */
+PyObject *decode_exception(decoder *d, const uint8_t *name, const binding *b);
+
+/* Passes over the next value, but reads the shared values in it, which a later one may refer to. */
+bool skip_field(decoder *d);
 
 /* Reads the name after a header, and gives the type by which to read the fields. The decoder keeps
  * that alive, or with `mapping` the caller does, by releasing what that is set to. */

@@ -275,7 +275,8 @@ static bool is_uniform(const encoder *e, PyObject *list)
     if (PyList_GET_SIZE(list) < 2)
         return false;
     PyTypeObject *cls = Py_TYPE(PyList_GET_ITEM(list, 0));
-    bool uniform = !core_handles(e->walk.core, cls);
+    /* Any one exception may have to go as a RemoteError. */
+    bool uniform = !core_handles(e->walk.core, cls) && !PyExceptionClass_Check(cls);
     for (Py_ssize_t i = 1; uniform && i < PyList_GET_SIZE(list); i++)
         uniform = Py_IS_TYPE(PyList_GET_ITEM(list, i), cls);
     return uniform;
@@ -328,7 +329,7 @@ static bool write_collection(encoder *e, tw_form form, PyObject *collection)
     return ok;
 }
 
-static bool write_instance(encoder *e, PyObject *value)
+static bool write_instance(encoder *e, PyObject *value, const void *Py_UNUSED(context))
 {
     binding *b = core_bind_class(e->walk.core, Py_TYPE(value));
     int by_fields = !b ? -1 : b->record ? is_just_its_fields(b, value) : 0;
@@ -374,7 +375,8 @@ static bool write_any(encoder *e, PyObject *value, const void *Py_UNUSED(context
         return encode_wrapper(e, value);
     if (e->out.error->status != TW_OK) /* the only way for a plain scalar to get here */
         return raise_core_error(e->walk.error_type, e->out.error);
-    return write_instance(e, value);
+    return PyExceptionInstance_Check(value) ? encode_exception(e, value, write_instance)
+                                            : write_instance(e, value, NULL);
 }
 
 static bool is_small_container(PyObject *value)

@@ -57,8 +57,10 @@ static bool encode_root(encoder *e, PyObject *value)
     binding *b = NULL;
     if (!core_handles(core, Py_TYPE(value))) {
         b = core_bind_class(core, Py_TYPE(value));
-        if (!b)
+        if (!b && !can_go_as_remote_error(value))
             return walk_fail_from_callback(&e->walk);
+        if (!b)
+            PyErr_Clear();
     }
     bool is_message = b && b->record, is_wrapper = Py_IS_TYPE(value, core->wrapper_class);
     if (e->stock && is_wrapper)

@@ -5,6 +5,7 @@
  *   encode_record.c  Structs and dataclasses
  *   encode_run.h     the inner loops for runs of those
  *   encode_any.c     all other values, in forms that describe themselves
+ *   encode_exception.c  a RemoteError in place of an exception that cannot be written
  *   small.c          messages so simple that they need no encoder
  *   encode_buffer.c  arrays, tensors and ndarrays
  *
@@ -91,6 +92,12 @@ typedef bool write_fn(encoder *e, PyObject *value, const void *context);
 bool encode_shareable(encoder *e, const tw_type *type, PyObject *value, write_fn *write);
 
 bool encode_any(encoder *e, PyObject *value);
+
+/* Writes an exception with `write`, or if that fails a RemoteError in its place. */
+bool encode_exception(encoder *e, PyObject *exception, write_fn *write);
+
+/* Whether encode_exception would recover from the current error, which `value` has caused. */
+bool can_go_as_remote_error(PyObject *value);
 
 /* A PickleWrapper. */
 bool encode_wrapper(encoder *e, PyObject *wrapper);

@@ -11,10 +11,10 @@ import types
 from functools import partial
 from typing import Any
 
-from tokenwire._adapters import _objects
-from tokenwire._adapters._checks import only
+from tokenwire._adapters import _objects, _remote_errors
+from tokenwire._adapters._checks import Limits, only
 from tokenwire._adapters._objects import Adapter
-from tokenwire._errors import DecodeError
+from tokenwire._errors import DecodeError, RemoteError
 from tokenwire._names import qualified_name
 
 _USUAL_PACKAGES = sys.stdlib_module_names | {"tokenwire", "torch", "numpy", "zmq", "msgspec"}
@@ -35,11 +35,19 @@ def _has_own(cls: type, methods: tuple[str, ...]) -> bool:
     return any(base.__module__ != "builtins" for base in owners)
 
 
-def adapter_for(cls: type, is_trusted: bool) -> Adapter:
+def adapter_for(cls: type, is_trusted: bool, limits: Limits) -> Adapter:
     """The methods with which a class pickles itself run only if it `is_trusted`."""
     by_own_methods = _objects.adapter_for(cls)
     has_own = is_trusted and not is_usual(cls) and _has_own(cls, _PICKLING)
     contents = by_own_methods.to_state if has_own else partial(_contents, _members(cls))
+    is_group = _is_group(cls)
+
+    def to_state(error: BaseException) -> dict[str, Any]:
+        return {
+            **_remote_errors.summary(limits, error, is_group),
+            **contents(error),
+            **_history(error),
+        }
 
     def from_state(state: Any) -> BaseException:
         if "args" in only(state, dict):
@@ -56,7 +64,7 @@ def adapter_for(cls: type, is_trusted: bool) -> Adapter:
             vars(error)["__notes__"] = [*notes, only(state["traceback"], str)]
         return error
 
-    return Adapter(lambda error: contents(error) | _history(error), from_state)
+    return Adapter(to_state, from_state)
 
 
 def _history(error: BaseException) -> dict[str, Any]:
@@ -90,10 +98,8 @@ def _is_group(cls: type) -> bool:
 
 def _contents(members: dict[str, Any], error: Any) -> dict[str, Any]:
     held = {name: getattr(error, name) for name in members if hasattr(error, name)}
-    for (
-        name,
-        member,
-    ) in members.items():  # a built-in's reads as None, yet prints otherwise, if unset
+    # An unset member of a built-in class reads as None, but does not print as None would.
+    for name, member in members.items():
         if member.__objclass__.__module__ == "builtins" and held.get(name) is None:
             held.pop(name, None)
     _check_unicode_error(error)
@@ -128,8 +134,9 @@ def _check_unicode_error(error: Any) -> None:
 
 
 def from_pickle(cls: type, args: Any, attributes: Any) -> BaseException:
-    """For a class that is not listed, and so may run no constructor but one of the built-ins."""
-    if _has_own(cls, ("__init__", "__reduce__", "__reduce_ex__")) or _is_group(cls):
+    """For a class that is not listed, and so may run no constructor but ours or a built-in one."""
+    has_own = cls is not RemoteError and _has_own(cls, ("__init__", "__reduce__", "__reduce_ex__"))
+    if has_own or _is_group(cls):
         raise DecodeError(f"refused a pickle that calls {qualified_name(cls)}, which is not listed")
     error: BaseException = cls(*only(args, tuple))
     members = _members(cls)

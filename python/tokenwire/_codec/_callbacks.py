@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from tokenwire import _adapters, _pool, _settings
+from tokenwire._adapters import _remote_errors
 from tokenwire._adapters._checks import Limits
 from tokenwire._codec import _msgspec, _unpickle
 from tokenwire._codec._compile import enum_key
@@ -61,6 +62,13 @@ class Callbacks:
 
     def counts_as(self, kind: str, value: object) -> bool:
         return "numpy" in sys.modules and bool(_adapters.library("numpy").counts_as(kind, value))
+
+    # Exceptions that cannot travel whole
+
+    def remote_error_for(self, error: BaseException, reason: BaseException) -> BaseException:
+        return _remote_errors.for_exception(self.registry.limits, error, reason)
+
+    remote_error_from = staticmethod(_remote_errors.from_state)
 
     # Pickles
 

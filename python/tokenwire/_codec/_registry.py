@@ -295,7 +295,7 @@ class Registry:
             is_trusted = self._find_listed(name) is cls  # with its _missing_
             return _objects.enum_adapter(cls, cls if is_trusted else partial(existing_member, cls))
         if issubclass(cls, BaseException):
-            return _exceptions.adapter_for(cls, self.is_chosen(cls))
+            return _exceptions.adapter_for(cls, self.is_chosen(cls), self.limits)
         if _standard.find_class(name) is cls:
             return _standard.adapter_for(cls)
         return self.catalog.adapter_for(cls)

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from tests.forged import Calls, frame, instance, pickled
-from tokenwire import Codec, DecodeError, EncodeError
+from tokenwire import Codec, DecodeError, RemoteError
 
 
 class RolloutFailed(Exception):
@@ -129,12 +129,11 @@ def test_a_listed_class_that_pickles_itself_is_rebuilt_its_own_way():
     assert (got.args, got.lock.locked(), "in fail" in got.__notes__[0]) == (("a",), False, True)
 
 
-def test_a_class_of_the_programs_own_must_be_allowed():
+def test_a_class_of_the_programs_own_is_rebuilt_only_if_both_sides_allow_it():
     sent, other = RolloutFailed(1, reason=""), Codec(Any)
-    with pytest.raises(EncodeError, match="RolloutFailed is not an allowed class"):
-        other.encode(sent)
-    with pytest.raises(DecodeError, match="RolloutFailed is not an allowed class"):
-        other.decode(codec.encode(sent))
+    for got in (codec.decode(other.encode(sent)), other.decode(codec.encode(sent))):
+        assert type(got) is RemoteError
+        assert "RolloutFailed is not an allowed class" in got.__notes__[-1]
 
 
 @pytest.mark.parametrize("kind", ["key", "file", "unicode", "import"])
