@@ -77,6 +77,7 @@ AS_IT_IS = {
     "containers": [(1,), {2}, frozenset(), bytearray(1), 2**70, collections.defaultdict(list)],
     "standard": [decimal.Decimal(1), datetime.datetime.now(zoneinfo.ZoneInfo("UTC")), range(2)],
     "numpy": [np.eye(2), np.float32(1), np.array(["a", 1], object), np.ones(2, ml_dtypes.bfloat16)],
+    "numpy's subclasses": [np.ma.masked_equal([1, 2], 2), np.ma.masked, np.rec.array([(1, 2.0)])],
     "torch": [torch.ones(2), torch.bfloat16, torch.Size([1]), torch.nn.Parameter(torch.ones(1))],
     "layouts": [torch.eye(2).to_sparse(), torch.empty(2, device="meta")],
     "other layouts": [
