@@ -370,12 +370,13 @@ static void as_ndarray(tw_unpickler *u, tw_node *call, const tw_node *args)
                        tw_span_is(order->bytes, "F"));
 }
 
-/* Its state is version, shape, dtype, whether in Fortran order, data. */
+/* The first argument is the class, and a subclass is left to a reader that knows it. The state is
+ * version, shape, dtype, whether in Fortran order, data. */
 static void as_ndarray_by_state(tw_unpickler *u, tw_node *call, const tw_node *args)
 {
-    (void)args;
     const tw_node *state = call->items[TW_CALL_STATE], *fortran = item(state, 3, TW_NODE_BOOL);
-    if (fortran)
+    const tw_node *class = item(args, 0, TW_NODE_NAME);
+    if (fortran && class && tw_span_is(class->bytes, "numpy.ndarray"))
         become_ndarray(u, call, item(state, 4, TW_NODE_BYTES), item(state, 2, TW_NODE_OBJECT),
                        item(state, 1, TW_NODE_TUPLE), fortran->integer);
 }

@@ -27,3 +27,12 @@ def library_of(cls: type) -> Any:
     found = next(filter(None, (library(qualified_name(base)) for base in cls.__mro__)), None)
     binds = found and (found.is_data(cls) or found.find_class(qualified_name(cls)) is cls)
     return found if binds else None
+
+
+def is_array_subclass(cls: type) -> bool:
+    return "numpy.ndarray" in map(qualified_name, cls.__mro__[1:])
+
+
+def array_subclasses() -> Any:
+    """The module here for the subclasses of numpy's ndarray."""
+    return importlib.import_module(f"{__name__}._numpy_subclasses")

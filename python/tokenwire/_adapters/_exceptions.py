@@ -13,12 +13,11 @@ from typing import Any
 
 from tokenwire._adapters import _objects, _remote_errors
 from tokenwire._adapters._checks import Limits, only
-from tokenwire._adapters._objects import Adapter
+from tokenwire._adapters._objects import PICKLING, REDUCING, Adapter, overrides
 from tokenwire._errors import DecodeError, RemoteError
 from tokenwire._names import qualified_name
 
 _USUAL_PACKAGES = sys.stdlib_module_names | {"tokenwire", "torch", "numpy", "zmq", "msgspec"}
-_PICKLING = ("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__")
 # The object that lacked an attribute may be anything, and a group's are its constructor's.
 _LEFT_OUT = ("AttributeError.obj", "BaseExceptionGroup.")
 _HEADING = "Traceback at the sender (most recent call last):\n"
@@ -30,15 +29,10 @@ def is_usual(cls: type) -> bool:
     return issubclass(cls, BaseException) and is_known and not hasattr(cls, "__del__")
 
 
-def _has_own(cls: type, methods: tuple[str, ...]) -> bool:
-    owners = (base for base in cls.__mro__ if not vars(base).keys().isdisjoint(methods))
-    return any(base.__module__ != "builtins" for base in owners)
-
-
 def adapter_for(cls: type, is_trusted: bool, limits: Limits) -> Adapter:
     """The methods with which a class pickles itself run only if it `is_trusted`."""
     by_own_methods = _objects.adapter_for(cls)
-    has_own = is_trusted and not is_usual(cls) and _has_own(cls, _PICKLING)
+    has_own = is_trusted and not is_usual(cls) and overrides(cls, PICKLING)
     contents = by_own_methods.to_state if has_own else partial(_contents, _members(cls))
     is_group = _is_group(cls)
 
@@ -135,7 +129,7 @@ def _check_unicode_error(error: Any) -> None:
 
 def from_pickle(cls: type, args: Any, attributes: Any) -> BaseException:
     """For a class that is not listed, and so may run no constructor but ours or a built-in one."""
-    has_own = cls is not RemoteError and _has_own(cls, ("__init__", "__reduce__", "__reduce_ex__"))
+    has_own = cls is not RemoteError and overrides(cls, ("__init__", *REDUCING))
     if has_own or _is_group(cls):
         raise DecodeError(f"refused a pickle that calls {qualified_name(cls)}, which is not listed")
     error: BaseException = cls(*only(args, tuple))

@@ -19,7 +19,7 @@ from tokenwire._names import imported_class, printable, qualified_name
 
 _NDARRAY = 3  # tw_buffer_kind
 _NUMPYS_OWN, _FOREIGN = 1, 2  # as dtype.isbuiltin
-_LARGEST_RECORD = 4096  # with objects in it, which a few bytes of a frame can stand for
+LARGEST_RECORD = 4096  # with objects in it, which a few bytes of a frame can stand for
 LARGEST_PIECE = 2**32 - 1  # msgpack's limit on one run of bytes
 _SCALARS = (
     int,
@@ -83,6 +83,10 @@ def _scalar_adapter(cls: Any) -> Adapter:
     is_number = issubclass(cls, np.bool_ | np.integer | np.floating)
     if is_number and cls not in (np.longdouble, np.timedelta64):
         return Adapter(cls.item, lambda number: cls(only(number, bool, int, float)))
+    if cls is np.record:
+        return Adapter(
+            np.asarray, lambda array: only(array, np.ndarray).view(np.recarray).reshape(())[()]
+        )
     # No Python number holds the rest exactly.
     return Adapter(np.asarray, lambda array: only(array, np.ndarray).reshape(())[()])
 
@@ -182,13 +186,13 @@ def split(data: Any) -> list[Any]:
 
 
 def take_pieces(pieces: Any) -> list[Any]:
-    taken = [_take(piece, np.dtype(np.uint8)) for piece in only(pieces, list)]
+    taken = [take(piece, np.dtype(np.uint8)) for piece in only(pieces, list)]
     if not all(piece.flags.c_contiguous for piece in taken):
         raise DecodeError("a part of an array cannot be a view with gaps")
     return taken
 
 
-def _take(part: Any, dtype: Any) -> Any:
+def take(part: Any, dtype: Any) -> Any:
     """A part is copied, so it may serve once: a few bytes of a frame can refer to it again."""
     base = only(part, np.ndarray).base
     owner = base if type(base) is np.ndarray else part  # a frame can make many views of one
@@ -207,7 +211,7 @@ def _to_state(limits: Limits, array: Any) -> list[Any] | dict[str, Any]:
     if not dtype.hasobject:
         return [list(array.shape), dtype, split(_bytes_of(array))]
     limits.shape(array.shape, dtype.itemsize)
-    if dtype.itemsize <= _LARGEST_RECORD:
+    if dtype.itemsize <= LARGEST_RECORD:
         return [list(array.shape), dtype, array.reshape(-1).tolist()]
     return [list(array.shape), _check_padding(dtype), {name: array[name] for name in dtype.names}]
 
@@ -228,7 +232,7 @@ def from_state(limits: Limits, shape: Any, dtype: Any, contents: Any) -> Any:
         return object_array(limits, shape, dtype, contents)
     shape = limits.shape(shape, _check_padding(dtype).itemsize)
     for name in dtype.names:
-        if _take(contents[name], dtype[name].base).shape != shape + dtype[name].shape:
+        if take(contents[name], dtype[name].base).shape != shape + dtype[name].shape:
             raise DecodeError("an array's fields do not fit its shape")
     array = np.empty(shape, dtype)
     for name in dtype.names:
@@ -237,8 +241,8 @@ def from_state(limits: Limits, shape: Any, dtype: Any, contents: Any) -> Any:
 
 
 def _check_padding(dtype: Any) -> Any:
-    if dtype.itemsize - sum(dtype[name].itemsize for name in dtype.names) > _LARGEST_RECORD:
-        raise DecodeError(f"a record with Python objects has over {_LARGEST_RECORD} unused bytes")
+    if dtype.itemsize - sum(dtype[name].itemsize for name in dtype.names) > LARGEST_RECORD:
+        raise DecodeError(f"a record with Python objects has over {LARGEST_RECORD} unused bytes")
     return dtype
 
 
@@ -253,8 +257,8 @@ def object_array(limits: Limits, shape: Any, dtype: Any, items: Any) -> Any:
         raise DecodeError("an array's items do not fit its shape")
     if dtype.subdtype:
         raise DecodeError(f"an array of dtype {dtype.str} cannot be made of Python objects")
-    if dtype.itemsize > _LARGEST_RECORD:
-        raise DecodeError(f"a record with Python objects is limited to {_LARGEST_RECORD} bytes")
+    if dtype.itemsize > LARGEST_RECORD:
+        raise DecodeError(f"a record with Python objects is limited to {LARGEST_RECORD} bytes")
     limits.shape(shape, dtype.itemsize)
     for item in items if dtype.names else ():
         _check_item(dtype, item)

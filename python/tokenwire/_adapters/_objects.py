@@ -15,6 +15,9 @@ from tokenwire._adapters._checks import only, small
 from tokenwire._errors import DecodeError, EncodeError
 from tokenwire._names import qualified_name
 
+REDUCING = ("__reduce_ex__", "__reduce__")
+PICKLING = (*REDUCING, "__getstate__", "__setstate__")
+
 
 class Adapter(NamedTuple):
     to_state: Callable[[Any], Any]
@@ -78,6 +81,12 @@ def is_plain(cls: type) -> bool:
     """Whether an instance is all in its state, with nothing to pass to a constructor."""
     takes_arguments = hasattr(cls, "__getnewargs__") or hasattr(cls, "__getnewargs_ex__")
     return not (_has_own_reduce(cls) or takes_arguments or issubclass(cls, list | dict))
+
+
+def overrides(cls: type, methods: tuple[str, ...], *packages: str) -> bool:
+    """Whether one of `methods` comes from a base that is neither built in nor of `packages`."""
+    owners = (base for base in cls.__mro__ if not vars(base).keys().isdisjoint(methods))
+    return any(base.__module__.partition(".")[0] not in ("builtins", *packages) for base in owners)
 
 
 def _plain_state(obj: object) -> object:

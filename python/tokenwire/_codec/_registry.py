@@ -52,7 +52,12 @@ def _find_usual(name: str) -> type | None:
 
 
 def _find_unlisted(name: str) -> type | None:
-    """A class that needs no listing, since nothing is imported or run to rebuild its objects."""
+    """A class that needs no listing, since no constructor of its own rebuilds its objects."""
+    array_class: type | None = (
+        _adapters.array_subclasses().find_class(name) if name.startswith("numpy.") else None
+    )
+    if array_class is not None:
+        return array_class
     cls = imported_class(name)
     if cls is None:
         return None
@@ -296,6 +301,9 @@ class Registry:
             return _objects.enum_adapter(cls, cls if is_trusted else partial(existing_member, cls))
         if issubclass(cls, BaseException):
             return _exceptions.adapter_for(cls, self.is_chosen(cls), self.limits)
+        if _adapters.is_array_subclass(cls):
+            adapter: Adapter = _adapters.array_subclasses().adapter_for(cls, self.limits)
+            return adapter
         if _standard.find_class(name) is cls:
             return _standard.adapter_for(cls)
         return self.catalog.adapter_for(cls)

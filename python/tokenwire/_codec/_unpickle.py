@@ -13,7 +13,7 @@ import msgspec
 
 from tokenwire import _adapters
 from tokenwire._adapters import _exceptions, _objects, _standard
-from tokenwire._adapters._checks import only
+from tokenwire._adapters._checks import Limits, only
 from tokenwire._codec._registry import BUILTIN_TYPES, Registry, how_to_allow, only_its_objects
 from tokenwire._core import CodecCore
 from tokenwire._errors import DecodeError
@@ -96,7 +96,7 @@ class _Builder:
         name = callee.name if type(callee) is _Callee else qualified_name(_class_of(callee))
         if stand_in := _stand_in(name):
             return stand_in(self._registry.limits, tuple(map(_target, args)), state)
-        cls = _rebuildable(callee, args, kwargs)
+        cls = _rebuildable(self._registry.limits, callee, args, kwargs, state)
         if issubclass(cls, BaseException) and not self._registry.is_chosen(cls):
             return _exceptions.from_pickle(cls, args, state)
         if issubclass(cls, enum.Enum):
@@ -105,7 +105,7 @@ class _Builder:
 
     def new(self, callee: Any, *parts: Any) -> object:
         args, kwargs, state, *_ = parts
-        cls = _rebuildable(callee, args, kwargs)
+        cls = _rebuildable(self._registry.limits, callee, args, kwargs, state)
         # The state would change a member for the whole process, or skip a Struct's checks.
         if issubclass(cls, enum.Enum | msgspec.Struct) or _exceptions.is_usual(cls):
             raise DecodeError(f"refused a pickle that sets the state of a {qualified_name(cls)}")
@@ -122,12 +122,14 @@ def _class_of(callee: Any) -> type:
     return cls
 
 
-def _rebuildable(callee: Any, args: Any, kwargs: Any) -> type:
+def _rebuildable(limits: Limits, callee: Any, args: Any, kwargs: Any, state: Any) -> type:
     """Some classes may be named, but their constructors allocate whatever they are told to."""
     cls = _class_of(callee)
     name = qualified_name(cls)
     if name in BUILTIN_TYPES or _adapters.library_of(cls) or _standard.has_own_adapter(cls):
         raise DecodeError(f"refused a pickle that calls {name}")
+    if _adapters.is_array_subclass(cls):
+        _adapters.array_subclasses().check_call(limits, cls, state)
     _standard.check_arguments(cls, args, kwargs)
     return cls
 
