@@ -7,6 +7,7 @@ The sender's part runs inside a program's error handler, where it must not fail.
 """
 
 import contextlib
+import sys
 import traceback
 from typing import Any
 
@@ -66,6 +67,8 @@ def _report(limits: Limits, error: BaseException) -> str:
     lines = []
     try:
         lines = traceback.format_exception(error)
+        if sys.version_info < (3, 11):  # which prints no notes
+            lines += [f"{note}\n" for note in vars(error).get("__notes__", ())]
     except Exception:
         with contextlib.suppress(Exception):
             lines = traceback.format_tb(error.__traceback__)
