@@ -55,7 +55,8 @@ static bool add_large_frames(PyObject *module, module_state *state)
 static int module_exec(PyObject *module)
 {
     module_state *state = PyModule_GetState(module);
-    bool ok = import_from("tokenwire._errors", "EncodeError", &state->encode_error) &&
+    bool ok = import_from("tokenwire._errors", "RemoteError", &state->remote_error_type) &&
+              import_from("tokenwire._errors", "EncodeError", &state->encode_error) &&
               import_from("tokenwire._errors", "DecodeError", &state->decode_error) &&
               import_from("array", "array", &state->array_type) && add_stats(module) &&
               add_failures(module) && add_streams(module, state) &&

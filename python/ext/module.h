@@ -14,6 +14,7 @@
 typedef struct module_state {
     PyObject *encode_error, *decode_error;
     PyTypeObject *array_type; /* array.array */
+    PyTypeObject *remote_error_type;
     PyTypeObject *binding_type, *core_type, *state_codec_type;
     PyTypeObject *slot_type, *frame_type, *piece_type, *link_type;
     PyTypeObject *event_template_type, *taken_stream_type, *token_intervals_type;
