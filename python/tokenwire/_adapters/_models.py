@@ -28,12 +28,17 @@ def is_model(cls: type) -> bool:
     return is_pydantic(cls) or hasattr(cls, "__attrs_attrs__")
 
 
+def has_own_pickling(cls: type) -> bool:
+    """Whether `cls` has methods for pickle, other than those that these libraries generate."""
+    methods = [getattr(cls, name, None) for name in ("__getstate__", "__setstate__")]
+    packages = {getattr(method, "__module__", "attr").partition(".")[0] for method in methods}
+    return not (_objects.is_plain(cls) and packages <= {"attr", "pydantic", "dataclasses"})
+
+
 def adapter_for(cls: Any) -> Adapter:
     """For any class. One that has its own way to be pickled keeps it."""
     generic = _objects.adapter_for(cls)
-    methods = [getattr(cls, name, None) for name in ("__getstate__", "__setstate__")]
-    packages = {getattr(method, "__module__", "attr").partition(".")[0] for method in methods}
-    if not (_objects.is_plain(cls) and packages <= {"attr", "pydantic", "dataclasses"}):
+    if has_own_pickling(cls):
         return generic
     if is_pydantic(cls):
         return _pydantic_adapter(cls)

@@ -11,9 +11,14 @@ from collections.abc import Callable
 from types import NoneType
 from typing import Any, NamedTuple
 
+import msgspec
+
 from tokenwire._adapters._checks import only, small
 from tokenwire._errors import DecodeError, EncodeError
 from tokenwire._names import qualified_name
+
+# What a Struct's inherited __reduce__ names, if its fields are keyword-only.
+_CALL_BY_KEYWORDS = msgspec.defstruct("Sample", ["a"], kw_only=True)(a=0).__reduce__()[0]
 
 
 class Adapter(NamedTuple):
@@ -102,6 +107,8 @@ def _reduced_state(obj: object) -> dict[str, Any]:
         how, args, kwargs = "new", args[1], args[2]
     elif callee is cls and setter is None:
         how = "call"
+    elif callee is _CALL_BY_KEYWORDS and args[0] is cls:
+        how, args, kwargs = "call", (), args[1]
     else:
         raise EncodeError(
             f"{qualified_name(cls)} is pickled by way of {getattr(callee, '__name__', callee)}, "
@@ -132,7 +139,8 @@ def call(cls: type, args: Any, kwargs: Any, *contents: Any) -> object:
     if not _has_own_reduce(cls):
         raise DecodeError(f"refused to call {qualified_name(cls)}: it is never rebuilt that way")
     _check_arguments(args, kwargs)
-    return _fill(cls(*args), *contents)
+    keywords = kwargs if kwargs and issubclass(cls, msgspec.Struct) else {}
+    return _fill(cls(*args, **keywords), *contents)
 
 
 def _check_arguments(args: Any, kwargs: Any) -> None:
