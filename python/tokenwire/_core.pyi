@@ -21,7 +21,7 @@ class Binding:
     ndarray that has one of `plain_dtypes` needs neither.
 
     A dataclass is a record that has a state too, for an object that holds more than its fields, and
-    `other_slots`, in which it might.
+    `other_slots`, in which it might. A Struct has a state only if its class chooses one.
     """
 
     def __new__(

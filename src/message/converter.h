@@ -101,11 +101,13 @@ bool tw_convert_record(tw_converter *c, const tw_type *type, const tw_type *reco
                        const tw_view *view);
 
 /* Whether `type`, which may be NULL, is a dataclass that is no message. Its objects may hold any
- * attributes, and one whose attributes make no record is kept as an object, with all of them. */
+ * attributes, and one whose attributes make no record is kept as an object, with all of them. So is
+ * every object of a class that chooses its state, since only the class can make fields of that. */
 static inline bool tw_may_be_object(const tw_type *type)
 {
-    return type && type->kind == TW_KIND_RECORD && tw_detail_of(type)->pickled_by_state &&
-           !tw_detail_of(type)->is_message;
+    return type && type->kind == TW_KIND_RECORD &&
+           (type->has_own_state ||
+            (tw_detail_of(type)->pickled_by_state && !tw_detail_of(type)->is_message));
 }
 
 #endif

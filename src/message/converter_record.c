@@ -48,6 +48,8 @@ const tw_type *tw_record_for(const tw_converter *c, const tw_type *type, const t
     const tw_type *record = tw_named_option(type, view->name);
     if (!record || record->kind != TW_KIND_RECORD)
         record = tw_schema_record(c->schema, view->name);
+    if (record && record->has_own_state)
+        return NULL;
     const bool may_stay = c->mode != TW_CONVERT_STOCK && tw_may_be_object(record);
     return may_stay && stays_an_object(c, record, &state) ? NULL : record;
 }

@@ -33,12 +33,12 @@ static void add_entry(const tw_schema *schema, tw_span source, tw_span name, tw_
         return;
     const tw_type *type = tw_schema_named(schema, name);
     const tw_span *entry = type ? entry_of(schema, type, layout->error) : NULL;
-    const tw_span theirs = tw_find_description(source, name);
-    if (entry) {
-        tw_write_raw(layout, *entry);
-    } else if (theirs.data) {
+    /* A message that stands as an object may have its qualified name, which its entry has not. */
+    const tw_span description =
+        entry ? tw_find_description(*entry, tw_wire_name(type)) : tw_find_description(source, name);
+    if (description.data) {
         tw_write_str(layout, name);
-        tw_write_bin(layout, theirs);
+        tw_write_bin(layout, description);
     }
 }
 

@@ -262,13 +262,38 @@ static size_t field_of_key(const tw_type *type, const tw_item *key)
     return is_name ? tw_field_index(type, key->token.bytes, 0) : type->count;
 }
 
-/* Whether the state has an attribute that is none of the sender's fields, or lacks one of those for
- * which we have no default. */
+/* A schema file need not say that a class chooses its state. One that has keys, and no field among
+ * them, must not pass for a record that is all defaults. */
+static bool names_no_field(const tw_type *type, tw_wire_cursor state)
+{
+    const bool has_keys = state.left > 0;
+    for (tw_item key; state.left > 0;) {
+        if (!tw_take(&state, &key) || !tw_pass(&state) || field_of_key(type, &key) < type->count)
+            return false;
+    }
+    return has_keys && type->count > 0;
+}
+
+/* Whether a state holds the arguments from which its class makes an object. */
+static TW_NOINLINE bool has_arguments(const tw_item *state)
+{
+    tw_wire_cursor pairs = state->inside;
+    for (tw_item key; pairs.left > 0 && tw_take(&pairs, &key) && tw_pass(&pairs);) {
+        if (!key.form && key.token.family == TW_STR && tw_span_among(key.token.bytes, "new call"))
+            return true;
+    }
+    return false;
+}
+
+/* Whether the class chooses its state; or the state has an attribute that is none of the sender's
+ * fields, or lacks one of those for which we have no default. */
 static TW_NOINLINE bool stays_an_object(const tw_type *type, tw_wire_cursor state)
 {
     const tw_type *ours = our_type(type);
+    if (ours->has_own_state)
+        return true;
     if (!tw_may_be_object(ours))
-        return false;
+        return names_no_field(type, state);
     bool given[TW_MAX_FIELDS] = {false};
     for (tw_item key; state.left > 0;) {
         if (!tw_take(&state, &key) || !tw_pass(&state))
@@ -383,14 +408,18 @@ static TW_NOINLINE bool remap_object(remapper *r, tw_item *item, place at)
     const bool has_names = type && state.token.family == TW_MAP;
     if (has_names && type->kind == TW_KIND_RECORD && !stays_an_object(type, state.inside))
         return remap_record(r, type, &state.inside, ATTRIBUTES, at);
-    if (type && type->match && !has_names)
+    const bool is_positional = type && type->match && our_type(type)->has_own_state &&
+                               (!has_names || has_arguments(&state));
+    if (is_positional && !tw_check_positions(type->match, r->out->error))
+        return false;
+    if (type && type->match && !has_names && !is_positional)
         return FAIL(r, "the layouts differ, and the state of a %s has no names", name.data);
 
     tw_write_object(r->out, name);
     const bool fits = type ? declares(at, our_type(type)) : true; /* it may be of a subclass */
     if (!check_fit(r, at, fits, name))
         return false;
-    if (!type || !type->match)
+    if (!type || !type->match || is_positional)
         return remap(r, &item->inside, undeclared(r));
     return type->kind == TW_KIND_RECORD ? remap_attributes(r, type->match, &state.inside)
                                         : remap_tuple(r, type, &state.inside);

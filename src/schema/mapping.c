@@ -132,6 +132,22 @@ bool tw_check_match(const tw_match *match, tw_error *error)
     return true;
 }
 
+bool tw_check_positions(const tw_match *match, tw_error *error)
+{
+    if (!tw_check_match(match, error))
+        return false;
+    const tw_type *theirs = match->theirs, *ours = match->ours;
+    for (size_t i = 0; i < theirs->count && i < ours->count; i++) {
+        if (match->sources[i] != i)
+            return DIFFER(error,
+                          "the state of a %s has no names, and the sender's class has '%.*s' where "
+                          "ours has '%s'",
+                          ours->name.data, TW_SHOW(theirs->members[i].name),
+                          ours->members[i].name.data);
+    }
+    return true;
+}
+
 static const tw_counterpart *find_value(const tw_match *m, const tw_token *value)
 {
     for (size_t low = 0, high = m->theirs->choice_count; low < high;) {

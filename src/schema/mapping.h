@@ -39,6 +39,10 @@ const tw_type *tw_find_namesake(const tw_type *theirs, const tw_type *ours);
 /* Fails, with the reason, if no value of the sender's type can become one of ours. */
 bool tw_check_match(const tw_match *match, tw_error *error);
 
+/* The same for a record whose state has no names. That can be handed to our class only if the
+ * fields of one side are the first fields of the other, in their order. */
+bool tw_check_positions(const tw_match *match, tw_error *error);
+
 /* Our member for a value of the sender's enum. A combination of flags has no name. */
 bool tw_map_member(const tw_match *match, const tw_token *value, tw_choice *ours, tw_error *error);
 

@@ -76,6 +76,7 @@ struct tw_type {
     tw_span tag_field;    /* the tag's key in a map */
     bool forbids_unknown; /* fields that a sender's record has, and this one lacks */
     bool is_flag;         /* an enum whose values combine as bits */
+    bool has_own_state;   /* its objects travel as the state that their class chooses */
     tw_choice *choices;
     size_t choice_count;
     void *user;

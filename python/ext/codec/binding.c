@@ -132,7 +132,7 @@ static bool parse_arguments(binding *self, PyObject *args, PyObject *kwargs)
             &self->buffer_kind, &self->empty, &PyDict_Type, &self->plain_dtypes))
         return false;
     if (self->fields
-            ? !self->to_state != !self->from_state || !self->to_state != !self->other_slots ||
+            ? !self->to_state != !self->from_state || (self->other_slots && !self->to_state) ||
                   !self->defaults || Py_SIZE(self->defaults) != Py_SIZE(self->fields)
             : !self->to_state || !self->from_state || !self->to_buffer != !self->from_buffer ||
                   !self->empty != !self->plain_dtypes)

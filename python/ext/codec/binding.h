@@ -37,7 +37,7 @@ typedef struct binding {
 
     PyObject *other_slots; /* the names of those that are no fields, if it is a dataclass */
 
-    /* An object, which an enum is too, and a dataclass that holds more than its fields. */
+    /* An object. So is an enum's member, and a record that does not travel as its fields. */
     PyObject *to_state, *from_state;
     const struct state_codec *state_codec; /* `to_state`, if it is one */
 

@@ -127,10 +127,14 @@ static bool check_items(walk *w, const tw_type *type, PyObject *value)
     return ok;
 }
 
-/* An attribute, or a key of a TypedDict. One that an object was never given has nothing to fit. */
-static bool check_member(walk *w, const tw_member *member, PyObject *name, PyObject *object,
-                         bool is_key)
+/* An attribute, or a key of a TypedDict. One that an object was never given has nothing to fit. Nor
+ * has a None in an object whose class chooses its state, which often has that for a lock or a file.
+ */
+static bool check_member(walk *w, const tw_type *type, size_t index, PyObject *name,
+                         PyObject *object)
 {
+    const tw_member *member = &type->members[index];
+    const bool is_key = type->user == &PyDict_Type;
     PyObject *value =
         is_key ? Py_XNewRef(PyDict_GetItemWithError(object, name)) : PyObject_GetAttr(object, name);
     if (!value && PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_AttributeError))
@@ -139,7 +143,7 @@ static bool check_member(walk *w, const tw_member *member, PyObject *name, PyObj
         PyErr_Clear();
         return !is_key || member->optional || walk_fail(w, "this key is required");
     }
-    bool fits = check_value(w, member->type, value);
+    bool fits = (type->has_own_state && value == Py_None) || check_value(w, member->type, value);
     Py_DECREF(value);
     return fits;
 }
@@ -149,10 +153,12 @@ bool check_members(walk *w, const tw_type *type, PyObject *object)
     step s;
     if (!walk_enter(w, &s, type, 0))
         return false;
-    bool ok = true, are_keys = type->user == &PyDict_Type;
+    bool ok = true;
     for (s.index = 0; ok && (size_t)s.index < type->count; s.index++) {
-        PyObject *name = text_decode(&w->core->texts, type->members[s.index].name);
-        ok = name && check_member(w, &type->members[s.index], name, object, are_keys);
+        PyObject *name = type->kind == TW_KIND_RECORD /* which may have others on the wire */
+                             ? Py_NewRef(PyTuple_GET_ITEM(binding_of(type)->fields, s.index))
+                             : text_decode(&w->core->texts, type->members[s.index].name);
+        ok = name && check_member(w, type, (size_t)s.index, name, object);
         Py_XDECREF(name);
     }
     walk_leave(w);

@@ -227,9 +227,20 @@ static bool map_attributes(decoder *d, const tw_match *match, PyObject *state)
     return true;
 }
 
+/* Whether a class's own state goes by position, as the arguments of a constructor do. */
+static bool is_positional(PyObject *state)
+{
+    return !PyDict_CheckExact(state) || PyDict_GetItemString(state, "new") ||
+           PyDict_GetItemString(state, "call");
+}
+
 static PyObject *object_of_state(decoder *d, const binding *b, const tw_match *match,
                                  PyObject *state)
 {
+    if (b->record && b->record->has_own_state && is_positional(state))
+        return tw_check_positions(match, d->in.error)
+                   ? decoder_result(d, PyObject_CallOneArg(b->from_state, state))
+                   : walk_fail(&d->walk, "%s", d->in.error->message);
     if (!PyDict_CheckExact(state))
         return walk_fail(&d->walk, "the layouts differ, and the state of a %U has no names",
                          b->name);

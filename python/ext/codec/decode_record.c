@@ -14,7 +14,7 @@ bool decode_default(decoder *d, const binding *b, PyObject *record, size_t index
  */
 static bool needs_post_init(const decoder *d, const binding *b)
 {
-    return !b->to_state || !d->native || (d->walk.core->describes && !d->layout.size);
+    return !b->other_slots || !d->native || (d->walk.core->describes && !d->layout.size);
 }
 
 PyObject *finish_record(decoder *d, step *s, PyObject *record, bool ok)

@@ -4,14 +4,15 @@
 typedef struct node {
     const char *kind;
     PyObject *members, *name, *user, *fields, *tag, *tag_field, *choices;
-    int as_map, forbids_unknown, is_flag;
+    int as_map, forbids_unknown, is_flag, has_own_state;
 } node;
 
 static bool parse_node(PyObject *tuple, node *n)
 {
-    return PyArg_Parse(tuple, "(sO!UOO!pUUpO!p)", &n->kind, &PyTuple_Type, &n->members, &n->name,
+    return PyArg_Parse(tuple, "(sO!UOO!pUUpO!pp)", &n->kind, &PyTuple_Type, &n->members, &n->name,
                        &n->user, &PyTuple_Type, &n->fields, &n->as_map, &n->tag, &n->tag_field,
-                       &n->forbids_unknown, &PyTuple_Type, &n->choices, &n->is_flag);
+                       &n->forbids_unknown, &PyTuple_Type, &n->choices, &n->is_flag,
+                       &n->has_own_state);
 }
 
 static bool copy_name(codec_core *self, PyObject *text, tw_span *name)
@@ -29,7 +30,7 @@ static bool is_consistent(const codec_core *self, tw_kind kind, const node *n)
     switch (kind) {
     case TW_KIND_RECORD:
         return b && b->fields && !b->record && PyTuple_GET_SIZE(b->fields) == count &&
-               named == count;
+               named == count && (b->to_state || !n->has_own_state);
     case TW_KIND_CONTENTS:
         return PyType_Check(n->user) && (named == count || (named == 0 && count <= 2));
     case TW_KIND_ENUM:
@@ -96,6 +97,7 @@ static tw_type *add_type(codec_core *self, PyObject *tuple)
     type->as_map = n.as_map;
     type->forbids_unknown = n.forbids_unknown;
     type->is_flag = n.is_flag;
+    type->has_own_state = n.has_own_state;
     type->user = n.user;
     bool ok = copy_name(self, n.name, &type->name) && copy_name(self, n.tag, &type->tag) &&
               copy_name(self, n.tag_field, &type->tag_field) && name_fields(self, type, n.fields) &&

@@ -58,8 +58,10 @@ static int has_only_fields(const binding *b, PyObject *attributes, Py_ssize_t *c
 
 int is_just_its_fields(const binding *b, PyObject *record)
 {
-    if (!b->other_slots)
+    if (!b->to_state)
         return 1;
+    if (!b->other_slots || b->record->has_own_state)
+        return 0;
     const Py_ssize_t fields = PyTuple_GET_SIZE(b->fields);
     Py_ssize_t set = 0;
     int result = 1;

@@ -159,11 +159,18 @@ static bool is_instance(const tw_type *type, PyObject *value)
     return Py_IS_TYPE(value, binding_of(type)->cls);
 }
 
+/* Whether `value` is a Struct of this type, which travels as an array of its fields. */
+TW_INLINE bool is_array_of_fields(const tw_type *type, PyObject *value)
+{
+    return type->kind == TW_KIND_RECORD && !type->as_map && !type->has_own_state &&
+           is_instance(type, value);
+}
+
 static int try_tagged(encoder *e, const tw_type *choices, PyObject *value)
 {
     for (size_t i = 0; i < choices->count; i++) {
         const tw_type *choice = choices->members[i].type;
-        if (choice->kind == TW_KIND_RECORD && !choice->as_map && is_instance(choice, value))
+        if (is_array_of_fields(choice, value))
             return outcome(encode_record(e, choice, value));
     }
     return 0;
@@ -389,7 +396,7 @@ bool encode_value(encoder *e, const tw_type *type, PyObject *value)
     const tw_type *owner = type->owner[TW_ARRAY];
     if (PyList_CheckExact(value) && owner && owner->kind == TW_KIND_LIST)
         return encode_list_or_dict(e, owner, value, PyList_GET_SIZE(value));
-    if (owner && owner->kind == TW_KIND_RECORD && is_instance(owner, value))
+    if (owner && is_array_of_fields(owner, value))
         return encode_record(e, owner, value);
     if (write_scalar(e, type, value))
         return true;

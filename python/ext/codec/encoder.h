@@ -76,7 +76,8 @@ bool encode_items(encoder *e, const tw_type *item_type, PyObject *list_or_tuple)
 bool encode_pairs(encoder *e, const tw_type *key_type, const tw_type *value_type, PyObject *dict);
 bool encode_fields(encoder *e, const tw_type *record, PyObject *value, bool with_names);
 
-/* Returns 1, -1 on an error, or 0 if a dataclass's object has other attributes than its fields. */
+/* Returns 1, -1 on an error, or 0 if the record must travel as an object: its class chooses its
+ * state, or it is a dataclass's object that has other attributes than its fields. */
 int is_just_its_fields(const binding *b, PyObject *record);
 
 /* For text or a buffer, which the caller writes by its declared type. The first returns 1 if it has

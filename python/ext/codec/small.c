@@ -20,7 +20,7 @@ TW_INLINE bool is_worth_trying(const codec_core *core, uint8_t *pause)
 /* A Struct that runs no code of its own, even if it is dropped half made. */
 TW_INLINE bool is_inert(const binding *b)
 {
-    return b->slots && !b->other_slots && !b->post_init && !b->cls->tp_finalize;
+    return b->slots && !b->to_state && !b->post_init && !b->cls->tp_finalize;
 }
 
 /* The binding of a record that owns a family here, if it opens with bytes that we know. */
@@ -129,7 +129,7 @@ static uint8_t *pack_container(uint8_t *p, const uint8_t *end, const tw_type *ty
 PyObject *encode_small(codec_core *core, PyObject *value)
 {
     binding *b = *core_recent_class(core, Py_TYPE(value));
-    if (!b || b->cls != Py_TYPE(value) || !b->root || !b->slots || b->other_slots ||
+    if (!b || b->cls != Py_TYPE(value) || !b->root || !b->slots || b->to_state ||
         core->write_stock || b->prefix.size == 0 || b->prefix.size > MOST_BYTES ||
         !is_worth_trying(core, &b->pause))
         return NULL;

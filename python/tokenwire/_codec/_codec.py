@@ -146,7 +146,7 @@ class Codec(Generic[MessageT]):
             self._callbacks.registry.allow(cls)
         elif to_state is None or from_state is None:
             raise TypeError("give both to_state and from_state, or neither")
-        elif self._callbacks.registry.compiler.record(cls):
+        elif self._callbacks.registry.compiler.record(cls) and not _records.has_own_state(cls):
             raise TypeError(f"{cls.__qualname__} already travels by its annotated fields")
         else:
             self._callbacks.registry.allow(cls, Adapter(to_state, from_state))

@@ -10,6 +10,8 @@ from collections import abc
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+import msgspec
+
 from tokenwire._adapters import _models
 from tokenwire._codec import _constraints, _hints, _model_hints, _records
 from tokenwire._core import Binding, CodecCore
@@ -30,6 +32,7 @@ class Node(NamedTuple):
     forbids_unknown: bool = False
     choices: tuple[tuple[str, int | str | bytes, enum.Enum], ...] = ()
     is_flag: bool = False
+    has_own_state: bool = False
 
 
 _LEAVES: dict[object, str] = {
@@ -294,7 +297,11 @@ class Compiler:
         return self._fields(key, annotation, cls, hints, ()) if hints else wire
 
     def _declare(self, argument: Any) -> int:
-        """A class's argument, which need not be a type. The classes that it names may travel."""
+        """An annotation that need not be a type. The classes that it names may travel.
+
+        A class's argument is one. So is that of a field which its class may leave out of its state:
+        before Python 3.13, `threading.Lock` is a function.
+        """
         with contextlib.suppress(_NotAType):
             return self._add(argument)
         return self._add(Any)
@@ -305,14 +312,24 @@ class Compiler:
         if key in self._indexes:
             return self._indexes[key]
         index = self._intern(key, Node("contents"), annotation)  # so that a field can refer to it
+        own_state = self._has_own_state(cls)
         self.nodes[index] = Node(
             "contents",
-            tuple(map(self._add, hints.values())),
+            tuple(map(self._declare if own_state else self._add, hints.values())),
             cls.__name__,
             dict if is_typed_dict(cls) else cls,
             tuple((name, name in optional) for name in hints),
+            has_own_state=own_state,
         )
         return index
+
+    def _has_own_state(self, cls: type) -> bool:
+        if is_named_tuple(cls):
+            return not is_matched_by_name(cls)
+        # SGLang's routers read its Structs in place, and a __reduce__ there only saves time.
+        if is_typed_dict(cls) or (issubclass(cls, msgspec.Struct) and not self._core.describes):
+            return False
+        return _records.has_own_state(cls)
 
     def _record(self, cls: type) -> int:
         if cls in self._indexes:
@@ -320,7 +337,7 @@ class Compiler:
         index = self._intern(cls, Node("record"), cls)  # so that its fields can refer to it
         self._in_reach.setdefault(cls.__name__, cls)
         layout = _records.layout_of(cls, self._in_reach)
-        root = self.is_message(cls)
+        root, own_state = self.is_message(cls), self._has_own_state(cls)
         binding = Binding(
             cls,
             layout.tag or cls.__name__ if root else qualified_name(cls),
@@ -329,12 +346,14 @@ class Compiler:
             defaults=tuple(_for_binding(field.default) for field in layout.fields),
             post_init=layout.post_init,
             has_number_tag=layout.has_number_tag,
-            **_records.whole_object(cls),
+            **_records.whole_object(cls, own_state),
         )
         declared = {field.attribute: field.annotation for field in layout.fields}
+        filled = _hints.specialize(declared, cls)
+        add = self._declare if own_state else self._add
         self.nodes[index] = Node(
             "record",
-            tuple(map(self._field, declared.values(), _hints.specialize(declared, cls).values())),
+            tuple(self._field(add, declared[name], filled[name]) for name in declared),
             cls.__name__,
             binding,
             tuple((field.wire_name, field.default is not None) for field in layout.fields),
@@ -342,15 +361,14 @@ class Compiler:
             layout.tag,
             layout.tag_field,
             layout.forbids_unknown,
+            has_own_state=own_state,
         )
         return index
 
-    def _field(self, declared: Any, filled: Any) -> int:
+    def _field(self, add: Callable[[Any], int], declared: Any, filled: Any) -> int:
         """`filled` has the arguments that the record gives to a generic base."""
-        wire = self._add(declared)
-        return (
-            wire if filled is declared else self._narrowed(filled, wire, lambda: self._add(filled))
-        )
+        wire = add(declared)
+        return wire if filled is declared else self._narrowed(filled, wire, lambda: add(filled))
 
 
 class _NotAType(TypeError):
@@ -380,7 +398,12 @@ def is_matched_by_name(cls: Any) -> bool:
     """Whether `cls` is a named tuple whose state is its items."""
     maker = getattr(cls, "__getnewargs__", None)
     is_usual = getattr(maker, "__module__", None) == "collections"
-    return is_named_tuple(cls) and is_usual and cls.__reduce__ is object.__reduce__
+    reducers = cls.__reduce__, cls.__reduce_ex__, getattr(cls, "__getnewargs_ex__", None)
+    return (
+        is_named_tuple(cls)
+        and is_usual
+        and reducers == (object.__reduce__, object.__reduce_ex__, None)
+    )
 
 
 def is_typed_dict(cls: type) -> bool:

@@ -17,6 +17,7 @@ from tokenwire._codec import _records
 from tokenwire._codec._callbacks import Callbacks
 from tokenwire._codec._compile import Compiler, Node, is_matched_by_name
 from tokenwire._codec._registry import Catalog
+from tokenwire._errors import EncodeError
 from tokenwire._message import Message, PickleWrapper
 from tokenwire._names import import_class, qualified_name
 
@@ -100,8 +101,9 @@ def _named_types(compiler: Compiler, more_of: Callable[[Node], Json]) -> tuple[J
             members = {member.name: _value(member.value) for member in node.user.cls}
             more = {key: value for key, value in more_of(node).items() if value}
             types[qualified_name(node.user.cls)] = _head(node) | {"members": members} | more
-    declared = _classes(node.user for node in compiler.nodes if node.kind == "class")
-    return dict(sorted(types.items())), declared
+    classes = [node.user for node in compiler.nodes if node.kind == "class"]
+    classes += [n.user.cls for n in compiler.nodes if n.kind == "record" and n.has_own_state]
+    return dict(sorted(types.items())), _classes(classes)
 
 
 def _how_it_changes(node: Node) -> Json:
@@ -156,6 +158,7 @@ def _record(compiler: Compiler, node: Node, more: Json) -> Json:
         "as_map": node.as_map,
         "tag_field": node.tag_field,
         "pickled_by_state": not issubclass(cls, msgspec.Struct) and "__slots__" not in vars(cls),
+        "own_state": node.has_own_state,
         **more,
     }
     fields = zip(_records.layout_of(cls, compiler.known).fields, node.members, strict=True)
@@ -175,7 +178,7 @@ def _field(field: _records.Field, declared: object) -> Json:
         return entry
     try:
         first, second = _value(field.default()), _value(field.default())
-    except TypeError:
+    except (TypeError, EncodeError):
         return entry | {"computed": True}
     return entry | ({"default": first} if first == second else {"computed": True})
 
@@ -203,6 +206,9 @@ def _value(value: Any) -> object:
     cls = type(value)
     if isinstance(value, enum.Enum):
         return {"$class": qualified_name(cls), "$state": _value(value.value)}
+    if _records.is_record(cls) and _records.has_own_state(cls):
+        own_state = _objects.adapter_for(cls).to_state(value)
+        return {"$class": qualified_name(cls), "$state": _value(own_state)}
     if _records.is_record(cls):
         fields = _records.layout_of(cls, {}).fields
         state = {field.wire_name: _value(getattr(value, field.attribute)) for field in fields}

@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from tokenwire._adapters import _objects
+from tokenwire._adapters import _models, _objects
 from tokenwire._adapters._checks import only
 from tokenwire._codec import _hints
 from tokenwire._errors import DecodeError
@@ -38,6 +38,14 @@ def is_record(cls: object) -> bool:
     new: object = cls.__new__
     is_simple = new is object.__new__
     return issubclass(cls, msgspec.Struct) or (is_simple and dataclasses.is_dataclass(cls))
+
+
+def has_own_state(cls: Any) -> bool:
+    """Whether the methods of a record's or a model's class say what pickle takes of an object."""
+    if issubclass(cls, msgspec.Struct):  # whose __reduce__ never asks for __getstate__
+        usual = msgspec.Struct.__reduce__, object.__reduce_ex__
+        return (cls.__reduce__, cls.__reduce_ex__) != usual
+    return _models.has_own_pickling(cls)
 
 
 def tag_of(cls: type) -> str:
@@ -108,13 +116,14 @@ def _dataclass_default(field: dataclasses.Field[Any]) -> Callable[[], object] | 
     return None if field.default is dataclasses.MISSING else Constant(field.default)
 
 
-def whole_object(cls: Any) -> dict[str, Any]:
-    """What a binding needs for the object of a dataclass that holds more, or less, than its fields.
+def whole_object(cls: Any, own_state: bool) -> dict[str, Any]:
+    """What a binding needs for the objects of a record that do not travel as its fields.
 
-    That travels as its attributes by name, or as the state that its class chooses.
+    With `own_state` that is all of them. Otherwise it is those of a dataclass that hold more, or
+    less, than its fields, and they travel as their attributes by name.
     """
     if issubclass(cls, msgspec.Struct):
-        return {}
+        return _objects.adapter_for(cls)._asdict() if own_state else {}
     slots = {
         name
         for base in cls.__mro__
@@ -141,9 +150,6 @@ def whole_object(cls: Any) -> dict[str, Any]:
                 raise DecodeError(f"our {cls.__name__} has no slot for the attribute {name!r:.60}")
         return obj
 
-    methods = (getattr(cls, name, None) for name in ("__getstate__", "__setstate__"))
-    chooses = any(getattr(m, "__module__", "dataclasses") != "dataclasses" for m in methods)
-    is_plain = _objects.is_plain(cls) and not chooses
-    adapter = _objects.Adapter(to_state, from_state) if is_plain else _objects.adapter_for(cls)
+    adapter = _objects.adapter_for(cls) if own_state else _objects.Adapter(to_state, from_state)
     others = slots - {field.name for field in dataclasses.fields(cls)}
     return {"other_slots": tuple(others), **adapter._asdict()}
