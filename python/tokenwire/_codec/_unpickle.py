@@ -14,6 +14,7 @@ import msgspec
 from tokenwire import _adapters
 from tokenwire._adapters import _exceptions, _objects, _standard
 from tokenwire._adapters._checks import only
+from tokenwire._codec._records import has_own_state
 from tokenwire._codec._registry import BUILTIN_TYPES, Registry, how_to_allow, only_its_objects
 from tokenwire._core import CodecCore
 from tokenwire._errors import DecodeError
@@ -101,7 +102,8 @@ class _Builder:
             return _exceptions.from_pickle(cls, args, state)
         if issubclass(cls, enum.Enum):
             return self._registry.rebuild(cls, args[0])
-        return cls(*args) if issubclass(cls, msgspec.Struct) else _objects.call(cls, *parts)
+        is_just_fields = issubclass(cls, msgspec.Struct) and not has_own_state(cls)
+        return cls(*args) if is_just_fields else _objects.call(cls, *parts)
 
     def new(self, callee: Any, *parts: Any) -> object:
         args, kwargs, state, *_ = parts
