@@ -66,7 +66,7 @@ static void write_struct(drafter *d, const tw_node *name, const tw_node *fields)
     const tw_type *record = tw_schema_record(d->schema, name->bytes);
     if (!record) /* it may have moved to another module */
         record = tw_schema_record(d->schema, tw_short_name(name->bytes));
-    if (record) {
+    if (record && !record->has_own_state) {
         tw_write_object(&d->out, tw_detail_of(record)->qualified);
         write_node(d, fields);
     } else {
@@ -146,7 +146,7 @@ static TW_NOINLINE void write_call(drafter *d, const tw_node *call)
     const tw_type *record = made || !only_args ? made : tw_schema_record(d->schema, name);
     const tw_pickled_as as = record ? TW_PICKLED_NEVER : tw_find_class(d->schema, name).as;
 
-    if (record) {
+    if (record && !record->has_own_state) {
         write_fields(d, record, args, made);
     } else if (only_args && args->count == 1 && as == TW_PICKLED_BY_VALUE) {
         tw_write_object(&d->out, name);

@@ -232,6 +232,7 @@ static tw_type *declare_record(loader *l, tw_kind kind, json_t *definition)
               keep_string(l, definition, "tag_field", "", &record->tag_field) &&
               read_flag(l, definition, "as_map", &record->as_map) &&
               read_flag(l, definition, "forbids_unknown", &record->forbids_unknown) &&
+              read_flag(l, definition, "own_state", &record->has_own_state) &&
               read_flag(l, definition, "number_tag", &detail->has_number_tag) &&
               read_flag(l, definition, "message", &detail->is_message) &&
               read_flag(l, definition, "pickled_by_state", &detail->pickled_by_state) &&
