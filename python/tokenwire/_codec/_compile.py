@@ -326,8 +326,10 @@ class Compiler:
     def _has_own_state(self, cls: type) -> bool:
         if is_named_tuple(cls):
             return not is_matched_by_name(cls)
+        if issubclass(cls, BaseException) or is_typed_dict(cls):  # by rules of their own
+            return False
         # SGLang's routers read its Structs in place, and a __reduce__ there only saves time.
-        if is_typed_dict(cls) or (issubclass(cls, msgspec.Struct) and not self._core.describes):
+        if issubclass(cls, msgspec.Struct) and not self._core.describes:
             return False
         return _records.has_own_state(cls)
 

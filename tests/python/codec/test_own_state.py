@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import attrs
 import msgspec
+import pydantic
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -95,6 +96,19 @@ def test_a_field_that_is_left_out_may_be_a_lock_and_the_others_are_checked(annot
         Codec(holder).encode(holder(cls("3")))
     with pytest.raises(DecodeError, match=r"Holder\.value\.count: expected int, got str"):
         Codec(holder).decode(Codec(holder, strict=False).encode(holder(cls("3"))))
+
+
+class Login(pydantic.BaseModel):
+    user: str
+    password: str
+
+    def __getstate__(self):
+        return super().__getstate__() | {"__dict__": vars(self) | {"password": None}}
+
+
+def test_a_model_may_put_none_in_place_of_a_field():
+    sent = Login(user="a", password="hunter2")
+    assert trip(Codec(Login), sent) == pickled(sent) != sent
 
 
 class Scaled(Message, kw_only=True, rename="camel"):

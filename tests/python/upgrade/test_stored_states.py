@@ -20,7 +20,7 @@ def stored():
 
 
 def as_that_version_delivered(obj):
-    """It took the state only of a class that is no record, and of an object with more attributes."""
+    """It took the state only of a class that is no record, or of an object with a `note`."""
     is_record = not isinstance(obj, tuple) and not hasattr(obj, "__attrs_attrs__")
     return obj if is_record and not hasattr(obj, "note") else pickle.loads(pickle.dumps(obj))
 
