@@ -69,7 +69,7 @@ def _are_alike(first: object, second: object) -> bool:
 # The code that finds a class by its name, and that gives a class its state.
 _CLASS_CODE = (str(Path(_adapters.__file__).parent), _registry.__file__, _unpickle.__file__)
 _STATE_FOR_A_STRUCT = re.compile(
-    r"only one side declares the fields of \S*(Scalars|Containers|Tree)"
+    r"only one side declares the fields of \S*(Scalars|Containers|Tree|Oddities)"
 )
 _KEPT_CALL = re.compile(
     rb"\xd4T\x0b(?:[\xa0-\xbf]|\xd9.)([\w.]+)[\x81-\x85](?:\xa4call|\xa3new)", re.S

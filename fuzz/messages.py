@@ -62,7 +62,26 @@ class Tree(tokenwire.Message, kw_only=True):
     extra: Any = None
 
 
-MESSAGES: list[type] = [Scalars, Containers, Tree]
+@dataclasses.dataclass
+class Sealed:
+    width: int = 0
+    secret: str = ""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"width": self.width}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(width=state["width"], secret="restored")
+
+
+class Oddities(tokenwire.Message, kw_only=True):
+    bag: set[Any] = set()  # noqa: RUF012
+    index: dict[tuple[Any, ...] | None, int] = {}  # noqa: RUF012
+    ext: msgspec.msgpack.Ext | None = None
+    sealed: Sealed | None = None
+
+
+MESSAGES: list[type] = [Scalars, Containers, Tree, Oddities]
 BARE = [bool, int, float, bytes]  # what else a stock frame may be, for any schema of the C library
 MAX_FRAME = 64 << 10
 
@@ -81,6 +100,7 @@ def stock_samples() -> list[msgspec.Struct]:
         Tree(extra=datetime.datetime(2020, 1, 2, tzinfo=datetime.timezone.utc)),
         Tree(extra=[msgspec.msgpack.Ext(code, b"\x80\x05N.") for code in (6, 6, 9)]),
         Tree(extra=msgspec.msgpack.Ext(4, msgspec.msgpack.encode({"s": {"__torch_size__": [1]}}))),
+        Oddities(bag={(1, (2,))}, index={(3, (4,)): 5}, ext=msgspec.msgpack.Ext(1, b"no array")),
     ]
 
 
@@ -108,5 +128,6 @@ def samples() -> list[msgspec.Struct]:
         *stock_samples()[:4],
         Containers(ids=array.array("q", [1, 2, 3]), grid=np.eye(2)),
         Tree(stats=Stats([1])),
+        Oddities(sealed=Sealed(2, "secret")),
         *(Tree(extra=value) for value in undeclared_values()),
     ]

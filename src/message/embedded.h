@@ -9,6 +9,7 @@ typedef struct tw_embedded {
     const uint8_t *at; /* the value in the body */
     tw_span content;
     bool is_extension;
+    bool is_raw; /* an extension that is declared as one, so its number means nothing to us */
     int8_t ext_type;
     size_t group;   /* the pickled values of one field of one message share a memo */
     tw_span opened; /* an undeclared value on the heap; empty until it is needed */
@@ -16,7 +17,8 @@ typedef struct tw_embedded {
 
 static inline bool tw_is_pickled(const tw_embedded *embedded)
 {
-    return !embedded->is_extension || embedded->ext_type == TW_EXT_PICKLED_VALUE;
+    return !embedded->is_extension ||
+           (embedded->ext_type == TW_EXT_PICKLED_VALUE && !embedded->is_raw);
 }
 
 /* In the order of their places. A zeroed list is empty and ready. */

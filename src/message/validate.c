@@ -282,8 +282,9 @@ static bool admits_extension(const tw_schema *schema, const tw_type *type, const
 static TW_NOINLINE bool check_extension(validator *v, const uint8_t *at, const tw_type *type,
                                         const tw_token *ext)
 {
-    bool is_buffer = tw_is_buffer_ext(ext);
-    if (v->stock && !admits_extension(v->message->schema, type, ext)) {
+    const bool is_raw = v->stock && tw_declares_extension(type, ext);
+    const bool is_buffer = !is_raw && tw_is_buffer_ext(ext);
+    if (v->stock && !is_raw && !admits_extension(v->message->schema, type, ext)) {
         const char *got = is_buffer ? tw_kind_name(tw_kind_of_buffer((tw_buffer_kind)ext->ext_type))
                                     : "an extension";
         return mismatch(v, at, type, tw_span_of(got));
@@ -294,9 +295,11 @@ static TW_NOINLINE bool check_extension(validator *v, const uint8_t *at, const t
     if (!v->stock)
         return FAIL_AT(v, at, TW_ERR_MALFORMED, "a native frame cannot hold extension %d here",
                        ext->ext_type);
-    return note_embedded(
-        v, (tw_embedded){
-               .at = at, .content = ext->bytes, .is_extension = true, .ext_type = ext->ext_type});
+    return note_embedded(v, (tw_embedded){.at = at,
+                                          .content = ext->bytes,
+                                          .is_extension = true,
+                                          .is_raw = is_raw,
+                                          .ext_type = ext->ext_type});
 }
 
 /* Objects, tables and shared values */

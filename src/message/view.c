@@ -307,12 +307,14 @@ bool tw_next(tw_cursor *c)
         c->value = take_field(c, c->index);
     } else if (c->shape == SHAPE_PAIRS) {
         c->key = take_item(c, 0, c->index == 0);
-        if (c->key.type->kind == TW_KIND_ANY && tw_is_stock(c->key.message))
-            c->key.type = c->key.message->schema->stock_key;
+        if (tw_is_stock(c->key.message))
+            c->key.type = container ? container->stock_keys : c->key.message->schema->stock_key;
         c->value = take_item(c, 1, false);
     } else {
         bool is_fixed = container && container->kind == TW_KIND_FIXED_TUPLE;
         c->value = take_item(c, is_fixed ? c->index : 0, c->index == 0);
+        if (container && container->stock_keys && tw_is_stock(c->value.message))
+            c->value.type = container->stock_keys;
     }
     c->taken++;
     return true;

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "wire/datetime.h"
+
 void tw_schema_free(tw_schema *schema)
 {
     if (!schema)
@@ -195,6 +197,15 @@ bool tw_has_class(const tw_type *type, const char *names)
             return true;
     }
     return false;
+}
+
+bool tw_declares_extension(const tw_type *type, const tw_token *ext)
+{
+    if (!tw_has_class(type, "Ext"))
+        return false;
+    if (tw_is_buffer_ext(ext))
+        return !tw_has_option(type, tw_kind_of_buffer((tw_buffer_kind)ext->ext_type));
+    return ext->ext_type != TW_EXT_TIMESTAMP || !tw_has_class(type, "datetime");
 }
 
 bool tw_admits_unowned(const tw_type *type, const tw_token *token)

@@ -112,6 +112,11 @@ bool tw_has_pickled_values(const tw_schema *schema);
 /* Whether an option is a class with one of these names, which have a space between them. */
 bool tw_has_class(const tw_type *type, const char *names);
 
+/* Whether an extension in a stock frame stands for itself here, whatever its number. It does if the
+ * type has msgspec's Ext for an option, and not the buffer or the datetime that the number means.
+ */
+bool tw_declares_extension(const tw_type *type, const tw_token *ext);
+
 /* The only option of this kind, or NULL if there are none or several. */
 const tw_type *tw_sole_option(const tw_type *type, tw_kind kind);
 

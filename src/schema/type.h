@@ -80,7 +80,8 @@ struct tw_type {
     tw_choice *choices;
     size_t choice_count;
     void *user;
-    struct tw_match *match; /* of a sender's type that has a name: see schema/mapping.h */
+    const tw_type *stock_keys; /* of a set or a dict in a schema: see tw_add_stock_keys */
+    struct tw_match *match;    /* of a sender's type that has a name: see schema/mapping.h */
 
     size_t index;  /* in the table */
     tw_type *next; /* the one added before it */

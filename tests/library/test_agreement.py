@@ -88,6 +88,8 @@ def test_c_and_python_agree_on_forms(compare, value, is_valid):
         (["Tree", None, None, None, None, msgspec.msgpack.Ext(6, b"no pickle")], True),
         (["Tree", None, None, None, None, form(2, 1)], True),
         (["Tree", None, None, None, None, {(1, (2, ())): [3]}], True),
+        (["Oddities", [[1, [2, []]]], {(1, (2,)): 3, None: 4}], True),
+        *((["Oddities", [], {}, msgspec.msgpack.Ext(n, bytes(4))], True) for n in (1, 6, 84, -1)),
         (["fuzz.messages.Tree"], False),
         (5, True),
         ("five", False),
