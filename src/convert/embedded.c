@@ -12,7 +12,7 @@
 
 static bool shares_memo(const tw_embedded *a, const tw_embedded *b)
 {
-    return a == b || (a->is_extension && b->is_extension && a->ext_type == b->ext_type);
+    return a == b || (a->is_extension && b->is_extension && tw_is_pickled(a));
 }
 
 /* Opens `wanted` and the values that one pickler wrote with it, which may refer to each other. */
@@ -96,9 +96,10 @@ static void open_extension(tw_message *m, tw_embedded *embedded, tw_error *error
 {
     tw_writer w = tw_expansion_writer(m->schema, embedded->content.size, error);
     tw_datetime time;
-    if (embedded->ext_type == TW_EXT_HANDLE && m->schema->handle_class.size > 0) {
+    if (!embedded->is_raw && embedded->ext_type == TW_EXT_HANDLE &&
+        m->schema->handle_class.size > 0) {
         write_handle(m, embedded->content, &w);
-    } else if (embedded->ext_type == TW_EXT_TIMESTAMP &&
+    } else if (!embedded->is_raw && embedded->ext_type == TW_EXT_TIMESTAMP &&
                tw_unpack_timestamp(embedded->content, &time)) {
         tw_write_datetime(&w, &time);
     } else {

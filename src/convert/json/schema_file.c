@@ -12,6 +12,7 @@
 #include "message/converter.h"
 #include "message/validate.h"
 #include "schema/describe.h"
+#include "schema/stock_keys.h"
 #include "wire/copy.h"
 
 #define BAD(l, ...) TW_FAIL((l)->error, TW_ERR_MALFORMED, 0, __VA_ARGS__)
@@ -482,21 +483,6 @@ static bool inherit_classes(loader *l, json_t *root)
     return ok;
 }
 
-/* It is recursive with no record in the cycle, so it stays out of the table. */
-static bool add_stock_key(loader *l)
-{
-    tw_type *key = allocate(l, 1, sizeof *key), *tuple = allocate(l, 1, sizeof *tuple);
-    tw_member *item = allocate(l, 1, sizeof *item);
-    if (!key || !tuple || !item)
-        return false;
-    *item = (tw_member){.type = key};
-    *tuple = (tw_type){.kind = TW_KIND_TUPLE, .count = 1, .members = item};
-    *key = *l->schema->any;
-    key->owner[TW_ARRAY] = tuple;
-    l->schema->stock_key = key;
-    return true;
-}
-
 static bool read_schema(loader *l, json_t *root)
 {
     if (!inherit_classes(l, root) || !read_head(l, root) ||
@@ -516,7 +502,7 @@ static bool read_schema(loader *l, json_t *root)
     schema->mappings = allocate(l, TW_MAPPINGS_KEPT, sizeof *schema->mappings);
     return schema->any && schema->records && schema->enums && schema->tuples && schema->mappings &&
            run_pass(l, declare) && run_pass(l, define) && tw_types_seal(&schema->table, l->error) &&
-           add_stock_key(l) && run_pass(l, complete);
+           (tw_add_stock_keys(schema) || TW_NO_MEMORY(l->error)) && run_pass(l, complete);
 }
 
 tw_schema *tw_schema_parse(const char *json, size_t size, tw_error *error)
