@@ -68,7 +68,12 @@ class _Callbacks(Protocol):
     def counts_as(self, kind: str, value: object, /) -> bool: ...
     def pickle_of(self, wrapper: Any, path: str, /) -> Buffer: ...
     def open_pickle(self, data: bytes, path: str, /) -> object: ...
-    def from_stock(self, type_index: int, data: bytes, /) -> object:
+    def check_stock_keys(
+        self, type_index: int, is_map: bool, count: int, content: bytes, /
+    ) -> None:
+        """Raise if msgspec could make colliding keys of a container within a value of this type."""
+
+    def from_stock(self, type_index: int, is_key: bool, data: bytes, /) -> object:
         """A value as msgspec reads it, or NotImplemented."""
 
     def open_extension(self, code: int, data: bytes, /) -> object: ...
@@ -355,6 +360,9 @@ def meter_encode(encode: Callable[..., bytes], /) -> Callable[..., bytes]:
 def meter_decode(decode: Callable[[Any], Any], /) -> Callable[[Any], Any]: ...
 def format_of(frame: Buffer, /) -> int:
     """The kind of a frame by its first bytes, as a `tw_format`: 0 pickle, 1 stock, 2 native."""
+
+def check_keys(keys: tuple[Any, ...], of_dict: bool, /) -> None:
+    """Raise `DecodeError` if these keys collide too much in a set, or in a dict."""
 
 def after_fork() -> None: ...
 def setting(name: str, default: object = ..., /) -> Any:

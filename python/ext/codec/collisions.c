@@ -81,41 +81,53 @@ static bool has_foreseeable_hashes(const trial *t)
     return false;
 }
 
+/* A real table is filled up to the first key that cannot be hashed, so the trial ends there too. */
 static bool find_hashes(trial *t)
 {
     for (size_t i = 0; i < t->count; i++) {
         t->hashes[i] = PyObject_Hash(t->keys[i * t->stride]);
-        if (t->hashes[i] == -1)
+        if (t->hashes[i] != -1)
+            continue;
+        if (!PyErr_ExceptionMatches(PyExc_TypeError))
             return false;
+        PyErr_Clear();
+        t->count = i;
     }
     return true;
 }
 
-static bool check(const walk *w, PyObject *items, size_t stride, size_t linear_probes)
+/* Returns 1, 0, or -1 with an exception. */
+static int collide(PyObject *items, size_t stride, size_t linear_probes)
 {
     trial t = {PySequence_Fast_ITEMS(items), stride, (size_t)Py_SIZE(items) / stride,
                .linear_probes = linear_probes};
     if (t.count <= FEW_KEYS || !has_foreseeable_hashes(&t))
-        return true;
+        return 0;
     size_t largest = 2 * (size_t)FEW_KEYS;
     while (room_in(largest) < t.count)
         largest *= 2;
     t.hashes = PyMem_New(Py_hash_t, t.count);
     t.slots = PyMem_New(uint32_t, largest);
-    bool ok = (t.hashes && t.slots) || PyErr_NoMemory();
-    if (ok && find_hashes(&t))
-        ok = stays_within_limit(&t, largest) ||
-             walk_fail(w,
-                       "the hashes of these %zu keys collide so much that storing them would take "
-                       "time as the square of their number",
-                       t.count);
-    else if (ok && PyErr_ExceptionMatches(PyExc_TypeError))
-        PyErr_Clear();
-    else if (ok)
-        ok = walk_fail_from_callback(w);
+    int result = -1;
+    if (!t.hashes || !t.slots)
+        PyErr_NoMemory();
+    else if (find_hashes(&t))
+        result = t.count > FEW_KEYS && !stays_within_limit(&t, largest);
     PyMem_Free(t.hashes);
     PyMem_Free(t.slots);
-    return ok;
+    return result;
+}
+
+#define REFUSAL                                                                                    \
+    "the hashes of these %zu keys collide so much that storing them would take time as the "       \
+    "square of their number"
+
+static bool check(const walk *w, PyObject *items, size_t stride, size_t linear_probes)
+{
+    const int result = collide(items, stride, linear_probes);
+    if (result < 0)
+        return walk_fail_from_callback(w);
+    return result == 0 || walk_fail(w, REFUSAL, (size_t)Py_SIZE(items) / stride);
 }
 
 bool check_set_items(const walk *w, PyObject *items)
@@ -126,4 +138,18 @@ bool check_set_items(const walk *w, PyObject *items)
 bool check_dict_keys(const walk *w, PyObject *items, size_t stride)
 {
     return check(w, items, stride, 0);
+}
+
+/* For Python, which hands keys to msgspec and to constructors. */
+PyObject *check_keys(PyObject *module, PyObject *args)
+{
+    PyObject *keys;
+    int of_dict;
+    if (!PyArg_ParseTuple(args, "O!p", &PyTuple_Type, &keys, &of_dict))
+        return NULL;
+    const module_state *state = PyModule_GetState(module);
+    const int result = collide(keys, 1, of_dict ? 0 : SET_LINEAR_PROBES);
+    if (result > 0)
+        PyErr_Format(state->decode_error, REFUSAL, (size_t)PyTuple_GET_SIZE(keys));
+    return result == 0 ? Py_NewRef(Py_None) : NULL;
 }

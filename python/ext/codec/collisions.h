@@ -11,7 +11,7 @@ enum {
 };
 
 /* Raises if the items of a list or a tuple, which must be the caller's own, collide too much in a
- * set. Items that cannot be hashed pass. */
+ * set. An item that cannot be hashed passes, and so do those after it. */
 bool check_set_items(const walk *w, PyObject *items);
 
 /* The same for a dict, whose keys are every `stride`-th item. */

@@ -20,40 +20,53 @@ static bool is_for_msgspec(const tw_type *type, tw_family family)
     return family == TW_ARRAY || family == TW_MAP || tw_has_option(type, TW_KIND_CLASS);
 }
 
-/* msgspec may make a set of any list in a value. */
-static bool check_lists(const decoder *d, PyObject *value)
+/* msgspec fills a set or a dict without a thought for collisions. The callbacks look for them in
+ * the container that the reader has just passed, by the keys that `type` can make of its `content`.
+ */
+static TW_NOINLINE bool check_container(decoder *d, const tw_type *type, const tw_token *head,
+                                        const uint8_t *content)
 {
-    const bool is_list = PyList_CheckExact(value);
-    if (!is_list && !PyDict_CheckExact(value))
+    PyObject *result =
+        PyObject_CallMethod(d->walk.core->callbacks, "check_stock_keys", "nOny#",
+                            core_index_of(type), head->family == TW_MAP ? Py_True : Py_False,
+                            (Py_ssize_t)head->count, content, d->in.pos - content);
+    Py_XDECREF(result);
+    return result || walk_fail_from_callback(&d->walk);
+}
+
+/* Passes over a value within one of `type`, and holds it to the limits. Inner containers are
+ * checked first, since making the keys of an outer one may fill them. */
+static bool pass_value(decoder *d, const tw_type *type)
+{
+    tw_token token;
+    if (!tw_read(&d->in, &token))
+        return decoder_fail(d);
+    if ((token.family != TW_ARRAY && token.family != TW_MAP) || token.count == 0)
         return true;
-    PyObject *items = is_list ? Py_NewRef(value) : PyDict_Values(value);
-    bool ok = items != NULL;
-    for (Py_ssize_t i = 0; ok && i < PyList_GET_SIZE(items); i++)
-        ok = check_lists(d, PyList_GET_ITEM(items, i));
-    if (ok && is_list && PyList_GET_SIZE(items) > FEW_KEYS) {
-        items = as_hashable(items);
-        ok = items && check_set_items(&d->walk, items);
-    }
-    Py_XDECREF(items);
-    return ok;
+    const uint8_t *content = d->in.pos;
+    size_t left = token.count << (token.family == TW_MAP);
+    step s;
+    if (!walk_enter(&d->walk, &s, NULL, left))
+        return false;
+    while (left > 0 && pass_value(d, type))
+        left--;
+    walk_leave(&d->walk);
+    return left == 0 && (token.count <= FEW_KEYS || check_container(d, type, &token, content));
 }
 
 bool try_msgspec(decoder *d, const tw_type *type, PyObject **value)
 {
-    const tw_reader start = d->in;
-    tw_token token;
-    tw_form_head head;
-    if (!tw_peek_head(&start, &token, &head) || !is_for_msgspec(type, token.family))
+    const tw_family family = next_family(d);
+    if (!is_for_msgspec(type, family))
         return false;
-    /* Reading it undeclared finds its end, and holds it to the limits. */
-    *value = decode_value(d, d->walk.core->any);
-    if (*value && !check_lists(d, *value))
-        Py_CLEAR(*value);
-    if (*value)
-        Py_SETREF(*value,
-                  decoder_result(d, PyObject_CallMethod(d->walk.core->callbacks, "from_stock",
-                                                        "ny#", core_index_of(type), start.pos,
-                                                        d->in.pos - start.pos)));
+    const tw_reader start = d->in;
+    const bool is_key = d->in_key && (family == TW_ARRAY || family == TW_MAP);
+    *value = pass_value(d, type)
+                 ? decoder_result(d, PyObject_CallMethod(d->walk.core->callbacks, "from_stock",
+                                                         "nOy#", core_index_of(type),
+                                                         is_key ? Py_True : Py_False, start.pos,
+                                                         d->in.pos - start.pos))
+                 : NULL;
     if (*value == Py_NotImplemented) {
         Py_DECREF(*value);
         d->in = start;

@@ -3,6 +3,7 @@
 #include "codec/check.h"
 #include "codec/collisions.h"
 #include "codec/decode_next.h"
+#include "schema/schema.h"
 #include "wire/datetime.h"
 
 #define NUMBERS (TW_BIT(TW_BOOL) | TW_BIT(TW_INT) | TW_BIT(TW_FLOAT))
@@ -73,9 +74,11 @@ static PyObject *decode_list(decoder *d, const tw_type *item_type, size_t count)
 
 PyObject *decode_items(decoder *d, tw_kind kind, const tw_type *item_type, size_t count)
 {
+    const bool is_set = kind == TW_KIND_SET || kind == TW_KIND_FROZENSET, was_in_key = d->in_key;
+    d->in_key |= is_set && !d->native;
     PyObject *items = decode_list(d, item_type, count);
-    if (items && (kind == TW_KIND_SET || kind == TW_KIND_FROZENSET) &&
-        !check_set_items(&d->walk, items))
+    d->in_key = was_in_key;
+    if (items && is_set && !check_set_items(&d->walk, items))
         Py_CLEAR(items);
     if (items && kind != TW_KIND_LIST)
         Py_SETREF(items, decoder_result(d, kind == TW_KIND_TUPLE ? PyList_AsTuple(items)
@@ -103,27 +106,13 @@ static PyObject *decode_fixed_tuple(decoder *d, const tw_type *type, size_t coun
     return tuple;
 }
 
-PyObject *as_hashable(PyObject *key)
-{
-    if (!key || !PyList_CheckExact(key))
-        return key;
-    Py_SETREF(key, PyList_AsTuple(key));
-    for (Py_ssize_t i = 0; key && i < PyTuple_GET_SIZE(key); i++) {
-        PyObject *item = as_hashable(PyTuple_GET_ITEM(key, i));
-        PyTuple_SET_ITEM(key, i, item);
-        if (!item)
-            Py_CLEAR(key);
-    }
-    return key;
-}
-
 /* Sets both of `pair`, or else leaves what it has read there for the caller to release. */
 TW_INLINE bool decode_pair(decoder *d, step *s, const tw_type *keys, const tw_type *values,
                            PyObject *pair[2])
 {
+    d->in_key = !d->native;
     pair[0] = decode_next(d, keys);
-    if (!d->native)
-        pair[0] = as_hashable(pair[0]);
+    d->in_key = false; /* as it is in every dict */
     s->key = pair[0];
     pair[1] = pair[0] ? decode_next(d, values) : NULL;
     s->key = NULL;
@@ -242,13 +231,13 @@ static PyObject *decode_array(decoder *d, const tw_type *owner, size_t count)
     }
 }
 
-/* A timestamp that no datetime can hold arrives as the extension that it is. */
-static TW_NOINLINE PyObject *decode_unheld_timestamp(tw_span content)
+/* An extension as what it is, whatever its number means elsewhere. */
+static TW_NOINLINE PyObject *make_extension(const tw_token *ext)
 {
     PyObject *msgpack = PyImport_ImportModule("msgspec.msgpack");
     if (msgpack)
-        Py_SETREF(msgpack, PyObject_CallMethod(msgpack, "Ext", "iy#", TW_EXT_TIMESTAMP,
-                                               content.data, (Py_ssize_t)content.size));
+        Py_SETREF(msgpack, PyObject_CallMethod(msgpack, "Ext", "iy#", ext->ext_type,
+                                               ext->bytes.data, (Py_ssize_t)ext->bytes.size));
     return msgpack;
 }
 
@@ -259,7 +248,7 @@ static PyObject *decode_extension(decoder *d, const tw_token *token)
     if (d->native)
         return walk_fail(&d->walk, "a native frame cannot hold extension %d here", token->ext_type);
     if (token->ext_type == TW_EXT_TIMESTAMP && !tw_is_timestamp(token->bytes))
-        return decode_unheld_timestamp(token->bytes);
+        return make_extension(token); /* no datetime can hold it */
     d->met_extension = true;
     return decoder_result(d, PyObject_CallMethod(d->walk.core->callbacks, "open_extension", "iy#",
                                                  token->ext_type, token->bytes.data,
@@ -278,7 +267,7 @@ TW_INLINE PyObject *decode_untyped(decoder *d, const tw_token *token)
     case TW_FLOAT: return PyFloat_FromDouble(token->real);
     case TW_STR:   return decoder_result(d, text_decode(&core->texts, token->bytes));
     case TW_BIN:   return bytes_of_span(token->bytes);
-    case TW_ARRAY: return decode_list(d, core->any, token->count);
+    case TW_ARRAY: return d->in_key ? decode_items(d, TW_KIND_TUPLE, core->any, token->count) : decode_list(d, core->any, token->count);
     case TW_MAP:   return decode_dict(d, core->any, core->any, token->count);
     default:       return decode_extension(d, token);
     }
@@ -338,8 +327,30 @@ static PyObject *decode_checked(decoder *d, const tw_type *type)
     return value;
 }
 
+/* Whether what the next value holds is no part of a key, though the value is. As in msgspec, that
+ * is so for a list, a dict and a dataclass. */
+static TW_NOINLINE bool ends_key(const decoder *d, const tw_type *type)
+{
+    const tw_family family = next_family(d);
+    const tw_type *owner = type->owner[family];
+    if (!owner)
+        return family == TW_MAP;
+    return owner->kind == TW_KIND_LIST || owner->kind == TW_KIND_DICT ||
+           (owner->kind == TW_KIND_RECORD && binding_of(owner)->other_slots);
+}
+
+static PyObject *decode_outside_key(decoder *d, const tw_type *type)
+{
+    d->in_key = false;
+    PyObject *value = decode_value(d, type);
+    d->in_key = true;
+    return value;
+}
+
 static TW_NOINLINE PyObject *decode_token(decoder *d, const tw_type *type)
 {
+    if (TW_UNLIKELY(d->in_key) && ends_key(d, type))
+        return decode_outside_key(d, type);
     PyObject *foreign;
     if (TW_UNLIKELY(d->from_msgspec) && try_msgspec(d, type, &foreign))
         return foreign;
@@ -362,7 +373,8 @@ static TW_NOINLINE PyObject *decode_token(decoder *d, const tw_type *type)
 
     if (owner && owner->kind == TW_KIND_ENUM)
         return decode_member(d, owner, &token);
-    PyObject *value = decode_untyped(d, &token);
+    const bool is_raw = token.family == TW_EXT && !d->native && tw_declares_extension(type, &token);
+    PyObject *value = is_raw ? make_extension(&token) : decode_untyped(d, &token);
     return owner ? value : gate(d, type, value);
 }
 

@@ -25,7 +25,8 @@ typedef struct decoder {
     /* Values must fit their annotations. So it is in every stock frame: with no fingerprint, only
      * their types can show that fields have shifted. */
     bool gated;
-    bool from_msgspec;       /* a stock frame, of a program that is not SGLang */
+    bool from_msgspec; /* a stock frame, of a program that is not SGLang */
+    bool in_key;       /* of a stock frame's dict or set, where an undeclared array is a tuple */
     const tw_type *expected; /* what the caller says that the frame holds, or NULL */
     unsigned flags;
     bool met_extension;
@@ -53,13 +54,21 @@ static inline PyObject *decoder_result(const decoder *d, PyObject *result)
     return result ? result : walk_fail_from_callback(&d->walk);
 }
 
+/* That of the next value, or of nil if there is none to be read. */
+static inline tw_family next_family(const decoder *d)
+{
+    tw_error ignored;
+    tw_error_clear(&ignored);
+    tw_reader ahead = d->in;
+    ahead.error = &ignored;
+    tw_token token;
+    return tw_read(&ahead, &token) ? token.family : TW_NIL;
+}
+
 PyObject *decode_value(decoder *d, const tw_type *type);
 
 /* Whether the next value was msgspec's to read. If so, `*value` is NULL only on an error. */
 bool try_msgspec(decoder *d, const tw_type *type, PyObject **value);
-
-/* A stock sender's tuple comes as a list, at any level. Steals `key`, which may be NULL. */
-PyObject *as_hashable(PyObject *key);
 
 /* The next value, which must be a string. `what` names it in the error. */
 PyObject *decode_name(decoder *d, const char *what);

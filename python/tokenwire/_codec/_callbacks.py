@@ -90,12 +90,18 @@ class Callbacks:
 
     # Stock frames
 
-    def from_stock(self, index: int, data: bytes) -> object:
+    def check_stock_keys(self, index: int, is_map: bool, count: int, content: bytes) -> None:
+        self._stock_reader(index).check_keys(is_map, count, content)
+
+    def from_stock(self, index: int, is_key: bool, data: bytes) -> object:
+        return self._stock_reader(index).read(data, is_key)
+
+    def _stock_reader(self, index: int) -> _msgspec.Reader:
         if index not in self._stock_readers:
             annotation = self.registry.compiler.annotations[index]
             read_untyped = functools.partial(self.core.decode, type=Any)
-            self._stock_readers[index] = _msgspec.reader_of(annotation, read_untyped)
-        return self._stock_readers[index](data)
+            self._stock_readers[index] = _msgspec.Reader(annotation, read_untyped)
+        return self._stock_readers[index]
 
     def open_extension(self, code: int, data: bytes) -> object:
         ext = msgspec.msgpack.Ext(code, data)

@@ -66,12 +66,35 @@ class Three(msgspec.Struct, tag=3):
     a: int
 
 
+class Key(msgspec.Struct, frozen=True):
+    part: Any
+
+
+class Pair(NamedTuple):
+    part: Any
+
+
+Ext = msgspec.msgpack.Ext
 ZONES = st.sampled_from(
     [None, datetime.timezone.utc, datetime.timezone(datetime.timedelta(hours=2))]
 )
 DAYS, SMALL = st.dates(), st.integers(-(2**63), 2**64 - 1)
 YEARS = datetime.datetime(2, 1, 1), datetime.datetime(9998, 1, 1)
+KEYS = st.recursive(SMALL, lambda inner: st.lists(inner, max_size=2).map(tuple), max_leaves=4)
+TUPLES = st.tuples(SMALL, st.tuples(KEYS))
+EXTENSIONS = st.builds(
+    Ext, st.sampled_from([1, 2, 3, 4, 6, 84, -1, -2]), st.sampled_from([b"", b"\2", bytes(8)])
+)
 LEAVES = [
+    (set, st.sets(KEYS | TUPLES, max_size=2)),
+    (frozenset[tuple], st.frozensets(TUPLES, max_size=2)),
+    (set[Key], st.sets(st.builds(Key, TUPLES), max_size=2)),
+    (set[Pair], st.sets(st.builds(Pair, TUPLES), max_size=2)),
+    (dict[tuple, Any], st.dictionaries(TUPLES, TUPLES, max_size=2)),
+    (dict[tuple[int, Any] | None, int], st.dictionaries(TUPLES | st.none(), SMALL, max_size=2)),
+    (dict[frozenset, int], st.dictionaries(st.frozensets(TUPLES), SMALL, max_size=2)),
+    (Ext, EXTENSIONS),
+    (Box[Ext], st.builds(Box, EXTENSIONS)),
     (int, SMALL),
     (float, st.floats() | SMALL),
     (str, st.text(st.characters(codec="utf-8"))),
@@ -130,6 +153,33 @@ def test_a_frame_is_read_as_msgspec_reads_it(annotation, values, data, hold, tag
     for cls in (theirs, newer):
         frame = msgspec.msgpack.encode(cls(data.draw(values)))
         assert_same(outcome(codec.decode, frame), outcome(oracle.decode, frame))
+
+
+@dataclasses.dataclass(eq=False)
+class Handle:
+    part: Any
+
+
+class Node(msgspec.Struct, eq=False):
+    part: Any
+    items: list[Any]
+    named: dict[str, Any]
+    free: Any
+    handle: Handle
+
+
+def test_an_array_in_a_key_is_a_tuple_only_where_msgspec_makes_it_one():
+    frame = msgspec.msgpack.encode([Node([1], [[2]], {"k": [3]}, {"k": [4]}, Handle([5]))])
+    (got,) = Codec(Any).decode(frame, type=set[Node])
+    (expected,) = msgspec.msgpack.decode(frame, type=set[Node])
+    assert_same(got, expected)
+    assert (got.part, got.items, got.handle.part) == ((1,), [[2]], [5])
+
+
+def test_a_timestamp_is_a_datetime_where_that_is_declared_beside_an_extension():
+    now = datetime.datetime(2020, 1, 2, tzinfo=datetime.timezone.utc)
+    frame, annotation = msgspec.msgpack.encode([now, Ext(1, b"")]), list[Ext | datetime.datetime]
+    assert Codec(annotation).decode(frame) == msgspec.msgpack.decode(frame, type=annotation)
 
 
 def test_a_number_that_is_a_tag_is_never_taken_for_a_field():
