@@ -110,6 +110,7 @@ static PyObject *format_of(PyObject *Py_UNUSED(module), PyObject *frame)
 
 static PyMethodDef functions[] = {
     {"format_of", format_of, METH_O, "The kind of a frame, by its first bytes."},
+    {"check_keys", check_keys, METH_VARARGS, "Refuse keys that would be slow to store."},
     {"after_fork", after_fork, METH_NOARGS, "Undo what another thread's decode had paused."},
     {"setting", read_setting, METH_VARARGS, "The value of an environment variable."},
     {0},

@@ -35,6 +35,7 @@ extern PyMethodDef vocabulary_functions[];
 
 bool add_stats(PyObject *module);
 PyObject *read_setting(PyObject *module, PyObject *args);
+PyObject *check_keys(PyObject *module, PyObject *args);
 bool add_failures(PyObject *module);
 
 /* Function pointers go into CPython's tables under other types. */
