@@ -7,18 +7,21 @@ import copy
 import copyreg
 import enum
 import operator
+from collections import deque
 from collections.abc import Callable
 from types import NoneType
 from typing import Any, NamedTuple
 
 import msgspec
 
+from tokenwire import _core
 from tokenwire._adapters._checks import only, small
 from tokenwire._errors import DecodeError, EncodeError
 from tokenwire._names import qualified_name
 
 # What a Struct's inherited __reduce__ names, if its fields are keyword-only.
 _CALL_BY_KEYWORDS = msgspec.defstruct("Sample", ["a"], kw_only=True)(a=0).__reduce__()[0]
+_CONTAINERS = (list, tuple, deque, set, frozenset, dict)
 
 
 class Adapter(NamedTuple):
@@ -108,13 +111,13 @@ def _reduced_state(obj: object) -> dict[str, Any]:
     elif callee is cls and setter is None:
         how = "call"
     elif callee is _CALL_BY_KEYWORDS and args[0] is cls:
-        how, args, kwargs = "call", (), args[1]
+        how, args, kwargs = "call", [], args[1]
     else:
         raise EncodeError(
             f"{qualified_name(cls)} is pickled by way of {getattr(callee, '__name__', callee)}, "
             "which a receiver will not call; give it a __getstate__, or use Codec.register"
         )
-    _check_arguments(args, kwargs)
+    _check_arguments(cls, args, kwargs)
     parts = {
         "kwargs": kwargs,
         "state": _settable(cls, state),
@@ -131,23 +134,33 @@ def _from_reduced(cls: type, parts: dict[str, Any]) -> object:
 
 
 def new(cls: Any, args: Any, kwargs: Any, *contents: Any) -> object:
-    _check_arguments(args, kwargs)
+    _check_arguments(cls, args, kwargs)
     return _fill(cls.__new__(cls, *args, **(kwargs or {})), *contents)
 
 
 def call(cls: type, args: Any, kwargs: Any, *contents: Any) -> object:
     if not _has_own_reduce(cls):
         raise DecodeError(f"refused to call {qualified_name(cls)}: it is never rebuilt that way")
-    _check_arguments(args, kwargs)
+    _check_arguments(cls, args, kwargs)
     keywords = kwargs if kwargs and issubclass(cls, msgspec.Struct) else {}
     return _fill(cls(*args, **keywords), *contents)
 
 
-def _check_arguments(args: Any, kwargs: Any) -> None:
+def _check_arguments(cls: type, args: Any, kwargs: Any) -> None:
     # A few bytes of range would have a container's constructor fill all memory.
     for arg in (*only(args, list, tuple), *(only(kwargs, dict, NoneType) or {}).values()):
         if type(arg) is range:
             raise DecodeError("a constructor cannot be given a range")
+        if isinstance(arg, _CONTAINERS) and issubclass(cls, set | frozenset | dict):
+            _check_keys(arg, issubclass(cls, dict))
+
+
+def _check_keys(arg: Any, of_dict: bool) -> None:
+    """The constructor of a set's subclass stores these items, and that of a dict's these pairs."""
+    _core.check_keys(tuple(arg), of_dict)
+    if of_dict and not isinstance(arg, dict):
+        pairs = (pair for pair in arg if isinstance(pair, _CONTAINERS))
+        _core.check_keys(tuple(next(iter(pair), None) for pair in pairs), of_dict)
 
 
 def _fill(obj: Any, state: Any = None, appended: Any = None, assigned: Any = None) -> object:

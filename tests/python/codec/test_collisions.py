@@ -1,9 +1,12 @@
 """Keys that would take quadratic time to store are refused, and no others."""
 
 import collections
+import dataclasses
+import decimal
 import pickle
-from collections.abc import Sequence
-from typing import Any
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Generic, NamedTuple, TypedDict, TypeVar
 
 import msgspec
 import pytest
@@ -65,6 +68,110 @@ def test_so_it_does_in_msgspecs_frames(annotation):
     frame = msgspec.msgpack.encode(["M", EQUAL if annotation.__origin__ is set else [EQUAL]])
     with pytest.raises(DecodeError, match=r"M\.value: .* keys collide"):
         Codec(cls).decode(frame)
+
+
+T = TypeVar("T")
+
+
+class Box(msgspec.Struct, Generic[T]):
+    item: T
+
+
+class Key(msgspec.Struct, frozen=True):
+    id: uuid.UUID
+
+
+@dataclasses.dataclass(frozen=True)
+class Frozen:
+    id: uuid.UUID
+
+
+class Named(NamedTuple):
+    id: uuid.UUID
+
+
+def as_id(number):
+    return uuid.UUID(int=number)
+
+
+# Keys whose hashes are not those of what a frame has for them, each made of a number.
+KEYS = {
+    uuid.UUID: as_id,
+    uuid.UUID | None: as_id,
+    Annotated[decimal.Decimal, msgspec.Meta(title="price")]: decimal.Decimal,
+    tuple[uuid.UUID, Any]: lambda n: (as_id(n), (1,)),
+    tuple[uuid.UUID, ...]: lambda n: (as_id(n),),
+    frozenset[uuid.UUID]: lambda n: frozenset([as_id(n)]),
+    Key: lambda n: Key(as_id(n)),
+    Frozen: lambda n: Frozen(as_id(n)),
+    Named: lambda n: Named(as_id(n)),
+}
+# The annotations that msgspec reads for us, each with a value that holds some keys.
+HANDED_OVER = {
+    "generic": lambda key, keys: (Box[set[key]], Box(keys)),
+    "dict": lambda key, keys: (Box[dict[key, None]], Box(msgspec.Raw(as_map(keys)))),
+    "mapping": lambda key, keys: (Sequence[Mapping[key, None]], [msgspec.Raw(as_map(keys))]),
+    "nested": lambda key, keys: (Box[set[frozenset[key]]], Box([keys, *[[]] * 200])),
+    "typed dict": lambda key, keys: (TypedDict("D", {"k": frozenset[key]}), {"k": keys}),
+    "named tuple": lambda key, keys: (NamedTuple("N", [("k", set[key])]), [keys]),
+}
+
+
+def handed_over(place, key, numbers, last=()):
+    annotation, value = HANDED_OVER[place](key, [*map(KEYS[key], numbers), *last])
+    cls = msgspec.defstruct("M", [("value", annotation)], bases=(Message,))
+    return cls, msgspec.msgpack.encode(cls(value))
+
+
+@pytest.mark.parametrize("place", HANDED_OVER)
+@pytest.mark.parametrize("key", KEYS, ids=lambda key: str(key)[-30:])
+def test_keys_that_msgspec_would_make_are_refused_only_if_they_collide(place, key):
+    cls, frame = handed_over(place, key, BIG[:500])
+    with pytest.raises(DecodeError, match=r"M\.value: .* 500 keys collide"):
+        Codec(cls).decode(frame)
+
+    cls, frame = handed_over(place, key, range(500))
+    assert Codec(cls).decode(frame) == msgspec.msgpack.decode(frame, type=cls)
+
+
+def test_a_bad_key_at_the_end_does_not_hide_those_before_it():
+    cls, frame = handed_over("generic", uuid.UUID, BIG[:500], last=["no id"])
+    with pytest.raises(DecodeError, match="keys collide"):
+        Codec(cls).decode(frame)
+    with pytest.raises(DecodeError, match="keys collide"):
+        codec.decode(forged.frame(forged.form(forged.SET, *map(forged.real, BIG[:500]), [])))
+
+
+@pytest.mark.parametrize("annotation", [list, list[object], list[dict]])
+def test_an_undeclared_dict_within_them_is_checked_too(annotation):
+    frame = msgspec.msgpack.encode(Box([msgspec.Raw(as_map(EQUAL))]))
+    with pytest.raises(DecodeError, match="keys collide"):
+        codec.decode(frame, type=Box[annotation])
+
+
+def test_a_list_that_becomes_no_set_may_hold_anything():
+    frame = msgspec.msgpack.encode(Box(EQUAL))
+    assert codec.decode(frame, type=Box[list[tuple]]) == Box(EQUAL)
+
+
+class Tags(frozenset):
+    pass
+
+
+class Ordered(collections.OrderedDict):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("cls", "items"), [(Tags, BIG[:500]), (Ordered, [(n, None) for n in BIG[:500]])]
+)
+def test_the_constructor_of_a_subclass_is_not_given_keys_that_collide(cls, items):
+    allowing = Codec(Any, allow=[cls])
+    call = forged.instance(f"{__name__}.{cls.__name__}", {"call": [forged.real(items)]})
+    for frame in (forged.frame(call), forged.pickled(forged.Calls(cls, items))):
+        with pytest.raises(DecodeError, match="keys collide"):
+            allowing.decode(frame)
+    assert allowing.decode(allowing.encode(cls(items[:100]))) == cls(items[:100])
 
 
 @pytest.mark.parametrize("make", [set, frozenset, dict.fromkeys, collections.Counter])
