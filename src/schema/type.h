@@ -76,10 +76,12 @@ struct tw_type {
     tw_span tag_field;    /* the tag's key in a map */
     bool forbids_unknown; /* fields that a sender's record has, and this one lacks */
     bool is_flag;         /* an enum whose values combine as bits */
+    bool has_own_state;   /* its objects travel as the state that their class chooses */
     tw_choice *choices;
     size_t choice_count;
     void *user;
-    struct tw_match *match; /* of a sender's type that has a name: see schema/mapping.h */
+    const tw_type *stock_keys; /* of a set or a dict in a schema: see tw_add_stock_keys */
+    struct tw_match *match;    /* of a sender's type that has a name: see schema/mapping.h */
 
     size_t index;  /* in the table */
     tw_type *next; /* the one added before it */
