@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Container, Iterable
-from typing import Any, Literal, Protocol, TypeAlias, final
+from typing import Any, Literal, Protocol, TypeAlias, final, overload
 
 from typing_extensions import Buffer
 

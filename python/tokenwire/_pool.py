@@ -103,8 +103,8 @@ def _open(size: int, *, may_spill: bool) -> _core.Slot | None:
 def reserve(link: _core.Link, sizes: Iterable[int]) -> bool:
     """Say whether the pool will carry buffers of these sizes in the next frame sent on `link`.
 
-    If so, their slots are set aside for `open_slot`, so that the answer stays true. Slots that the frame
-    does not use go back at the next call, or after a second.
+    If so, their slots are set aside for `open_slot`, so that the answer stays true. Slots that the
+    frame does not use go back at the next call, or after a second.
     """
     global _reserved_at
     _reserved.clear()

@@ -6,7 +6,6 @@ import msgspec
 import numpy as np
 import pytest
 import torch
-import zmq
 
 import tokenwire.sglang
 from tests.links import eventually
@@ -75,8 +74,10 @@ def test_the_experts_of_long_answers_become_the_same_base64(stage, steps):
 
 @pytest.mark.parametrize("kind", ["experts", "embeddings"])
 def test_a_tensor_from_the_pool_arrives(sglang, wiring, stage_for, steps, kind):
-    stage = stage_for("tiktoken", recv_from_scheduler=wiring.socket(zmq.PULL, "in", bind=True))
-    sender = wiring.socket(zmq.PUSH, "in", bind=False)
+    wiring.links = True
+    sender, receiver = wiring.pipe("in")
+    wiring.links = False
+    stage = stage_for("tiktoken", recv_from_scheduler=receiver)
     tensor = torch.arange(2**19)
     batch = one_each(steps, [steps.Request("a")], routed_experts=[tensor])
     if kind == "embeddings":

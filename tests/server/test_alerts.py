@@ -85,6 +85,14 @@ def bulky_requests(server):
     assert [answer.result()["meta_info"]["completion_tokens"] for answer in answers] == [1] * 6
 
 
+def await_empty_queues(server):
+    """A backlog passes through every process as it drains. Each measures its queues once a second,
+    and then copies that to /metrics, where a stale figure would pass for minutes of backlog."""
+    time.sleep(2)
+    wait_until(lambda: total(server, "tokenwire_queued_bytes") == 0)
+    assert total(server, "tokenwire_queued_bytes") == 0
+
+
 # The faults. Each yields what is to be done before every scrape, for as long as it lasts.
 
 
@@ -126,8 +134,7 @@ def backlog_for(role):
             wait_until(lambda: queued() > BACKLOG)
             assert in_top(pid_of(server, role))["queued"] > BACKLOG
             yield lambda: None
-        wait_until(lambda: queued() == 0)
-        assert queued() == 0
+        await_empty_queues(server)
 
     return fault
 
@@ -154,7 +161,8 @@ def shared_memory_refused(server):
     yield lambda: None
 
 
-# The alert, the label that tells its series apart, that label's value, and the fault.
+# The alert, the label that tells its series apart, that label's value, and the fault. The last
+# fault cannot be undone, and puts the tokenizer's requests on ZeroMQ.
 CASES = [
     ("TokenwireRequestsFail", "cause", "encode", answers_over_the_limit),
     ("TokenwireFramesDropped", "cause", "decode", junk_on_the_sockets),
@@ -163,6 +171,19 @@ CASES = [
     ("TokenwireProcessStalled", "process", "detokenizer", stopped_detokenizer),
     ("TokenwirePartNotNative", "part", "pool", shared_memory_refused),
 ]
+
+
+def test_top_shows_the_backlog_of_a_stopped_tokenizer(server):
+    """It is the process that serves /metrics, so Prometheus only sees the server go down."""
+    tokenizer, scheduler = server.process.pid, pid_of(server, "scheduler")
+    with bulky_requests(server) as start, contextlib.ExitStack() as later:
+        with stopped(server, "scheduler"):
+            start()
+            wait_until(lambda: in_top(scheduler)["queued"] > 600_000)
+            later.enter_context(stopped(server, "main"))
+        wait_until(lambda: in_top(tokenizer)["queued"] > BACKLOG)
+        assert in_top(tokenizer)["queued"] > BACKLOG
+    await_empty_queues(server)
 
 
 def healthy_scrapes(server):
@@ -186,18 +207,6 @@ def test_an_alert_is_quiet_until_its_fault(server, alert, label, value, fault):
             scrapes.append(scrape(server))
     firing = f'count by ({label}) (ALERTS{{alertname="{alert}", alertstate="firing"}})'
     promtool.assert_query(scrapes, firing, f'{{{label}="{value}"}}')
-
-
-def test_top_shows_the_backlog_of_a_stopped_tokenizer(server):
-    """It is the process that serves /metrics, so Prometheus only sees the server go down."""
-    tokenizer, scheduler = server.process.pid, pid_of(server, "scheduler")
-    with bulky_requests(server) as start, contextlib.ExitStack() as later:
-        with stopped(server, "scheduler"):
-            start()
-            wait_until(lambda: in_top(scheduler)["queued"] > 600_000)
-            later.enter_context(stopped(server, "main"))
-        wait_until(lambda: in_top(tokenizer)["queued"] > BACKLOG)
-        assert in_top(tokenizer)["queued"] > BACKLOG
 
 
 def test_every_panel_of_the_dashboard_has_data(server):

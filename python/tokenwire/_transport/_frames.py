@@ -1,8 +1,8 @@
 """Frames over pyzmq sockets.
 
 Most calls go straight to libzmq: see python/ext/transport/sockets.c. Errors, and the waiting of
-sends and of asyncio, are pyzmq's. On asyncio sockets this uses a few of pyzmq's private members, which it has had
-since before release 25, so that its queues of futures stay in order and awake.
+sends and of asyncio, are pyzmq's. On asyncio sockets this uses a few of pyzmq's private members,
+which it has had since before release 25, so that its queues of futures stay in order and awake.
 """
 
 import asyncio

@@ -70,4 +70,4 @@ reveal_type(codec.decode(b""))
     command = [sys.executable, "-m", "mypy", "--follow-imports=silent", tmp_path / "user.py"]
     output = subprocess.run(command, capture_output=True, text=True, check=False).stdout
     revealed = [line.split('"')[1].replace("builtins.", "") for line in output.splitlines()[:3]]
-    assert revealed == ["tokenwire._mooncake.Modality", "list[int]", "Any"]
+    assert revealed == ["tokenwire._mooncake.Modality", "list[int]", "object"]

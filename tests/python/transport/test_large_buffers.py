@@ -210,8 +210,8 @@ def test_a_frame_that_would_pass_the_limit_is_refused():
     strict = tokenwire.Codec(Any, max_frame=3 * MIB)
     with sockets(TCP) as (sender, receiver):
         for extra in (0, 1):
+            arrays = [np.ones(MIB + extra, np.uint8) for _ in range(3)]
             with pytest.raises(EncodeError, match=f"larger than the limit of {3 * MIB} bytes"):
-                arrays = [np.ones(MIB + extra, np.uint8) for _ in range(3)]
                 tokenwire.sock_send(sender, arrays, codec=strict)
         tokenwire.sock_send(sender, [np.ones(3 * MIB - 100, np.uint8)], codec=strict)
         assert tokenwire.sock_recv(receiver, codec=strict)[0].all()
@@ -328,7 +328,8 @@ for _ in range(3):
     print(peak() - before)
 """)
     sender = spawn(f"""{PEAK}
-out, value = tokenwire.connect("push", {receiver.stdout.readline().strip()!r}, codec=codec), {SENT[sent]}
+out = tokenwire.connect("push", {receiver.stdout.readline().strip()!r}, codec=codec)
+value = {SENT[sent]}
 before = forget_peak()
 for _ in sys.stdin:
     out.send(value)

@@ -76,7 +76,7 @@ class Transport:
         """On an asyncio socket this returns pyzmq's future, which SGLang's tokenizer watches."""
         try:  # each Python call costs microseconds after a sleep, so the common case makes none
             destination = socket.link if type(socket) is LinkedSocket else destination_of(socket)
-            frame = self.encode(obj, destination)
+            frame: AnyFrame = self.encode(obj, destination)
         except EncodeError as error:
             frames = self._salvage(obj, socket, error)
         else:
@@ -91,7 +91,7 @@ class Transport:
             await async_send_frame(socket, frame, flags)
 
     def frames_of(self, obj: Any, socket: Any = None) -> list[AnyFrame]:
-        """What to send for `obj`, in order. With no `socket`, the frames are bytes."""
+        """What to send for `obj`, in order. With no `socket`, they have no slots."""
         try:
             return [self.encode(obj, destination_of(socket))]
         except EncodeError as error:

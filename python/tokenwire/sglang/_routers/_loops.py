@@ -148,7 +148,7 @@ class Loops:
                 if hasattr(message, "http_worker_ipc"):
                     output.http_worker_ipc = message.http_worker_ipc
                 for frame in self._transport.frames_of(output):
-                    router.route_output(frame)
+                    router.route_output(bytes(frame))
             detokenizer.soft_watchdog.feed()
 
     # SGLang starts the next two coroutines on an event loop that has a thread to itself. One native

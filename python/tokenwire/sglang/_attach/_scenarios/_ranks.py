@@ -1,4 +1,4 @@
-"""The broadcast and the relay of requests between two real ranks: this process, and one forked from it."""
+"""Broadcasts and relays between two real ranks: this process, and one forked from it."""
 
 import copy
 import datetime
