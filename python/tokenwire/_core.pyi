@@ -9,7 +9,7 @@ from typing_extensions import Buffer
 __version__: str
 
 _Shape: TypeAlias = tuple[int, ...]
-_Source: TypeAlias = Buffer | Callable[[memoryview], None]  # see python/ext/transport/assemble.h
+_Source: TypeAlias = Buffer | Callable[[memoryview], Buffer | None]  # see ext/transport/assemble.h
 _Data: TypeAlias = Buffer | tuple[int, _Source]
 
 LARGE_BUFFER: int
@@ -257,7 +257,7 @@ class Pool:
     def open(self, size: int, may_spill: bool, /) -> Slot | None:
         """A slot that is yet to be filled, or None if there is no room."""
 
-    def fill(self, slot: Slot, offset: int, size: int, source: _Source, /) -> None: ...
+    def fill(self, slot: Slot, offset: int, size: int, source: _Source, total: int, /) -> None: ...
     def trim(self, milliseconds: int, /) -> bool:
         """Give back one file that is free, and was last used this long ago."""
 

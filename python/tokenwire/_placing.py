@@ -38,7 +38,8 @@ def place_buffers(
     """The frame for a link, or for IN_FRAME. `buffers` has the size and the source of each."""
     sizes = [size for size, _ in buffers]
     places: list[_Source | tuple[int, int]] = [source for _, source in buffers]
-    slots, inlined = [], sum(sizes)
+    slots = []
+    inlined = total = sum(sizes)
     may_use_pool = type(destination) is _core.Link and destination.takes_slots is not False
     try:
         for parts in _share_slots(sizes) if may_use_pool else ():
@@ -46,7 +47,7 @@ def place_buffers(
             if slot := _pool.open_slot(last_offset + last_size):
                 slots.append(slot)
                 for number, offset, size in parts:
-                    _pool.fill(slot, offset, size, buffers[number][1])
+                    _pool.fill(slot, offset, size, buffers[number][1], total)
                     places[number] = slot.token, offset
                     inlined -= size
         return _core.assemble(draft, tuple(places), tuple(slots), inlined, max_frame)

@@ -128,5 +128,6 @@ def open_slot(size: int) -> _core.Slot | None:
     return set_aside.pop() if set_aside else _open(size, may_spill=size >= _SMALLEST_SPILLED)
 
 
-def fill(slot: _core.Slot, offset: int, size: int, source: "_Source") -> None:
-    cast(_core.Pool, _own[0]).fill(slot, offset, size, source)
+def fill(slot: _core.Slot, offset: int, size: int, source: "_Source", total: int) -> None:
+    """`total` is the bytes of all the buffers of the message."""
+    cast(_core.Pool, _own[0]).fill(slot, offset, size, source, total)

@@ -18,6 +18,7 @@ enum {
     DESCRIPTOR_SHARE = 8, /* it takes one in this many of the process's descriptors */
     MAX_PROBES = 32,      /* locks that one search looks at */
     LEAST_SIZE = 64 * 1024,
+    SLOW_TO_CLEAR = 1 << 20,
     SMALL_SHARE = 256, /* a file is small if more than this many would fit in the pool */
 };
 
@@ -189,13 +190,20 @@ static size_t size_class(size_t size)
     return (size + step - 1) / step * step;
 }
 
+typedef struct wanted {
+    unsigned kinds;
+    size_t least, most; /* bytes of the file */
+    size_t most_used;   /* of its last slot */
+} wanted;
+
 /* The search goes on from where the last one ended, since readers mostly let go in order. */
-static file *find_free(tw_pool *pool, unsigned kinds, size_t least, size_t most)
+static file *find_free(tw_pool *pool, wanted w)
 {
     for (size_t i = 0, probes = 0; i < pool->count && probes < MAX_PROBES; i++) {
         pool->next_probe %= pool->count;
         file *f = &pool->files[pool->next_probe];
-        if (kinds & 1U << f->kind && f->size >= least && f->size <= most) {
+        if (w.kinds & 1U << f->kind && f->size >= w.least && f->size <= w.most &&
+            f->latest.size <= w.most_used) {
             probes += f->is_lent;
             if (is_free(f))
                 return f;
@@ -219,7 +227,7 @@ static unsigned in_the_way(const tw_pool *pool, size_t size, file_kind kind, siz
 
 static bool remove_free(tw_pool *pool, unsigned kinds)
 {
-    file *unused = find_free(pool, kinds, 0, SIZE_MAX);
+    file *unused = find_free(pool, (wanted){kinds, 0, SIZE_MAX, SIZE_MAX});
     if (unused)
         remove_file(pool, unused);
     return unused != NULL;
@@ -241,7 +249,11 @@ static bool make_room(tw_pool *pool, size_t size, file_kind kind)
 static void *open_slot(tw_pool *pool, size_t size, size_t length, file_kind kind,
                        tw_slot_file *slot)
 {
-    file *f = find_free(pool, kind == SPILLED ? 1 << SPILLED : KEEPABLE, size, 2 * length);
+    const unsigned kinds = kind == SPILLED ? 1 << SPILLED : KEEPABLE;
+    /* A file that has last held more must be cleared of that, so it is the second choice. */
+    file *f = size >= SLOW_TO_CLEAR ? find_free(pool, (wanted){kinds, size, length, size}) : NULL;
+    if (!f)
+        f = find_free(pool, (wanted){kinds, size, 2 * length, SIZE_MAX});
     if (!f && make_room(pool, length, kind))
         f = add_file(pool, length, kind);
     return f && lend(pool, f, size, slot) ? f->data : NULL;

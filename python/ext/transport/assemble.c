@@ -1,33 +1,35 @@
 #include "transport/assemble.h"
 
+#include "base/bulk_copy.h"
 #include "base/clock.h"
 #include "transport/frame.h"
 #include "wire/pooled.h"
 
-static bool have_filled(PyObject *function, uint8_t *room, size_t size)
+static bool copy_from_buffer(PyObject *source, uint8_t *room, size_t size, size_t total)
 {
-    PyObject *view = PyMemoryView_FromMemory((char *)room, (Py_ssize_t)size, PyBUF_WRITE);
-    PyObject *result = view ? PyObject_CallOneArg(function, view) : NULL;
-    Py_XDECREF(view);
-    Py_XDECREF(result);
-    return result != NULL;
-}
-
-bool copy_from_source(PyObject *source, uint8_t *room, size_t size)
-{
-    if (!PyObject_CheckBuffer(source))
-        return have_filled(source, room, size);
     Py_buffer view;
     if (PyObject_GetBuffer(source, &view, PyBUF_SIMPLE) < 0)
         return false;
     const bool fits = (size_t)view.len == size;
     if (fits) {
         PyThreadState *thread = PyEval_SaveThread();
-        memcpy(room, view.buf, size);
+        tw_bulk_copy(room, view.buf, size, total);
         PyEval_RestoreThread(thread);
     }
     PyBuffer_Release(&view);
     return fits || PyErr_Format(PyExc_RuntimeError, "a buffer changed size while it was encoded");
+}
+
+bool copy_from_source(PyObject *source, uint8_t *room, size_t size, size_t total)
+{
+    if (PyObject_CheckBuffer(source))
+        return copy_from_buffer(source, room, size, total);
+    PyObject *view = PyMemoryView_FromMemory((char *)room, (Py_ssize_t)size, PyBUF_WRITE);
+    PyObject *result = view ? PyObject_CallOneArg(source, view) : NULL;
+    const bool ok = result && (result == Py_None || copy_from_buffer(result, room, size, total));
+    Py_XDECREF(view);
+    Py_XDECREF(result);
+    return ok;
 }
 
 /* `place` is a token and an offset if the buffer has been put in a slot, and else its source. */
@@ -40,7 +42,8 @@ static bool put_buffer(tw_pooled_copy *copy, PyObject *place, tw_slot_part part)
         return true;
     }
     uint8_t *room = tw_pooled_make_room(copy, part.size);
-    return !room || copy_from_source(place, room, part.size);
+    return !room ||
+           copy_from_source(place, room, part.size, (size_t)(copy->out->end - copy->out->start));
 }
 
 /* The writer's errors are left for the caller. */

@@ -51,8 +51,9 @@ static PyObject *pool_fill(pool_object *self, PyObject *args)
     const module_state *state = PyType_GetModuleState(Py_TYPE(self));
     PyObject *slot, *source;
     tw_slot_part part;
-    if (!PyArg_ParseTuple(args, "O!kkO", state->slot_type, &slot, &part.offset, &part.size,
-                          &source))
+    unsigned long total;
+    if (!PyArg_ParseTuple(args, "O!kkOk", state->slot_type, &slot, &part.offset, &part.size,
+                          &source, &total))
         return NULL;
     const tw_slot_ref ref = file_of_slot(slot)->ref;
     part.token = ref.token;
@@ -62,7 +63,8 @@ static PyObject *pool_fill(pool_object *self, PyObject *args)
     const size_t end = part.offset + part.size;
     if (ref.size - end >= TW_PART_ALIGNMENT)
         memset(room + end, 0, -end % TW_PART_ALIGNMENT);
-    return copy_from_source(source, room + part.offset, part.size) ? Py_NewRef(Py_None) : NULL;
+    return copy_from_source(source, room + part.offset, part.size, total) ? Py_NewRef(Py_None)
+                                                                          : NULL;
 }
 
 static PyObject *pool_trim(pool_object *self, PyObject *argument)

@@ -73,18 +73,17 @@ def _is_its_bytes(tensor: Any) -> bool:
     return tensor.is_cpu and tensor.is_contiguous() and not (tensor.is_conj() or tensor.is_neg())
 
 
-def _copy_into(tensor: Any, shape: torch.Size, room: memoryview) -> None:
+def _copy_into(tensor: Any, shape: torch.Size, room: memoryview) -> memoryview | None:
     """A view is gathered, and a GPU's tensor is fetched, with no copy on the way.
 
-    Plain bytes are not left to PyTorch, whose threads can hang in a process that has forked.
+    Plain bytes are returned for the caller to copy: PyTorch's threads can hang after a fork.
     """
     if tensor.shape != shape or tensor.nbytes != len(room):
         raise EncodeError("a tensor changed its shape while it was encoded")
-    address = ctypes.addressof(ctypes.c_char.from_buffer(room))
-    if _is_its_bytes(tensor) or address % tensor.itemsize:
-        ctypes.memmove(address, _bytes_of(tensor).obj, len(room))  # type: ignore[arg-type]
-    else:
-        torch.frombuffer(room, dtype=tensor.dtype).view(shape).copy_(tensor)
+    if _is_its_bytes(tensor) or ctypes.addressof(ctypes.c_char.from_buffer(room)) % tensor.itemsize:
+        return _bytes_of(tensor)
+    torch.frombuffer(room, dtype=tensor.dtype).view(shape).copy_(tensor)
+    return None
 
 
 def _bytes_of(tensor: Any) -> memoryview:
