@@ -1,5 +1,6 @@
 #include "transport/frame.h"
 
+#include "base/descriptors.h"
 #include "transport/frame_memory.h"
 #include "transport/slots.h"
 #include "transport/zmq/socket.h"
@@ -103,7 +104,7 @@ bool unwrap_frame(const module_state *state, PyObject *object, outgoing_frame *o
     if (PyObject_GetBuffer(object, &out->view, PyBUF_SIMPLE) < 0)
         return false;
     tw_frame *frame = &out->frame;
-    *frame = (tw_frame){span_of_view(&out->view), {.items = out->files}};
+    *frame = (tw_frame){.bytes = span_of_view(&out->view), .slots.items = out->files};
     if (Py_IS_TYPE(object, state->frame_type)) {
         const frame_object *self = (frame_object *)object;
         frame->block = self->memory->frame.block;

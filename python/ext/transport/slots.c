@@ -2,6 +2,7 @@
 
 #include <sys/queue.h>
 
+#include "base/descriptors.h"
 #include "base/huge_pages.h"
 
 /* A process can have about 65,000 mappings, and needs most of them for other things. */
