@@ -10,7 +10,7 @@ import re
 import sys
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import Any, NoReturn
 
 import msgspec
 
@@ -24,11 +24,19 @@ from tokenwire._codec import _registry, _unpickle
 _PICKLE = 0  # as a tw_format
 
 
+def _raise_reason(_name: str, _state: object, reason: BaseException) -> NoReturn:
+    raise reason
+
+
 def _codec_like_c(*, strict: bool) -> tokenwire.Codec:
-    """A codec that opens wrapped pickles, as C does, and does not leave that to the program."""
+    """A codec that opens wrapped pickles, as C does, and does not leave that to the program.
+
+    Its refusal of an exception is raised, and so compared, where a program gets a RemoteError.
+    """
     codec = messages.make_codec(strict=strict)
     callbacks = codec._callbacks
     vars(callbacks)["open_pickle"] = lambda data, path: callbacks.load_pickles([data], path)[0]
+    vars(callbacks)["remote_error_from"] = _raise_reason
     return codec
 
 

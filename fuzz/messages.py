@@ -120,6 +120,9 @@ def undeclared_values() -> list[Any]:
         [np.int64(3), np.float32(0.5), np.dtype("u1")],
         np.zeros(2, dtype=[("a", "<i4"), ("b", "<f2", (2,))]),
         np.array([1, "a"], dtype=object),
+        np.ma.masked_array([1, 2], [True, False]),
+        [KeyError("k", twice), twice, OSError(2, "gone")],
+        ValueError(len),  # which travels as a RemoteError
     ]
 
 

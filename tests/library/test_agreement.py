@@ -107,6 +107,14 @@ def box_with(**attributes):
     return box
 
 
+@pytest.mark.parametrize("error", [KeyError("k", [1]), OSError(2, "gone", "a file"), ValueError()])
+def test_an_exception_that_c_has_read_from_a_pickle_arrives(schema, error):
+    error.hint = 5
+    native = schema.decode(pickle.dumps(messages.Tree(extra=error))).encode(NATIVE)
+    got = differential.LENIENT.decode(native).extra
+    assert (type(got), str(got), vars(got)) == (type(error), str(error), {"hint": 5})
+
+
 def test_what_follows_a_pickle_is_ignored(compare):
     assert compare(pickle.dumps(messages.Scalars()) + b"more")
 

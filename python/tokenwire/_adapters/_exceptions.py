@@ -49,6 +49,8 @@ def adapter_for(cls: type, is_trusted: bool, limits: Limits) -> Adapter:
         elif is_trusted:
             error = by_own_methods.from_state(state)
             _check_unicode_error(error)
+        elif "call" in state:  # as the C library writes down a pickle
+            error = from_pickle(cls, tuple(only(state["call"], list, tuple)), state.get("state"))
         else:
             raise DecodeError(f"refused to call {qualified_name(cls)}, which is not listed")
         if "cause" in state:

@@ -91,9 +91,9 @@ TEST(a_file_shows_nothing_of_its_earlier_slots)
 {
     tw_slot_file slot = filled_slot(*state, UNIT, 7);
     tw_slot_close(&slot);
-    slot = filled_slot(*state, 10, 8);
+    slot = filled_slot(*state, UNIT - 100, 8);
     static uint8_t file[UNIT], expected[UNIT];
-    memset(expected, 8, 10);
+    memset(expected, 8, UNIT - 100);
     assert_int_equal(pread(slot.fd, file, UNIT, 0), UNIT);
     assert_memory_equal(file, expected, UNIT);
     tw_slot_close(&slot);
