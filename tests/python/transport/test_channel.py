@@ -314,18 +314,23 @@ os.getppid()
 def test_a_user_whom_the_endpoint_refuses_is_refused_a_link(linked, endpoint):
     if os.geteuid():
         pytest.skip("it needs root")
-    linked()
+    linked(queue_limit=9)  # which the receiver tells to each sender that it admits
     name = f"tokenwire.2.0.{os.stat(endpoint[6:]).st_dev:x}.{os.stat(endpoint[6:]).st_ino:x}."
     with open("/proc/net/unix") as table:
         address = next(line.split()[-1] for line in table if name in line).replace("@", "\0")
 
     def is_admitted(user):
         if (pid := os.fork()) == 0:
-            os.seteuid(user)
-            stranger = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-            stranger.connect(address)
-            os._exit(len(stranger.recv(8)))  # the receiver's first call
-        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 8
+            told = 99
+            try:
+                os.seteuid(user)
+                stranger = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+                stranger.settimeout(30)
+                stranger.connect(address)
+                told = int.from_bytes(stranger.recv(8), "little")
+            finally:
+                os._exit(told)
+        return {9: True, 0: False}[os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])]
 
     os.chmod(endpoint[6:], 0o755)
     assert (is_admitted(0), is_admitted(4321)) == (True, False)
