@@ -315,7 +315,7 @@ def test_a_user_whom_the_endpoint_refuses_is_refused_a_link(linked, endpoint):
     if os.geteuid():
         pytest.skip("it needs root")
     linked(queue_limit=9)  # which the receiver tells to each sender that it admits
-    name = f"tokenwire.2.0.{os.stat(endpoint[6:]).st_dev:x}.{os.stat(endpoint[6:]).st_ino:x}."
+    name = f"tokenwire.2.1.{os.stat(endpoint[6:]).st_dev:x}.{os.stat(endpoint[6:]).st_ino:x}."
     with open("/proc/net/unix") as table:
         address = next(line.split()[-1] for line in table if name in line).replace("@", "\0")
 
