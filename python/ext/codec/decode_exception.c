@@ -89,7 +89,7 @@ PyObject *decode_exception(decoder *d, const uint8_t *name, const binding *b)
     at_name.pos = name;
     PyObject *reason = NULL, *exception = NULL;
     PyObject *state = b || note_failure(d, &reason) ? read_parts(d, &reason) : NULL;
-    if (state && !reason)
+    if (state && b && !reason)
         exception = decoder_result(d, PyObject_CallOneArg(b->from_state, state));
     if (state && !exception && (reason || note_failure(d, &reason)))
         exception = remote_error(d, at_name, state, reason);

@@ -39,12 +39,12 @@ static size_t inline_and_check(const tw_buffer *sent, size_t lead)
     assert_true(tw_writer_size(&w) <= frame.size + 2 * (sent->part.size + TW_MOST_GROWTH));
 
     tw_reader r = tw_reader_of(written(&w), &error);
-    tw_token token;
+    tw_token token = {0};
     tw_form_head head;
     assert_true(tw_read_head(&r, &token, &head) && tw_read(&r, &token) && tw_skip(&r, 1));
     size_t offsets = 0;
     for (int i = 0; i < 2; i++) {
-        tw_buffer got;
+        tw_buffer got = {0};
         assert_true(tw_read(&r, &token) && tw_read_buffer(&r, sent->kind, token.count, &got));
         assert_span_equal(got.dtype, sent->dtype);
         assert_int_equal(got.ndim, sent->ndim);

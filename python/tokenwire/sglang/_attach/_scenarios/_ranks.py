@@ -25,21 +25,23 @@ _RANKS = [0, 1]
 
 
 def ranks(seed: int) -> None:
+    fork = multiprocessing.get_context("fork")
+    with tempfile.TemporaryDirectory() as folder, fork.Pool(1) as pool:
+        other = pool.apply_async(_rank, (1, folder, seed))
+        try:
+            _rank(0, folder, seed)
+        except RuntimeError:  # as gloo and the links raise when the other rank has failed
+            other.get(PATIENCE_MS / 1000)
+            raise
+
+
+def _steps(seed: int) -> list[list[Any]]:
     rng = random.Random(seed)
     cls = io_struct.TokenizedGenerateReqInput
     requests = [_traffic.request(cls, f"r{i}", rng.randrange(9), input_text="é") for i in range(5)]
     steps = [[], requests[:1], [*requests, io_struct.AbortReq(rid="r0")], [], [rng.random()]]
     # A large tensor lives in the memory that received it, which must not serve a later step.
-    steps += [[requests[0], _with_tensor(seed + i), requests[1]] for i in range(2)]
-    with tempfile.TemporaryDirectory() as folder:
-        other = multiprocessing.get_context("fork").Process(target=_rank, args=(1, folder, steps))
-        other.start()
-        try:
-            theirs, ours = _rank(0, folder, steps)
-        finally:
-            other.kill()
-            other.join()
-    expect_same(ours, theirs, "a broadcast to the ranks")
+    return steps + [[requests[0], _with_tensor(seed + i), requests[1]] for i in range(2)]
 
 
 def _with_tensor(fill: int) -> Any:
@@ -47,21 +49,22 @@ def _with_tensor(fill: int) -> Any:
     return io_struct.RpcReqInput(method="m", parameters={"tensor": tensor})
 
 
-def _rank(rank: int, folder: str, steps: list[list[Any]]) -> list[Any]:
-    """What this rank has after each broadcast: first in pickle mode, and then in native mode."""
+def _rank(rank: int, folder: str, seed: int) -> None:
+    """Compares what this rank has after each broadcast, in pickle mode and in native mode."""
+    torch.set_num_threads(1)  # a forked process would wait for ever for its parent's threads
+    steps, seen = _steps(seed), {}
     patience = datetime.timedelta(milliseconds=PATIENCE_MS)
     with mock.patch.dict(os.environ, GLOO_SOCKET_IFNAME="lo"):
         store = f"file://{folder}/store"
         dist.init_process_group("gloo", store, patience, world_size=len(_RANKS), rank=rank)
     try:
-        seen = []
         for mode in ("pickle", "native"):
             with in_mode(mode):
-                seen.append(plain([_hops(rank, src, step) for src in _RANKS for step in steps]))
+                seen[mode] = plain([_hops(rank, src, step) for src in _RANKS for step in steps])
         dist.barrier()
-        return seen
     finally:
         dist.destroy_process_group()
+    expect_same(seen["native"], seen["pickle"], "a broadcast to the ranks")
 
 
 def _hops(rank: int, leader: int, step: list[Any]) -> Any:
