@@ -1,3 +1,4 @@
+#include <poll.h>
 #include <zmq.h>
 
 #include "library/heap.h"
@@ -144,6 +145,11 @@ static void player_job(job *j)
 TEST(channels_pools_and_files)
 {
     starve(channel_job, schema, SPAN("\x92\xa3Job\x90"));
+    /* The links' thread frees its table a second later, which must not be in another count. */
+    const size_t live = heap.live;
+    for (int waits = 0; heap.live == live && waits < 3000; waits++)
+        (void)poll(NULL, 0, 10);
+    assert_true(heap.live < live);
     starve(pool_job, NULL, (tw_span){0});
     starve(player_job, NULL, SPAN("\1\0\0\0x"));
 }

@@ -50,7 +50,7 @@ static size_t inline_and_check(const tw_buffer *sent, size_t lead)
         assert_int_equal(got.ndim, sent->ndim);
         assert_memory_equal(got.shape, sent->shape, got.ndim * sizeof *got.shape);
         assert_int_equal(got.data.size, sent->part.size);
-        assert_int_equal(got.data.data[got.data.size - 1], 7);
+        assert_memory_equal(got.data.data + got.data.size - 1, "\7", 1);
         offsets |= (size_t)(got.data.data - w.start);
     }
     assert_true(tw_expect_end(&r));
