@@ -44,15 +44,17 @@ static size_t inline_and_check(const tw_buffer *sent, size_t lead)
     assert_true(tw_read_head(&r, &token, &head) && tw_read(&r, &token) && tw_skip(&r, 1));
     size_t offsets = 0;
     for (int i = 0; i < 2; i++) {
-        tw_buffer got = {0};
-        assert_true(tw_read(&r, &token) && tw_read_buffer(&r, sent->kind, token.count, &got));
+        tw_buffer got;
+        if (!tw_read(&r, &token) || !tw_read_buffer(&r, sent->kind, token.count, &got))
+            break;
         assert_span_equal(got.dtype, sent->dtype);
         assert_int_equal(got.ndim, sent->ndim);
         assert_memory_equal(got.shape, sent->shape, got.ndim * sizeof *got.shape);
         assert_int_equal(got.data.size, sent->part.size);
-        assert_memory_equal(got.data.data + got.data.size - 1, "\7", 1);
+        assert_int_equal(got.data.data[got.data.size - 1], 7);
         offsets |= (size_t)(got.data.data - w.start);
     }
+    assert_string_equal(error.message, "");
     assert_true(tw_expect_end(&r));
     free(w.start);
     free((void *)frame.data);
