@@ -52,6 +52,7 @@ bool tw_receiver_add(tw_receiver *r, int connection, tw_dial *dial)
     pipe->events = &end->events;
     pipe->limit = end->limit;
     pipe->calls_by_bell = end->is_direct;
+    pipe->keeps_descriptors = end->options.passes_slots_on;
     if (!tw_watcher_watch(&end->watched, connection, EPOLLONESHOT, pipe->tag)) {
         remove_pipe(r, pipe);
         return false;
@@ -61,12 +62,21 @@ bool tw_receiver_add(tw_receiver *r, int connection, tw_dial *dial)
     return true;
 }
 
+void tw_receiver_pass_slots_on(tw_receiver *r)
+{
+    r->end->options.passes_slots_on = true;
+    for (size_t i = 0; i < r->end->pipes.size; i++) {
+        tw_pipe *pipe = tw_places_get(&r->end->pipes, i);
+        if (pipe)
+            pipe->keeps_descriptors = true;
+    }
+}
+
 void tw_receiver_tend_pipe(tw_receiver *r, tw_pipe *pipe)
 {
     tw_link_end *end = r->end;
     const bool was_greeted = pipe->is_greeted;
     const uint64_t notes = pipe->notes;
-    pipe->keeps_descriptors = end->options.passes_slots_on;
     const tw_intake intake = pipe->connection < 0 ? TW_INTAKE_OVER : tw_pipe_take_notes(pipe);
     const tw_status status = pipe->is_greeted ? tw_pipe_look(pipe) : TW_ERR_TIMEOUT;
     if (status == TW_ERR_MALFORMED || (intake == TW_INTAKE_OVER && status == TW_ERR_TIMEOUT)) {
