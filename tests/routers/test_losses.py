@@ -119,9 +119,12 @@ def test_what_a_stalled_reader_leaves_is_counted(backed_up, wiring):
         assert read + lost == COUNT
 
 
-def test_so_is_what_a_reader_leaves_as_it_dies(backed_up, wiring):
+@pytest.mark.parametrize("pause", [0, 0.3], ids=["while frames come", "in a quiet time"])
+def test_so_is_what_a_reader_leaves_as_it_dies(backed_up, wiring, pause):
     process, reader = backed_up("--timeout=1")
+    time.sleep(pause)
     reader.close(linger=0)
+    time.sleep(pause)
     counters = stop(process, 1)
     assert counters["dropped"] > COUNT / 2 if counters else "may be lost" in log_of(wiring)
 

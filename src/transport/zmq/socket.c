@@ -272,13 +272,6 @@ unsigned tw_zmq_peers(tw_socket *socket)
     return own(socket)->monitor.peers;
 }
 
-bool tw_zmq_has_room(tw_socket *socket)
-{
-    tw_ledger_advance(&own(socket)->ledger);
-    const int events = tw_zmq_get(tw_zmq_handle(socket), ZMQ_EVENTS);
-    return events < 0 || events & ZMQ_POLLOUT; /* a send will tell of the error */
-}
-
 /* What becomes of frames */
 
 /* Returns the bytes that the peer has yet to read. */
@@ -292,6 +285,35 @@ static size_t take_stock(own_socket *s)
     return unread;
 }
 
+/* In any call on the socket, libzmq may drop the queue of a peer that has hung up. It has told the
+ * monitor by then. So this must follow each call that found frames queued, before the ledger
+ * advances and takes them for written. */
+static void look_for_hang_up(own_socket *s)
+{
+    const int code = errno;
+    tw_monitor_update(&s->monitor);
+    if (s->monitor.hung_up || s->ledger.written_bytes > s->settle_at)
+        (void)take_stock(s);
+    errno = code;
+}
+
+static int get_events(tw_socket *socket)
+{
+    own_socket *s = own(socket);
+    if (s)
+        tw_ledger_advance(&s->ledger);
+    const int events = tw_zmq_get(tw_zmq_handle(socket), ZMQ_EVENTS);
+    if (s && s->keeps_track && s->ledger.first_queued)
+        look_for_hang_up(s);
+    return events;
+}
+
+bool tw_zmq_has_room(tw_socket *socket)
+{
+    const int events = get_events(socket);
+    return events < 0 || events & ZMQ_POLLOUT; /* a send will tell of the error */
+}
+
 static tw_backlog check(tw_socket *socket, bool gives_up, tw_undelivered_fn *lost, void *user)
 {
     own_socket *s = own(socket);
@@ -303,15 +325,10 @@ static tw_backlog check(tw_socket *socket, bool gives_up, tw_undelivered_fn *los
         if (gives_up)
             tw_ledger_write_off(&s->ledger);
     }
-    const int events = tw_zmq_get(tw_zmq_handle(socket), ZMQ_EVENTS);
+    const int events = get_events(socket);
     backlog.connected = events > 0 && events & ZMQ_POLLOUT;
-    if (s) {
-        if (!backlog.connected) { /* as that call may have found out */
-            tw_monitor_update(&s->monitor);
-            (void)take_stock(s);
-        }
+    if (s)
         tw_ledger_report(&s->ledger, lost, user);
-    }
     return backlog;
 }
 
@@ -367,21 +384,26 @@ static int share(tw_frame *frame, tw_zmq_message *message)
     return result;
 }
 
+static int send_tracked(own_socket *s, const tw_frame *frame, bool shares, int flags)
+{
+    tw_ledger_advance(&s->ledger);
+    const bool has_backlog = s->ledger.first_queued != NULL;
+    if (!has_backlog) /* so that a peer which left earlier is not charged with this frame */
+        look_for_hang_up(s);
+    const int result = tw_ledger_send(&s->ledger, s->head.handle, frame, shares, flags);
+    if (has_backlog)
+        look_for_hang_up(s);
+    return result;
+}
+
 static int send_now(tw_socket *socket, tw_frame *frame, int flags)
 {
     own_socket *s = own(socket);
     void *handle = tw_zmq_handle(socket);
     const bool shares = frame->owner == &tw_zmq_transport;
     flags |= frame->more ? ZMQ_SNDMORE : 0;
-    if (s && s->keeps_track) {
-        const bool is_due = s->ledger.written_bytes > s->settle_at;
-        if (is_due)
-            tw_monitor_update(&s->monitor);
-        tw_ledger_advance(&s->ledger);
-        if (is_due)
-            (void)take_stock(s);
-        return tw_ledger_send(&s->ledger, handle, frame, shares, flags);
-    }
+    if (s && s->keeps_track)
+        return send_tracked(s, frame, shares, flags);
     if (s && s->has_queue) {
         tw_ledger_advance(&s->ledger);
         (void)tw_ledger_settle(&s->ledger, -1);
