@@ -16,6 +16,9 @@ from pathlib import Path
 import pytest
 
 GIB = 1 << 30
+# CPython 3.10 gives a function a cache at its 1,024th call, in whichever round that falls. So there
+# a round that has grown is repeated. A leak shows in every round.
+_REPEATS = 4 if sys.version_info < (3, 11) else 0
 
 
 def in_child(function, *, memory=GIB, cpu_seconds=60):
@@ -80,12 +83,18 @@ def assert_flat(action, times, watched):
 
     Returns the growth in Python's blocks and in malloc's bytes.
     """
-    usages = []
-    for count in (min(times, 1000), times):  # caches fill in the first round
+
+    def usage_after(count):
         for i in range(count):
             action(i)
-        usages.append(_usage(watched))
-    (blocks, size, references), (blocks_after, size_after, references_after) = usages
+        return _usage(watched)
+
+    usage = usage_after(min(times, 1000))  # caches fill in the first round
+    for _ in range(1 + _REPEATS):
+        (blocks, size, references), usage = usage, usage_after(times)
+        blocks_after, size_after, references_after = usage
+        if blocks_after - blocks < 20:
+            break
     assert blocks_after - blocks < 20, f"{blocks_after - blocks} blocks leaked"
     assert size_after - size < 16_000, f"{size_after - size} bytes leaked"
     assert references_after == pytest.approx(references, abs=20)
@@ -158,14 +167,18 @@ def assert_failed_allocations_leak_nothing(action, check, watched):
     _spares = _spare_references_to_code()
 
     def sweeps():
-        usage = array.array("q", [0] * 8)  # which holds no objects
+        rounds = 4 + _REPEATS
+        # Arrays, since they hold no objects.
+        blocks, references = array.array("q", [0] * rounds), array.array("q", [0] * rounds)
         skipped = bytearray(100_000)
-        for i in range(4):
+        for i in range(rounds):
             raised = _fail_each_allocation(action, check, skipped)
-            usage[i], _, (usage[4 + i], *_) = _usage(watched)
+            blocks[i], _, (references[i], *_) = _usage(watched)
+            if i >= 3 and blocks[i] <= blocks[i - 1]:
+                break
         assert raised > 0
-        assert usage[3] <= usage[2], "blocks leaked"
-        assert usage[7] == usage[6], "reference counts changed"
+        assert blocks[i] <= blocks[i - 1], "blocks leaked"
+        assert references[i] == references[i - 1], "reference counts changed"
         return raised
 
     return in_child(sweeps)

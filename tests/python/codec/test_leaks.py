@@ -119,7 +119,7 @@ def test_buffers_leave_memory_and_reference_counts_flat():
 
 @pytest.mark.parametrize("leaked", [object, lambda: SENT.spans[0]], ids=["memory", "a reference"])
 def test_the_measure_notices_a_leak(leaked):
-    kept = [None] * 200
+    kept = [None] * 600
 
     def leak(_):
         kept[kept.index(None)] = leaked()
