@@ -8,7 +8,6 @@ import contextlib
 import copy
 import itertools
 import multiprocessing
-import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -21,11 +20,12 @@ from sglang.srt.managers import data_parallel_controller, io_struct, multi_token
 from sglang.srt.utils.network import get_zmq_socket
 
 from bench import messages
-from bench.harness import TRANSPORTS, cpu_seconds, print_table, select
+from bench.harness import COMPARED, TRANSPORTS, compare, cpu_seconds, print_table, select
 
 WORKERS = 8
-ROUNDS = 3
-ROUND_S = 0.4
+ROUNDS = 7
+ROUND_S = 0.2
+SETTLE_S = 1.5  # in which a router gives back the memory that a burst took
 IDLE_S = 3
 LAST = "end-of-the-burst"
 
@@ -163,6 +163,7 @@ class Rig:
         return (self.cpu_s() - start) / count
 
     def idle_share(self) -> float:
+        time.sleep(SETTLE_S)
         start = self.cpu_s()
         time.sleep(IDLE_S)
         return (self.cpu_s() - start) / IDLE_S
@@ -185,13 +186,13 @@ def _rig(case: Case) -> Iterator[Rig]:
             context.destroy(linger=0)
 
 
-def _measure(case: Case, with_idle: bool) -> tuple[float, float]:
-    """Microseconds for each unit, and the share of a core that the router takes when idle."""
+def _measure(case: Case, with_idle: bool) -> tuple[list[float], float]:
+    """Each round's microseconds for a unit, and the share of a core that is taken when idle."""
     with _rig(case) as rig:
         rig.burst(1)
         count = max(1, int(ROUND_S / rig.burst(max(1, 1000 // case.units))))
-        seconds = statistics.median(rig.burst(count) for _ in range(ROUNDS))
-        return seconds / case.units * 1e6, rig.idle_share() if with_idle else 0
+        rounds = [rig.burst(count) / case.units * 1e6 for _ in range(ROUNDS)]
+        return rounds, rig.idle_share() if with_idle else 0
 
 
 def main() -> None:
@@ -202,15 +203,13 @@ def main() -> None:
         for transport in TRANSPORTS:
             select(transport)
             results.append(_measure(case, with_idle))
-        pickle, stock, native = (microseconds for microseconds, _ in results)
-        ratios = [f"{pickle / native:.1f}x", f"{stock / native:.1f}x"]
-        busy.append([case.name, f"{pickle:.2f}", f"{stock:.2f}", f"{native:.3f}", *ratios])
+        busy.append([case.name, *compare([rounds for rounds, _ in results])])
         if with_idle:
             idle.append([case.name.partition(",")[0], *(f"{share:.2%}" for _, share in results)])
 
     print_table(
         f"Routers with {WORKERS} workers: CPU microseconds, sockets included",
-        ["Router", *TRANSPORTS, "vs pickle", "vs msgpack"],
+        ["Router", *COMPARED],
         busy,
     )
     print_table("Routers when idle: share of a core", ["Router", *TRANSPORTS], idle)
