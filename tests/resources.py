@@ -7,6 +7,7 @@ import enum
 import faulthandler
 import gc
 import multiprocessing
+import os
 import resource
 import sys
 import traceback
@@ -16,6 +17,8 @@ from pathlib import Path
 import pytest
 
 GIB = 1 << 30
+# ASan's malloc keeps what is freed, and is ten times slower.
+UNDER_ASAN = "libasan" in os.environ.get("LD_PRELOAD", "")
 # CPython 3.10 gives a function a cache at its 1,024th call, in whichever round that falls. So there
 # a round that has grown is repeated. A leak shows in every round.
 _REPEATS = 4 if sys.version_info < (3, 11) else 0

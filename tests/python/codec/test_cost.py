@@ -15,7 +15,7 @@ import torch
 from tests import forged
 from tests.forged import Calls, form, frame, instance, pickled, real
 from tests.python.codec.workload import batch, make_codec
-from tests.resources import in_child
+from tests.resources import UNDER_ASAN, in_child
 from tokenwire import Codec, DecodeError, EncodeError, PickleWrapper
 
 codec = Codec(Any)
@@ -172,7 +172,7 @@ def test_it_is_refused_within_a_second_and_a_gibibyte(case):
 
     seconds = in_child(refuse, cpu_seconds=5)
     print(f"{case}: {seconds:.3f} s")
-    assert seconds < 1
+    assert seconds < 1 or UNDER_ASAN  # where the child's limit of five still holds
 
 
 @pytest.mark.parametrize(

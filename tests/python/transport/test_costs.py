@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.links import eventually, mapped_bytes
+from tests.resources import UNDER_ASAN
 
 MIB = 1 << 20
 
@@ -151,7 +152,7 @@ sys.stdin.read()
         assert len(receiver.recv(30)) == size
     eventually(lambda: mapped_bytes("ring") - before <= 2 * MIB)
     eventually(lambda: mapped_bytes("ring", sender.pid) <= 2 * MIB)
-    if "libasan" not in os.environ.get("LD_PRELOAD", ""):  # which keeps what is freed
+    if not UNDER_ASAN:
         eventually(lambda: growth() < 16 * MIB)
 
 

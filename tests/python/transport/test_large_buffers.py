@@ -19,6 +19,7 @@ import zmq.asyncio
 
 import tokenwire
 from tests.links import eventually, is_in_pool, shared_files
+from tests.resources import UNDER_ASAN
 from tokenwire import EncodeError, _core, _pool
 
 MIB = 1 << 20
@@ -339,7 +340,8 @@ for _ in sys.stdin:
         print(file=sender.stdin, flush=True)
         grown = [json.loads(end.stdout.readline()) / SIZE for end in (sender, receiver)]
     assert grown[0] < 1.15
-    assert grown[1] < (2.15 if way == "a full pool" else 1.15)  # the value itself is one
+    if not UNDER_ASAN:
+        assert grown[1] < (2.15 if way == "a full pool" else 1.15)  # the value itself is one
 
 
 # The pool, for real shapes of work
