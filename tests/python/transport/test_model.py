@@ -64,13 +64,18 @@ def receive_as_told(channel, name, commands, log):
         lambda: loop.run_until_complete(channel.async_recv(0.01)),
         lambda: channel.recv(0 if tokenwire.wait([channel, commands], 1) else 0.01),
     ]
+
+    def take():
+        """A frame of its own, since asyncio keeps those that a timeout has passed through."""
+        sender, number, array = ways[name % 3]()
+        log(sender, number)
+        assert np.array_equal(array, np.full(SIZES[number % 16], number % 251))
+
     with contextlib.closing(loop):
         while (command := commands.recv() if commands.poll() else None) != "close":
             obey(command)
             with contextlib.suppress(TimeoutError):
-                sender, number, array = ways[name % 3]()
-                log(sender, number)
-                assert np.array_equal(array, np.full(SIZES[number % 16], number % 251))
+                take()
                 time.sleep(0.001 * (name % 2))
 
 
@@ -87,7 +92,9 @@ def run(actor, open_channel, commands):
         commands.send("closed")
     except tokenwire.Error:
         commands.send("gave up")
-    eventually(lambda: resources() == before)
+    with contextlib.suppress(AssertionError):
+        eventually(lambda: resources() == before)
+    assert resources() == before
 
 
 @dataclasses.dataclass
