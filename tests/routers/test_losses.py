@@ -5,6 +5,7 @@ import json
 import os
 import re
 import resource
+import socket
 import time
 from pathlib import Path
 
@@ -127,6 +128,28 @@ def test_so_is_what_a_reader_leaves_as_it_dies(backed_up, wiring, pause):
     time.sleep(pause)
     counters = stop(process, 1)
     assert counters["dropped"] > COUNT / 2 if counters else "may be lost" in log_of(wiring)
+
+
+@pytest.mark.parametrize("link", ["0", "1"])
+def test_so_is_what_a_rank_leaves_while_its_successor_connects(route, wiring, link):
+    out = wiring.endpoint("out")
+    process = route("dp", "--to", out, "--timeout=1", env={"TOKENWIRE_LINK": link})
+    rank = wiring.open(zmq.PULL)
+    rank.rcvhwm, rank.rcvtimeo = 1, 30_000
+    rank.connect(out)
+    sender, [frame] = (
+        wiring.socket(zmq.PUSH, "in", bind=True),
+        encode(request("r", input_text="x" * 1000)),
+    )
+    for _ in range(COUNT):
+        sender.send(frame)
+    rank.recv()
+    with socket.socket(socket.AF_UNIX) as successor:  # which stays in its handshake
+        successor.connect(out.removeprefix("ipc://"))
+        time.sleep(0.3)
+        rank.close(linger=0)
+        time.sleep(0.3)
+        assert stop(process, 1)["dropped"] > COUNT / 2
 
 
 @pytest.mark.parametrize("count", [100, 500, COUNT])

@@ -32,6 +32,18 @@ bool tw_monitor_open(tw_monitor *monitor, void *context, void *socket)
            tw_zmq.connect(monitor->events, address) == 0;
 }
 
+static void take_hang_up(tw_monitor *m, int descriptor)
+{
+    m->connections--;
+    if (descriptor == m->newest)
+        m->newest = -1;
+    if (m->is_sure && descriptor == m->connection && m->peers > 0) {
+        m->peers--;
+        m->is_sure = false;
+        m->hung_up = true;
+    }
+}
+
 static void take_event(tw_monitor *m, unsigned event, int descriptor)
 {
     if (event & MADE) {
@@ -43,15 +55,16 @@ static void take_event(tw_monitor *m, unsigned event, int descriptor)
         m->peers++;
         m->failures = 0;
         m->connection = m->newest;
+        m->is_sure = m->peers >= m->connections;
     } else if (event == ZMQ_EVENT_MONITOR_STOPPED) {
         m->has_ended = true;
     } else if (m->connections > 0) {
-        m->connections--;
+        take_hang_up(m, descriptor);
     }
-    /* libzmq does not say whether a connection that has ended had been admitted, and one of the
-     * wrong pattern ends without any event of failure. So a peer is known to have gone when too few
-     * connections are left. If a stranger is in its handshake just then, that is once the handshake
-     * ends, which libzmq limits to 30 seconds. */
+    /* libzmq does not say which connection it has admitted, and one of the wrong pattern ends
+     * without any event of failure. So where we are not sure of its descriptor, a peer is known to
+     * have gone when too few connections are left. If another is in its handshake just then, that
+     * is once the handshake ends, which libzmq limits to 30 seconds. */
     if (m->peers > m->connections) {
         m->peers = m->connections;
         m->hung_up = true;

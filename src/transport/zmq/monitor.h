@@ -9,9 +9,10 @@ typedef struct tw_monitor {
     void *events;
     unsigned peers;       /* that have been admitted, and are still there */
     int connection;       /* the descriptor of the last of them, while there are any */
+    bool is_sure;         /* of that descriptor, since no other was in its handshake then */
     bool hung_up;         /* one of them has, since the owner cleared this */
     unsigned failures;    /* of handshakes, since one last succeeded */
-    int newest;           /* the descriptor of the last connection to be made */
+    int newest;           /* the descriptor of the last connection to be made, or -1 if ended */
     unsigned connections; /* that are open, admitted or not */
     bool has_ended; /* no event will follow: the socket has closed, or its context is ending */
 } tw_monitor;
