@@ -18,6 +18,7 @@ from tokenwire._codec import _export
 from .tokenwire_c import MSGPACK, NATIVE, PICKLE, Error, Schema
 
 POOLED_FORM = b"\xd4T\x10"  # which would name a process
+ERROR_STATE = {"str()": "", "args": [], "attributes": {}, "members": {}}
 HEADER = b"\x92\xd7T\x01\x01" + bytes(6)
 
 
@@ -70,6 +71,7 @@ def form(number, *items):
         ([form(13, 0, b"\1"), form(5, form(14, 0))], False),
         (form(6, b"\xed\xa0\x80"), True),
         (form(6, b"\xff"), False),
+        (form(11, "builtins.KeyError", ERROR_STATE | {1: 2, None: 3}), True),
     ],
 )
 def test_c_and_python_agree_on_forms(compare, value, is_valid):

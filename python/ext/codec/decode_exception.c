@@ -42,7 +42,7 @@ static bool read_part(decoder *d, PyObject *state, PyObject *key, PyObject **rea
     if (value) {
         const int status = PyDict_SetItem(state, key, value);
         Py_DECREF(value);
-        return status == 0;
+        return status == 0 || walk_fail_from_callback(&d->walk);
     }
     if (!note_failure(d, reason))
         return false;
@@ -60,7 +60,7 @@ static PyObject *read_parts(decoder *d, PyObject **reason)
         return NULL;
     PyObject *state = PyDict_New();
     for (size_t i = 0; state && i < count; i++) {
-        s.key = decode_name(d, "a key of an exception's state");
+        s.key = decode_value(d, d->walk.core->any);
         if (!s.key || !read_part(d, state, s.key, reason))
             Py_CLEAR(state);
         Py_CLEAR(s.key);

@@ -318,7 +318,12 @@ print(tokenwire.Codec(typing.Any).decode(sys.stdin.buffer.read()), "smtplib" in 
 
 @pytest.mark.parametrize(
     "state",
-    [{"str()": 1}, {"str()": "", "traceback": []}, {"str()": "", "cause": 1}, {"str()": "", 1: 2}],
+    [
+        {"str()": 1},
+        {"str()": "", "traceback": []},
+        {"str()": "", "cause": 1},
+        {"str()": "", ("a list", "is no key"): 2},
+    ],
     ids=str,
 )
 def test_a_state_that_no_sender_writes_is_refused(state):
