@@ -19,9 +19,10 @@ import pytest
 GIB = 1 << 30
 # ASan's malloc keeps what is freed, and is ten times slower.
 UNDER_ASAN = "libasan" in os.environ.get("LD_PRELOAD", "")
-# CPython 3.10 gives a function a cache at its 1,024th call, in whichever round that falls. So there
-# a round that has grown is repeated. A leak shows in every round.
-_REPEATS = 4 if sys.version_info < (3, 11) else 0
+# A round that has grown is repeated, since a leak shows in every round. Other growth does not:
+# another thread may hold a few objects just then, and CPython 3.10 gives a function a cache at its
+# 1,024th call.
+_REPEATS = 4
 
 
 def in_child(function, *, memory=GIB, cpu_seconds=60):
