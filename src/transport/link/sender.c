@@ -18,7 +18,7 @@ enum {
     PLAIN_TURN_NS = 2000000, /* between frames for plain receivers while no other asks */
     RETRY_MS = 10,           /* after a lack of memory or descriptors */
     TRIM_MS = 500,
-    BACKLOG = 8 << 20, /* bytes of the heap that are worth giving back */
+    BACKLOG = 4 << 20, /* bytes of the heap that are worth giving back */
 };
 
 static void set_alarm(tw_sender *s, uint64_t *due, uint64_t milliseconds)
