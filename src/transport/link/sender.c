@@ -18,7 +18,7 @@ enum {
     PLAIN_TURN_NS = 2000000, /* between frames for plain receivers while no other asks */
     RETRY_MS = 10,           /* after a lack of memory or descriptors */
     TRIM_MS = 500,
-    BACKLOG = 4 << 20, /* bytes of the heap that are worth giving back */
+    BACKLOG = 8 << 20, /* bytes, after which the heap is worth giving back */
 };
 
 static void set_alarm(tw_sender *s, uint64_t *due, uint64_t milliseconds)
@@ -320,7 +320,10 @@ static void trim(tw_sender *s)
     for (size_t i = 0; i < s->end->pipes.size; i++) {
         tw_pipe *pipe = tw_places_get(&s->end->pipes, i);
         if (pipe && tw_pipe_needs_trim(pipe)) {
+            const size_t size = pipe->ring.head.segment->size;
             tw_pipe_trim(pipe);
+            /* A backlog that lay only in the ring leaves free memory in the heap as well. */
+            s->has_had_backlog |= size > BACKLOG && pipe->ring.head.segment->size < size;
             set_alarm(s, &s->trim_due, TRIM_MS);
         }
     }
