@@ -18,27 +18,39 @@ enum {
 static char jobs_endpoint[64], answers_endpoint[64];
 static atomic_bool is_over;
 
+/* cmocka's assertions work only in the thread of the test. */
+static void require(bool holds, const char *reason)
+{
+    if (!holds) {
+        (void)fprintf(stderr, "%s\n", reason);
+        abort();
+    }
+}
+
 static tw_socket *open_end(tw_pattern pattern, bool binds, const char *endpoint, size_t limit)
 {
     tw_error error = {0};
     tw_socket *link = tw_link_open(&(tw_link_options){pattern, .linger = PATIENCE_MS}, &error);
-    if (!link || !tw_link_transport.limit(link, limit, &error) ||
-        !tw_link_transport.attach(link, binds, endpoint, &error))
-        abort();
+    require(link && tw_link_transport.limit(link, limit, &error) &&
+                tw_link_transport.attach(link, binds, endpoint, &error),
+            error.message);
     return link;
 }
 
 static void send_frame(tw_socket *link, const tw_frame *frame)
 {
-    if (tw_link_transport.send(link, frame, PATIENCE_MS, &(tw_error){0}) != TW_OK)
-        abort();
+    tw_error error = {0};
+    require(tw_link_transport.send(link, frame, PATIENCE_MS, &error) == TW_OK, error.message);
 }
 
-/* A job's number is its first bytes, or else those of its slot. */
+/* A job ends with its number. For a worker that is behind, a slot's bytes come in the frame. */
 static uint32_t number_of(const tw_frame *job)
 {
+    const tw_slot_file *slot = job->slots.items;
+    const tw_span bytes = job->slots.count ? (tw_span){slot->data, slot->ref.size} : job->bytes;
     uint32_t number;
-    memcpy(&number, job->slots.count ? job->slots.items[0].data : job->bytes.data, sizeof number);
+    memcpy(&number, bytes.data + bytes.size - sizeof number, sizeof number);
+    require(number < JOBS, "a job is damaged");
     return number;
 }
 
@@ -53,8 +65,7 @@ static void *work(void *argument)
              next_random(&seed) % 200 &&
              tw_link_transport.receive(jobs, &job, 20, &(tw_error){0}) == TW_OK;) {
             const uint32_t number = number_of(&job);
-            if (number < least)
-                abort();
+            require(number >= least, "a job came after a later one");
             least = number + 1;
             send_frame(answers, &(tw_frame){.bytes = {(const uint8_t *)&number, sizeof number}});
             tw_frame_release(&job);
@@ -62,8 +73,8 @@ static void *work(void *argument)
                 tw_sleep(2 * TW_MS);
         }
         tw_socket_close(jobs);
-        if (tw_link_drain(answers, false, &(tw_error){0}) != TW_OK)
-            abort();
+        tw_error error = {0};
+        require(tw_link_drain(answers, false, &error) == TW_OK, error.message);
         tw_socket_close(answers);
     }
     return NULL;
@@ -82,10 +93,11 @@ static void send_job(tw_socket *jobs, tw_pool *pool, uint32_t number)
 {
     static uint8_t bytes[40000];
     tw_slot_file slot;
-    void *room = number % 50 ? NULL : tw_pool_reserve(pool, sizeof bytes, &slot);
-    memcpy(room ? room : bytes, &number, sizeof number);
+    uint8_t *room = number % 50 ? NULL : tw_pool_reserve(pool, sizeof bytes, &slot);
+    const size_t size = room || number % 97 == 0 ? sizeof bytes : 8;
+    memcpy((room ? room : bytes) + size - sizeof number, &number, sizeof number);
     if (!room) {
-        send_frame(jobs, &(tw_frame){.bytes = {bytes, number % 97 ? 8 : sizeof bytes}});
+        send_frame(jobs, &(tw_frame){.bytes = {bytes, size}});
         return;
     }
     const tw_frame frame = {frame_of_slots((tw_slots){&slot, 1}, true), .slots = {&slot, 1}};
