@@ -130,26 +130,56 @@ def test_so_is_what_a_reader_leaves_as_it_dies(backed_up, wiring, pause):
     assert counters["dropped"] > COUNT / 2 if counters else "may be lost" in log_of(wiring)
 
 
-@pytest.mark.parametrize("link", ["0", "1"])
-def test_so_is_what_a_rank_leaves_while_its_successor_connects(route, wiring, link):
-    out = wiring.endpoint("out")
-    process = route("dp", "--to", out, "--timeout=1", env={"TOKENWIRE_LINK": link})
+@pytest.fixture(params=["0", "1"], ids=["no link", "link"])
+def controller(request, route, wiring):
+    """A router that has bound the endpoint of its one rank."""
+    link = {"TOKENWIRE_LINK": request.param}
+    return route("dp", "--to", wiring.endpoint("out"), "--timeout=1", env=link)
+
+
+def backed_up_rank(wiring):
+    """A plain one, which has read one of COUNT requests."""
     rank = wiring.open(zmq.PULL)
     rank.rcvhwm, rank.rcvtimeo = 1, 30_000
-    rank.connect(out)
-    sender, [frame] = (
-        wiring.socket(zmq.PUSH, "in", bind=True),
-        encode(request("r", input_text="x" * 1000)),
-    )
+    rank.connect(wiring.endpoint("out"))
+    [frame] = encode(request("r", input_text="x" * 1000))
+    sender = wiring.socket(zmq.PUSH, "in", bind=True)
     for _ in range(COUNT):
         sender.send(frame)
     rank.recv()
-    with socket.socket(socket.AF_UNIX) as successor:  # which stays in its handshake
-        successor.connect(out.removeprefix("ipc://"))
+    return rank
+
+
+def stranger(wiring):
+    """A connection to the rank's endpoint that stays in its handshake."""
+    connection = socket.socket(socket.AF_UNIX)
+    wait_until(lambda: connection.connect_ex(wiring.endpoint("out").removeprefix("ipc://")) == 0)
+    assert connection.recv(1)
+    return connection
+
+
+@pytest.mark.parametrize("is_early", [False, True], ids=["after it", "before it"])
+def test_so_is_what_a_rank_leaves_while_a_stranger_connects(controller, wiring, is_early):
+    early = is_early and stranger(wiring)
+    rank = backed_up_rank(wiring)
+    with early or stranger(wiring):
         time.sleep(0.3)
         rank.close(linger=0)
         time.sleep(0.3)
-        assert stop(process, 1)["dropped"] > COUNT / 2
+        assert stop(controller, 1)["dropped"] > COUNT / 2
+
+
+def test_strangers_that_leave_cost_a_rank_nothing(controller, wiring):
+    with stranger(wiring):
+        rank = backed_up_rank(wiring)
+        with stranger(wiring) as garbler:  # whose end libzmq does not call a failure
+            garbler.sendall(b"\xff" + bytes(8) + b"\x7f\x03" + bytes(53))
+            while garbler.recv(64):
+                pass
+    time.sleep(0.3)
+    for _ in range(1, COUNT):
+        rank.recv()
+    assert stop(controller, 0)["sent"] == COUNT
 
 
 @pytest.mark.parametrize("count", [100, 500, COUNT])

@@ -1,9 +1,7 @@
 #include "transport/zmq/ledger.h"
 
-#include <linux/sockios.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
 
 #include "transport/zmq/libzmq.h"
 
@@ -109,13 +107,10 @@ void tw_ledger_advance(tw_ledger *ledger)
     }
 }
 
-size_t tw_ledger_settle(tw_ledger *ledger, int connection)
+size_t tw_ledger_settle(tw_ledger *ledger, size_t in_kernel)
 {
-    int in_kernel = 0;
-    if (ledger->written_bytes > 0 && connection >= 0)
-        (void)ioctl(connection, SIOCOUTQ, &in_kernel);
-    const size_t unread = ledger->queued_bytes + (size_t)in_kernel;
-    const size_t unsure = unread > 0 ? (size_t)in_kernel + BATCH_SIZE : 0;
+    const size_t unread = ledger->queued_bytes + in_kernel;
+    const size_t unsure = unread > 0 ? in_kernel + BATCH_SIZE : 0;
 
     for (entry *e; (e = ledger->first) != ledger->first_queued &&
                    ledger->written_bytes - size_of(e) >= unsure;) {

@@ -23,9 +23,9 @@ int tw_ledger_send(tw_ledger *ledger, void *socket, const tw_frame *frame, bool 
  * libzmq may learn that the peer has gone, and then drops frames just as if it had written them. */
 void tw_ledger_advance(tw_ledger *ledger);
 
-/* Forgets the frames that the peer at this descriptor has read. Returns the bytes that it has not.
- */
-size_t tw_ledger_settle(tw_ledger *ledger, int connection);
+/* Forgets the frames that the peer has read, given the written bytes that the kernel still has.
+ * Returns the bytes that it has not read. */
+size_t tw_ledger_settle(tw_ledger *ledger, size_t in_kernel);
 
 /* Takes all the frames to be lost. */
 void tw_ledger_write_off(tw_ledger *ledger);

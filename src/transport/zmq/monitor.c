@@ -1,8 +1,11 @@
 #include "transport/zmq/monitor.h"
 
 #include <inttypes.h>
+#include <linux/sockios.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
 
 #include "base/clock.h"
 #include "transport/zmq/libzmq.h"
@@ -32,14 +35,40 @@ bool tw_monitor_open(tw_monitor *monitor, void *context, void *socket)
            tw_zmq.connect(monitor->events, address) == 0;
 }
 
+/* One for which there is no memory stays unknown, and its end is then taken for a peer's. */
+static void add_connection(tw_connections *open, int descriptor)
+{
+    int *grown = realloc(open->descriptors, (open->count + 1) * sizeof *grown);
+    if (grown) {
+        open->descriptors = grown;
+        grown[open->count++] = descriptor;
+    }
+}
+
+/* Returns whether it may have been a peer's. */
+static bool remove_connection(tw_connections *open, int descriptor)
+{
+    for (size_t i = 0; i < open->count; i++) {
+        int *place = &open->descriptors[i];
+        if (*place == descriptor) {
+            const bool is_candidate = i < open->candidates;
+            open->candidates -= is_candidate;
+            open->count--;
+            memmove(place, place + 1, (open->count - i) * sizeof *place);
+            return is_candidate;
+        }
+    }
+    return true;
+}
+
+/* A candidate's end counts as a peer's, unless libzmq has just said that its handshake failed. It
+ * does not say so of a wrong pattern, but to report a loss in error is better than to miss one. */
 static void take_hang_up(tw_monitor *m, int descriptor)
 {
-    m->connections--;
-    if (descriptor == m->newest)
-        m->newest = -1;
-    if (m->is_sure && descriptor == m->connection && m->peers > 0) {
-        m->peers--;
-        m->is_sure = false;
+    const bool has_failed = m->last_event == ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL;
+    m->hung_up |= remove_connection(&m->open, descriptor) && !has_failed;
+    if (m->peers > m->open.candidates) {
+        m->peers = (unsigned)m->open.candidates;
         m->hung_up = true;
     }
 }
@@ -47,28 +76,19 @@ static void take_hang_up(tw_monitor *m, int descriptor)
 static void take_event(tw_monitor *m, unsigned event, int descriptor)
 {
     if (event & MADE) {
-        m->newest = descriptor;
-        m->connections++;
+        add_connection(&m->open, descriptor);
     } else if (event & FAILED) {
         m->failures += event & REFUSED ? FAILURES_TO_BE_SURE : 1;
     } else if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
+        m->open.candidates = m->open.count;
         m->peers++;
         m->failures = 0;
-        m->connection = m->newest;
-        m->is_sure = m->peers >= m->connections;
-    } else if (event == ZMQ_EVENT_MONITOR_STOPPED) {
-        m->has_ended = true;
-    } else if (m->connections > 0) {
+    } else if (event == ZMQ_EVENT_DISCONNECTED) {
         take_hang_up(m, descriptor);
+    } else {
+        m->has_ended = true;
     }
-    /* libzmq does not say which connection it has admitted, and one of the wrong pattern ends
-     * without any event of failure. So where we are not sure of its descriptor, a peer is known to
-     * have gone when too few connections are left. If another is in its handshake just then, that
-     * is once the handshake ends, which libzmq limits to 30 seconds. */
-    if (m->peers > m->connections) {
-        m->peers = m->connections;
-        m->hung_up = true;
-    }
+    m->last_event = event;
 }
 
 void tw_monitor_update(tw_monitor *monitor)
@@ -82,6 +102,17 @@ void tw_monitor_update(tw_monitor *monitor)
         while (tw_zmq.recv(monitor->events, &head, 0, ZMQ_DONTWAIT) < 0 && errno == EINTR)
             continue; /* the second part names the endpoint */
     }
+}
+
+size_t tw_monitor_in_kernel(const tw_monitor *monitor)
+{
+    size_t total = 0;
+    for (size_t i = 0; monitor->peers > 0 && i < monitor->open.candidates; i++) {
+        int bytes = 0;
+        (void)ioctl(monitor->open.descriptors[i], SIOCOUTQ, &bytes);
+        total += (size_t)bytes;
+    }
+    return total;
 }
 
 bool tw_monitor_check_admission(const tw_monitor *monitor, tw_error *error)
@@ -107,7 +138,7 @@ void tw_monitor_await_verdict(tw_monitor *monitor)
     int left = 0;
     while (tw_monitor_wait(monitor, left) && monitor->peers == 0 &&
            monitor->failures < FAILURES_TO_BE_SURE) {
-        const int patience = monitor->newest ? VERDICT_MS : CONNECTION_MS;
+        const int patience = monitor->last_event ? VERDICT_MS : CONNECTION_MS;
         left = patience - (int)((tw_now() - start) / TW_MS);
         if (left <= 0)
             return;
@@ -121,5 +152,6 @@ void tw_monitor_close(tw_monitor *monitor, void *socket)
             (void)tw_zmq.socket_monitor(socket, NULL, 0);
         (void)tw_zmq.close(monitor->events);
     }
+    free(monitor->open.descriptors);
     *monitor = (tw_monitor){0};
 }

@@ -4,23 +4,31 @@
 
 #include "base/error.h"
 
+/* libzmq says that it has admitted a peer, but not on which connection. So all that were open at
+ * that moment are *candidates*. Unless two handshakes overlap, the candidates are the peers. */
+typedef struct tw_connections {
+    int *descriptors; /* in the order in which they were made, so the candidates come first */
+    size_t count, candidates;
+} tw_connections;
+
 /* A zeroed one is closed, and knows nothing. */
 typedef struct tw_monitor {
     void *events;
-    unsigned peers;       /* that have been admitted, and are still there */
-    int connection;       /* the descriptor of the last of them, while there are any */
-    bool is_sure;         /* of that descriptor, since no other was in its handshake then */
-    bool hung_up;         /* one of them has, since the owner cleared this */
-    unsigned failures;    /* of handshakes, since one last succeeded */
-    int newest;           /* the descriptor of the last connection to be made, or -1 if ended */
-    unsigned connections; /* that are open, admitted or not */
-    bool has_ended; /* no event will follow: the socket has closed, or its context is ending */
+    tw_connections open;
+    unsigned peers;      /* that have been admitted, and are still there */
+    unsigned failures;   /* of handshakes, since one last succeeded */
+    unsigned last_event; /* which may say why a connection ends with the next */
+    bool hung_up;        /* a peer has, or may have, since the owner cleared this */
+    bool has_ended;      /* no event will follow: the socket has closed, or its context is ending */
 } tw_monitor;
 
 bool tw_monitor_open(tw_monitor *monitor, void *context, void *socket);
 
 /* Takes in the events that have come. */
 void tw_monitor_update(tw_monitor *monitor);
+
+/* The bytes that the kernel has not yet delivered to the candidates. */
+size_t tw_monitor_in_kernel(const tw_monitor *monitor);
 
 /* Fails if a socket that connects has no peer because their handshake fails. */
 bool tw_monitor_check_admission(const tw_monitor *monitor, tw_error *error);

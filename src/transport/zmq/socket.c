@@ -280,7 +280,8 @@ static size_t take_stock(own_socket *s)
     if (s->keeps_track && s->monitor.hung_up && s->ledger.first_queued)
         tw_ledger_write_off(&s->ledger);
     s->monitor.hung_up = false;
-    size_t unread = tw_ledger_settle(&s->ledger, s->monitor.peers > 0 ? s->monitor.connection : -1);
+    const size_t in_kernel = s->ledger.written_bytes > 0 ? tw_monitor_in_kernel(&s->monitor) : 0;
+    const size_t unread = tw_ledger_settle(&s->ledger, in_kernel);
     s->settle_at = s->ledger.written_bytes + SETTLE_BYTES;
     return unread;
 }
@@ -406,7 +407,7 @@ static int send_now(tw_socket *socket, tw_frame *frame, int flags)
         return send_tracked(s, frame, shares, flags);
     if (s && s->has_queue) {
         tw_ledger_advance(&s->ledger);
-        (void)tw_ledger_settle(&s->ledger, -1);
+        (void)tw_ledger_settle(&s->ledger, 0);
         return tw_ledger_send(&s->ledger, handle, frame, shares, flags);
     }
     if (!shares && !frame->block)
