@@ -152,6 +152,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     scene s = {tw_pipe_create(ends[0]), tw_pipe_create(ends[1]), .sent = 0};
     if (!s.sender || !s.receiver || !tw_pipe_greet(s.sender))
         abort();
+    s.receiver->options = &(tw_link_options){.pattern = TW_PULL};
     s.receiver->events = &events;
     if (tw_pipe_take_notes(s.receiver) != TW_INTAKE_DONE || !s.receiver->is_greeted)
         abort();

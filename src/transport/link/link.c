@@ -203,7 +203,7 @@ void tw_link_set_linger(tw_socket *link, int linger)
 void tw_link_pass_slots_on(tw_socket *link)
 {
     tw_link *l = tw_link_lock(link);
-    tw_receiver_pass_slots_on(&l->receiver);
+    l->end.options.passes_slots_on = true;
     tw_link_unlock(l);
 }
 

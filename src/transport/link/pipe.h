@@ -16,6 +16,7 @@
 #include "shm/ring.h"
 #include "transport/events/events.h"
 #include "transport/link/frame_queue.h"
+#include "transport/link/options.h"
 
 /* The flags of the ring. */
 enum {
@@ -60,10 +61,10 @@ typedef struct tw_pipe {
     bool is_deserted;    /* the connection has ended */
 
     /* The receiver's. */
+    const tw_link_options *options;
     const tw_events *events; /* in which the bell has the pipe's tag */
     uint64_t noted_frame;    /* of the last note */
     uint32_t noted_slots;    /* for that frame */
-    bool keeps_descriptors;  /* of its slots, so that they can be passed on */
     /* It keeps the bell, and rings that in place of a call, which costs more. */
     bool calls_by_bell;
     uint64_t returned_at; /* when it last gave out a frame, if the sender is shared */

@@ -68,7 +68,7 @@ static bool add_slot(tw_pipe *pipe, const tw_note *note, int *fd, bool may_keep)
     tw_slot_file file;
     const bool is_open = tw_slot_open(&file, note->ref, *fd);
     *fd = -1;
-    if (!(may_keep && pipe->keeps_descriptors && tw_can_afford(file.fd)))
+    if (!(may_keep && pipe->options->passes_slots_on && tw_can_afford(file.fd)))
         tw_close(&file.fd);
     return is_open && tw_pipe_add_slot(pipe, note->frame, &file);
 }

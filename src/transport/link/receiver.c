@@ -49,10 +49,10 @@ bool tw_receiver_add(tw_receiver *r, int connection, tw_dial *dial)
     tw_pipe *pipe = tw_end_add_pipe(end, connection, dial);
     if (!pipe)
         return false;
+    pipe->options = &end->options;
     pipe->events = &end->events;
     pipe->limit = end->limit;
     pipe->calls_by_bell = end->is_direct;
-    pipe->keeps_descriptors = end->options.passes_slots_on;
     if (!tw_watcher_watch(&end->watched, connection, EPOLLONESHOT, pipe->tag)) {
         remove_pipe(r, pipe);
         return false;
@@ -60,16 +60,6 @@ bool tw_receiver_add(tw_receiver *r, int connection, tw_dial *dial)
     if (dial || pipe->limit) /* any other sender knows all that a call would tell it */
         tw_pipe_call(pipe);
     return true;
-}
-
-void tw_receiver_pass_slots_on(tw_receiver *r)
-{
-    r->end->options.passes_slots_on = true;
-    for (size_t i = 0; i < r->end->pipes.size; i++) {
-        tw_pipe *pipe = tw_places_get(&r->end->pipes, i);
-        if (pipe)
-            pipe->keeps_descriptors = true;
-    }
 }
 
 void tw_receiver_tend_pipe(tw_receiver *r, tw_pipe *pipe)

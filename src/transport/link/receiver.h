@@ -26,9 +26,6 @@ void tw_receiver_init(tw_receiver *r, tw_link_end *end);
 /* Takes the connection in any case. */
 bool tw_receiver_add(tw_receiver *r, int connection, tw_dial *dial);
 
-/* Turns that option on, also for the pipes that it has already. */
-void tw_receiver_pass_slots_on(tw_receiver *r);
-
 /* For the watcher: each acts on an event. */
 void tw_receiver_tend_pipe(tw_receiver *r, tw_pipe *pipe);
 void tw_receiver_tend_alarm(tw_receiver *r);
