@@ -7,6 +7,7 @@ import enum
 import faulthandler
 import gc
 import multiprocessing
+import operator
 import os
 import resource
 import sys
@@ -19,10 +20,9 @@ import pytest
 GIB = 1 << 30
 # ASan's malloc keeps what is freed, and is ten times slower.
 UNDER_ASAN = "libasan" in os.environ.get("LD_PRELOAD", "")
-# A round that has grown is repeated, since a leak shows in every round. Other growth does not:
-# another thread may hold a few objects just then, and CPython 3.10 gives a function a cache at its
-# 1,024th call.
-_REPEATS = 4
+# CPython 3.10 gives a function a cache at its 1,024th call, in whichever round that falls. So there
+# a round that has grown is repeated. A leak shows in every round.
+_REPEATS = 4 if sys.version_info < (3, 11) else 0
 
 
 def in_child(function, *, memory=GIB, cpu_seconds=60):
@@ -89,20 +89,24 @@ def assert_flat(action, times, watched):
     """
 
     def usage_after(count):
+        """In an array, which holds no objects that the next measure would count."""
         for i in range(count):
             action(i)
-        return _usage(watched)
+        blocks, size, references = _usage(watched)
+        return array.array("q", (blocks, size, *references))
 
-    usage = usage_after(min(times, 1000))  # caches fill in the first round
+    before, after = array.array("q"), array.array("q")
+    after[:] = usage_after(min(times, 1000))  # caches fill in the first round
     for _ in range(1 + _REPEATS):
-        (blocks, size, references), usage = usage, usage_after(times)
-        blocks_after, size_after, references_after = usage
-        if blocks_after - blocks < 20:
+        before[:] = after
+        after[:] = usage_after(times)
+        if after[0] - before[0] < 20:
             break
-    assert blocks_after - blocks < 20, f"{blocks_after - blocks} blocks leaked"
-    assert size_after - size < 16_000, f"{size_after - size} bytes leaked"
-    assert references_after == pytest.approx(references, abs=20)
-    return blocks_after - blocks, size_after - size
+    blocks, size, *references = map(operator.sub, after, before)
+    assert blocks < 20, f"{blocks} blocks leaked"
+    assert size < 16_000, f"{size} bytes leaked"
+    assert max(map(abs, references)) <= 20, f"reference counts changed by {references}"
+    return blocks, size
 
 
 def _fail_each_allocation(action, check, skipped):
