@@ -59,11 +59,14 @@ def send_frame(socket: Any, frame: AnyFrame, flags: int, envelope: Sequence[byte
             pass  # the next try explains it
     if type(socket) in LINKED and not envelope:
         return socket.send_frame(frame, flags)
-    if type(frame) is not bytes and _send_at_once(socket, frame, flags, envelope):
-        return None if type(socket) is _PLAIN else done(socket)
-    return (
-        socket.send_multipart([*envelope, frame], flags) if envelope else socket.send(frame, flags)
-    )
+    options = {}
+    if type(frame) is not bytes and type(socket) in (_PLAIN, _PLAIN_ASYNC):
+        if _send_at_once(socket, frame, flags, envelope):
+            return None if type(socket) is _PLAIN else done(socket)
+        options["copy"] = False  # the frame is our own copy
+    if envelope:
+        return socket.send_multipart([*envelope, frame], flags, **options)
+    return socket.send(frame, flags, **options)
 
 
 async def async_send_frame(

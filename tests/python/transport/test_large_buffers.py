@@ -8,6 +8,7 @@ import mmap
 import random
 import resource
 import threading
+import time
 from typing import Any
 
 import ml_dtypes
@@ -342,6 +343,37 @@ for _ in sys.stdin:
     assert grown[0] < 1.15
     if not UNDER_ASAN:
         assert grown[1] < (2.15 if way == "a full pool" else 1.15)  # the value itself is one
+
+
+@pytest.mark.parametrize(
+    ("context", "send"),
+    [
+        ("zmq.Context", "tokenwire.sock_send(out, value, codec=codec)"),
+        ("zmq.Context", "tokenwire.sock_send(out, value, codec=codec, envelope='topic')"),
+        ("zmq.asyncio.Context", "asyncio.run(tokenwire.async_sock_send(out, value, codec=codec))"),
+    ],
+    ids=["sock_send", "with an envelope", "async_sock_send"],
+)
+def test_so_does_a_send_that_must_wait_for_its_peer(spawn, context, send):
+    sender = spawn(f"""{PEAK}
+import asyncio, zmq.asyncio
+out = {context}().socket(zmq.PUSH)
+out.bind({TCP!r})
+value = {SENT["an array"]}
+before = forget_peak()
+print(out.last_endpoint.decode())
+{send}
+value[:] = 0
+print(peak() - before)
+sys.stdin.read()
+""")
+    endpoint = sender.stdout.readline().strip()
+    time.sleep(1)
+    with zmq.Context() as ours, ours.socket(zmq.PULL) as receiver:
+        receiver.rcvtimeo = 30_000
+        receiver.connect(endpoint)
+        assert json.loads(sender.stdout.readline()) / SIZE < 1.15
+        assert tokenwire.sock_recv(receiver, codec=codec, envelope=True)[1].min() == 1
 
 
 # The pool, for real shapes of work
