@@ -1,5 +1,6 @@
 """A copy of the installed SGLang that a test may edit, and processes that run on it."""
 
+import importlib.util
 import json
 import os
 import subprocess
@@ -18,6 +19,7 @@ class Copy:
 
     def __init__(self, folder, *, exists=False):
         self.folder = Path(folder)
+        self._originals = {}
         for package in () if exists else PACKAGES:
             original = Source().path(package).parent
             subprocess.run(["cp", "--recursive", "--symbolic-link", original, folder], check=True)
@@ -30,8 +32,16 @@ class Copy:
 
     def write(self, path, text):
         assert self.folder in path.parents
+        self._originals.setdefault(path, path.resolve())
         path.unlink()
         path.write_text(text)
+
+    def undo_writes(self):
+        while self._originals:
+            path, original = self._originals.popitem()
+            path.unlink()
+            path.symlink_to(original)
+            Path(importlib.util.cache_from_source(path)).unlink(missing_ok=True)
 
     def replace(self, module, old, new):
         path = self.source().path(f"sglang.srt.{module}")
