@@ -1,4 +1,5 @@
 import os
+import signal
 
 import hypothesis
 import pytest
@@ -18,6 +19,9 @@ hypothesis.settings.load_profile("seeded")
 for name in list(os.environ):
     if name.startswith(("TOKENWIRE", "SGLANG_USE_PICKLE_IPC", "SGLANG_LOG_PICKLE_IPC")):
         del os.environ[name]
+
+# A shell's background job ignores interrupts, and so would every process that it starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -319,12 +319,8 @@ def test_a_signal_ends_a_close_that_waits(channel):
     sender.send(None)
     main = threading.main_thread().ident
     threading.Timer(0.2, signal.pthread_kill, [main, signal.SIGINT]).start()
-    stock = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            sender.close()
-    finally:
-        signal.signal(signal.SIGINT, stock)
+    with pytest.raises(KeyboardInterrupt):
+        sender.close()
 
 
 # Binding
