@@ -19,10 +19,11 @@ STAGES = test-servers-full test-python-full test-deployments $(RELEASES:%=test-r
 
 PYTHON_STAGES := $(patsubst %,test-python-%,$(sort $(PYTHONS)) newest)
 RELEASE_STAGES := $(ALL_RELEASES:%=test-release-%)
-.PHONY: environments test-full test-pythons test-releases $(STAGES) $(PYTHON_STAGES) $(RELEASE_STAGES)
+.PHONY: environments test-full test-huge test-pythons test-releases
+.PHONY: $(STAGES) $(PYTHON_STAGES) $(RELEASE_STAGES)
 
 # A stage that had to check a build again would start after all those that need none.
-test-full: environments built c-tests
+test-full: environments built c-tests test-huge
 	$(MAKE) $(TOGETHER) --keep-going $(addprefix --assume-old=,venv built c-tests) $(STAGES)
 
 test-pythons: built venv
@@ -31,8 +32,13 @@ test-pythons: built venv
 test-releases: built venv
 	$(MAKE) $(TOGETHER) --keep-going $(RELEASES:%=test-release-%)
 
+# It needs 13 GB of memory, so no other stage runs beside it.
+HUGE_TEST := tests/sglang/test_shared_memory.py::test_one_huge_feature_travels
+test-huge: built venv
+	$(PYTEST) $(HUGE_TEST)
+
 test-python-full: built venv build/promtool $(VENV)/deployments.stamp
-	$(PYTEST) tests --ignore tests/server --ignore tests/install
+	$(PYTEST) tests --ignore tests/server --ignore tests/install --deselect $(HUGE_TEST)
 
 test-servers-full: built venv build/promtool
 	$(PYTEST) tests/server --ignore tests/server/deployments
