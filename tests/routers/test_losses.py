@@ -151,11 +151,30 @@ def backed_up_rank(wiring):
 
 
 def stranger(wiring):
-    """A connection to the rank's endpoint that stays in its handshake."""
+    """A connection to the rank's endpoint that stays in its handshake, and reads nothing."""
     connection = socket.socket(socket.AF_UNIX)
     wait_until(lambda: connection.connect_ex(wiring.endpoint("out").removeprefix("ipc://")) == 0)
-    assert connection.recv(1)
+    assert connection.recv(1, socket.MSG_PEEK)
     return connection
+
+
+def be_refused(connection, mechanism, command=b""):
+    """Sends a ZMTP 3.0 greeting and a command, for which libzmq hangs up."""
+    connection.sendall(b"\xff" + bytes(8) + b"\x7f\x03\x00" + mechanism.ljust(52, b"\0") + command)
+    with contextlib.suppress(ConnectionResetError):
+        while connection.recv(64):
+            pass
+
+
+STRANGERS = {
+    "stays": lambda connection: None,
+    "leaves": socket.socket.close,
+    "garbles": lambda connection: be_refused(connection, b""),
+    # libzmq reports no failed handshake for this one. It looks just like a peer that hangs up.
+    "is a PUB": lambda connection: be_refused(
+        connection, b"NULL", b"\x04\x18\x05READY\x0bSocket-Type\0\0\0\x03PUB"
+    ),
+}
 
 
 @pytest.mark.parametrize("is_early", [False, True], ids=["after it", "before it"])
@@ -169,17 +188,35 @@ def test_so_is_what_a_rank_leaves_while_a_stranger_connects(controller, wiring, 
         assert stop(controller, 1)["dropped"] > COUNT / 2
 
 
-def test_strangers_that_leave_cost_a_rank_nothing(controller, wiring):
-    with stranger(wiring):
+@pytest.mark.parametrize("deed", STRANGERS)
+@pytest.mark.parametrize("is_early", [False, True], ids=["after it", "before it"])
+def test_a_stranger_costs_a_rank_nothing(controller, wiring, is_early, deed):
+    early = is_early and stranger(wiring)
+    rank = backed_up_rank(wiring)
+    with early or stranger(wiring) as connection:
+        STRANGERS[deed](connection)
+        time.sleep(0.3)
+        for _ in range(1, COUNT):
+            rank.recv()
+        assert stop(controller, 0)["sent"] == COUNT
+
+
+@pytest.mark.parametrize("deed", STRANGERS)
+def test_nor_does_it_cost_the_rank_that_replaces_one(controller, wiring, deed):
+    with stranger(wiring) as connection:
+        first = wiring.open(zmq.PULL)
+        with first.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED) as admissions:
+            first.connect(wiring.endpoint("out"))
+            assert admissions.poll(30_000)
+            first.disable_monitor()
+        first.close()
+        time.sleep(0.3)
         rank = backed_up_rank(wiring)
-        with stranger(wiring) as garbler:  # whose end libzmq does not call a failure
-            garbler.sendall(b"\xff" + bytes(8) + b"\x7f\x03" + bytes(53))
-            while garbler.recv(64):
-                pass
-    time.sleep(0.3)
-    for _ in range(1, COUNT):
-        rank.recv()
-    assert stop(controller, 0)["sent"] == COUNT
+        STRANGERS[deed](connection)
+        time.sleep(0.3)
+        for _ in range(1, COUNT):
+            rank.recv()
+        assert stop(controller, 0)["sent"] == COUNT
 
 
 @pytest.mark.parametrize("count", [100, 500, COUNT])

@@ -18,6 +18,8 @@ enum {
     FAILURES_TO_BE_SURE = 3,
     CONNECTION_MS = 250, /* after which a server that has not answered is taken for absent */
     VERDICT_MS = 5000,   /* for the handshake of a server that has answered */
+    /* The kernel counts its own memory on ipc://, about 1 KiB for each write however small. */
+    HANDSHAKE_BYTES = 4096,
 };
 
 bool tw_monitor_open(tw_monitor *monitor, void *context, void *socket)
@@ -35,13 +37,13 @@ bool tw_monitor_open(tw_monitor *monitor, void *context, void *socket)
            tw_zmq.connect(monitor->events, address) == 0;
 }
 
-/* One for which there is no memory stays unknown, and its end is then taken for a peer's. */
+/* One for which there is no memory stays unknown, and its end is then taken for a candidate's. */
 static void add_connection(tw_connections *open, int descriptor)
 {
-    int *grown = realloc(open->descriptors, (open->count + 1) * sizeof *grown);
+    tw_connection *grown = realloc(open->all, (open->count + 1) * sizeof *grown);
     if (grown) {
-        open->descriptors = grown;
-        grown[open->count++] = descriptor;
+        open->all = grown;
+        grown[open->count++] = (tw_connection){.descriptor = descriptor};
     }
 }
 
@@ -49,8 +51,8 @@ static void add_connection(tw_connections *open, int descriptor)
 static bool remove_connection(tw_connections *open, int descriptor)
 {
     for (size_t i = 0; i < open->count; i++) {
-        int *place = &open->descriptors[i];
-        if (*place == descriptor) {
+        tw_connection *place = &open->all[i];
+        if (place->descriptor == descriptor) {
             const bool is_candidate = i < open->candidates;
             open->candidates -= is_candidate;
             open->count--;
@@ -61,16 +63,27 @@ static bool remove_connection(tw_connections *open, int descriptor)
     return true;
 }
 
-/* A candidate's end counts as a peer's, unless libzmq has just said that its handshake failed. It
- * does not say so of a wrong pattern, but to report a loss in error is better than to miss one. */
 static void take_hang_up(tw_monitor *m, int descriptor)
 {
-    const bool has_failed = m->last_event == ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL;
-    m->hung_up |= remove_connection(&m->open, descriptor) && !has_failed;
-    if (m->peers > m->open.candidates) {
-        m->peers = (unsigned)m->open.candidates;
-        m->hung_up = true;
+    if (!remove_connection(&m->open, descriptor))
+        return;
+    if (m->peers == 1 && m->open.candidates > 0) {
+        m->doubts++;
+        return;
     }
+    m->hung_up = true;
+    if (m->peers > m->open.candidates)
+        m->peers = (unsigned)m->open.candidates;
+}
+
+void tw_monitor_resolve(tw_monitor *monitor, bool has_peer)
+{
+    if (monitor->doubts > 0 && !has_peer) {
+        monitor->hung_up = true;
+        monitor->peers = 0;
+        monitor->open.candidates = 0;
+    }
+    monitor->doubts = 0;
 }
 
 static void take_event(tw_monitor *m, unsigned event, int descriptor)
@@ -80,6 +93,7 @@ static void take_event(tw_monitor *m, unsigned event, int descriptor)
     } else if (event & FAILED) {
         m->failures += event & REFUSED ? FAILURES_TO_BE_SURE : 1;
     } else if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
+        tw_monitor_resolve(m, false); /* a peer that comes now has taken the other's place */
         m->open.candidates = m->open.count;
         m->peers++;
         m->failures = 0;
@@ -88,7 +102,7 @@ static void take_event(tw_monitor *m, unsigned event, int descriptor)
     } else {
         m->has_ended = true;
     }
-    m->last_event = event;
+    m->has_heard = true;
 }
 
 void tw_monitor_update(tw_monitor *monitor)
@@ -104,13 +118,18 @@ void tw_monitor_update(tw_monitor *monitor)
     }
 }
 
-size_t tw_monitor_in_kernel(const tw_monitor *monitor)
+/* The greeting that a stray leaves unread must not pass for a peer's frames. */
+size_t tw_monitor_in_kernel(tw_monitor *monitor)
 {
+    const bool has_strays = monitor->open.candidates > monitor->peers;
     size_t total = 0;
-    for (size_t i = 0; monitor->peers > 0 && i < monitor->open.candidates; i++) {
+    for (size_t i = 0; i < monitor->open.candidates; i++) {
+        tw_connection *connection = &monitor->open.all[i];
         int bytes = 0;
-        (void)ioctl(monitor->open.descriptors[i], SIOCOUTQ, &bytes);
-        total += (size_t)bytes;
+        (void)ioctl(connection->descriptor, SIOCOUTQ, &bytes);
+        connection->is_live |= bytes == 0 || bytes > HANDSHAKE_BYTES;
+        if (connection->is_live || !has_strays)
+            total += (size_t)bytes;
     }
     return total;
 }
@@ -138,7 +157,7 @@ void tw_monitor_await_verdict(tw_monitor *monitor)
     int left = 0;
     while (tw_monitor_wait(monitor, left) && monitor->peers == 0 &&
            monitor->failures < FAILURES_TO_BE_SURE) {
-        const int patience = monitor->last_event ? VERDICT_MS : CONNECTION_MS;
+        const int patience = monitor->has_heard ? VERDICT_MS : CONNECTION_MS;
         left = patience - (int)((tw_now() - start) / TW_MS);
         if (left <= 0)
             return;
@@ -152,6 +171,6 @@ void tw_monitor_close(tw_monitor *monitor, void *socket)
             (void)tw_zmq.socket_monitor(socket, NULL, 0);
         (void)tw_zmq.close(monitor->events);
     }
-    free(monitor->open.descriptors);
+    free(monitor->open.all);
     *monitor = (tw_monitor){0};
 }

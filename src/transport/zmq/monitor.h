@@ -4,10 +4,16 @@
 
 #include "base/error.h"
 
+typedef struct tw_connection {
+    int descriptor;
+    bool is_live; /* the kernel has been seen to hold none of its bytes, or more than a handshake */
+} tw_connection;
+
 /* libzmq says that it has admitted a peer, but not on which connection. So all that were open at
- * that moment are *candidates*. Unless two handshakes overlap, the candidates are the peers. */
+ * that moment are *candidates*. Unless two handshakes overlap, the candidates are the peers. If
+ * they do, the others are *strays*, which will never get a frame. */
 typedef struct tw_connections {
-    int *descriptors; /* in the order in which they were made, so the candidates come first */
+    tw_connection *all; /* in the order in which they were made, so the candidates come first */
     size_t count, candidates;
 } tw_connections;
 
@@ -15,11 +21,12 @@ typedef struct tw_connections {
 typedef struct tw_monitor {
     void *events;
     tw_connections open;
-    unsigned peers;      /* that have been admitted, and are still there */
-    unsigned failures;   /* of handshakes, since one last succeeded */
-    unsigned last_event; /* which may say why a connection ends with the next */
-    bool hung_up;        /* a peer has, or may have, since the owner cleared this */
-    bool has_ended;      /* no event will follow: the socket has closed, or its context is ending */
+    unsigned peers;    /* that have been admitted, and are still there */
+    unsigned failures; /* of handshakes, since one last succeeded */
+    unsigned doubts;   /* candidates that have ended, of which one may have been the only peer */
+    bool has_heard;    /* any event at all */
+    bool hung_up;      /* a peer has, since the owner cleared this */
+    bool has_ended;    /* no event will follow: the socket has closed, or its context is ending */
 } tw_monitor;
 
 bool tw_monitor_open(tw_monitor *monitor, void *context, void *socket);
@@ -27,8 +34,11 @@ bool tw_monitor_open(tw_monitor *monitor, void *context, void *socket);
 /* Takes in the events that have come. */
 void tw_monitor_update(tw_monitor *monitor);
 
-/* The bytes that the kernel has not yet delivered to the candidates. */
-size_t tw_monitor_in_kernel(const tw_monitor *monitor);
+/* Ends the doubts. Only the socket itself can tell its owner whether it still has the peer. */
+void tw_monitor_resolve(tw_monitor *monitor, bool has_peer);
+
+/* The bytes that the kernel has not yet delivered to the peers. */
+size_t tw_monitor_in_kernel(tw_monitor *monitor);
 
 /* Fails if a socket that connects has no peer because their handshake fails. */
 bool tw_monitor_check_admission(const tw_monitor *monitor, tw_error *error);

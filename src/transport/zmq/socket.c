@@ -16,6 +16,7 @@ enum {
         15, /* or a receiver, which sends nothing, would never miss a host that vanished */
     REFUSAL_MS = 100,         /* the longest that a wait can go on after a refusal */
     SETTLE_BYTES = 256 << 10, /* that are sent between two looks at what the peer has read */
+    HANG_UP_STEPS = 4,        /* by libzmq's engine, listener, session and socket, in turn */
 };
 
 typedef struct own_socket {
@@ -274,9 +275,27 @@ unsigned tw_zmq_peers(tw_socket *socket)
 
 /* What becomes of frames */
 
+/* Finds out whether a connection that has ended was the peer's or a stray's. If it was the peer's,
+ * the socket stops taking frames once libzmq's thread has passed the news on. */
+static void resolve_doubts(own_socket *s)
+{
+    while (s->keeps_track && s->monitor.doubts > 0) {
+        const unsigned doubts = s->monitor.doubts;
+        bool has_peer = true;
+        for (int step = 0; step < HANG_UP_STEPS; step++) {
+            has_peer = has_peer && tw_zmq_get(s->head.handle, ZMQ_EVENTS) & ZMQ_POLLOUT;
+            tw_zmq_await_writes(&s->head.base);
+        }
+        tw_monitor_update(&s->monitor);
+        if (s->monitor.doubts == doubts)
+            tw_monitor_resolve(&s->monitor, has_peer);
+    }
+}
+
 /* Returns the bytes that the peer has yet to read. */
 static size_t take_stock(own_socket *s)
 {
+    resolve_doubts(s);
     if (s->keeps_track && s->monitor.hung_up && s->ledger.first_queued)
         tw_ledger_write_off(&s->ledger);
     s->monitor.hung_up = false;
@@ -293,7 +312,7 @@ static void look_for_hang_up(own_socket *s)
 {
     const int code = errno;
     tw_monitor_update(&s->monitor);
-    if (s->monitor.hung_up || s->ledger.written_bytes > s->settle_at)
+    if (s->monitor.hung_up || s->monitor.doubts > 0 || s->ledger.written_bytes > s->settle_at)
         (void)take_stock(s);
     errno = code;
 }
