@@ -23,8 +23,9 @@ RELEASE_STAGES := $(ALL_RELEASES:%=test-release-%)
 .PHONY: $(STAGES) $(PYTHON_STAGES) $(RELEASE_STAGES)
 
 # A stage that had to check a build again would start after all those that need none.
-test-full: environments built c-tests test-huge
-	$(MAKE) $(TOGETHER) --keep-going $(addprefix --assume-old=,venv built c-tests) $(STAGES)
+RUN_STAGES = $(MAKE) --keep-going $(addprefix --assume-old=,venv built c-tests)
+test-full: environments built c-tests
+	+$(RUN_STAGES) test-huge; huge=$$?; $(RUN_STAGES) $(TOGETHER) $(STAGES) && exit $$huge
 
 test-pythons: built venv
 	$(MAKE) $(TOGETHER) --keep-going $(PYTHONS:%=test-python-%)
