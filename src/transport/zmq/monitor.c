@@ -118,17 +118,16 @@ void tw_monitor_update(tw_monitor *monitor)
     }
 }
 
-/* The greeting that a stray leaves unread must not pass for a peer's frames. */
-size_t tw_monitor_in_kernel(tw_monitor *monitor)
+size_t tw_monitor_in_kernel(tw_monitor *monitor, bool skips_greetings)
 {
-    const bool has_strays = monitor->open.candidates > monitor->peers;
+    const bool counts_all = !skips_greetings || monitor->open.candidates <= monitor->peers;
     size_t total = 0;
     for (size_t i = 0; i < monitor->open.candidates; i++) {
         tw_connection *connection = &monitor->open.all[i];
         int bytes = 0;
         (void)ioctl(connection->descriptor, SIOCOUTQ, &bytes);
         connection->is_live |= bytes == 0 || bytes > HANDSHAKE_BYTES;
-        if (connection->is_live || !has_strays)
+        if (counts_all || connection->is_live)
             total += (size_t)bytes;
     }
     return total;

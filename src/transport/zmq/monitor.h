@@ -37,8 +37,10 @@ void tw_monitor_update(tw_monitor *monitor);
 /* Ends the doubts. Only the socket itself can tell its owner whether it still has the peer. */
 void tw_monitor_resolve(tw_monitor *monitor, bool has_peer);
 
-/* The bytes that the kernel has not yet delivered to the peers. */
-size_t tw_monitor_in_kernel(tw_monitor *monitor);
+/* The bytes that the kernel has not yet delivered to the candidates. With `skips_greetings`, less
+ * what looks like a greeting that a stray has left unread. A sender that only waits for these bytes
+ * need not guess, since libzmq hangs up on a stray after 30 seconds. */
+size_t tw_monitor_in_kernel(tw_monitor *monitor, bool skips_greetings);
 
 /* Fails if a socket that connects has no peer because their handshake fails. */
 bool tw_monitor_check_admission(const tw_monitor *monitor, tw_error *error);

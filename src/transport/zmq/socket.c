@@ -299,7 +299,8 @@ static size_t take_stock(own_socket *s)
     if (s->keeps_track && s->monitor.hung_up && s->ledger.first_queued)
         tw_ledger_write_off(&s->ledger);
     s->monitor.hung_up = false;
-    const size_t in_kernel = s->ledger.written_bytes > 0 ? tw_monitor_in_kernel(&s->monitor) : 0;
+    const size_t in_kernel =
+        s->ledger.written_bytes > 0 ? tw_monitor_in_kernel(&s->monitor, s->keeps_track) : 0;
     const size_t unread = tw_ledger_settle(&s->ledger, in_kernel);
     s->settle_at = s->ledger.written_bytes + SETTLE_BYTES;
     return unread;
