@@ -5,6 +5,9 @@ message, on the clock that they share. *Spaced* is as in a server: each sleeps f
 sends, so its peer has gone to sleep. *Back to back* has no pause. CPU is that of both processes and
 all their threads for each hop, less that of the same pauses with no messages. The routes take turns
 for several rounds, and ratios are taken within a round.
+
+Each process stays on a core of its own, as in a server. Left to the kernel, a pair that happens to
+start on one core stays there, and its hops then wake no idle core and are several times faster.
 """
 
 import asyncio
@@ -197,6 +200,8 @@ async def _play(
 ) -> None:
     """`stamps` gets the start and the end of each hop, and then each side's CPU."""
     ends, clock, cpu = route(*endpoints), time.perf_counter, 0.0
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, [cores[first % len(cores)]])  # for this thread, and not for ZeroMQ's
     for hop in range(len(stamps) // 2 - 1):
         if hop == WARM_UP:
             cpu = time.process_time()
@@ -211,6 +216,7 @@ async def _play(
             stamps[2 * hop + 1] = clock()
             _in_hand.clear()
     stamps[first - 2] = time.process_time() - cpu
+    os.sched_setaffinity(0, cores)
     ends.close()
 
 
