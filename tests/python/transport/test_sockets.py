@@ -25,7 +25,7 @@ from tokenwire import (
 )
 
 
-class Numbered(Message):
+class Labelled(Message):
     number: int
 
 
@@ -41,10 +41,10 @@ def test_the_environment_selects_the_transport(connect, monkeypatch, setting, is
     if setting:
         monkeypatch.setenv("SGLANG_USE_PICKLE_IPC", setting)
     sender, receiver = connect()
-    sock_send(sender, Numbered(1))
-    sock_send(sender, Numbered(2))
-    read = pickle.loads if is_pickle else Codec(Numbered).decode
-    assert (read(receiver.recv()), sock_recv(receiver)) == (Numbered(1), Numbered(2))
+    sock_send(sender, Labelled(1))
+    sock_send(sender, Labelled(2))
+    read = pickle.loads if is_pickle else Codec(Labelled).decode
+    assert (read(receiver.recv()), sock_recv(receiver)) == (Labelled(1), Labelled(2))
 
 
 def test_a_setting_that_makes_no_sense_is_named(connect, monkeypatch):
@@ -56,13 +56,13 @@ def test_a_setting_that_makes_no_sense_is_named(connect, monkeypatch):
         sock_send(sender, 1)
 
 
-@pytest.mark.parametrize("codec", [None, Codec(Numbered)])
+@pytest.mark.parametrize("codec", [None, Codec(Labelled)])
 @pytest.mark.parametrize("transport", [None, "msgpack", "pickle"])
 def test_a_receiver_reads_every_kind_of_frame(connect, transport, codec):
     sender, receiver = connect()
-    for write in (Codec(Numbered).encode, msgspec.msgpack.encode, pickle.dumps):
-        sender.send(write(Numbered(1)))
-        assert sock_recv(receiver, transport=transport, codec=codec) == Numbered(1)
+    for write in (Codec(Labelled).encode, msgspec.msgpack.encode, pickle.dumps):
+        sender.send(write(Labelled(1)))
+        assert sock_recv(receiver, transport=transport, codec=codec) == Labelled(1)
 
 
 class MakesFolder:
@@ -75,7 +75,7 @@ class MakesFolder:
 
 @pytest.mark.parametrize("protocol", [0, 2, 5])
 @pytest.mark.parametrize("setting", ["", "1", "0"])
-@pytest.mark.parametrize("options", [{}, {"codec": Codec(Numbered)}, {"transport": "msgpack"}])
+@pytest.mark.parametrize("options", [{}, {"codec": Codec(Labelled)}, {"transport": "msgpack"}])
 def test_a_pickle_is_not_run(connect, monkeypatch, tmp_path, options, setting, protocol):
     monkeypatch.setenv("SGLANG_USE_PICKLE_IPC", setting)
     sender, receiver = connect()
@@ -96,18 +96,18 @@ def test_a_pickle_is_run_on_request(connect, monkeypatch, tmp_path, trust, trans
 
 def test_a_pickle_is_checked_as_a_native_frame_is(connect):
     sender, receiver = connect()
-    for value in (Numbered("five"), [1], Numbered("five")):
+    for value in (Labelled("five"), [1], Labelled("five")):
         sender.send_pyobj(value)
-    with pytest.raises(DecodeError, match=r"Numbered\.number: expected int, got str"):
+    with pytest.raises(DecodeError, match=r"Labelled\.number: expected int, got str"):
         sock_recv(receiver)
-    with pytest.raises(DecodeError, match="expected Numbered, got list"):
-        sock_recv(receiver, codec=Codec(Numbered))
-    assert sock_recv(receiver, codec=Codec(Numbered, strict=False)) == Numbered("five")
+    with pytest.raises(DecodeError, match="expected Labelled, got list"):
+        sock_recv(receiver, codec=Codec(Labelled))
+    assert sock_recv(receiver, codec=Codec(Labelled, strict=False)) == Labelled("five")
 
 
 def test_a_send_honours_its_codec_by_default(connect):
-    with pytest.raises(EncodeError, match="expected Numbered, got int"):
-        sock_send(connect()[0], 1, codec=Codec(Numbered))
+    with pytest.raises(EncodeError, match="expected Labelled, got int"):
+        sock_send(connect()[0], 1, codec=Codec(Labelled))
 
 
 def test_a_socket_of_the_other_style_is_refused_and_keeps_its_message(connect):
@@ -128,20 +128,20 @@ def test_a_socket_of_the_other_style_is_refused_and_keeps_its_message(connect):
 
 def test_errors_are_raised_and_the_next_message_arrives(connect):
     sender, receiver = connect()
-    with pytest.raises(EncodeError, match=r"Numbered\.number: expected int, got float"):
-        sock_send(sender, Numbered(5.0), transport="msgpack")
+    with pytest.raises(EncodeError, match=r"Labelled\.number: expected int, got float"):
+        sock_send(sender, Labelled(5.0), transport="msgpack")
     sender.send(b"\x07")
-    sock_send(sender, Numbered(1), transport="msgpack")
+    sock_send(sender, Labelled(1), transport="msgpack")
     with pytest.raises(DecodeError, match="expected a message, got int 7"):
         sock_recv(receiver, transport="msgpack")
-    assert sock_recv(receiver, transport="msgpack") == Numbered(1)
+    assert sock_recv(receiver, transport="msgpack") == Labelled(1)
 
 
 def test_a_codec_can_be_given(connect):
     sender, receiver = connect()
-    options = {"transport": "msgpack", "codec": Codec(Numbered, strict=False)}
-    sock_send(sender, Numbered("five"), **options)
-    assert sock_recv(receiver, **options) == Numbered("five")
+    options = {"transport": "msgpack", "codec": Codec(Labelled, strict=False)}
+    sock_send(sender, Labelled("five"), **options)
+    assert sock_recv(receiver, **options) == Labelled("five")
 
 
 def test_a_message_class_that_is_defined_again_replaces_the_older_one(connect):
