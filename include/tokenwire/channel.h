@@ -56,6 +56,10 @@ TW_API bool tw_channel_limit_queue(tw_channel *channel, size_t messages, tw_erro
 
 /* Each can be called several times. A TW_PUSH or TW_PULL does not bind an endpoint that is in use.
  *
+ * A socket that binds, or connects to tcp://, gets the ZAP domain "tokenwire". That makes libzmq
+ * refuse programs that do not speak ZeroMQ, and ask the context's ZAP handler, if any, about
+ * others.
+ *
  * If TOKENWIRE_CURVE is set, it names a key folder, and a tcp:// endpoint is encrypted and
  * authenticated or the call fails. To bind one starts a thread that checks clients' keys until the
  * context ends. It is the context's ZAP handler: the context can have no other, and its other

@@ -273,7 +273,8 @@ static bool tend_peer(tw_peers *peers, tw_peer *peer, uint64_t now, bool is_stop
     tw_backlog backlog = {0};
     if (socket)
         backlog = socket->transport->check(socket, has_stalled, take_back, &(loss){peers, peer});
-    if (backlog.connected && (backlog.bytes == 0 || backlog.bytes != peer->unread_bytes))
+    if (backlog.is_unsure ||
+        (backlog.connected && (backlog.bytes == 0 || backlog.bytes != peer->unread_bytes)))
         peer->progressed = now;
     peer->unread_bytes = peer->is_closed ? 0 : backlog.bytes;
     peers->unread_bytes += peer->unread_bytes;

@@ -38,6 +38,7 @@ typedef struct tw_frame {
 /* What has become of the frames that a socket was given. */
 typedef struct tw_backlog {
     bool connected; /* a peer would take a frame now */
+    bool is_unsure; /* for a few seconds `bytes` may be too many, so it is no time to give up */
     size_t bytes;   /* that the peer has yet to read; 0 if the socket does not keep track */
 } tw_backlog;
 

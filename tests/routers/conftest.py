@@ -1,12 +1,18 @@
+import contextlib
 import importlib
+import os
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 import tokenwire.sglang
+from tests.command.support import SCHEMA, start
 from tests.release import RELEASE
 
 from .wiring import Wiring
+
+STOCK = {"SGLANG_USE_PICKLE_IPC": "0", "TOKENWIRE": "off"}
 
 
 @pytest.fixture(scope="package")
@@ -40,3 +46,25 @@ def sglang():
 def wiring():
     with Wiring() as wiring:
         yield wiring
+
+
+@pytest.fixture
+def command(wiring):
+    with contextlib.ExitStack() as stack:
+
+        def command(name, *args, env=(), **options):
+            log = stack.enter_context(Path(wiring.folder, "log").open("ab"))
+            options |= {"env": os.environ | STOCK | dict(env), "stderr": log}
+            process = stack.enter_context(start(name, *args, **options))
+            stack.callback(process.kill)
+            return process
+
+        yield command
+
+
+@pytest.fixture
+def route(command, wiring):
+    def route(kind, *args, **options):
+        return command("route", kind, *SCHEMA, "--from", wiring.endpoint("in"), *args, **options)
+
+    return route

@@ -1,11 +1,9 @@
 """route, tap and replay as processes: what they lose, they count, report and end."""
 
-import contextlib
 import json
 import os
 import re
 import resource
-import socket
 import time
 from pathlib import Path
 
@@ -13,14 +11,12 @@ import msgspec
 import pytest
 import zmq
 
-from tests.command.support import SCHEMA, abort, decode, encode, join, run, split, start
-from tests.command.support import STOCK as SAMPLE
+from tests.command.support import SCHEMA, abort, encode, join, run, split
 from tests.server.client import wait_until
 
-STOCK = {"SGLANG_USE_PICKLE_IPC": "0", "TOKENWIRE": "off"}
-COUNT = 3000  # of 1 KB, which is more than any buffer on the way holds
+from .processes import COUNT, finish, log_of, request, stop
+
 [TEMPLATE] = map(msgspec.msgpack.decode, encode(abort("")))
-REQUEST = decode(*SCHEMA, "--type=TokenizedGenerateReqInput", SAMPLE)[0]
 
 
 def reply(rid, route=None, size=1000):
@@ -33,43 +29,6 @@ def notice_in(frame):
     _, rid, _, _, reason, *_ = msgspec.msgpack.decode(frame)
     assert (reason["err_type"], reason["status_code"]) == ("TransportError", 500)
     return rid, reason["message"]
-
-
-@pytest.fixture
-def command(wiring):
-    with contextlib.ExitStack() as stack:
-
-        def command(name, *args, env=(), **options):
-            log = stack.enter_context(Path(wiring.folder, "log").open("ab"))
-            options |= {"env": os.environ | STOCK | dict(env), "stderr": log}
-            process = stack.enter_context(start(name, *args, **options))
-            stack.callback(process.kill)
-            return process
-
-        yield command
-
-
-@pytest.fixture
-def route(command, wiring):
-    def route(kind, *args, **options):
-        return command("route", kind, *SCHEMA, "--from", wiring.endpoint("in"), *args, **options)
-
-    return route
-
-
-def log_of(wiring):
-    return Path(wiring.folder, "log").read_text()
-
-
-def finish(process, status):
-    output = process.communicate(timeout=60)[0]
-    assert process.returncode == status
-    return json.loads(output) if output else None
-
-
-def stop(process, status):
-    process.terminate()
-    return finish(process, status)
 
 
 def slow_reader(wiring):
@@ -130,95 +89,6 @@ def test_so_is_what_a_reader_leaves_as_it_dies(backed_up, wiring, pause):
     assert counters["dropped"] > COUNT / 2 if counters else "may be lost" in log_of(wiring)
 
 
-@pytest.fixture(params=["0", "1"], ids=["no link", "link"])
-def controller(request, route, wiring):
-    """A router that has bound the endpoint of its one rank."""
-    link = {"TOKENWIRE_LINK": request.param}
-    return route("dp", "--to", wiring.endpoint("out"), "--timeout=1", env=link)
-
-
-def backed_up_rank(wiring):
-    """A plain one, which has read one of COUNT requests."""
-    rank = wiring.open(zmq.PULL)
-    rank.rcvhwm, rank.rcvtimeo = 1, 30_000
-    rank.connect(wiring.endpoint("out"))
-    [frame] = encode(request("r", input_text="x" * 1000))
-    sender = wiring.socket(zmq.PUSH, "in", bind=True)
-    for _ in range(COUNT):
-        sender.send(frame)
-    rank.recv()
-    return rank
-
-
-def stranger(wiring):
-    """A connection to the rank's endpoint that stays in its handshake, and reads nothing."""
-    connection = socket.socket(socket.AF_UNIX)
-    wait_until(lambda: connection.connect_ex(wiring.endpoint("out").removeprefix("ipc://")) == 0)
-    assert connection.recv(1, socket.MSG_PEEK)
-    return connection
-
-
-def be_refused(connection, mechanism, command=b""):
-    """Sends a ZMTP 3.0 greeting and a command, for which libzmq hangs up."""
-    connection.sendall(b"\xff" + bytes(8) + b"\x7f\x03\x00" + mechanism.ljust(52, b"\0") + command)
-    with contextlib.suppress(ConnectionResetError):
-        while connection.recv(64):
-            pass
-
-
-STRANGERS = {
-    "stays": lambda connection: None,
-    "leaves": socket.socket.close,
-    "garbles": lambda connection: be_refused(connection, b""),
-    # libzmq reports no failed handshake for this one. It looks just like a peer that hangs up.
-    "is a PUB": lambda connection: be_refused(
-        connection, b"NULL", b"\x04\x18\x05READY\x0bSocket-Type\0\0\0\x03PUB"
-    ),
-}
-
-
-@pytest.mark.parametrize("is_early", [False, True], ids=["after it", "before it"])
-def test_so_is_what_a_rank_leaves_while_a_stranger_connects(controller, wiring, is_early):
-    early = is_early and stranger(wiring)
-    rank = backed_up_rank(wiring)
-    with early or stranger(wiring):
-        time.sleep(0.3)
-        rank.close(linger=0)
-        time.sleep(0.3)
-        assert stop(controller, 1)["dropped"] > COUNT / 2
-
-
-@pytest.mark.parametrize("deed", STRANGERS)
-@pytest.mark.parametrize("is_early", [False, True], ids=["after it", "before it"])
-def test_a_stranger_costs_a_rank_nothing(controller, wiring, is_early, deed):
-    early = is_early and stranger(wiring)
-    rank = backed_up_rank(wiring)
-    with early or stranger(wiring) as connection:
-        STRANGERS[deed](connection)
-        time.sleep(0.3)
-        for _ in range(1, COUNT):
-            rank.recv()
-        assert stop(controller, 0)["sent"] == COUNT
-
-
-@pytest.mark.parametrize("deed", STRANGERS)
-def test_nor_does_it_cost_the_rank_that_replaces_one(controller, wiring, deed):
-    with stranger(wiring) as connection:
-        first = wiring.open(zmq.PULL)
-        with first.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED) as admissions:
-            first.connect(wiring.endpoint("out"))
-            assert admissions.poll(30_000)
-            first.disable_monitor()
-        first.close()
-        time.sleep(0.3)
-        rank = backed_up_rank(wiring)
-        STRANGERS[deed](connection)
-        time.sleep(0.3)
-        for _ in range(1, COUNT):
-            rank.recv()
-        assert stop(controller, 0)["sent"] == COUNT
-
-
 @pytest.mark.parametrize("count", [100, 500, COUNT])
 def test_replay_to_a_peer_that_never_reads_fails(wiring, count):
     reader = slow_reader(wiring)
@@ -236,10 +106,6 @@ def test_replay_waits_for_a_peer_that_reads_slowly(wiring, command):
         time.sleep(0.001)
         assert reader.recv() == reply(i)
     finish(process, 0)
-
-
-def request(rid, **fields):
-    return REQUEST | {"rid": rid, "http_worker_ipc": None} | fields
 
 
 def test_the_requests_of_an_absent_rank_end_and_the_others_flow(route, wiring):

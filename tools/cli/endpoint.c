@@ -62,10 +62,10 @@ static void take_back(void *user, tw_span frame)
 /* Whether the reader has read anything within the sink's patience. */
 static bool is_read(sink *s)
 {
-    const size_t unread = s->socket->transport->check(s->socket, false, take_back, s).bytes;
-    if (unread != s->unread)
+    const tw_backlog backlog = s->socket->transport->check(s->socket, false, take_back, s);
+    if (backlog.is_unsure || backlog.bytes != s->unread)
         s->progressed = tw_now();
-    s->unread = unread;
+    s->unread = backlog.bytes;
     return tw_now() < s->progressed + s->patience;
 }
 

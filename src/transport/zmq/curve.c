@@ -17,20 +17,14 @@ static bool set_key(void *socket, int option, const char *key)
     return tw_zmq.setsockopt(socket, option, key, TW_KEY_TEXT_SIZE) == 0;
 }
 
-static bool ensure_domain(void *socket)
-{
-    char domain[1]; /* which has room only for the lack of one */
-    return tw_zmq.getsockopt(socket, ZMQ_ZAP_DOMAIN, domain, &(size_t){sizeof domain}) != 0 ||
-           tw_zmq.setsockopt(socket, ZMQ_ZAP_DOMAIN, TW_ZAP_DOMAIN, strlen(TW_ZAP_DOMAIN)) == 0;
-}
-
 static bool make_server(const char *folder, void *context, void *socket, tw_error *error)
 {
     tw_key_pair own;
     /* Unless it enforces its domain, a server whose ZAP handler has gone admits every client. */
     return tw_read_key_pair(folder, TW_SERVER_SECRET, &own, error) &&
            tw_check_allowed(folder, error) &&
-           check_option(ensure_domain(socket) && tw_zmq_set(socket, ZMQ_ZAP_ENFORCE_DOMAIN, 1) &&
+           check_option(tw_zap_ensure_domain(socket) &&
+                            tw_zmq_set(socket, ZMQ_ZAP_ENFORCE_DOMAIN, 1) &&
                             set_key(socket, ZMQ_CURVE_SECRETKEY, own.secret_key) &&
                             tw_zmq_set(socket, ZMQ_CURVE_SERVER, 1),
                         error) &&

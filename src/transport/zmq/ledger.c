@@ -53,7 +53,6 @@ static entry *new_entry(const tw_ledger *ledger, const tw_frame *frame, bool sha
     entry *e = malloc(sizeof *e + (copies ? frame->bytes.size : 0));
     if (!e)
         return NULL;
-    e->next = NULL;
     atomic_init(&e->owners, 2);
     e->bytes = frame->bytes;
     e->only_counts = ledger->only_counts;
@@ -68,6 +67,17 @@ static entry *new_entry(const tw_ledger *ledger, const tw_frame *frame, bool sha
             memcpy(e->copy, frame->bytes.data, frame->bytes.size);
     }
     return e;
+}
+
+static void append(tw_ledger *ledger, entry *e)
+{
+    e->next = NULL;
+    *(ledger->first ? &ledger->last->next : &ledger->first) = e;
+    ledger->last = e;
+    if (!ledger->first_queued)
+        ledger->first_queued = e;
+    ledger->queued_bytes += size_of(e);
+    ledger->queued_frames++;
 }
 
 int tw_ledger_send(tw_ledger *ledger, void *socket, const tw_frame *frame, bool shares, int flags)
@@ -87,18 +97,26 @@ int tw_ledger_send(tw_ledger *ledger, void *socket, const tw_frame *frame, bool 
         errno = code;
         return -1;
     }
-    *(ledger->first ? &ledger->last->next : &ledger->first) = e;
-    ledger->last = e;
-    if (!ledger->first_queued)
-        ledger->first_queued = e;
-    ledger->queued_bytes += size_of(e);
-    ledger->queued_frames++;
+    append(ledger, e);
     return 0;
+}
+
+static bool is_let_go(const entry *e)
+{
+    return atomic_load(&e->owners) == 1;
+}
+
+bool tw_ledger_is_pending(const tw_ledger *ledger)
+{
+    const entry *e = ledger->first_queued;
+    while (e && is_let_go(e))
+        e = e->next;
+    return e != NULL;
 }
 
 void tw_ledger_advance(tw_ledger *ledger)
 {
-    while (ledger->first_queued && atomic_load(&ledger->first_queued->owners) == 1) {
+    while (ledger->first_queued && is_let_go(ledger->first_queued)) {
         const entry *e = ledger->first_queued;
         ledger->first_queued = e->next;
         ledger->queued_bytes -= size_of(e);
@@ -118,15 +136,50 @@ size_t tw_ledger_settle(tw_ledger *ledger, size_t in_kernel)
         ledger->first = e->next;
         let_go(e);
     }
-    return unread;
+    return unread + ledger->aside_bytes;
+}
+
+void tw_ledger_set_aside(tw_ledger *ledger)
+{
+    if (!ledger->first)
+        return;
+    *(ledger->first_aside ? &ledger->last_aside->next : &ledger->first_aside) = ledger->first;
+    ledger->last_aside = ledger->last;
+    ledger->aside_bytes += ledger->written_bytes + ledger->queued_bytes;
+    ledger->first = ledger->first_queued = NULL;
+    ledger->written_bytes = ledger->queued_bytes = ledger->queued_frames = 0;
+}
+
+static entry *take_aside(tw_ledger *ledger)
+{
+    entry *first = ledger->first_aside;
+    ledger->first_aside = NULL;
+    ledger->aside_bytes = 0;
+    return first;
+}
+
+void tw_ledger_restore(tw_ledger *ledger)
+{
+    if (!ledger->first_aside)
+        return;
+    tw_ledger_set_aside(ledger); /* behind the earlier ones */
+    for (entry *e, *next = take_aside(ledger); (e = next); append(ledger, e))
+        next = e->next;
+    tw_ledger_advance(ledger);
+}
+
+void tw_ledger_write_off_aside(tw_ledger *ledger)
+{
+    if (ledger->first_aside) {
+        ledger->last_aside->next = ledger->lost;
+        ledger->lost = take_aside(ledger);
+    }
 }
 
 void tw_ledger_write_off(tw_ledger *ledger)
 {
-    if (ledger->first) {
-        ledger->last->next = ledger->lost;
-        *ledger = (tw_ledger){.lost = ledger->first, .only_counts = ledger->only_counts};
-    }
+    tw_ledger_set_aside(ledger);
+    tw_ledger_write_off_aside(ledger);
 }
 
 void tw_ledger_report(tw_ledger *ledger, tw_undelivered_fn *lost, void *user)

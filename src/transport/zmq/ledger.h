@@ -12,6 +12,8 @@ typedef struct tw_ledger {
     /* In the order of sending: those that libzmq has written, then those that it still has. */
     struct tw_ledger_entry *first, *first_queued, *last;
     size_t written_bytes, queued_bytes, queued_frames;
+    struct tw_ledger_entry *first_aside, *last_aside; /* earlier ones, which may be lost */
+    size_t aside_bytes;
     struct tw_ledger_entry *lost;
     bool only_counts; /* so it reports no losses, and need not keep a block that has been written */
 } tw_ledger;
@@ -27,7 +29,15 @@ void tw_ledger_advance(tw_ledger *ledger);
  * Returns the bytes that it has not read. */
 size_t tw_ledger_settle(tw_ledger *ledger, size_t in_kernel);
 
-/* Takes all the frames to be lost. */
+/* Whether libzmq has yet to write or drop one of the frames. */
+bool tw_ledger_is_pending(const tw_ledger *ledger);
+
+/* Keeps all the frames as unread, until they are restored or written off. */
+void tw_ledger_set_aside(tw_ledger *ledger);
+void tw_ledger_restore(tw_ledger *ledger);
+
+/* Takes the frames that were set aside to be lost; and all the frames. */
+void tw_ledger_write_off_aside(tw_ledger *ledger);
 void tw_ledger_write_off(tw_ledger *ledger);
 
 /* Forgets the frames that are lost, and tells `lost` of each unless that is NULL. */

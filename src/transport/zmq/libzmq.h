@@ -17,6 +17,7 @@ enum {
     ZMQ_POLLIN = 1, ZMQ_POLLOUT = 2,
     ZMQ_MAX_SOCKETS = 2,
     ZMQ_SHARED = 3,
+    ZMQ_NULL = 0,
 };
 /* clang-format on */
 
@@ -35,11 +36,13 @@ enum {
     ZMQ_TCP_KEEPALIVE_INTVL = 37,
     ZMQ_IMMEDIATE = 39,
     ZMQ_IPV6 = 42,
+    ZMQ_MECHANISM = 43,
     ZMQ_CURVE_SERVER = 47,
     ZMQ_CURVE_PUBLICKEY = 48,
     ZMQ_CURVE_SECRETKEY = 49,
     ZMQ_CURVE_SERVERKEY = 50,
     ZMQ_ZAP_DOMAIN = 55,
+    ZMQ_HANDSHAKE_IVL = 66,
     ZMQ_XPUB_NODROP = 69,
     ZMQ_USE_FD = 89,
     ZMQ_ZAP_ENFORCE_DOMAIN = 93,
@@ -120,7 +123,9 @@ static inline bool tw_zmq_set(void *socket, int option, int value)
 static inline int tw_zmq_get(void *socket, int option)
 {
     int value = -1;
-    (void)tw_zmq.getsockopt(socket, option, &value, &(size_t){sizeof value});
+    while (tw_zmq.getsockopt(socket, option, &value, &(size_t){sizeof value}) != 0 &&
+           errno == EINTR)
+        continue;
     return value;
 }
 

@@ -16,10 +16,8 @@ enum {
     MADE = ZMQ_EVENT_CONNECTED | ZMQ_EVENT_ACCEPTED,
     /* A server with another key just hangs up, as does one that is stopping. That one only once. */
     FAILURES_TO_BE_SURE = 3,
-    CONNECTION_MS = 250, /* after which a server that has not answered is taken for absent */
-    VERDICT_MS = 5000,   /* for the handshake of a server that has answered */
-    /* The kernel counts its own memory on ipc://, about 1 KiB for each write however small. */
-    HANDSHAKE_BYTES = 4096,
+    CONNECTION_MS = 250,  /* after which a server that has not answered is taken for absent */
+    TIMER_SLACK_MS = 250, /* libzmq starts a handshake's timer a moment after it has accepted */
 };
 
 bool tw_monitor_open(tw_monitor *monitor, void *context, void *socket)
@@ -40,19 +38,19 @@ bool tw_monitor_open(tw_monitor *monitor, void *context, void *socket)
 /* One for which there is no memory stays unknown, and its end is then taken for a candidate's. */
 static void add_connection(tw_connections *open, int descriptor)
 {
-    tw_connection *grown = realloc(open->all, (open->count + 1) * sizeof *grown);
+    int *grown = realloc(open->descriptors, (open->count + 1) * sizeof *grown);
     if (grown) {
-        open->all = grown;
-        grown[open->count++] = (tw_connection){.descriptor = descriptor};
+        open->descriptors = grown;
+        grown[open->count++] = descriptor;
     }
 }
 
-/* Returns whether it may have been a peer's. */
+/* Returns whether it was a candidate. */
 static bool remove_connection(tw_connections *open, int descriptor)
 {
     for (size_t i = 0; i < open->count; i++) {
-        tw_connection *place = &open->all[i];
-        if (place->descriptor == descriptor) {
+        int *place = &open->descriptors[i];
+        if (*place == descriptor) {
             const bool is_candidate = i < open->candidates;
             open->candidates -= is_candidate;
             open->count--;
@@ -63,27 +61,27 @@ static bool remove_connection(tw_connections *open, int descriptor)
     return true;
 }
 
-static void take_hang_up(tw_monitor *m, int descriptor)
+void tw_monitor_lose_peers(tw_monitor *monitor)
 {
-    if (!remove_connection(&m->open, descriptor))
-        return;
-    if (m->peers == 1 && m->open.candidates > 0) {
-        m->doubts++;
-        return;
-    }
-    m->hung_up = true;
-    if (m->peers > m->open.candidates)
-        m->peers = (unsigned)m->open.candidates;
+    monitor->hung_up = true;
+    monitor->peers = monitor->doubts = 0;
+    monitor->open.candidates = 0;
 }
 
-void tw_monitor_resolve(tw_monitor *monitor, bool has_peer)
+static void take_end_of_candidate(tw_monitor *m)
 {
-    if (monitor->doubts > 0 && !has_peer) {
-        monitor->hung_up = true;
-        monitor->peers = 0;
-        monitor->open.candidates = 0;
+    m->changes++;
+    /* Only this event comes just before the end of its connection, and never before a peer's. A
+     * stray that libzmq refuses can look just like a peer that hangs up. */
+    if (m->last_event != ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL) {
+        m->doubts++;
+        m->has_new_doubt = true;
     }
-    monitor->doubts = 0;
+    if (m->open.candidates >= m->peers)
+        return;
+    m->hung_up = true;
+    m->peers = (unsigned)m->open.candidates;
+    m->doubts = m->peers > 0 && m->doubts > 0 ? m->doubts - 1 : 0;
 }
 
 static void take_event(tw_monitor *m, unsigned event, int descriptor)
@@ -93,16 +91,18 @@ static void take_event(tw_monitor *m, unsigned event, int descriptor)
     } else if (event & FAILED) {
         m->failures += event & REFUSED ? FAILURES_TO_BE_SURE : 1;
     } else if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
-        tw_monitor_resolve(m, false); /* a peer that comes now has taken the other's place */
         m->open.candidates = m->open.count;
+        m->admitted_at = tw_now();
         m->peers++;
+        m->changes++;
         m->failures = 0;
     } else if (event == ZMQ_EVENT_DISCONNECTED) {
-        take_hang_up(m, descriptor);
+        if (remove_connection(&m->open, descriptor))
+            take_end_of_candidate(m);
     } else {
         m->has_ended = true;
     }
-    m->has_heard = true;
+    m->last_event = event;
 }
 
 void tw_monitor_update(tw_monitor *monitor)
@@ -118,17 +118,18 @@ void tw_monitor_update(tw_monitor *monitor)
     }
 }
 
-size_t tw_monitor_in_kernel(tw_monitor *monitor, bool skips_greetings)
+bool tw_monitor_outlasts_strays(const tw_monitor *monitor)
 {
-    const bool counts_all = !skips_greetings || monitor->open.candidates <= monitor->peers;
+    return tw_now() > monitor->admitted_at + (TW_HANDSHAKE_MS + TIMER_SLACK_MS) * TW_MS;
+}
+
+size_t tw_monitor_in_kernel(const tw_monitor *monitor)
+{
     size_t total = 0;
     for (size_t i = 0; i < monitor->open.candidates; i++) {
-        tw_connection *connection = &monitor->open.all[i];
         int bytes = 0;
-        (void)ioctl(connection->descriptor, SIOCOUTQ, &bytes);
-        connection->is_live |= bytes == 0 || bytes > HANDSHAKE_BYTES;
-        if (counts_all || connection->is_live)
-            total += (size_t)bytes;
+        (void)ioctl(monitor->open.descriptors[i], SIOCOUTQ, &bytes);
+        total += (size_t)bytes;
     }
     return total;
 }
@@ -156,7 +157,7 @@ void tw_monitor_await_verdict(tw_monitor *monitor)
     int left = 0;
     while (tw_monitor_wait(monitor, left) && monitor->peers == 0 &&
            monitor->failures < FAILURES_TO_BE_SURE) {
-        const int patience = monitor->has_heard ? VERDICT_MS : CONNECTION_MS;
+        const int patience = monitor->last_event ? TW_HANDSHAKE_MS : CONNECTION_MS;
         left = patience - (int)((tw_now() - start) / TW_MS);
         if (left <= 0)
             return;
@@ -170,6 +171,6 @@ void tw_monitor_close(tw_monitor *monitor, void *socket)
             (void)tw_zmq.socket_monitor(socket, NULL, 0);
         (void)tw_zmq.close(monitor->events);
     }
-    free(monitor->open.all);
+    free(monitor->open.descriptors);
     *monitor = (tw_monitor){0};
 }

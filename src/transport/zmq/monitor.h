@@ -4,16 +4,18 @@
 
 #include "base/error.h"
 
-typedef struct tw_connection {
-    int descriptor;
-    bool is_live; /* the kernel has been seen to hold none of its bytes, or more than a handshake */
-} tw_connection;
+enum {
+    TW_HANDSHAKE_MS = 5000, /* the longest that we wait for one */
+};
 
 /* libzmq says that it has admitted a peer, but not on which connection. So all that were open at
  * that moment are *candidates*. Unless two handshakes overlap, the candidates are the peers. If
- * they do, the others are *strays*, which will never get a frame. */
+ * they do, the others are *strays*, which get no frame and are gone when their handshake times out.
+ *
+ * So the end of a candidate raises a *doubt*. A peer has gone once there are fewer candidates than
+ * peers, and none has if there are still enough when all strays have timed out. */
 typedef struct tw_connections {
-    tw_connection *all; /* in the order in which they were made, so the candidates come first */
+    int *descriptors; /* in the order in which they were made, so the candidates come first */
     size_t count, candidates;
 } tw_connections;
 
@@ -21,12 +23,17 @@ typedef struct tw_connections {
 typedef struct tw_monitor {
     void *events;
     tw_connections open;
-    unsigned peers;    /* that have been admitted, and are still there */
-    unsigned failures; /* of handshakes, since one last succeeded */
-    unsigned doubts;   /* candidates that have ended, of which one may have been the only peer */
-    bool has_heard;    /* any event at all */
-    bool hung_up;      /* a peer has, since the owner cleared this */
-    bool has_ended;    /* no event will follow: the socket has closed, or its context is ending */
+    uint64_t admitted_at; /* when the last peer was */
+    unsigned peers;       /* that have been admitted, and are not known to have gone */
+    unsigned doubts;
+    unsigned changes;    /* to the candidates, ever */
+    unsigned failures;   /* of handshakes, since one last succeeded */
+    unsigned last_event; /* or 0 */
+    bool has_ended;      /* no event will follow: the socket has closed, or its context is ending */
+
+    /* The owner clears these. */
+    bool has_new_doubt;
+    bool hung_up; /* a doubt has turned out to be a peer's end */
 } tw_monitor;
 
 bool tw_monitor_open(tw_monitor *monitor, void *context, void *socket);
@@ -34,13 +41,15 @@ bool tw_monitor_open(tw_monitor *monitor, void *context, void *socket);
 /* Takes in the events that have come. */
 void tw_monitor_update(tw_monitor *monitor);
 
-/* Ends the doubts. Only the socket itself can tell its owner whether it still has the peer. */
-void tw_monitor_resolve(tw_monitor *monitor, bool has_peer);
+/* For an owner whose socket has told it that no peer is left. */
+void tw_monitor_lose_peers(tw_monitor *monitor);
 
-/* The bytes that the kernel has not yet delivered to the candidates. With `skips_greetings`, less
- * what looks like a greeting that a stray has left unread. A sender that only waits for these bytes
- * need not guess, since libzmq hangs up on a stray after 30 seconds. */
-size_t tw_monitor_in_kernel(tw_monitor *monitor, bool skips_greetings);
+/* Whether libzmq is due to have hung up on every stray, if it allows them TW_HANDSHAKE_MS. */
+bool tw_monitor_outlasts_strays(const tw_monitor *monitor);
+
+/* The bytes that the kernel has not yet delivered to the candidates. A stray may leave libzmq's
+ * greeting unread. */
+size_t tw_monitor_in_kernel(const tw_monitor *monitor);
 
 /* Fails if a socket that connects has no peer because their handshake fails. */
 bool tw_monitor_check_admission(const tw_monitor *monitor, tw_error *error);

@@ -8,6 +8,7 @@
 #include "transport/zmq/ledger.h"
 #include "transport/zmq/libzmq.h"
 #include "transport/zmq/monitor.h"
+#include "transport/zmq/zap.h"
 
 enum {
     LINGER_MS = 2000,
@@ -24,9 +25,9 @@ typedef struct own_socket {
     void *context;
     tw_pattern pattern;
     bool keeps_track, connects, is_lent, shares_context;
-    bool is_local;  /* it has an ipc:// endpoint */
-    bool has_queue; /* which closing would drop. What is sent over inproc is its receiver's at once
-                     */
+    bool is_in_message; /* between two parts of one, when it has room even without a peer */
+    bool is_local;      /* it has an ipc:// endpoint */
+    bool has_queue;     /* which closing would drop. Over inproc, the receiver has it */
     tw_monitor monitor;
     tw_ledger ledger;
     size_t settle_at; /* written bytes */
@@ -203,6 +204,20 @@ bool tw_check_bindable(const char *endpoint, tw_error *error)
            TW_FAIL(error, TW_ERR_ARGUMENT, 0, "binding %s would delete a file", endpoint);
 }
 
+/* A socket with neither a mechanism nor a ZAP domain admits ZeroMQ's first protocol, which has no
+ * greeting. An HTTP client or server then passes for a peer, and gets its share of the frames.
+ *
+ * One that connects on this host is left so. With keys it would ask our ZAP handler, and libzmq
+ * aborts if such an answer comes just as it connects again. */
+static bool keep_strays_out(own_socket *s, bool binds, const char *endpoint)
+{
+    void *handle = s->head.handle;
+    const bool needs_domain = (binds || tw_has_scheme(endpoint, "tcp://")) &&
+                              tw_zmq_get(handle, ZMQ_MECHANISM) == ZMQ_NULL;
+    return (!needs_domain || tw_zap_ensure_domain(handle)) &&
+           (!binds || !s->keeps_track || tw_zmq_set(handle, ZMQ_HANDSHAKE_IVL, TW_HANDSHAKE_MS));
+}
+
 static bool attach_secured(own_socket *s, bool binds, const char *endpoint, bool has_keys,
                            tw_error *error)
 {
@@ -216,6 +231,7 @@ static bool attach_secured(own_socket *s, bool binds, const char *endpoint, bool
     const bool attached =
         (!is_watched || s->monitor.events || tw_monitor_open(&s->monitor, s->context, handle)) &&
         (!is_immediate || tw_zmq_set(handle, ZMQ_IMMEDIATE, 1)) &&
+        keep_strays_out(s, binds, endpoint) &&
         (!strchr(endpoint, '[') || tw_zmq_set(handle, ZMQ_IPV6, 1)) &&
         (binds ? tw_zmq.bind : tw_zmq.connect)(handle, endpoint) == 0;
     if (!attached)
@@ -275,32 +291,60 @@ unsigned tw_zmq_peers(tw_socket *socket)
 
 /* What becomes of frames */
 
-/* Finds out whether a connection that has ended was the peer's or a stray's. If it was the peer's,
- * the socket stops taking frames once libzmq's thread has passed the news on. */
+/* Lets libzmq pass the news of a hang-up on to the socket, which until then would take frames for
+ * that peer. Returns whether the socket then shows signs of a peer: it has a frame, or room. */
+static bool catch_up(own_socket *s)
+{
+    for (int step = 0; step < HANG_UP_STEPS; step++) {
+        (void)tw_zmq_get(s->head.handle, ZMQ_EVENTS);
+        tw_zmq_await_writes(&s->head.base);
+    }
+    return tw_ledger_is_pending(&s->ledger) ||
+           (!s->is_in_message && tw_zmq_get(s->head.handle, ZMQ_EVENTS) & ZMQ_POLLOUT);
+}
+
+/* The socket can often tell sooner than the monitor whether a peer has gone. */
 static void resolve_doubts(own_socket *s)
 {
-    while (s->keeps_track && s->monitor.doubts > 0) {
-        const unsigned doubts = s->monitor.doubts;
-        bool has_peer = true;
-        for (int step = 0; step < HANG_UP_STEPS; step++) {
-            has_peer = has_peer && tw_zmq_get(s->head.handle, ZMQ_EVENTS) & ZMQ_POLLOUT;
-            tw_zmq_await_writes(&s->head.base);
-        }
-        tw_monitor_update(&s->monitor);
-        if (s->monitor.doubts == doubts)
-            tw_monitor_resolve(&s->monitor, has_peer);
-    }
+    tw_monitor *m = &s->monitor;
+    bool outlasts_strays, shows_peer;
+    unsigned changes;
+    do {
+        changes = m->changes;
+        outlasts_strays = tw_monitor_outlasts_strays(m);
+        shows_peer = catch_up(s);
+        tw_monitor_update(m);
+    } while (m->changes != changes);
+
+    const bool must_show = !s->is_in_message && tw_zmq_get(s->head.handle, ZMQ_SNDHWM) == 0;
+    if (m->doubts > 0 && must_show && !shows_peer)
+        tw_monitor_lose_peers(m);
+    else if (outlasts_strays || (shows_peer && m->peers == 1))
+        m->doubts = 0;
+}
+
+/* The frames that were under way when a doubt arose wait for its verdict. */
+static void account_for_hang_ups(own_socket *s)
+{
+    tw_monitor *m = &s->monitor;
+    if (!m->has_new_doubt && !m->hung_up && !(m->doubts > 0 && tw_monitor_outlasts_strays(m)))
+        return;
+    resolve_doubts(s);
+    if (m->has_new_doubt && s->ledger.first_queued)
+        tw_ledger_set_aside(&s->ledger);
+    if (m->hung_up)
+        tw_ledger_write_off_aside(&s->ledger);
+    else if (m->doubts == 0)
+        tw_ledger_restore(&s->ledger);
+    m->has_new_doubt = m->hung_up = false;
 }
 
 /* Returns the bytes that the peer has yet to read. */
 static size_t take_stock(own_socket *s)
 {
-    resolve_doubts(s);
-    if (s->keeps_track && s->monitor.hung_up && s->ledger.first_queued)
-        tw_ledger_write_off(&s->ledger);
-    s->monitor.hung_up = false;
-    const size_t in_kernel =
-        s->ledger.written_bytes > 0 ? tw_monitor_in_kernel(&s->monitor, s->keeps_track) : 0;
+    if (s->keeps_track)
+        account_for_hang_ups(s);
+    const size_t in_kernel = s->ledger.written_bytes > 0 ? tw_monitor_in_kernel(&s->monitor) : 0;
     const size_t unread = tw_ledger_settle(&s->ledger, in_kernel);
     s->settle_at = s->ledger.written_bytes + SETTLE_BYTES;
     return unread;
@@ -313,7 +357,7 @@ static void look_for_hang_up(own_socket *s)
 {
     const int code = errno;
     tw_monitor_update(&s->monitor);
-    if (s->monitor.hung_up || s->monitor.doubts > 0 || s->ledger.written_bytes > s->settle_at)
+    if (s->monitor.has_new_doubt || s->ledger.written_bytes > s->settle_at)
         (void)take_stock(s);
     errno = code;
 }
@@ -343,6 +387,8 @@ static tw_backlog check(tw_socket *socket, bool gives_up, tw_undelivered_fn *los
         tw_monitor_update(&s->monitor); /* first: a peer that read all and left has lost nothing */
         tw_ledger_advance(&s->ledger);
         backlog.bytes = take_stock(s);
+        backlog.is_unsure = s->keeps_track && (s->monitor.doubts > 0 ||
+                                               s->monitor.open.candidates > s->monitor.peers);
         if (gives_up)
             tw_ledger_write_off(&s->ledger);
     }
@@ -412,6 +458,8 @@ static int send_tracked(own_socket *s, const tw_frame *frame, bool shares, int f
     if (!has_backlog) /* so that a peer which left earlier is not charged with this frame */
         look_for_hang_up(s);
     const int result = tw_ledger_send(&s->ledger, s->head.handle, frame, shares, flags);
+    if (result == 0)
+        s->is_in_message = frame->more;
     if (has_backlog)
         look_for_hang_up(s);
     return result;

@@ -11,8 +11,9 @@ extern const tw_transport tw_zmq_transport;
  * the process shares. NULL on an error.
  *
  * One that `keeps_track` takes a frame only for a peer that is there, can say what that peer has
- * not read, and drops it at once on closing. It is for one peer at a time, and for a queue with no
- * limit. Any other drains its queue before it closes. */
+ * not read, and drops it at once on closing. ZeroMQ does not say which of several peers got a
+ * frame, so a hang-up then costs all that were under way. Any other drains its queue before it
+ * closes. */
 tw_socket *tw_zmq_open(void *context, tw_pattern pattern, bool keeps_track, tw_error *error);
 
 /* A socket that someone else opens, attaches and closes: close this first. NULL on an error. */

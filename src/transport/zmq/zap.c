@@ -97,7 +97,7 @@ static bool send_parts(void *socket, const tw_span *parts, size_t count)
 
 static bool admits(const char *folder, exchange *request)
 {
-    /* A domain cannot be unset, so a channel that is bound to TCP asks about its ipc peers too. */
+    /* Our endpoints that have no keys ask too, since they have our domain. */
     if (has(request, MECHANISM, "NULL"))
         return has(request, DOMAIN, TW_ZAP_DOMAIN);
     const tw_span key = part(request, CLIENT_KEY);
@@ -151,6 +151,13 @@ static void *run_handler(void *argument)
 }
 
 /* Opening */
+
+bool tw_zap_ensure_domain(void *socket)
+{
+    char domain[1]; /* which has room only for the lack of one */
+    return tw_zmq.getsockopt(socket, ZMQ_ZAP_DOMAIN, domain, &(size_t){sizeof domain}) != 0 ||
+           tw_zmq.setsockopt(socket, ZMQ_ZAP_DOMAIN, TW_ZAP_DOMAIN, strlen(TW_ZAP_DOMAIN)) == 0;
+}
 
 /* Takes `socket` and `judge` if it succeeds. The thread gets none of the program's signals. */
 static bool start_thread(void *socket, const char *folder, tw_zap_judge judge, tw_error *error)

@@ -6,6 +6,9 @@
 
 #define TW_ZAP_DOMAIN "tokenwire"
 
+/* Gives the socket our domain, unless it has one. */
+bool tw_zap_ensure_domain(void *socket);
+
 /* Has the last word on each client that comes over the network. The handler's thread calls it. */
 typedef struct tw_zap_judge {
     /* `is_allowed` says whether the key folder allows the client. */

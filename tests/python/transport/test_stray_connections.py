@@ -1,10 +1,20 @@
-"""A connection that never becomes a peer does not cost a sender the link to its real one."""
+"""A connection that never becomes a peer costs a channel neither a message nor its link."""
 
+import contextlib
 import socket
+from urllib.parse import urlsplit
 
 import pytest
 import zmq
 from zmq.utils.monitor import recv_monitor_message
+
+import tokenwire
+
+FOREIGN = {
+    "HTTP": b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n",
+    "TLS": b"\x16\x03\x01\x02\x00\x01" + bytes(511),
+    "a line": b"hello\n",
+}
 
 
 def of_the_wrong_pattern(endpoint):
@@ -34,3 +44,22 @@ def test_a_sender_that_binds_keeps_its_link(linked, endpoint, stray):
         sender.send(number, 30)
         assert receiver.recv(30) == number
     assert receiver.stats().shared == receiver.stats().messages
+
+
+@pytest.mark.parametrize("sender_binds", [True, False])
+@pytest.mark.parametrize("words", FOREIGN)
+def test_a_client_of_another_protocol_neither_takes_nor_gives_a_message(sender_binds, words):
+    bound, connected = ("push", "pull") if sender_binds else ("pull", "push")
+    with (
+        tokenwire.bind(bound, "tcp://127.0.0.1:*") as server,
+        tokenwire.connect(connected, server.endpoint) as peer,
+        socket.create_connection(("127.0.0.1", urlsplit(server.endpoint).port), 10) as client,
+    ):
+        sender, receiver = (server, peer) if sender_binds else (peer, server)
+        client.sendall(FOREIGN[words])
+        with contextlib.suppress(ConnectionResetError):
+            while client.recv(64):  # until it is hung up on
+                pass
+        for number in range(10):
+            sender.send(number, 30)
+        assert [receiver.recv(30) for _ in range(10)] == list(range(10))
