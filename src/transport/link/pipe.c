@@ -17,15 +17,6 @@ tw_pipe *tw_pipe_create(int connection)
     return pipe;
 }
 
-void tw_pipe_destroy(tw_pipe *pipe)
-{
-    tw_pipe_drop_slots(pipe, UINT64_MAX);
-    tw_ring_close(&pipe->ring);
-    tw_close(&pipe->bell);
-    tw_close(&pipe->connection);
-    free(pipe);
-}
-
 pid_t tw_pipe_peer(const tw_pipe *pipe)
 {
     struct ucred peer = {0};
@@ -66,14 +57,31 @@ static bool take_slot(tw_pipe *pipe, uint64_t frame, tw_slot_file *file)
     return true;
 }
 
+static void drop_slots_through(tw_pipe *pipe, uint64_t frame)
+{
+    for (tw_slot_file file; take_slot(pipe, frame, &file);)
+        tw_slot_close(&file);
+}
+
 void tw_pipe_drop_slots(tw_pipe *pipe, uint64_t frame)
 {
-    for (tw_slot_file file; frame > 0 && take_slot(pipe, frame - 1, &file);)
-        tw_slot_close(&file);
+    if (frame > 0)
+        drop_slots_through(pipe, frame - 1);
 }
 
 void tw_pipe_move_slots(tw_pipe *pipe, uint64_t frame, tw_slots *slots)
 {
     for (tw_slot_file file; take_slot(pipe, frame, &file);)
         slots->items[slots->count++] = file;
+}
+
+/* The end */
+
+void tw_pipe_destroy(tw_pipe *pipe)
+{
+    drop_slots_through(pipe, UINT64_MAX);
+    tw_ring_close(&pipe->ring);
+    tw_close(&pipe->bell);
+    tw_close(&pipe->connection);
+    free(pipe);
 }
