@@ -39,8 +39,8 @@ TW_API tw_channel *tw_channel_open(const tw_schema *schema, tw_pattern pattern, 
 
 /* For a TW_PUSH: waits until its one receiver holds all that was sent, or several have received it
  * all, however slowly they read. Fails with TW_ERR_INTERRUPTED; or with TW_ERR_TIMEOUT and the
- * count of the messages, once it has had no receiver for two seconds. An exit waits in the same
- * way. */
+ * count of the messages, once it has had no receiver for two seconds; or once with TW_ERR_SYSTEM,
+ * if messages were queued when an endpoint refused the channel. An exit waits in the same way. */
 TW_API bool tw_channel_flush(tw_channel *channel, tw_error *error);
 
 /* Flushes a TW_PUSH, and drops what that leaves. Any other pattern waits for what was sent to
@@ -56,9 +56,11 @@ TW_API bool tw_channel_limit_queue(tw_channel *channel, size_t messages, tw_erro
 
 /* Each can be called several times. A TW_PUSH or TW_PULL does not bind an endpoint that is in use.
  *
- * A socket that binds, or connects to tcp://, gets the ZAP domain "tokenwire". That makes libzmq
- * refuse programs that do not speak ZeroMQ, and ask the context's ZAP handler, if any, about
- * others.
+ * An endpoint refuses the channel if its server has the wrong pattern, keys or protocol. Once all
+ * have, sends and receives fail with TW_ERR_SYSTEM and the cause.
+ *
+ * A socket that binds gets the ZAP domain "tokenwire". That makes libzmq refuse clients that do not
+ * speak ZeroMQ, and ask the context's ZAP handler, if any, about others.
  *
  * If TOKENWIRE_CURVE is set, it names a key folder, and a tcp:// endpoint is encrypted and
  * authenticated or the call fails. To bind one starts a thread that checks clients' keys until the

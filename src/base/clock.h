@@ -33,6 +33,13 @@ static inline uint64_t tw_thread_time(void)
     return tw_read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
 
+/* What is left of `timeout` milliseconds from `start`. A negative one is for ever, and stays. */
+static inline int tw_time_left(uint64_t start, int timeout)
+{
+    const uint64_t passed = (tw_now() - start) / TW_MS;
+    return timeout < 0 ? -1 : passed < (uint64_t)timeout ? timeout - (int)passed : 0;
+}
+
 /* A signal may cut it short. */
 static inline void tw_sleep(uint64_t nanoseconds)
 {

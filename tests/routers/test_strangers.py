@@ -14,6 +14,7 @@ from tests.server.client import wait_until
 from .processes import COUNT, finish, log_of, request, stop
 
 [FRAME] = encode(request("r", input_text="x" * 1000))
+IN_KERNEL = 600  # frames, which is more than two connections hold
 NOTICE = 0.3  # seconds, in which a router has looked at its peers
 
 
@@ -38,7 +39,7 @@ def send(wiring):
 def admitted_rank(wiring):
     """A plain one, whose own queue takes next to nothing."""
     rank = wiring.open(zmq.PULL)
-    rank.rcvhwm, rank.rcvtimeo = 1, 30_000
+    rank.rcvhwm = 1
     with rank.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED) as admissions:
         rank.connect(wiring.endpoint("out"))
         assert admissions.poll(30_000)
@@ -170,6 +171,7 @@ def test_an_http_server_is_not_taken_for_a_reader(command, wiring):
             be_refused(connection, b"HTTP/1.1 400 Bad Request\r\n\r\n")
         finish(replay, 1)
     assert "has read 0 frames; 1 more" in log_of(wiring)
+    assert f"{endpoint} is not a ZeroMQ socket" in log_of(wiring)
 
 
 @pytest.mark.parametrize("is_early", [False, True], ids=["after it", "before it"])
@@ -197,7 +199,40 @@ def test_so_it_is_beside_a_second_rank_whose_later_frames_arrive(controller, wir
         be_refused(connection)  # for its silence
         read(COUNT, second)
         # The router may find out only as it sends the first of the later frames.
-        assert COUNT / 2 <= stop(controller, 1)["dropped"] <= COUNT + 1
+        assert COUNT / 2 <= stop(controller, 1)["dropped"] <= COUNT / 2 + IN_KERNEL
+
+
+@pytest.mark.parametrize("is_read", [True, False], ids=["has read", "has yet to read"])
+def test_the_end_of_a_stalled_rank_spares_what_the_one_beside_it(controller, wiring, send, is_read):
+    first, second = admitted_rank(wiring), admitted_rank(wiring)
+    send(2 * COUNT)
+    read(COUNT if is_read else 0, second)
+    time.sleep(NOTICE)
+    first.close(linger=0)
+    time.sleep(NOTICE)
+    read(0 if is_read else COUNT, second)
+    assert COUNT <= stop(controller, 1)["dropped"] <= COUNT + IN_KERNEL
+
+
+def test_and_its_end_beside_a_stalled_one_spares_what_it_read_long_ago(controller, wiring, send):
+    first, second = admitted_rank(wiring), admitted_rank(wiring)
+    send(4 * COUNT)
+    read(COUNT, first)
+    time.sleep(NOTICE)
+    first.close(linger=0)
+    time.sleep(NOTICE)
+    read(2 * COUNT, second)
+    assert COUNT <= stop(controller, 1)["dropped"] <= COUNT + IN_KERNEL
+
+
+def test_a_rank_that_read_all_and_left_costs_the_one_beside_it_nothing(controller, wiring, send):
+    first, second = admitted_rank(wiring), admitted_rank(wiring)
+    send(2 * COUNT)
+    read(COUNT, first)
+    first.close(linger=0)
+    time.sleep(NOTICE)
+    read(COUNT, second)
+    assert stop(controller, 0)["sent"] == 2 * COUNT
 
 
 def test_so_is_a_single_frame_that_a_rank_never_reads(controller, wiring, send):

@@ -76,7 +76,7 @@ int run_replay(int argc, char **argv)
 
     tw_error error = {0};
     int status = EXIT_FAILURE;
-    void *context = tw_zmq_start(&error);
+    void *context = tw_zmq_share_context(&error);
     if (sink_open(&r.to, context, operands.items[0], timeout, &error))
         status = read_input(&in, (words){operands.items + 1, operands.count - 1});
     else
@@ -85,6 +85,7 @@ int run_replay(int argc, char **argv)
         status = EXIT_FAILURE;
     else if (r.to.sent > 0)
         complain("sent %" PRIu64 " frame%s", r.to.sent, r.to.sent == 1 ? "" : "s");
-    tw_zmq_end(context);
+    if (context)
+        tw_zmq_unshare_context();
     return status;
 }

@@ -90,13 +90,14 @@ bool route_host_open(route_host *host, const tw_schema *schema, unsigned timeout
         .limits = schema->limits,
         .patience = (uint64_t)timeout * 1000 * TW_MS,
     };
-    host->context = tw_zmq_start(error);
+    host->context = tw_zmq_share_context(error);
     return host->context != NULL;
 }
 
 void route_host_close(route_host *host)
 {
-    tw_zmq_end(host->context);
+    if (host->context)
+        tw_zmq_unshare_context();
     tw_free((void *)host->translation.data);
     tw_free(host->outgoing);
 }

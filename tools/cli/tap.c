@@ -137,7 +137,7 @@ int run_tap(int argc, char **argv)
 
     tw_error error = {0};
     catch_signals();
-    void *context = tw_zmq_start(&error);
+    void *context = tw_zmq_share_context(&error);
     const bool binds = endpoints.items[0][0] == '@';
     const char *from = endpoints.items[0] + binds;
     (void)sink_open(&t.to, context, endpoints.items[1], timeout, &error);
@@ -158,7 +158,8 @@ int run_tap(int argc, char **argv)
 
     tw_socket_close(t.from);
     const bool is_complete = sink_close(&t.to);
-    tw_zmq_end(context);
+    if (context)
+        tw_zmq_unshare_context();
     tw_recorder_close(t.recorder);
     return error.status == TW_OK && is_complete ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -185,8 +185,10 @@ static PyObject *drain(tw_socket *const *socket, bool is_exiting)
         if (status == TW_ERR_INTERRUPTED && PyErr_CheckSignals() < 0)
             return NULL;
     }
-    return status == TW_ERR_TIMEOUT ? raise_core_error(PyExc_TimeoutError, &error)
-                                    : Py_NewRef(Py_None);
+    if (status == TW_OK || status == TW_ERR_INTERRUPTED)
+        Py_RETURN_NONE;
+    return raise_core_error(status == TW_ERR_TIMEOUT ? PyExc_TimeoutError : PyExc_ConnectionError,
+                            &error);
 }
 
 static PyObject *link_drain_for_exit(link_object *self, PyObject *Py_UNUSED(unused))
@@ -238,12 +240,6 @@ TW_INLINE tw_status call(tw_socket *socket, bool sends, tw_frame *frame, int tim
                  : tw_link_receive(socket, frame, timeout, error);
 }
 
-static int time_left(uint64_t start, int timeout)
-{
-    const uint64_t passed = (tw_now() - start) / TW_MS;
-    return timeout < 0 ? TW_FOREVER : passed < (uint64_t)timeout ? timeout - (int)passed : 0;
-}
-
 /* One wait, for the link and then for its peer. Whoever closes the link waits for the lock. */
 static tw_status wait_once(link_object *self, bool sends, tw_frame *frame, int timeout,
                            tw_error *error)
@@ -280,7 +276,7 @@ TW_INLINE tw_status transfer(link_object *self, bool sends, tw_frame *frame, int
     if (status == TW_ERR_TIMEOUT && timeout != 0) {
         const uint64_t start = tw_now();
         do {
-            status = wait_once(self, sends, frame, time_left(start, timeout), &error);
+            status = wait_once(self, sends, frame, tw_time_left(start, timeout), &error);
         } while (status == TW_ERR_INTERRUPTED && PyErr_CheckSignals() == 0 && is_open(self));
     }
     if (status != TW_OK && status != TW_ERR_TIMEOUT && status != TW_ERR_INTERRUPTED)

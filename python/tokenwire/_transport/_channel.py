@@ -17,7 +17,7 @@ from tokenwire._codec._codec import Codec, MessageT
 from tokenwire._codec._default import callbacks_of
 from tokenwire._errors import DecodeError, Error
 from tokenwire._transport._exit import drain_at_exit
-from tokenwire._transport._links import FOREVER, AnyFrame, track
+from tokenwire._transport._links import FOREVER, LOSSES, AnyFrame, track
 from tokenwire._transport._recording import Recording
 from tokenwire._transport._sockets import decode_frame
 from tokenwire._transport._waiters import Reader, Waiters
@@ -149,8 +149,8 @@ class Channel(Generic[MessageT]):
     def close(self) -> None:
         """Wait until one receiver holds all that was sent, or several have received it.
 
-        With no receiver for `linger` seconds, it drops the rest and raises `Error`. It is closed in
-        any case, and calls that wait raise ValueError.
+        With no receiver for `linger` seconds, it drops the rest and raises `Error`. So it does if
+        the endpoint refused messages. It is closed in any case, and calls that wait raise ValueError.
         """
         if self._process != os.getpid():  # the lock may have been held by a thread of the parent's
             self._closing = threading.RLock()
@@ -158,7 +158,7 @@ class Channel(Generic[MessageT]):
             self._is_open = False
             try:
                 self._link.close()
-            except TimeoutError as loss:
+            except LOSSES as loss:
                 raise Error(self._describe(loss)) from None
             finally:
                 reader, self._reader = self._reader, None
@@ -177,12 +177,13 @@ class Channel(Generic[MessageT]):
             with self._closing:
                 try:
                     self._link.drain_for_exit()
-                except TimeoutError as loss:
+                except LOSSES as loss:
                     logger.error("%s", self._describe(loss))
                     self._link.linger(0)  # or it would be said again when the channel is collected
 
-    def _describe(self, loss: TimeoutError) -> str:
-        return f"{loss} in {self._linger} s on {self._endpoint}"
+    def _describe(self, loss: OSError) -> str:
+        has_waited = isinstance(loss, TimeoutError)
+        return f"{loss} in {self._linger} s on {self._endpoint}" if has_waited else str(loss)
 
     # Sending
 

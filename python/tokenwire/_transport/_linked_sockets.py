@@ -19,7 +19,7 @@ import zmq.asyncio
 import zmq.sugar.poll
 
 from tokenwire import _core
-from tokenwire._transport._links import FOREVER, AnyFrame, track
+from tokenwire._transport._links import FOREVER, LOSSES, AnyFrame, track
 from tokenwire._transport._waiters import Waiters
 
 NOBLOCK = int(zmq.NOBLOCK)  # arithmetic on zmq's flag enums is slow
@@ -70,7 +70,7 @@ class _State:
             linger = options.get(zmq.LINGER) if linger is None else linger
             self.link.linger(linger if 0 <= linger < _LONGEST_LINGER_MS else _LONGEST_LINGER_MS)
         try:
-            with contextlib.suppress(TimeoutError):  # pyzmq too drops them in silence
+            with contextlib.suppress(*LOSSES):  # pyzmq too drops them in silence
                 self.link.close()
         finally:
             options.close()

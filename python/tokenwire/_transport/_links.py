@@ -15,6 +15,9 @@ AnyFrame = bytes | _core.Frame  # the latter if it is large, or has slots
 
 FOREVER = -1
 
+# What a link's close raises if it found no receiver, and if it was refused.
+LOSSES = TimeoutError, ConnectionError
+
 _links: "weakref.WeakSet[_core.Link]" = weakref.WeakSet()
 
 

@@ -42,10 +42,11 @@ typedef struct tw_link_end {
     TAILQ_HEAD(, tw_pipe) awake;
     size_t awake_count;
 
-    tw_socket *zmq;    /* NULL until some peer or endpoint needs it */
-    bool is_direct;    /* it has one pipe, and will get no other */
-    bool is_withdrawn; /* others use its ZeroMQ socket, so the watcher must not */
-    bool is_awaited;   /* the owner may be asleep */
+    tw_socket *zmq;      /* NULL until some peer or endpoint needs it */
+    bool has_key_folder; /* as the settings said when it was opened */
+    bool is_direct;      /* it has one pipe, and will get no other */
+    bool is_withdrawn;   /* others use its ZeroMQ socket, so the watcher must not */
+    bool is_awaited;     /* the owner may be asleep */
 } tw_link_end;
 
 /* Takes the connection in any case. `dial` is NULL unless this end has dialled it. NULL if out of

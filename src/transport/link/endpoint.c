@@ -35,7 +35,8 @@ static bool give_to_zmq(tw_endpoint *e, tw_error *error)
         return true;
     if (!e->binds)
         close_watched(&e->socket);
-    if (!tw_end_open_zmq(end, error) || !tw_zmq_attach_local(end->zmq, e->socket, e->name, error))
+    if (!tw_end_open_zmq(end, error) ||
+        !tw_zmq_attach_local(end->zmq, e->socket, e->name, end->has_key_folder, error))
         return false;
     tw_watcher_forget(e->socket);
     e->is_plain = true;

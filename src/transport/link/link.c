@@ -39,6 +39,8 @@ TW_INLINE tw_status try_to_send(tw_link *l, const tw_frame *frame, tw_error *err
         tw_sender_tend_zmq(&l->sender);
     if (TW_UNLIKELY(!l->sender.holder || tw_pipe_is_deserted(l->sender.holder)))
         find_receiver(l);
+    if (TW_UNLIKELY(l->sender.queue.first) && !tw_link_check_admission(l, error))
+        return TW_ERR_SYSTEM;
     const size_t receivers = l->sender.receivers;
     const tw_status status = frame ? tw_sender_send(&l->sender, frame, error)
                              : tw_sender_has_room(&l->sender) ? TW_OK
@@ -75,6 +77,8 @@ TW_INLINE tw_status attempt(tw_link *l, bool sends, tw_frame *frame, bool will_s
     }
     const tw_status status =
         sends ? try_to_send(l, frame, error) : try_to_receive(l, frame, will_sleep, error);
+    if (status == TW_ERR_TIMEOUT && l->end.zmq && !tw_link_check_admission(l, error))
+        return TW_ERR_SYSTEM;
     if (status == TW_ERR_TIMEOUT && will_sleep)
         l->end.is_awaited = true;
     return status;

@@ -117,8 +117,9 @@ static tw_socket *fail_to_open(tw_link *l, tw_error *error)
 tw_socket *tw_link_open(const tw_link_options *options, tw_error *error)
 {
     static const tw_watched_calls calls = {on_event, on_fork, on_exit_of_process};
-    tw_setting setting;
-    if (error->status != TW_OK || !tw_read_setting("TOKENWIRE_LINK", &setting, error))
+    tw_setting setting, keys;
+    if (error->status != TW_OK || !tw_read_setting("TOKENWIRE_LINK", &setting, error) ||
+        !tw_read_setting("TOKENWIRE_CURVE", &keys, error))
         return NULL;
     tw_link *l = malloc(sizeof *l);
     if (!l) {
@@ -129,7 +130,8 @@ tw_socket *tw_link_open(const tw_link_options *options, tw_error *error)
     *l = (tw_link){
         .base = {&tw_link_transport},
         .end = {.watched = {.calls = &calls, .lock = PTHREAD_MUTEX_INITIALIZER},
-                .options = *options},
+                .options = *options,
+                .has_key_folder = keys.is_set},
         .sender = {.end = &l->end},
         .stop_descriptor = -1,
         .sends = sends,

@@ -234,7 +234,7 @@ static tw_status take_from_zmq(tw_receiver *r, tw_frame *frame, tw_error *error)
     if (!r->next.owner) {
         if (!r->zmq_is_awake && r->end->pipes.count > 0 && !r->end->is_withdrawn)
             return TW_ERR_TIMEOUT;
-        const tw_status status = zmq->transport->receive(zmq, &r->next, TW_NO_WAIT, error);
+        const tw_status status = tw_zmq_try_to_receive(zmq, &r->next, error);
         r->zmq_is_awake = status != TW_ERR_TIMEOUT;
         if (status != TW_OK)
             return status;

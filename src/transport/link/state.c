@@ -1,6 +1,7 @@
 #include "transport/link/state.h"
 
 #include "base/descriptors.h"
+#include "transport/zmq/socket.h"
 
 enum {
     RESERVE = 16,       /* descriptors that peers must leave to the program */
@@ -59,6 +60,16 @@ static void meet_when_due(tw_link *l)
         if (e->binds ? e->dial.due != 0 : wants_peers)
             meet(l, e, false);
     }
+}
+
+bool tw_link_check_admission(tw_link *l, tw_error *error)
+{
+    for (size_t i = 0; i < l->endpoints.count; i++) {
+        const tw_endpoint *e = l->endpoints.items[i];
+        if (!e->is_plain)
+            return true;
+    }
+    return !l->end.zmq || tw_zmq_check_admission(l->end.zmq, error);
 }
 
 /* Events */

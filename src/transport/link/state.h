@@ -42,6 +42,9 @@ static inline void tw_link_unlock(tw_link *l)
 /* Dials and accepts now, and not when the watcher would. */
 void tw_link_meet_now(tw_link *l);
 
+/* Fails if all that it connects to refuses it. */
+bool tw_link_check_admission(tw_link *l, tw_error *error);
+
 /* The watcher's call. */
 void tw_link_tend(tw_link *l, uint32_t tag);
 

@@ -16,7 +16,7 @@ bool tw_zmq_check_descriptors(tw_error *error)
            TW_FAIL(error, TW_ERR_SYSTEM, 0, "cannot open a socket: %s", strerror(errno));
 }
 
-void *tw_zmq_start(tw_error *error)
+static void *start(tw_error *error)
 {
     if (!tw_zmq_check_descriptors(error))
         return NULL;
@@ -28,13 +28,11 @@ void *tw_zmq_start(tw_error *error)
     return context;
 }
 
-void tw_zmq_end(void *context)
+static void end(void *context)
 {
     while (context && tw_zmq.ctx_term(context) != 0 && errno == EINTR)
         continue;
 }
-
-/* The shared one */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *shared;
@@ -59,7 +57,7 @@ void *tw_zmq_share_context(tw_error *error)
     (void)pthread_once(&once, watch_forks);
     (void)pthread_mutex_lock(&lock);
     if (!shared)
-        shared = tw_zmq_start(error);
+        shared = start(error);
     void *context = shared;
     users += context != NULL;
     (void)pthread_mutex_unlock(&lock);
@@ -73,5 +71,13 @@ void tw_zmq_unshare_context(void)
     if (ended)
         shared = NULL;
     (void)pthread_mutex_unlock(&lock);
-    tw_zmq_end(ended);
+    end(ended);
+}
+
+bool tw_zmq_is_shared_context(const void *context)
+{
+    (void)pthread_mutex_lock(&lock);
+    const bool is_shared = context == shared;
+    (void)pthread_mutex_unlock(&lock);
+    return is_shared;
 }

@@ -8,12 +8,10 @@
  * are enough for a context, a socket and its monitor. */
 bool tw_zmq_check_descriptors(tw_error *error);
 
-/* NULL on an error. End it after its sockets; that waits for them to linger. */
-void *tw_zmq_start(tw_error *error);
-void tw_zmq_end(void *context);
-
-/* The one context that the process's channels share. It ends with its last user. */
+/* The one context that the process's channels share. It ends with its last user, and that
+ * waits for its sockets to linger. NULL on an error. */
 void *tw_zmq_share_context(tw_error *error);
 void tw_zmq_unshare_context(void);
+bool tw_zmq_is_shared_context(const void *context);
 
 #endif

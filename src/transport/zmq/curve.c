@@ -51,15 +51,16 @@ bool tw_secure_with(const char *folder, void *context, void *socket, bool binds,
     return binds ? make_server(folder, context, socket, error) : make_client(folder, socket, error);
 }
 
-bool tw_secure(void *context, void *socket, bool binds, const char *endpoint, bool *has_keys,
+bool tw_secure(void *context, void *socket, bool binds, const char *endpoint, tw_key_use *keys,
                tw_error *error)
 {
     char folder[PATH_MAX];
-    *has_keys = false;
+    *keys = TW_KEYS_NONE;
     if (!tw_find_key_folder(folder, error) || !*folder)
         return error->status == TW_OK;
+    *keys = TW_KEYS_ELSEWHERE;
     if (tw_has_scheme(endpoint, "ipc://") || tw_has_scheme(endpoint, "inproc://"))
         return check_option(tw_zmq_set(socket, ZMQ_CURVE_SERVER, 0), error); /* an earlier one's */
-    *has_keys = true;
+    *keys = TW_KEYS_IN_USE;
     return tw_secure_with(folder, context, socket, binds, endpoint, error);
 }

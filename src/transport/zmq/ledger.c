@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "transport/zmq/libzmq.h"
 
 enum {
@@ -13,6 +14,7 @@ enum {
 typedef struct tw_ledger_entry {
     struct tw_ledger_entry *next;
     atomic_int owners; /* the ledger, and libzmq's thread */
+    uint64_t left_at;  /* when that thread let go, unless the ledger only counts */
     tw_span bytes;
     bool only_counts;
     /* One of these three has the bytes. */
@@ -43,6 +45,8 @@ static void on_written(void *bytes, void *argument)
     if (e->only_counts) {
         tw_block_release(e->block);
         e->block = NULL;
+    } else {
+        e->left_at = tw_now();
     }
     let_go(e);
 }
@@ -121,14 +125,23 @@ void tw_ledger_advance(tw_ledger *ledger)
         ledger->first_queued = e->next;
         ledger->queued_bytes -= size_of(e);
         ledger->queued_frames--;
+        ledger->left_frames++;
         ledger->written_bytes += size_of(e);
     }
+    if (ledger->first_queued && !ledger->only_counts)
+        ledger->advanced_at = tw_now();
 }
 
-size_t tw_ledger_settle(tw_ledger *ledger, size_t in_kernel)
+/* Peers get frames by turns, so what one has not read lies among as much for each of the others. */
+static size_t reach_of(tw_in_kernel in_kernel, unsigned peers)
 {
-    const size_t unread = ledger->queued_bytes + in_kernel;
-    const size_t unsure = unread > 0 ? in_kernel + BATCH_SIZE : 0;
+    return (in_kernel.most + BATCH_SIZE) * (peers ? peers : 1);
+}
+
+size_t tw_ledger_settle(tw_ledger *ledger, tw_in_kernel in_kernel, unsigned peers)
+{
+    const size_t unread = ledger->queued_bytes + in_kernel.total;
+    const size_t unsure = unread > 0 ? reach_of(in_kernel, peers) : 0;
 
     for (entry *e; (e = ledger->first) != ledger->first_queued &&
                    ledger->written_bytes - size_of(e) >= unsure;) {
@@ -139,15 +152,56 @@ size_t tw_ledger_settle(tw_ledger *ledger, size_t in_kernel)
     return unread + ledger->aside_bytes;
 }
 
-void tw_ledger_set_aside(tw_ledger *ledger)
+static entry *take_all(tw_ledger *ledger)
 {
-    if (!ledger->first)
-        return;
-    *(ledger->first_aside ? &ledger->last_aside->next : &ledger->first_aside) = ledger->first;
-    ledger->last_aside = ledger->last;
-    ledger->aside_bytes += ledger->written_bytes + ledger->queued_bytes;
+    entry *first = ledger->first;
     ledger->first = ledger->first_queued = NULL;
     ledger->written_bytes = ledger->queued_bytes = ledger->queued_frames = 0;
+    return first;
+}
+
+static void put_aside(tw_ledger *ledger, entry *e)
+{
+    e->next = NULL;
+    *(ledger->first_aside ? &ledger->last_aside->next : &ledger->first_aside) = e;
+    ledger->last_aside = e;
+    ledger->aside_bytes += size_of(e);
+}
+
+void tw_ledger_set_aside(tw_ledger *ledger)
+{
+    for (entry *e, *next = take_all(ledger); (e = next); put_aside(ledger, e))
+        next = e->next;
+}
+
+static bool may_be_dropped(const tw_ledger *ledger, const entry *e)
+{
+    return is_let_go(e) && e->left_at >= ledger->advanced_at;
+}
+
+/* A frame that libzmq still has is for a peer that is there. And each peer's frames leave in order,
+ * so those that the kernel had for the one that went come just before the first that was dropped.
+ * If a peer that stays has an earlier one queued, its part of the kernel shows how many those can
+ * be. */
+void tw_ledger_set_suspects_aside(tw_ledger *ledger, tw_in_kernel in_kernel, unsigned peers)
+{
+    const size_t reach = ledger->written_bytes + reach_of(in_kernel, peers + 1);
+    size_t distance = ledger->written_bytes; /* in bytes, to the first that was dropped */
+    const entry *first_dropped = ledger->first_queued;
+    for (; first_dropped && !may_be_dropped(ledger, first_dropped);
+         first_dropped = first_dropped->next)
+        distance += size_of(first_dropped);
+    if (!first_dropped)
+        return;
+    for (entry *e, *next = take_all(ledger); (e = next);) {
+        next = e->next;
+        if (distance > 0 ? distance <= reach && is_let_go(e) : may_be_dropped(ledger, e))
+            put_aside(ledger, e);
+        else
+            append(ledger, e);
+        distance -= distance > 0 ? size_of(e) : 0;
+    }
+    tw_ledger_advance(ledger);
 }
 
 static entry *take_aside(tw_ledger *ledger)

@@ -18,7 +18,17 @@ enum {
     FAILURES_TO_BE_SURE = 3,
     CONNECTION_MS = 250,  /* after which a server that has not answered is taken for absent */
     TIMER_SLACK_MS = 250, /* libzmq starts a handshake's timer a moment after it has accepted */
+    NAME_SIZE = 128,      /* of an endpoint, as far as it is kept */
 };
+
+#define KEYS_REFUSED                                                                               \
+    "%s refuses the handshake: check the keys of TOKENWIRE_CURVE at both ends. It must have our "  \
+    "client.key in allowed/, and we its server.key"
+
+typedef struct tw_connection {
+    int descriptor;
+    char dialled[NAME_SIZE]; /* the endpoint, if the socket connected and is not yet admitted */
+} connection;
 
 bool tw_monitor_open(tw_monitor *monitor, void *context, void *socket)
 {
@@ -36,27 +46,52 @@ bool tw_monitor_open(tw_monitor *monitor, void *context, void *socket)
 }
 
 /* One for which there is no memory stays unknown, and its end is then taken for a candidate's. */
-static void add_connection(tw_connections *open, int descriptor)
+static void add_connection(tw_connections *open, int descriptor, const char *dialled)
 {
-    int *grown = realloc(open->descriptors, (open->count + 1) * sizeof *grown);
+    connection *grown = realloc(open->all, (open->count + 1) * sizeof *grown);
     if (grown) {
-        open->descriptors = grown;
-        grown[open->count++] = descriptor;
+        open->all = grown;
+        grown[open->count].descriptor = descriptor;
+        (void)snprintf(grown[open->count++].dialled, NAME_SIZE, "%s", dialled);
     }
 }
 
-/* Returns whether it was a candidate. */
-static bool remove_connection(tw_connections *open, int descriptor)
+static void admit(tw_connections *open, const char *endpoint)
 {
+    open->candidates = open->count;
     for (size_t i = 0; i < open->count; i++) {
-        int *place = &open->descriptors[i];
-        if (*place == descriptor) {
-            const bool is_candidate = i < open->candidates;
-            open->candidates -= is_candidate;
-            open->count--;
-            memmove(place, place + 1, (open->count - i) * sizeof *place);
-            return is_candidate;
+        if (strcmp(open->all[i].dialled, endpoint) == 0) {
+            *open->all[i].dialled = '\0';
+            return;
         }
+    }
+}
+
+void tw_monitor_add_refusal(tw_monitor *monitor, const char *server, bool is_for_keys)
+{
+    monitor->refusals++;
+    monitor->has_new_refusal = true;
+    tw_error_set(&monitor->refusal, TW_ERR_SYSTEM, 0,
+                 is_for_keys ? KEYS_REFUSED
+                             : "%s is not a ZeroMQ socket of a pattern that goes with ours",
+                 server);
+}
+
+/* Returns whether it was a candidate. */
+static bool remove_connection(tw_monitor *m, int descriptor)
+{
+    tw_connections *open = &m->open;
+    for (size_t i = 0; i < open->count; i++) {
+        connection *ended = &open->all[i];
+        if (ended->descriptor != descriptor)
+            continue;
+        if (*ended->dialled && m->last_event != ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL)
+            tw_monitor_add_refusal(m, ended->dialled, m->last_event & REFUSED);
+        const bool is_candidate = i < open->candidates;
+        open->candidates -= is_candidate;
+        open->count--;
+        memmove(ended, ended + 1, (open->count - i) * sizeof *ended);
+        return is_candidate;
     }
     return true;
 }
@@ -84,20 +119,20 @@ static void take_end_of_candidate(tw_monitor *m)
     m->doubts = m->peers > 0 && m->doubts > 0 ? m->doubts - 1 : 0;
 }
 
-static void take_event(tw_monitor *m, unsigned event, int descriptor)
+static void take_event(tw_monitor *m, unsigned event, int descriptor, const char *endpoint)
 {
     if (event & MADE) {
-        add_connection(&m->open, descriptor);
+        add_connection(&m->open, descriptor, event == ZMQ_EVENT_CONNECTED ? endpoint : "");
     } else if (event & FAILED) {
         m->failures += event & REFUSED ? FAILURES_TO_BE_SURE : 1;
     } else if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
-        m->open.candidates = m->open.count;
+        admit(&m->open, endpoint);
         m->admitted_at = tw_now();
         m->peers++;
         m->changes++;
         m->failures = 0;
     } else if (event == ZMQ_EVENT_DISCONNECTED) {
-        if (remove_connection(&m->open, descriptor))
+        if (remove_connection(m, descriptor))
             take_end_of_candidate(m);
     } else {
         m->has_ended = true;
@@ -112,9 +147,11 @@ void tw_monitor_update(tw_monitor *monitor)
         int32_t value;
     } head;
     while (monitor->events && tw_zmq.recv(monitor->events, &head, sizeof head, ZMQ_DONTWAIT) >= 0) {
-        take_event(monitor, head.event, head.value);
-        while (tw_zmq.recv(monitor->events, &head, 0, ZMQ_DONTWAIT) < 0 && errno == EINTR)
-            continue; /* the second part names the endpoint */
+        char endpoint[NAME_SIZE] = {0};
+        while (tw_zmq.recv(monitor->events, endpoint, NAME_SIZE - 1, ZMQ_DONTWAIT) < 0 &&
+               errno == EINTR)
+            continue;
+        take_event(monitor, head.event, head.value, endpoint);
     }
 }
 
@@ -123,23 +160,22 @@ bool tw_monitor_outlasts_strays(const tw_monitor *monitor)
     return tw_now() > monitor->admitted_at + (TW_HANDSHAKE_MS + TIMER_SLACK_MS) * TW_MS;
 }
 
-size_t tw_monitor_in_kernel(const tw_monitor *monitor)
+tw_in_kernel tw_monitor_in_kernel(const tw_monitor *monitor)
 {
-    size_t total = 0;
+    tw_in_kernel in_kernel = {0};
     for (size_t i = 0; i < monitor->open.candidates; i++) {
         int bytes = 0;
-        (void)ioctl(monitor->open.descriptors[i], SIOCOUTQ, &bytes);
-        total += (size_t)bytes;
+        (void)ioctl(monitor->open.all[i].descriptor, SIOCOUTQ, &bytes);
+        in_kernel.total += (size_t)bytes;
+        in_kernel.most = (size_t)bytes > in_kernel.most ? (size_t)bytes : in_kernel.most;
     }
-    return total;
+    return in_kernel;
 }
 
 bool tw_monitor_check_admission(const tw_monitor *monitor, tw_error *error)
 {
     return monitor->peers > 0 || monitor->failures < FAILURES_TO_BE_SURE ||
-           TW_FAIL(error, TW_ERR_SYSTEM, 0,
-                   "the peer refuses the handshake: check the keys of TOKENWIRE_CURVE at both "
-                   "ends. It must have our client.key in allowed/, and we its server.key");
+           TW_FAIL(error, TW_ERR_SYSTEM, 0, KEYS_REFUSED, "the peer");
 }
 
 bool tw_monitor_wait(tw_monitor *monitor, int timeout)
@@ -171,6 +207,6 @@ void tw_monitor_close(tw_monitor *monitor, void *socket)
             (void)tw_zmq.socket_monitor(socket, NULL, 0);
         (void)tw_zmq.close(monitor->events);
     }
-    free(monitor->open.descriptors);
+    free(monitor->open.all);
     *monitor = (tw_monitor){0};
 }

@@ -2,7 +2,7 @@
 #ifndef TW_TRANSPORT_ZMQ_MONITOR_H
 #define TW_TRANSPORT_ZMQ_MONITOR_H
 
-#include "base/error.h"
+#include "transport/zmq/ledger.h"
 
 enum {
     TW_HANDSHAKE_MS = 5000, /* the longest that we wait for one */
@@ -15,7 +15,7 @@ enum {
  * So the end of a candidate raises a *doubt*. A peer has gone once there are fewer candidates than
  * peers, and none has if there are still enough when all strays have timed out. */
 typedef struct tw_connections {
-    int *descriptors; /* in the order in which they were made, so the candidates come first */
+    struct tw_connection *all; /* in the order in which they were made, so the candidates first */
     size_t count, candidates;
 } tw_connections;
 
@@ -31,8 +31,13 @@ typedef struct tw_monitor {
     unsigned last_event; /* or 0 */
     bool has_ended;      /* no event will follow: the socket has closed, or its context is ending */
 
+    /* Where the socket connects, libzmq gives up for good on a server whose handshake does not fit,
+     * and drops what is queued for it. It does dial again after one that only hangs up. */
+    unsigned refusals;
+    tw_error refusal; /* the first */
+
     /* The owner clears these. */
-    bool has_new_doubt;
+    bool has_new_doubt, has_new_refusal;
     bool hung_up; /* a doubt has turned out to be a peer's end */
 } tw_monitor;
 
@@ -44,14 +49,17 @@ void tw_monitor_update(tw_monitor *monitor);
 /* For an owner whose socket has told it that no peer is left. */
 void tw_monitor_lose_peers(tw_monitor *monitor);
 
+/* For an owner that has found out about a refusal. */
+void tw_monitor_add_refusal(tw_monitor *monitor, const char *server, bool is_for_keys);
+
 /* Whether libzmq is due to have hung up on every stray, if it allows them TW_HANDSHAKE_MS. */
 bool tw_monitor_outlasts_strays(const tw_monitor *monitor);
 
 /* The bytes that the kernel has not yet delivered to the candidates. A stray may leave libzmq's
  * greeting unread. */
-size_t tw_monitor_in_kernel(const tw_monitor *monitor);
+tw_in_kernel tw_monitor_in_kernel(const tw_monitor *monitor);
 
-/* Fails if a socket that connects has no peer because their handshake fails. */
+/* Fails if a socket that connects with keys has no peer because their handshake fails. */
 bool tw_monitor_check_admission(const tw_monitor *monitor, tw_error *error);
 
 /* After a connect: if a server is there, waits until it has admitted or refused the socket, so that

@@ -5,9 +5,8 @@
 
 #include "base/clock.h"
 #include "transport/zmq/curve.h"
-#include "transport/zmq/ledger.h"
 #include "transport/zmq/libzmq.h"
-#include "transport/zmq/monitor.h"
+#include "transport/zmq/own_socket.h"
 #include "transport/zmq/zap.h"
 
 enum {
@@ -15,30 +14,10 @@ enum {
     DRAIN_MS = 1, /* between looks at what has left the queue */
     KEEPALIVE_S =
         15, /* or a receiver, which sends nothing, would never miss a host that vanished */
-    REFUSAL_MS = 100,         /* the longest that a wait can go on after a refusal */
-    SETTLE_BYTES = 256 << 10, /* that are sent between two looks at what the peer has read */
-    HANG_UP_STEPS = 4,        /* by libzmq's engine, listener, session and socket, in turn */
+    REFUSAL_MS = 100, /* the longest that a wait can go on after a refusal */
 };
 
-typedef struct own_socket {
-    tw_zmq_borrowed head;
-    void *context;
-    tw_pattern pattern;
-    bool keeps_track, connects, is_lent, shares_context;
-    bool is_in_message; /* between two parts of one, when it has room even without a peer */
-    bool is_local;      /* it has an ipc:// endpoint */
-    bool has_queue;     /* which closing would drop. Over inproc, the receiver has it */
-    tw_monitor monitor;
-    tw_ledger ledger;
-    size_t settle_at; /* written bytes */
-} own_socket;
-
 _Static_assert(sizeof(tw_zmq_message) <= sizeof((tw_frame){0}.storage), "a frame holds a message");
-
-static own_socket *own(tw_socket *socket)
-{
-    return ((tw_zmq_borrowed *)socket)->is_own ? (own_socket *)socket : NULL;
-}
 
 /* Records why the last call of libzmq failed. */
 static bool refused(tw_error *error, const char *action, const char *object)
@@ -60,7 +39,7 @@ static tw_status failure(tw_error *error, const char *action)
 /* ZMQ_LINGER alone would count from the close, however well the peer is reading. */
 static void drain(tw_socket *socket)
 {
-    own_socket *s = own(socket);
+    tw_own_socket *s = tw_own(socket);
     const int linger = s->has_queue && !s->keeps_track ? tw_zmq_get(s->head.handle, ZMQ_LINGER) : 0;
     size_t left = SIZE_MAX;
     for (uint64_t progressed = 0; linger > 0; tw_sleep(DRAIN_MS * TW_MS)) {
@@ -91,7 +70,7 @@ static void close_and_wait(void *context, void *handle, tw_monitor *monitor)
 
 static void close_socket(tw_socket *socket)
 {
-    own_socket *s = own(socket);
+    tw_own_socket *s = tw_own(socket);
     if (!s)
         return;
     drain(socket);
@@ -120,7 +99,7 @@ tw_socket *tw_zmq_open(void *context, tw_pattern pattern, bool keeps_track, tw_e
         return NULL;
     }
     const bool shares_context = !context;
-    own_socket *s =
+    tw_own_socket *s =
         error->status == TW_OK && tw_zmq_check_descriptors(error) ? malloc(sizeof *s) : NULL;
     if (s && shares_context)
         context = tw_zmq_share_context(error);
@@ -130,12 +109,12 @@ tw_socket *tw_zmq_open(void *context, tw_pattern pattern, bool keeps_track, tw_e
         return NULL;
     }
     void *handle = tw_zmq.socket(context, types[pattern]);
-    *s = (own_socket){.head = {{&tw_zmq_transport}, handle, true},
-                      .context = context,
-                      .pattern = pattern,
-                      .keeps_track = keeps_track,
-                      .shares_context = shares_context,
-                      .ledger.only_counts = !keeps_track};
+    *s = (tw_own_socket){.head = {{&tw_zmq_transport}, handle, true},
+                         .context = context,
+                         .pattern = pattern,
+                         .keeps_track = keeps_track,
+                         .shares_context = shares_context,
+                         .ledger.only_counts = !keeps_track};
     if (handle && tw_zmq_set(handle, ZMQ_SNDHWM, 0) && tw_zmq_set(handle, ZMQ_RCVHWM, 0) &&
         tw_zmq_set(handle, ZMQ_TCP_KEEPALIVE, 1) &&
         tw_zmq_set(handle, ZMQ_TCP_KEEPALIVE_IDLE, KEEPALIVE_S) &&
@@ -151,12 +130,12 @@ tw_socket *tw_zmq_open(void *context, tw_pattern pattern, bool keeps_track, tw_e
 
 tw_socket *tw_zmq_adopt(void *handle, tw_pattern pattern, tw_error *error)
 {
-    own_socket *s = malloc(sizeof *s);
+    tw_own_socket *s = malloc(sizeof *s);
     if (!s) {
         (void)TW_NO_MEMORY(error);
         return NULL;
     }
-    *s = (own_socket){
+    *s = (tw_own_socket){
         .head = {{&tw_zmq_transport}, handle, true}, .pattern = pattern, .is_lent = true};
     return &s->head.base;
 }
@@ -190,7 +169,7 @@ static bool limit_queues(tw_socket *socket, size_t messages, tw_error *error)
     /* A publisher would drop what a full queue cannot take. */
     return (tw_zmq_set(handle, ZMQ_SNDHWM, (int)messages) &&
             tw_zmq_set(handle, ZMQ_RCVHWM, (int)messages) &&
-            (own(socket)->pattern != TW_PUB || tw_zmq_set(handle, ZMQ_XPUB_NODROP, 1))) ||
+            (tw_own(socket)->pattern != TW_PUB || tw_zmq_set(handle, ZMQ_XPUB_NODROP, 1))) ||
            refused(error, "limit", "a queue");
 }
 
@@ -207,221 +186,81 @@ bool tw_check_bindable(const char *endpoint, tw_error *error)
 /* A socket with neither a mechanism nor a ZAP domain admits ZeroMQ's first protocol, which has no
  * greeting. An HTTP client or server then passes for a peer, and gets its share of the frames.
  *
- * One that connects on this host is left so. With keys it would ask our ZAP handler, and libzmq
- * aborts if such an answer comes just as it connects again. */
-static bool keep_strays_out(own_socket *s, bool binds, const char *endpoint)
+ * With a domain it asks the context's ZAP handler, if there is one, and libzmq aborts if the answer
+ * comes just as it connects again. So one that connects gets none where there may be a handler. */
+static bool keep_strays_out(tw_own_socket *s, bool binds, tw_key_use keys)
 {
     void *handle = s->head.handle;
-    const bool needs_domain = (binds || tw_has_scheme(endpoint, "tcp://")) &&
-                              tw_zmq_get(handle, ZMQ_MECHANISM) == ZMQ_NULL;
-    return (!needs_domain || tw_zap_ensure_domain(handle)) &&
+    const bool is_safe = binds || (keys == TW_KEYS_NONE && tw_zmq_is_shared_context(s->context));
+    const bool is_open = tw_zmq_get(handle, ZMQ_MECHANISM) == ZMQ_NULL;
+    s->is_gullible |= is_open && !is_safe;
+    return (!is_open || !is_safe || tw_zap_ensure_domain(handle)) &&
            (!binds || !s->keeps_track || tw_zmq_set(handle, ZMQ_HANDSHAKE_IVL, TW_HANDSHAKE_MS));
 }
 
-static bool attach_secured(own_socket *s, bool binds, const char *endpoint, bool has_keys,
+static bool attach_secured(tw_own_socket *s, bool binds, const char *endpoint, tw_key_use keys,
                            tw_error *error)
 {
     void *handle = s->head.handle;
+    const bool is_inproc = tw_has_scheme(endpoint, "inproc://");
+    const bool dials = !binds && !is_inproc, has_keys = dials && keys == TW_KEYS_IN_USE;
     /* With ZMQ_IMMEDIATE no frame is taken for an absent peer, and a hang-up empties the queue. So
      * only a socket that keeps track of its frames may have it. */
-    const bool is_watched = !binds && (has_keys || s->keeps_track);
     const bool is_immediate =
         !binds && s->keeps_track && s->pattern != TW_PULL && s->pattern != TW_SUB;
-    s->connects |= is_watched;
     const bool attached =
-        (!is_watched || s->monitor.events || tw_monitor_open(&s->monitor, s->context, handle)) &&
+        (!dials || s->monitor.events || tw_monitor_open(&s->monitor, s->context, handle)) &&
         (!is_immediate || tw_zmq_set(handle, ZMQ_IMMEDIATE, 1)) &&
-        keep_strays_out(s, binds, endpoint) &&
+        keep_strays_out(s, binds, keys) &&
         (!strchr(endpoint, '[') || tw_zmq_set(handle, ZMQ_IPV6, 1)) &&
         (binds ? tw_zmq.bind : tw_zmq.connect)(handle, endpoint) == 0;
     if (!attached)
         return refused(error, binds ? "bind" : "connect to", endpoint);
-    s->has_queue |= !tw_has_scheme(endpoint, "inproc://");
+    s->endpoints++;
+    s->dials |= dials;
+    s->has_keys |= has_keys;
+    s->has_inproc |= is_inproc;
+    s->has_queue |= !is_inproc;
     s->is_local |= tw_has_scheme(endpoint, "ipc://");
-    if (is_watched && !s->keeps_track)
+    if (has_keys && !s->keeps_track)
         tw_monitor_await_verdict(&s->monitor);
     return true;
 }
 
 static bool attach(tw_socket *socket, bool binds, const char *endpoint, tw_error *error)
 {
-    own_socket *s = own(socket);
-    bool has_keys;
+    tw_own_socket *s = tw_own(socket);
+    tw_key_use keys;
     return (!binds || tw_check_bindable(endpoint, error)) &&
-           tw_secure(s->context, s->head.handle, binds, endpoint, &has_keys, error) &&
-           attach_secured(s, binds, endpoint, has_keys, error);
+           tw_secure(s->context, s->head.handle, binds, endpoint, &keys, error) &&
+           attach_secured(s, binds, endpoint, keys, error);
 }
 
-bool tw_zmq_attach_local(tw_socket *socket, int listener, const char *endpoint, tw_error *error)
+bool tw_zmq_attach_local(tw_socket *socket, int listener, const char *endpoint, bool has_key_folder,
+                         tw_error *error)
 {
-    own_socket *s = own(socket);
+    tw_own_socket *s = tw_own(socket);
+    const tw_key_use keys = has_key_folder ? TW_KEYS_ELSEWHERE : TW_KEYS_NONE;
     (void)tw_zmq_set(s->head.handle, ZMQ_CURVE_SERVER, 0); /* an earlier endpoint's keys */
     const bool ok =
         (tw_zmq_set(s->head.handle, ZMQ_USE_FD, listener) || refused(error, "use", endpoint)) &&
-        attach_secured(s, listener >= 0, endpoint, false, error);
+        attach_secured(s, listener >= 0, endpoint, keys, error);
     (void)tw_zmq_set(s->head.handle, ZMQ_USE_FD, -1);
     return ok;
 }
 
-/* Peers */
-
 bool tw_zmq_watch_peers(tw_socket *socket, tw_error *error)
 {
-    own_socket *s = own(socket);
+    tw_own_socket *s = tw_own(socket);
     return s->monitor.events || tw_monitor_open(&s->monitor, s->context, s->head.handle) ||
            refused(error, "watch", "a socket");
-}
-
-int tw_zmq_monitor_descriptor(tw_socket *socket)
-{
-    own_socket *s = own(socket);
-    tw_monitor_update(&s->monitor); /* or it would not become readable */
-    return s->monitor.events ? tw_zmq_get(s->monitor.events, ZMQ_FD) : -1;
-}
-
-void tw_zmq_count_peers(tw_socket *socket)
-{
-    tw_monitor_update(&own(socket)->monitor);
-}
-
-unsigned tw_zmq_peers(tw_socket *socket)
-{
-    return own(socket)->monitor.peers;
-}
-
-/* What becomes of frames */
-
-/* Lets libzmq pass the news of a hang-up on to the socket, which until then would take frames for
- * that peer. Returns whether the socket then shows signs of a peer: it has a frame, or room. */
-static bool catch_up(own_socket *s)
-{
-    for (int step = 0; step < HANG_UP_STEPS; step++) {
-        (void)tw_zmq_get(s->head.handle, ZMQ_EVENTS);
-        tw_zmq_await_writes(&s->head.base);
-    }
-    return tw_ledger_is_pending(&s->ledger) ||
-           (!s->is_in_message && tw_zmq_get(s->head.handle, ZMQ_EVENTS) & ZMQ_POLLOUT);
-}
-
-/* The socket can often tell sooner than the monitor whether a peer has gone. */
-static void resolve_doubts(own_socket *s)
-{
-    tw_monitor *m = &s->monitor;
-    bool outlasts_strays, shows_peer;
-    unsigned changes;
-    do {
-        changes = m->changes;
-        outlasts_strays = tw_monitor_outlasts_strays(m);
-        shows_peer = catch_up(s);
-        tw_monitor_update(m);
-    } while (m->changes != changes);
-
-    const bool must_show = !s->is_in_message && tw_zmq_get(s->head.handle, ZMQ_SNDHWM) == 0;
-    if (m->doubts > 0 && must_show && !shows_peer)
-        tw_monitor_lose_peers(m);
-    else if (outlasts_strays || (shows_peer && m->peers == 1))
-        m->doubts = 0;
-}
-
-/* The frames that were under way when a doubt arose wait for its verdict. */
-static void account_for_hang_ups(own_socket *s)
-{
-    tw_monitor *m = &s->monitor;
-    if (!m->has_new_doubt && !m->hung_up && !(m->doubts > 0 && tw_monitor_outlasts_strays(m)))
-        return;
-    resolve_doubts(s);
-    if (m->has_new_doubt && s->ledger.first_queued)
-        tw_ledger_set_aside(&s->ledger);
-    if (m->hung_up)
-        tw_ledger_write_off_aside(&s->ledger);
-    else if (m->doubts == 0)
-        tw_ledger_restore(&s->ledger);
-    m->has_new_doubt = m->hung_up = false;
-}
-
-/* Returns the bytes that the peer has yet to read. */
-static size_t take_stock(own_socket *s)
-{
-    if (s->keeps_track)
-        account_for_hang_ups(s);
-    const size_t in_kernel = s->ledger.written_bytes > 0 ? tw_monitor_in_kernel(&s->monitor) : 0;
-    const size_t unread = tw_ledger_settle(&s->ledger, in_kernel);
-    s->settle_at = s->ledger.written_bytes + SETTLE_BYTES;
-    return unread;
-}
-
-/* In any call on the socket, libzmq may drop the queue of a peer that has hung up. It has told the
- * monitor by then. So this must follow each call that found frames queued, before the ledger
- * advances and takes them for written. */
-static void look_for_hang_up(own_socket *s)
-{
-    const int code = errno;
-    tw_monitor_update(&s->monitor);
-    if (s->monitor.has_new_doubt || s->ledger.written_bytes > s->settle_at)
-        (void)take_stock(s);
-    errno = code;
-}
-
-static int get_events(tw_socket *socket)
-{
-    own_socket *s = own(socket);
-    if (s)
-        tw_ledger_advance(&s->ledger);
-    const int events = tw_zmq_get(tw_zmq_handle(socket), ZMQ_EVENTS);
-    if (s && s->keeps_track && s->ledger.first_queued)
-        look_for_hang_up(s);
-    return events;
-}
-
-bool tw_zmq_has_room(tw_socket *socket)
-{
-    const int events = get_events(socket);
-    return events < 0 || events & ZMQ_POLLOUT; /* a send will tell of the error */
-}
-
-static tw_backlog check(tw_socket *socket, bool gives_up, tw_undelivered_fn *lost, void *user)
-{
-    own_socket *s = own(socket);
-    tw_backlog backlog = {0};
-    if (s) {
-        tw_monitor_update(&s->monitor); /* first: a peer that read all and left has lost nothing */
-        tw_ledger_advance(&s->ledger);
-        backlog.bytes = take_stock(s);
-        backlog.is_unsure = s->keeps_track && (s->monitor.doubts > 0 ||
-                                               s->monitor.open.candidates > s->monitor.peers);
-        if (gives_up)
-            tw_ledger_write_off(&s->ledger);
-    }
-    const int events = get_events(socket);
-    backlog.connected = events > 0 && events & ZMQ_POLLOUT;
-    if (s)
-        tw_ledger_report(&s->ledger, lost, user);
-    return backlog;
-}
-
-size_t tw_zmq_queued(tw_socket *socket)
-{
-    tw_ledger_advance(&own(socket)->ledger);
-    return own(socket)->ledger.queued_frames;
-}
-
-/* A receiver on ipc:// whose queue is full drops what the kernel still has if its sender hangs up.
- */
-size_t tw_zmq_unsent(tw_socket *socket)
-{
-    own_socket *s = own(socket);
-    if (!s->has_queue || s->keeps_track)
-        return 0;
-    tw_monitor_update(&s->monitor);
-    const size_t queued = tw_zmq_queued(socket);
-    return queued > 0 ? queued : s->is_local && take_stock(s) > 0;
 }
 
 /* libzmq's thread lets go of a small frame before it writes it. It does one thing at a time, so it
  * has done that once it has closed a socket that came later. */
 void tw_zmq_await_writes(tw_socket *socket)
 {
-    const own_socket *s = own(socket);
+    const tw_own_socket *s = tw_own(socket);
     void *later = s->has_queue ? tw_zmq.socket(s->context, ZMQ_PULL) : NULL;
     if (later) {
         (void)tw_zmq.connect(later, "ipc:///dev/null");
@@ -451,33 +290,14 @@ static int share(tw_frame *frame, tw_zmq_message *message)
     return result;
 }
 
-static int send_tracked(own_socket *s, const tw_frame *frame, bool shares, int flags)
-{
-    tw_ledger_advance(&s->ledger);
-    const bool has_backlog = s->ledger.first_queued != NULL;
-    if (!has_backlog) /* so that a peer which left earlier is not charged with this frame */
-        look_for_hang_up(s);
-    const int result = tw_ledger_send(&s->ledger, s->head.handle, frame, shares, flags);
-    if (result == 0)
-        s->is_in_message = frame->more;
-    if (has_backlog)
-        look_for_hang_up(s);
-    return result;
-}
-
 static int send_now(tw_socket *socket, tw_frame *frame, int flags)
 {
-    own_socket *s = own(socket);
+    tw_own_socket *s = tw_own(socket);
     void *handle = tw_zmq_handle(socket);
     const bool shares = frame->owner == &tw_zmq_transport;
     flags |= frame->more ? ZMQ_SNDMORE : 0;
-    if (s && s->keeps_track)
-        return send_tracked(s, frame, shares, flags);
-    if (s && s->has_queue) {
-        tw_ledger_advance(&s->ledger);
-        (void)tw_ledger_settle(&s->ledger, 0);
-        return tw_ledger_send(&s->ledger, handle, frame, shares, flags);
-    }
+    if (s && (s->keeps_track || s->has_queue))
+        return tw_own_send(s, frame, shares, flags);
     if (!shares && !frame->block)
         return tw_zmq.send(handle, frame->bytes.data, frame->bytes.size, flags);
 
@@ -510,38 +330,67 @@ tw_status tw_zmq_receive_as_set(tw_socket *socket, tw_frame *frame, int flags, t
     return receive_now(socket, frame, flags) >= 0 ? TW_OK : failure(error, "receive");
 }
 
-/* A socket that may be refused waits in slices, to find out. */
+/* If it times out, the socket has heard all that its monitor has to tell. */
+TW_INLINE tw_status attempt(tw_socket *socket, bool sends, tw_frame *frame, int timeout,
+                            tw_error *error)
+{
+    const int flags = timeout == 0 ? ZMQ_DONTWAIT : 0;
+    if ((flags || tw_zmq_set(tw_zmq_handle(socket), sends ? ZMQ_SNDTIMEO : ZMQ_RCVTIMEO,
+                             timeout < 0 ? -1 : timeout)) &&
+        (sends ? send_now : receive_now)(socket, frame, flags) >= 0)
+        return TW_OK;
+    const tw_status status = failure(error, sends ? "send" : "receive");
+    tw_own_socket *s = tw_own(socket);
+    if (status == TW_ERR_TIMEOUT && s && s->monitor.events)
+        tw_own_update(s);
+    return status;
+}
+
+tw_status tw_zmq_try_to_receive(tw_socket *socket, tw_frame *frame, tw_error *error)
+{
+    return attempt(socket, false, frame, TW_NO_WAIT, error);
+}
+
+/* Sleeps until the socket has a frame or its monitor has news, which takes from `timeout`. False if
+ * a signal came instead. */
+static bool await_frame_or_news(const tw_own_socket *s, int *timeout)
+{
+    tw_zmq_poll_item items[] = {{.socket = s->head.handle, .events = ZMQ_POLLIN},
+                                {.socket = s->monitor.events, .events = ZMQ_POLLIN}};
+    const uint64_t start = tw_now();
+    const bool has_woken = tw_zmq.poll(items, TW_COUNT(items), *timeout) >= 0 || errno != EINTR;
+    *timeout = tw_time_left(start, *timeout);
+    return has_woken;
+}
+
+/* libzmq does not end a wait when it is refused. So a socket that dials waits in slices, and a
+ * receive that finds nothing in one sleeps where the monitor can wake it. */
 TW_INLINE tw_status transfer(tw_socket *socket, bool sends, tw_frame *frame, int timeout,
                              tw_error *error)
 {
-    own_socket *s = own(socket);
+    const tw_own_socket *s = tw_own(socket);
+    if (!s || !s->dials)
+        return attempt(socket, sends, frame, timeout, error);
     for (;;) {
-        const bool is_sliced = s && s->connects && (timeout < 0 || timeout > REFUSAL_MS);
-        const int slice = is_sliced ? REFUSAL_MS : timeout < 0 ? -1 : timeout;
-        const int flags = timeout == 0 ? ZMQ_DONTWAIT : 0;
-        if ((flags ||
-             tw_zmq_set(tw_zmq_handle(socket), sends ? ZMQ_SNDTIMEO : ZMQ_RCVTIMEO, slice)) &&
-            (sends ? send_now : receive_now)(socket, frame, flags) >= 0)
-            return TW_OK;
-        const tw_status status = failure(error, sends ? "send" : "receive");
-        if (status != TW_ERR_TIMEOUT || !s || !s->monitor.events)
-            return status;
-        tw_monitor_update(&s->monitor);
-        (void)take_stock(s);
-        if (s->connects && !tw_monitor_check_admission(&s->monitor, error))
+        const int slice = timeout < 0 || timeout > REFUSAL_MS ? REFUSAL_MS : timeout;
+        const tw_status status = attempt(socket, sends, frame, slice, error);
+        if (status == TW_ERR_TIMEOUT && !tw_zmq_check_admission(socket, error))
             return TW_ERR_SYSTEM;
-        if (!is_sliced)
+        if (status != TW_ERR_TIMEOUT || slice == timeout)
             return status;
         timeout -= timeout > 0 ? slice : 0;
+        if (!sends && !await_frame_or_news(s, &timeout))
+            return TW_ERR_INTERRUPTED;
     }
 }
 
+/* A socket that is refused may still take frames: a publisher does, and one with the wrong keys. */
 static tw_status send_frame(tw_socket *socket, const tw_frame *frame, int timeout, tw_error *error)
 {
-    own_socket *s = own(socket);
-    if (s && s->connects && !s->keeps_track) {
-        tw_monitor_update(&s->monitor);
-        if (!tw_monitor_check_admission(&s->monitor, error))
+    tw_own_socket *s = tw_own(socket);
+    if (s && s->dials && (s->has_keys || s->monitor.peers == 0)) {
+        tw_own_update(s);
+        if (!tw_zmq_check_admission(socket, error))
             return TW_ERR_SYSTEM;
     }
     return transfer(socket, true, (tw_frame *)frame, timeout, error);
@@ -582,6 +431,6 @@ const tw_transport tw_zmq_transport = {
     .send = send_frame,
     .receive = receive_frame,
     .release = release_frame,
-    .check = check,
+    .check = tw_own_check,
     .close = close_socket,
 };

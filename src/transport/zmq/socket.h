@@ -11,9 +11,7 @@ extern const tw_transport tw_zmq_transport;
  * the process shares. NULL on an error.
  *
  * One that `keeps_track` takes a frame only for a peer that is there, can say what that peer has
- * not read, and drops it at once on closing. ZeroMQ does not say which of several peers got a
- * frame, so a hang-up then costs all that were under way. Any other drains its queue before it
- * closes. */
+ * not read, and drops it at once on closing. Any other drains its queue before it closes. */
 tw_socket *tw_zmq_open(void *context, tw_pattern pattern, bool keeps_track, tw_error *error);
 
 /* A socket that someone else opens, attaches and closes: close this first. NULL on an error. */
@@ -53,6 +51,9 @@ bool tw_check_bindable(const char *endpoint, tw_error *error);
 /* Receives with ZeroMQ's own flags, and waits as long as the socket's options say. */
 tw_status tw_zmq_receive_as_set(tw_socket *socket, tw_frame *frame, int flags, tw_error *error);
 
+/* Receives without waiting, and leaves it to the caller to check for a refusal. */
+tw_status tw_zmq_try_to_receive(tw_socket *socket, tw_frame *frame, tw_error *error);
+
 /* For a frame that it has received. */
 void tw_zmq_move_frame(tw_frame *to, tw_frame *from);
 
@@ -64,7 +65,8 @@ bool tw_zmq_is_private(const tw_frame *frame);
 
 /* Gives it an ipc:// endpoint, with no look at the settings, so any thread may call this. It takes
  * over `listener`, which has been bound to the endpoint, or connects if that is -1. */
-bool tw_zmq_attach_local(tw_socket *socket, int listener, const char *endpoint, tw_error *error);
+bool tw_zmq_attach_local(tw_socket *socket, int listener, const char *endpoint, bool has_key_folder,
+                         tw_error *error);
 
 /* The frames in its queue; and about how many would be lost if it were closed now. */
 size_t tw_zmq_queued(tw_socket *socket);
@@ -86,5 +88,15 @@ int tw_zmq_monitor_descriptor(tw_socket *socket);
 /* Counts the peers anew; and gives the last count, which costs nothing. */
 void tw_zmq_count_peers(tw_socket *socket);
 unsigned tw_zmq_peers(tw_socket *socket);
+
+/* Fails if, when it last heard, it had been refused at all its endpoints, or its keys were. */
+bool tw_zmq_check_admission(tw_socket *socket, tw_error *error);
+
+/* Why the first endpoint that refused it for good did so, or NULL. */
+const char *tw_zmq_refusal(tw_socket *socket);
+
+/* How many frames of a TW_PUSH were queued at such refusals since the last call. libzmq has dropped
+ * those that were for the endpoint that refused. */
+size_t tw_zmq_take_refused(tw_socket *socket);
 
 #endif

@@ -1,0 +1,43 @@
+/* A socket that is not borrowed, and how it keeps account of its frames and peers. */
+#ifndef TW_TRANSPORT_ZMQ_OWN_SOCKET_H
+#define TW_TRANSPORT_ZMQ_OWN_SOCKET_H
+
+#include "transport/zmq/ledger.h"
+#include "transport/zmq/monitor.h"
+#include "transport/zmq/socket.h"
+
+typedef struct tw_own_socket {
+    tw_zmq_borrowed head;
+    void *context;
+    tw_pattern pattern;
+    unsigned endpoints;
+    bool keeps_track, is_lent, shares_context;
+    bool dials;         /* it connects to an endpoint that can refuse it */
+    bool has_keys;      /* for one of those */
+    bool is_gullible;   /* libzmq would take a server of another protocol there for a peer */
+    bool has_inproc;    /* whose peers the monitor never hears of */
+    bool is_in_message; /* between two parts of one, when it has room even without a peer */
+    bool is_local;      /* it has an ipc:// endpoint */
+    bool has_queue;     /* which closing would drop. Over inproc, the receiver has it */
+    tw_monitor monitor;
+    tw_ledger ledger;
+    size_t settle_at;      /* written bytes */
+    size_t refused_frames; /* that refusals may have cost, and that nobody has been told of */
+} tw_own_socket;
+
+/* NULL for a borrowed one. */
+static inline tw_own_socket *tw_own(tw_socket *socket)
+{
+    return ((tw_zmq_borrowed *)socket)->is_own ? (tw_own_socket *)socket : NULL;
+}
+
+/* tw_ledger_send, with the looks at the monitor that must go with it. */
+int tw_own_send(tw_own_socket *s, const tw_frame *frame, bool shares, int flags);
+
+/* Takes in what the monitor has to tell. */
+void tw_own_update(tw_own_socket *s);
+
+/* The transport's `check`. */
+tw_backlog tw_own_check(tw_socket *socket, bool gives_up, tw_undelivered_fn *lost, void *user);
+
+#endif
