@@ -150,7 +150,8 @@ class Channel(Generic[MessageT]):
         """Wait until one receiver holds all that was sent, or several have received it.
 
         With no receiver for `linger` seconds, it drops the rest and raises `Error`. So it does if
-        the endpoint refused messages. It is closed in any case, and calls that wait raise ValueError.
+        the endpoint refused messages. It is closed in any case, and calls that wait raise
+        ValueError.
         """
         if self._process != os.getpid():  # the lock may have been held by a thread of the parent's
             self._closing = threading.RLock()

@@ -60,13 +60,17 @@ static tw_status report(const tw_link *l, uint64_t left, tw_error *error)
     const char *plural = lost == 1 ? "" : "s";
     if (lost == 0)
         return TW_OK;
-    if (refusal)
+    if (refusal) {
         tw_error_set(error, TW_ERR_SYSTEM, 0, "%" PRIu64 " message%s may be lost: %s", lost, plural,
                      refusal);
-    else
-        tw_error_set(error, TW_ERR_TIMEOUT, 0, "no receiver took %" PRIu64 " message%s", lost,
-                     plural);
-    return refusal ? TW_ERR_SYSTEM : TW_ERR_TIMEOUT;
+        return TW_ERR_SYSTEM;
+    }
+    const char *cause = l->end.zmq && tw_zmq_is_hung_up_on(l->end.zmq)
+                            ? "the server keeps hanging up, as one with other keys does, so "
+                            : "";
+    tw_error_set(error, TW_ERR_TIMEOUT, 0, "%sno receiver took %" PRIu64 " message%s", cause, lost,
+                 plural);
+    return TW_ERR_TIMEOUT;
 }
 
 static tw_status drain(tw_link *l, bool is_exiting, tw_error *error)

@@ -95,10 +95,11 @@ bool tw_end_open_zmq(tw_link_end *end, tw_error *error)
 
 bool tw_end_watch_zmq(tw_link_end *end, tw_error *error)
 {
-    const uint32_t tag = tw_tag(TW_EVENT_ZMQ, 0);
     const int monitor = tw_zmq_monitor_descriptor(end->zmq);
-    return (tw_events_watch(&end->events, tw_zmq_descriptor(end->zmq), 0, tag) &&
-            (monitor < 0 || tw_events_watch(&end->events, monitor, 0, tag))) ||
+    return (tw_events_watch(&end->events, tw_zmq_descriptor(end->zmq), 0,
+                            tw_tag(TW_EVENT_ZMQ, 0)) &&
+            (monitor < 0 ||
+             tw_events_watch(&end->events, monitor, 0, tw_tag(TW_EVENT_MONITOR, 0)))) ||
            TW_FAIL(error, TW_ERR_SYSTEM, 0, "cannot watch a socket: %s", strerror(errno));
 }
 

@@ -12,6 +12,7 @@
 typedef enum tw_event_kind {
     TW_EVENT_NUDGE, /* an alarm of the watcher's, or the owner's bell */
     TW_EVENT_ZMQ,
+    TW_EVENT_MONITOR, /* of the ZeroMQ socket */
     TW_EVENT_STOP,
     TW_EVENT_ENDPOINT,
     TW_EVENT_PIPE,

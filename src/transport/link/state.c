@@ -78,7 +78,7 @@ static void tend_sender(tw_link *l, tw_event_kind kind, tw_pipe *pipe)
 {
     if (pipe)
         tw_sender_tend_pipe(&l->sender, pipe);
-    else if (kind == TW_EVENT_ZMQ)
+    else if (kind == TW_EVENT_ZMQ || kind == TW_EVENT_MONITOR)
         tw_sender_tend_zmq(&l->sender);
 }
 
@@ -129,6 +129,8 @@ static void act_as_owner(tw_link *l, uint32_t tag)
         tw_end_wake_pipe(&l->end, pipe);
     } else if (kind == TW_EVENT_ZMQ) {
         l->receiver.zmq_is_awake = true;
+    } else if (kind == TW_EVENT_MONITOR && l->end.zmq) {
+        tw_zmq_count_peers(l->end.zmq);
     }
 }
 

@@ -59,7 +59,7 @@ bool tw_monitor_outlasts_strays(const tw_monitor *monitor);
  * greeting unread. */
 tw_in_kernel tw_monitor_in_kernel(const tw_monitor *monitor);
 
-/* Fails if a socket that connects with keys has no peer because their handshake fails. */
+/* Fails if a socket that connects has no peer because their handshake fails. */
 bool tw_monitor_check_admission(const tw_monitor *monitor, tw_error *error);
 
 /* After a connect: if a server is there, waits until it has admitted or refused the socket, so that

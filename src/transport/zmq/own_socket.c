@@ -95,7 +95,15 @@ bool tw_zmq_check_admission(tw_socket *socket, tw_error *error)
     const tw_monitor *m = &s->monitor;
     if (m->refusals > 0 && m->refusals >= s->endpoints)
         return TW_FAIL(error, TW_ERR_SYSTEM, 0, "%s", m->refusal.message);
-    return !s->has_keys || tw_monitor_check_admission(m, error);
+    /* A proxy whose server is away also hangs up. A socket with a queue can outlast that. */
+    const bool is_patient = !s->dials || (!s->has_keys && !s->keeps_track);
+    return is_patient || tw_monitor_check_admission(m, error);
+}
+
+bool tw_zmq_is_hung_up_on(tw_socket *socket)
+{
+    const tw_own_socket *s = tw_own(socket);
+    return s->dials && !tw_monitor_check_admission(&s->monitor, &(tw_error){0});
 }
 
 size_t tw_zmq_take_refused(tw_socket *socket)

@@ -21,6 +21,7 @@ typedef struct tw_own_socket {
     bool has_queue;     /* which closing would drop. Over inproc, the receiver has it */
     tw_monitor monitor;
     tw_ledger ledger;
+    uint64_t polled_at;    /* when a poll last asked the monitor, roughly */
     size_t settle_at;      /* written bytes */
     size_t refused_frames; /* that refusals may have cost, and that nobody has been told of */
 } tw_own_socket;

@@ -346,9 +346,18 @@ TW_INLINE tw_status attempt(tw_socket *socket, bool sends, tw_frame *frame, int 
     return status;
 }
 
+/* To ask the monitor costs as much as the rest, so a caller that polls asks once in a tick. */
 tw_status tw_zmq_try_to_receive(tw_socket *socket, tw_frame *frame, tw_error *error)
 {
-    return attempt(socket, false, frame, TW_NO_WAIT, error);
+    if (receive_now(socket, frame, ZMQ_DONTWAIT) >= 0)
+        return TW_OK;
+    const tw_status status = failure(error, "receive");
+    tw_own_socket *s = tw_own(socket);
+    if (s->dials && s->polled_at != tw_roughly_now()) {
+        s->polled_at = tw_roughly_now();
+        tw_own_update(s);
+    }
+    return status;
 }
 
 /* Sleeps until the socket has a frame or its monitor has news, which takes from `timeout`. False if

@@ -51,9 +51,6 @@ bool tw_check_bindable(const char *endpoint, tw_error *error);
 /* Receives with ZeroMQ's own flags, and waits as long as the socket's options say. */
 tw_status tw_zmq_receive_as_set(tw_socket *socket, tw_frame *frame, int flags, tw_error *error);
 
-/* Receives without waiting, and leaves it to the caller to check for a refusal. */
-tw_status tw_zmq_try_to_receive(tw_socket *socket, tw_frame *frame, tw_error *error);
-
 /* For a frame that it has received. */
 void tw_zmq_move_frame(tw_frame *to, tw_frame *from);
 
@@ -82,6 +79,10 @@ bool tw_zmq_has_room(tw_socket *socket);
 /* Before the first endpoint: lets the peers be counted. */
 bool tw_zmq_watch_peers(tw_socket *socket, tw_error *error);
 
+/* Receives without waiting. It leaves it to the caller to check for a refusal, and to count the
+ * peers when the monitor's descriptor is readable. */
+tw_status tw_zmq_try_to_receive(tw_socket *socket, tw_frame *frame, tw_error *error);
+
 /* It becomes readable when a peer has come, gone or refused. -1 if they are not watched. */
 int tw_zmq_monitor_descriptor(tw_socket *socket);
 
@@ -91,6 +92,9 @@ unsigned tw_zmq_peers(tw_socket *socket);
 
 /* Fails if, when it last heard, it had been refused at all its endpoints, or its keys were. */
 bool tw_zmq_check_admission(tw_socket *socket, tw_error *error);
+
+/* Whether it has no peer, and its last few handshakes have failed. */
+bool tw_zmq_is_hung_up_on(tw_socket *socket);
 
 /* Why the first endpoint that refused it for good did so, or NULL. */
 const char *tw_zmq_refusal(tw_socket *socket);

@@ -15,6 +15,7 @@ import zmq
 import tokenwire
 
 NO_FIT = "is not a ZeroMQ socket of a pattern that goes with ours"
+CURVE_GREETING = b"\xff" + bytes(8) + b"\x7f\x03\x00" + b"CURVE".ljust(52, b"\0")
 
 
 @pytest.fixture(params=["tcp", "ipc", "ipc with no link"])
@@ -38,8 +39,8 @@ def zeromq(place, pattern, *, has_keys=False):
 
 
 @contextlib.contextmanager
-def foreign(place, words):
-    """Says `words` to each client, and hangs up if there are none. It gives what it was sent."""
+def foreign(place, words, *, hangs_up=False):
+    """Says `words` to each client, and gives what it was sent."""
     heard = bytearray()
 
     def serve():
@@ -47,7 +48,7 @@ def foreign(place, words):
             while True:
                 with listener.accept()[0] as client, contextlib.suppress(ConnectionError):
                     client.sendall(words)
-                    while words and (data := client.recv(4096)):
+                    while not hangs_up and (data := client.recv(4096)):
                         heard.extend(data)
 
     if place.startswith("tcp://"):
@@ -70,7 +71,8 @@ SERVERS = {
     "HTTP": (lambda place: foreign(place, b"HTTP/1.1 400 Bad Request\r\n\r\n"), NO_FIT),
     "a banner": (lambda place: foreign(place, b"SSH-2.0-x\r\n"), NO_FIT),
     "a publisher": (lambda place: zeromq(place, zmq.PUB), NO_FIT),
-    "keys": (lambda place: zeromq(place, zmq.PULL, has_keys=True), "TOKENWIRE_CURVE"),
+    # libzmq itself may hang up before it has said this much.
+    "keys": (lambda place: foreign(place, CURVE_GREETING), "TOKENWIRE_CURVE"),
 }
 each_server = pytest.mark.parametrize(("server", "cause"), SERVERS.values(), ids=SERVERS)
 
@@ -134,6 +136,16 @@ def test_a_call_that_waits_ends(place, server, cause, pattern, is_async):
 
 
 @each_server
+def test_so_does_polling(place, server, cause):
+    with server(place), tokenwire.connect("pull", place) as receiver:
+        deadline = time.monotonic() + 30
+        with pytest.raises(OSError, match=cause):  # noqa: PT012
+            while time.monotonic() < deadline:
+                with contextlib.suppress(TimeoutError):
+                    receiver.recv(0)
+
+
+@each_server
 def test_a_server_that_replaces_the_receiver_costs_only_later_messages(place, server, cause):
     sender = tokenwire.connect("push", place)
     with zeromq(place, zmq.PULL) as receiver:
@@ -160,12 +172,30 @@ def test_and_nothing_if_there_are_none(place, server, cause):
 
 def test_a_proxy_that_hangs_up_until_its_server_is_there_is_no_refusal(place):
     with tokenwire.connect("push", place) as sender:
-        with foreign(place, b""):
+        with foreign(place, b"", hangs_up=True):
             for number in range(10):
                 sender.send(number)
                 time.sleep(0.1)
         with tokenwire.bind("pull", place) as receiver:
             assert [receiver.recv(30) for _ in range(10)] == list(range(10))
+
+
+def test_close_points_to_the_keys_of_a_real_server_whether_it_hangs_up_or_refuses(place):
+    sender = tokenwire.connect("push", place, linger=3)
+    sender.send("secret")
+    with (
+        zeromq(place, zmq.PULL, has_keys=True),
+        pytest.raises(tokenwire.Error, match=r"^1 message may .*keys|keys.* took 1 message"),
+    ):
+        sender.close()
+
+
+def test_and_to_a_server_that_keeps_hanging_up(place):
+    with foreign(place, b"\xff", hangs_up=True):
+        sender = tokenwire.connect("push", place, linger=3)
+        sender.send("secret")
+        with pytest.raises(tokenwire.Error, match=r"keeps hanging up.* took 1 message in 3"):
+            sender.close()
 
 
 def test_an_exit_logs_the_loss(spawn, endpoint):

@@ -44,6 +44,13 @@ static void close_fixture(fixture *f)
     assert_int_equal(zmq_ctx_term(f->context), 0);
 }
 
+static int opened(int fd)
+{
+    if (fd < 0)
+        abort();
+    return fd;
+}
+
 static tw_error send_until_refused(const fixture *f, tw_channel *channel)
 {
     tw_error error = {0};
@@ -167,7 +174,7 @@ TEST(in_such_a_context_a_server_of_another_protocol_is_found_out_by_what_it_take
     fixture f;
     open_fixture(&f, ZMQ_PULL);
     struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    const int listener = socket(AF_INET, SOCK_STREAM, 0);
+    const int listener = opened(socket(AF_INET, SOCK_STREAM, 0));
     assert_int_equal(bind(listener, (struct sockaddr *)&address, sizeof address), 0);
     assert_int_equal(listen(listener, 1), 0);
     assert_int_equal(
@@ -178,7 +185,7 @@ TEST(in_such_a_context_a_server_of_another_protocol_is_found_out_by_what_it_take
     tw_channel_connect(out, f.endpoint, &f.error);
     for (int i = 0; i < 3; i++)
         tw_channel_send(out, f.job, PATIENCE_MS, &f.error);
-    const int connection = accept(listener, NULL, NULL);
+    const int connection = opened(accept(listener, NULL, NULL));
     assert_int_equal(write(connection, answer, strlen(answer)), strlen(answer));
     tw_error error = {0};
     assert_false(tw_channel_flush(out, &error));
