@@ -210,3 +210,15 @@ void tw_monitor_close(tw_monitor *monitor, void *socket)
     free(monitor->open.all);
     *monitor = (tw_monitor){0};
 }
+
+/* zmq_close only starts to close. When the monitor ends, the socket has written what it could, and
+ * its endpoints are free. */
+void tw_monitor_close_socket(tw_monitor *monitor, void *context, void *socket)
+{
+    if (!monitor->events && !tw_monitor_open(monitor, context, socket))
+        tw_monitor_close(monitor, socket);
+    (void)tw_zmq.close(socket);
+    while (monitor->events && tw_monitor_wait(monitor, TW_FOREVER))
+        continue;
+    tw_monitor_close(monitor, NULL);
+}

@@ -74,4 +74,7 @@ bool tw_monitor_wait(tw_monitor *monitor, int timeout);
 /* `socket` may be NULL if the monitor has ended. */
 void tw_monitor_close(tw_monitor *monitor, void *socket);
 
+/* Closes the socket, waits until it is gone, and closes its monitor, which need not be open. */
+void tw_monitor_close_socket(tw_monitor *monitor, void *context, void *socket);
+
 #endif

@@ -1,10 +1,10 @@
-/* A socket that is not borrowed, and how it keeps account of its frames and peers. */
+/* A socket that is not borrowed. */
 #ifndef TW_TRANSPORT_ZMQ_OWN_SOCKET_H
 #define TW_TRANSPORT_ZMQ_OWN_SOCKET_H
 
+#include "transport/zmq/borrowed.h"
 #include "transport/zmq/ledger.h"
 #include "transport/zmq/monitor.h"
-#include "transport/zmq/socket.h"
 
 typedef struct tw_own_socket {
     tw_zmq_borrowed head;
@@ -31,14 +31,5 @@ static inline tw_own_socket *tw_own(tw_socket *socket)
 {
     return ((tw_zmq_borrowed *)socket)->is_own ? (tw_own_socket *)socket : NULL;
 }
-
-/* tw_ledger_send, with the looks at the monitor that must go with it. */
-int tw_own_send(tw_own_socket *s, const tw_frame *frame, bool shares, int flags);
-
-/* Takes in what the monitor has to tell. */
-void tw_own_update(tw_own_socket *s);
-
-/* The transport's `check`. */
-tw_backlog tw_own_check(tw_socket *socket, bool gives_up, tw_undelivered_fn *lost, void *user);
 
 #endif

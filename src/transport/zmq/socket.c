@@ -56,18 +56,6 @@ static void drain(tw_socket *socket)
     }
 }
 
-/* zmq_close only starts to close. When the monitor ends, the socket has written what it could, and
- * its endpoints are free. */
-static void close_and_wait(void *context, void *handle, tw_monitor *monitor)
-{
-    if (!monitor->events && !tw_monitor_open(monitor, context, handle))
-        tw_monitor_close(monitor, handle);
-    (void)tw_zmq.close(handle);
-    while (monitor->events && tw_monitor_wait(monitor, TW_FOREVER))
-        continue;
-    tw_monitor_close(monitor, NULL);
-}
-
 static void close_socket(tw_socket *socket)
 {
     tw_own_socket *s = tw_own(socket);
@@ -75,7 +63,7 @@ static void close_socket(tw_socket *socket)
         return;
     drain(socket);
     if (s->head.handle && s->shares_context) {
-        close_and_wait(s->context, s->head.handle, &s->monitor);
+        tw_monitor_close_socket(&s->monitor, s->context, s->head.handle);
     } else {
         tw_monitor_close(&s->monitor, s->head.handle);
         if (s->head.handle && !s->is_lent)
@@ -254,18 +242,6 @@ bool tw_zmq_watch_peers(tw_socket *socket, tw_error *error)
     tw_own_socket *s = tw_own(socket);
     return s->monitor.events || tw_monitor_open(&s->monitor, s->context, s->head.handle) ||
            refused(error, "watch", "a socket");
-}
-
-/* libzmq's thread lets go of a small frame before it writes it. It does one thing at a time, so it
- * has done that once it has closed a socket that came later. */
-void tw_zmq_await_writes(tw_socket *socket)
-{
-    const tw_own_socket *s = tw_own(socket);
-    void *later = s->has_queue ? tw_zmq.socket(s->context, ZMQ_PULL) : NULL;
-    if (later) {
-        (void)tw_zmq.connect(later, "ipc:///dev/null");
-        close_and_wait(s->context, later, &(tw_monitor){0});
-    }
 }
 
 /* Sending and receiving */

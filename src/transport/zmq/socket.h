@@ -2,7 +2,8 @@
 #ifndef TW_TRANSPORT_ZMQ_SOCKET_H
 #define TW_TRANSPORT_ZMQ_SOCKET_H
 
-#include "transport/transport.h"
+#include "transport/zmq/account.h"
+#include "transport/zmq/borrowed.h"
 #include "transport/zmq/context.h"
 
 extern const tw_transport tw_zmq_transport;
@@ -17,22 +18,9 @@ tw_socket *tw_zmq_open(void *context, tw_pattern pattern, bool keeps_track, tw_e
 /* A socket that someone else opens, attaches and closes: close this first. NULL on an error. */
 tw_socket *tw_zmq_adopt(void *handle, tw_pattern pattern, tw_error *error);
 
-/* A ZeroMQ socket that belongs to someone else, for a moment. It cannot be attached or limited, and
- * needs no closing. */
-typedef struct tw_zmq_borrowed {
-    tw_socket base;
-    void *handle;
-    bool is_own; /* so it is the head of something larger */
-} tw_zmq_borrowed;
-
 static inline tw_zmq_borrowed tw_zmq_borrow(void *handle)
 {
     return (tw_zmq_borrowed){.base = {&tw_zmq_transport}, .handle = handle};
-}
-
-static inline void *tw_zmq_handle(const tw_socket *socket)
-{
-    return ((const tw_zmq_borrowed *)socket)->handle;
 }
 
 /* The descriptor that becomes readable when something may have changed. */
@@ -65,42 +53,11 @@ bool tw_zmq_is_private(const tw_frame *frame);
 bool tw_zmq_attach_local(tw_socket *socket, int listener, const char *endpoint, bool has_key_folder,
                          tw_error *error);
 
-/* The frames in its queue; and about how many would be lost if it were closed now. */
-size_t tw_zmq_queued(tw_socket *socket);
-size_t tw_zmq_unsent(tw_socket *socket);
-
-/* For a process that will exit with the socket open: waits until the kernel has what has left the
- * queue. */
-void tw_zmq_await_writes(tw_socket *socket);
-
-/* Whether a send would succeed. If not, the descriptor becomes readable once it might. */
-bool tw_zmq_has_room(tw_socket *socket);
-
 /* Before the first endpoint: lets the peers be counted. */
 bool tw_zmq_watch_peers(tw_socket *socket, tw_error *error);
 
 /* Receives without waiting. It leaves it to the caller to check for a refusal, and to count the
  * peers when the monitor's descriptor is readable. */
 tw_status tw_zmq_try_to_receive(tw_socket *socket, tw_frame *frame, tw_error *error);
-
-/* It becomes readable when a peer has come, gone or refused. -1 if they are not watched. */
-int tw_zmq_monitor_descriptor(tw_socket *socket);
-
-/* Counts the peers anew; and gives the last count, which costs nothing. */
-void tw_zmq_count_peers(tw_socket *socket);
-unsigned tw_zmq_peers(tw_socket *socket);
-
-/* Fails if, when it last heard, it had been refused at all its endpoints, or its keys were. */
-bool tw_zmq_check_admission(tw_socket *socket, tw_error *error);
-
-/* Whether it has no peer, and its last few handshakes have failed. */
-bool tw_zmq_is_hung_up_on(tw_socket *socket);
-
-/* Why the first endpoint that refused it for good did so, or NULL. */
-const char *tw_zmq_refusal(tw_socket *socket);
-
-/* How many frames of a TW_PUSH were queued at such refusals since the last call. libzmq has dropped
- * those that were for the endpoint that refused. */
-size_t tw_zmq_take_refused(tw_socket *socket);
 
 #endif

@@ -1,11 +1,24 @@
-#include "transport/zmq/own_socket.h"
+#include "transport/zmq/account.h"
 
 #include "transport/zmq/libzmq.h"
+#include "transport/zmq/own_socket.h"
 
 enum {
     SETTLE_BYTES = 256 << 10, /* that are sent between two looks at what the peer has read */
     HANG_UP_STEPS = 4,        /* by libzmq's engine, listener, session and socket, in turn */
 };
+
+/* libzmq's thread lets go of a small frame before it writes it. It does one thing at a time, so it
+ * has done that once it has closed a socket that came later. */
+void tw_zmq_await_writes(tw_socket *socket)
+{
+    const tw_own_socket *s = tw_own(socket);
+    void *later = s->has_queue ? tw_zmq.socket(s->context, ZMQ_PULL) : NULL;
+    if (later) {
+        (void)tw_zmq.connect(later, "ipc:///dev/null");
+        tw_monitor_close_socket(&(tw_monitor){0}, s->context, later);
+    }
+}
 
 /* Hang-ups */
 
