@@ -78,17 +78,19 @@ static void account_for_hang_ups(tw_own_socket *s)
 static bool is_fooled(tw_own_socket *s)
 {
     tw_monitor *m = &s->monitor;
-    if (!s->is_gullible || s->has_inproc || s->ledger.left_frames == 0 || m->admitted_at)
+    if (!s->is_gullible || s->sheds_frames || s->ledger.left_frames == 0 || m->admitted_at)
         return false;
     tw_monitor_update(m);
-    return !m->admitted_at && m->refusals == 0 && !m->has_ended;
+    const bool may_have_dropped = m->refusals > (m->has_new_refusal ? 1U : 0U);
+    return !m->admitted_at && !may_have_dropped && !m->has_ended;
 }
 
 static void account_for_refusals(tw_own_socket *s)
 {
     tw_monitor *m = &s->monitor;
     if (is_fooled(s)) {
-        tw_monitor_add_refusal(m, "the server", false);
+        if (!m->has_new_refusal)
+            tw_monitor_add_refusal(m, "the server", false);
         if (s->keeps_track)
             tw_ledger_write_off(&s->ledger);
         else

@@ -15,7 +15,7 @@ typedef struct tw_own_socket {
     bool dials;         /* it connects to an endpoint that can refuse it */
     bool has_keys;      /* for one of those */
     bool is_gullible;   /* libzmq would take a server of another protocol there for a peer */
-    bool has_inproc;    /* whose peers the monitor never hears of */
+    bool sheds_frames;  /* they can leave its queue although the monitor has heard of no peer */
     bool is_in_message; /* between two parts of one, when it has room even without a peer */
     bool is_local;      /* it has an ipc:// endpoint */
     bool has_queue;     /* which closing would drop. Over inproc, the receiver has it */

@@ -207,7 +207,7 @@ static bool attach_secured(tw_own_socket *s, bool binds, const char *endpoint, t
     s->endpoints++;
     s->dials |= dials;
     s->has_keys |= has_keys;
-    s->has_inproc |= is_inproc;
+    s->sheds_frames |= is_inproc || s->pattern == TW_PUB || tw_zmq_get(handle, ZMQ_CONFLATE) > 0;
     s->has_queue |= !is_inproc;
     s->is_local |= tw_has_scheme(endpoint, "ipc://");
     if (has_keys && !s->keeps_track)

@@ -11,6 +11,7 @@
 
 enum {
     PATIENCE_MS = 20000,
+    GREETING_SIZE = 10, /* what libzmq sends before it hears from a server */
 };
 
 typedef struct fixture {
@@ -168,23 +169,35 @@ TEST(to_connect_asks_no_zap_handler_of_the_programs)
     close_fixture(&f);
 }
 
-TEST(in_such_a_context_a_server_of_another_protocol_is_found_out_by_what_it_takes)
+/* A server that is not ZeroMQ's. It takes the place of the fixture's endpoint. */
+static int listen_plainly(fixture *f)
 {
-    static const char answer[] = "HTTP/1.1 400 Bad Request\r\n\r\n";
-    fixture f;
-    open_fixture(&f, ZMQ_PULL);
     struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
     const int listener = opened(socket(AF_INET, SOCK_STREAM, 0));
     assert_int_equal(bind(listener, (struct sockaddr *)&address, sizeof address), 0);
     assert_int_equal(listen(listener, 1), 0);
     assert_int_equal(
         getsockname(listener, (struct sockaddr *)&address, &(socklen_t){sizeof address}), 0);
-    (void)snprintf(f.endpoint, sizeof f.endpoint, "tcp://127.0.0.1:%d", ntohs(address.sin_port));
+    (void)snprintf(f->endpoint, sizeof f->endpoint, "tcp://127.0.0.1:%d", ntohs(address.sin_port));
+    return listener;
+}
 
-    tw_channel *out = tw_channel_open(schema, TW_PUSH, f.context, &f.error);
-    tw_channel_connect(out, f.endpoint, &f.error);
+static tw_channel *connect_with_three_jobs(fixture *f)
+{
+    tw_channel *out = tw_channel_open(schema, TW_PUSH, f->context, &f->error);
+    tw_channel_connect(out, f->endpoint, &f->error);
     for (int i = 0; i < 3; i++)
-        tw_channel_send(out, f.job, PATIENCE_MS, &f.error);
+        tw_channel_send(out, f->job, PATIENCE_MS, &f->error);
+    return out;
+}
+
+TEST(in_such_a_context_a_server_of_another_protocol_is_found_out_by_what_it_takes)
+{
+    static const char answer[] = "HTTP/1.1 400 Bad Request\r\n\r\n";
+    fixture f;
+    open_fixture(&f, ZMQ_PULL);
+    const int listener = listen_plainly(&f);
+    tw_channel *out = connect_with_three_jobs(&f);
     const int connection = opened(accept(listener, NULL, NULL));
     assert_int_equal(write(connection, answer, strlen(answer)), strlen(answer));
     tw_error error = {0};
@@ -194,6 +207,59 @@ TEST(in_such_a_context_a_server_of_another_protocol_is_found_out_by_what_it_take
     tw_channel_close(out);
     assert_int_equal(close(connection) | close(listener), 0);
     close_fixture(&f);
+}
+
+/* In ZeroMQ's first protocol, 1 and 0 are an empty frame, and no frame begins with 0. */
+TEST(what_such_a_server_took_is_lost_even_if_libzmq_finds_it_out_first)
+{
+    fixture f;
+    open_fixture(&f, ZMQ_PULL);
+    const int listener = listen_plainly(&f);
+    tw_channel *out = connect_with_three_jobs(&f);
+    const int connection = opened(accept(listener, NULL, NULL));
+    char taken[4096];
+    assert_int_equal(write(connection, "\1\0", 2), 2);
+    assert_int_equal(recv(connection, taken, GREETING_SIZE + 1, MSG_WAITALL), GREETING_SIZE + 1);
+    assert_int_equal(write(connection, "\0", 1), 1);
+    while (read(connection, taken, sizeof taken) > 0)
+        continue;
+    tw_error error = {0};
+    assert_false(tw_channel_flush(out, &error));
+    assert_error(error, TW_ERR_SYSTEM, "3 messages may be lost");
+    assert_error(error, TW_ERR_SYSTEM, f.endpoint);
+    tw_channel_close(out);
+    assert_int_equal(close(connection) | close(listener), 0);
+    close_fixture(&f);
+}
+
+static void send_before_the_server_is_there(tw_pattern sender, tw_pattern receiver, int conflates)
+{
+    fixture f;
+    open_fixture(&f, ZMQ_PULL);
+    assert_int_equal(close(listen_plainly(&f)), 0);
+    tw_channel *out = tw_channel_open(schema, sender, f.context, &f.error);
+    assert_int_equal(
+        zmq_setsockopt(tw_channel_socket(out), ZMQ_CONFLATE, &conflates, sizeof conflates), 0);
+    tw_channel_connect(out, f.endpoint, &f.error);
+    for (int i = 0; i < 10; i++)
+        assert_true(tw_channel_send(out, f.job, PATIENCE_MS, &f.error));
+
+    tw_channel *in = tw_channel_open(schema, receiver, NULL, &f.error);
+    tw_channel_bind(in, f.endpoint, &f.error);
+    tw_message *job = NULL;
+    for (int i = 0; i < PATIENCE_MS && !job && tw_channel_send(out, f.job, 0, &f.error); i++)
+        job = tw_channel_recv(in, 1, &(tw_error){0});
+    assert_non_null(job);
+    tw_message_free(job);
+    tw_channel_close(out);
+    tw_channel_close(in);
+    close_fixture(&f);
+}
+
+TEST(what_a_socket_drops_by_design_is_no_sign_of_such_a_server)
+{
+    send_before_the_server_is_there(TW_PUB, TW_SUB, false);
+    send_before_the_server_is_there(TW_PUSH, TW_PULL, true);
 }
 
 int main(void)
@@ -207,6 +273,8 @@ int main(void)
         cmocka_unit_test(to_connect_asks_no_zap_handler_of_the_programs),
         cmocka_unit_test(
             in_such_a_context_a_server_of_another_protocol_is_found_out_by_what_it_takes),
+        cmocka_unit_test(what_such_a_server_took_is_lost_even_if_libzmq_finds_it_out_first),
+        cmocka_unit_test(what_a_socket_drops_by_design_is_no_sign_of_such_a_server),
     };
     return cmocka_run_group_tests(tests, make_schema, free_schema);
 }
